@@ -1,0 +1,94 @@
+//! The stack table as the packer keeps it: a trie, so that an event names its stack with one number.
+
+use crate::event::{EMPTY_STACK, Frame, StackId};
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+
+/// One multiplication: the keys are the program's own addresses, not an attacker's.
+#[derive(Default)]
+struct WordHasher(u64);
+
+impl Hasher for WordHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    #[inline]
+    fn write_u32(&mut self, word: u32) {
+        self.write_u64(word.into());
+    }
+
+    #[inline]
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26);
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+type WordMap<K, V> = HashMap<K, V, BuildHasherDefault<WordHasher>>;
+
+/// Nodes that are made together lie together and are visited together, so following links misses the cache far less
+/// than hashing does. Only children past the first few are hashed.
+#[derive(Clone, Copy, Default)]
+struct Links {
+    frame: Frame,
+    first_child: StackId,
+    next_sibling: StackId,
+}
+
+const LINKED_CHILDREN: usize = 4;
+
+pub struct Interner {
+    nodes: Vec<Links>,
+    later_children: WordMap<(StackId, Frame), StackId>,
+    frames: WordMap<Frame, u32>,
+}
+
+impl Interner {
+    pub fn new() -> Self {
+        Self { nodes: vec![Links::default()], later_children: WordMap::default(), frames: WordMap::default() }
+    }
+
+    pub fn next_node(&self) -> StackId {
+        self.nodes.len() as StackId
+    }
+
+    pub fn next_frame(&self) -> u32 {
+        self.frames.len() as u32
+    }
+
+    #[inline]
+    pub fn child(&self, parent: StackId, frame: Frame) -> Option<StackId> {
+        let mut child = self.nodes[parent as usize].first_child;
+        for _ in 0..LINKED_CHILDREN {
+            if child == EMPTY_STACK {
+                return None;
+            }
+            let links = &self.nodes[child as usize];
+            if links.frame == frame {
+                return Some(child);
+            }
+            child = links.next_sibling;
+        }
+        self.later_children.get(&(parent, frame)).copied()
+    }
+
+    /// Adds a child that [`Self::child`] did not find, and gives its frame's number.
+    pub fn add_child(&mut self, parent: StackId, frame: Frame) -> u32 {
+        let id = self.next_node();
+        let first = self.nodes[parent as usize].first_child;
+        let siblings = std::iter::successors(Some(first), |&child| Some(self.nodes[child as usize].next_sibling));
+        if siblings.take_while(|&child| child != EMPTY_STACK).count() < LINKED_CHILDREN {
+            self.nodes[parent as usize].first_child = id;
+        } else {
+            self.later_children.insert((parent, frame), id);
+        }
+        self.nodes.push(Links { frame, first_child: EMPTY_STACK, next_sibling: first });
+        let next = self.next_frame();
+        *self.frames.entry(frame).or_insert(next)
+    }
+}

@@ -1,0 +1,109 @@
+//! The journal: a file of fixed-size slots that the recorder maps, so that what it had not yet written out survives
+//! the process. A slot is a [`ledger`] or a [`chunk`] of raw [`record`]s. All of it is little-endian 64-bit words.
+
+use crate::process::ProcessId;
+
+pub const SLOT_BYTES: usize = 32 << 10;
+pub const SLOT_WORDS: usize = SLOT_BYTES / 8;
+
+/// What follows the trace's own name in the name of the journal that this process creates.
+/// A forked child that can create nothing uses slots in an ancestor's.
+pub fn file_suffix(process: ProcessId) -> String {
+    format!(".{process:016x}{EXTENSION}")
+}
+
+pub const EXTENSION: &str = ".journal";
+
+/// Word positions in the one slot that describes a process. A journal starts with its creator's.
+pub mod ledger {
+    pub const MAGIC: u64 = u64::from_le_bytes(*b"trkledg1");
+    pub const PROCESS: usize = 1;
+    pub const RUN: usize = 2;
+    /// How many of the process's members are known to be in the trace.
+    pub const MEMBERS_WRITTEN: usize = 3;
+    /// Not 0 once events have gone anywhere but into this journal or the trace.
+    pub const LOSSY: usize = 4;
+    /// In the first slot only: how many processes use the file, and how many slots they have claimed.
+    pub const USERS: usize = 5;
+    pub const SLOTS_CLAIMED: usize = 6;
+}
+
+/// Word positions in a slot of records.
+pub mod chunk {
+    pub const MAGIC: u64 = u64::from_le_bytes(*b"trkchnk1");
+    pub const PROCESS: usize = 1;
+    /// The chunks of one lane form one sequence of records, in the order of their serial numbers.
+    pub const LANE: usize = 2;
+    pub const SERIAL: usize = 3;
+    /// How many words of records are whole.
+    pub const COMMITTED: usize = 4;
+    /// A [`super::Progress`].
+    pub const PROGRESS: usize = 5;
+    pub const RECORDS: usize = 8;
+    pub const CAPACITY: usize = super::SLOT_WORDS - RECORDS;
+}
+
+/// How much of a chunk is in the trace. It is stored before each write, so it holds wherever the process dies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Progress {
+    pub sequence: u32,
+    /// Words in the trace without the member of that sequence number.
+    pub before: u16,
+    /// Words in the trace with it.
+    pub after: u16,
+}
+
+impl Progress {
+    pub fn to_word(self) -> u64 {
+        u64::from(self.sequence) << 32 | u64::from(self.before) << 16 | u64::from(self.after)
+    }
+
+    pub fn from_word(word: u64) -> Self {
+        Self { sequence: (word >> 32) as u32, before: (word >> 16) as u16, after: word as u16 }
+    }
+}
+
+/// Raw records, made to be cheap to append. The first word has a tag in its low byte and a value above it.
+pub mod record {
+    /// The value is the stamp of the records that follow.
+    pub const STAMP: u8 = 1;
+    /// The value is the thread of the records that follow.
+    pub const THREAD: u8 = 2;
+    /// The value is the address. Then a [`shape`] and its new frames.
+    pub const ALLOC: u8 = 3;
+    pub const REALLOC: u8 = 4;
+    /// The value is the address.
+    pub const FREE: u8 = 5;
+    pub const REALLOC_BEGIN: u8 = 6;
+    pub const REALLOC_FREED: u8 = 7;
+    pub const REALLOC_FAILED: u8 = 8;
+    /// The value is the heap. Then the address, the size, a [`shape`] with no size, and its new frames.
+    pub const HEAP_ALLOC: u8 = 9;
+    pub const WIDE_REALLOC: u8 = 10;
+    /// The value is the heap. Then the address.
+    pub const HEAP_FREE: u8 = 11;
+    /// The value is a length in bytes. Then an encoded note, padded to whole words.
+    pub const NOTE: u8 = 12;
+
+    /// The most frames in a stack, not counting the mark of a cut.
+    pub const MAX_DEPTH: usize = 2048;
+    pub const MAX_VALUE: u64 = u64::MAX >> 8;
+    pub const MAX_SHAPE_SIZE: u64 = u64::MAX >> 24;
+
+    #[inline]
+    pub const fn head(tag: u8, value: u64) -> u64 {
+        value << 8 | tag as u64
+    }
+
+    /// The stack is the `kept` outermost frames of the lane's previous one, then `new` frames, outermost first.
+    /// A chunk's first stack keeps none.
+    #[inline]
+    pub const fn shape(size: u64, kept: usize, new: usize) -> u64 {
+        size << 24 | (kept as u64) << 12 | new as u64
+    }
+
+    #[inline]
+    pub(crate) const fn split_shape(shape: u64) -> (u64, usize, usize) {
+        (shape >> 24, (shape >> 12 & 0xfff) as usize, (shape & 0xfff) as usize)
+    }
+}

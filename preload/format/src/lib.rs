@@ -1,0 +1,58 @@
+//! All that the recorder and the reader share. `docs/trace-format.md` specifies the bytes.
+//!
+//! Threads append raw records to [`journal`] chunks. [`merge`] puts them in one order and feeds a [`pack::Packer`],
+//! whose output [`member`] frames and compresses. [`unpack`] turns it back into [`event`]s.
+
+#![forbid(unsafe_code)]
+
+mod columns;
+pub mod event;
+mod intern;
+pub mod journal;
+pub mod member;
+pub mod merge;
+pub mod note;
+pub mod pack;
+mod predict;
+pub mod process;
+pub mod recover;
+pub mod settings;
+pub mod unpack;
+
+use std::fmt;
+
+/// The newest format version, and the one that is written.
+pub const VERSION: u16 = 1;
+
+/// Why bytes could not be decoded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Error {
+    /// The input ends before the thing that it starts.
+    Truncated,
+    /// Not the start of a payload at all.
+    NoMagic,
+    /// Written by a later release, in this format version.
+    NewerVersion(u16),
+    Checksum,
+    /// The named length or count is past its stated limit.
+    PastLimit(&'static str),
+    /// The named part contradicts the format.
+    Malformed(&'static str),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Truncated => write!(f, "the data ends early"),
+            Self::NoMagic => write!(f, "the data is not part of a trace"),
+            Self::NewerVersion(found) => {
+                write!(f, "the trace has format version {found}, and this release reads up to version {VERSION}")
+            }
+            Self::Checksum => write!(f, "a checksum does not match"),
+            Self::PastLimit(what) => write!(f, "{what} is past the format's limit"),
+            Self::Malformed(what) => write!(f, "{what} is malformed"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,183 @@
+//! The rare events. Each is encoded by postcard, its variant's position first, so variants are only ever appended.
+
+use crate::Error;
+use crate::event::{HeapId, ModuleId, ThreadId};
+use serde::{Deserialize, Serialize};
+
+/// The recorder cuts names, labels and paths to this many bytes.
+pub const MAX_TEXT: usize = 4096;
+
+/// Text is bytes, since nothing makes a program's paths and names UTF-8. Times are as in [`crate::event::Tick`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Note<'a> {
+    /// Comes before any frame in the module.
+    Module(#[serde(borrow)] Module<'a>),
+    /// Introduces or renames a thread. Two ids share a `tid` when a signal handler allocates inside a hook.
+    Thread {
+        id: ThreadId,
+        tid: u32,
+        name: &'a [u8],
+    },
+    /// The process is ending. Events may still follow, from exit handlers that run later.
+    End {
+        how: Ending,
+        time_us: u64,
+        peak_rss_kib: u64,
+    },
+    /// Takes back an `End`: the exec failed.
+    Resumed,
+    /// Events are missing, for this reason.
+    Lost {
+        reason: &'a [u8],
+    },
+    /// The process with this pid, this one or a child, is starting a program that should join the trace.
+    Launch {
+        pid: u32,
+        path: &'a [u8],
+    },
+    /// Takes back the latest `Launch` of this pid.
+    LaunchFailed {
+        pid: u32,
+    },
+    /// How many stacks both unwinders took so far, and on how many they disagreed.
+    UnwindersCompared {
+        stacks: u64,
+        differences: u64,
+    },
+    /// Recording was started or stopped. While it is stopped, frees are still recorded.
+    Recording {
+        on: bool,
+        time_us: u64,
+    },
+    Mark {
+        label: &'a [u8],
+        time_us: u64,
+    },
+    HeapCreated {
+        heap: HeapId,
+        kind: HeapKind,
+        name: &'a [u8],
+    },
+    HeapDestroyed {
+        heap: HeapId,
+    },
+    FreeAll {
+        heap: HeapId,
+    },
+    /// Frees every byte in the range, cutting the blocks that it partly covers.
+    FreeRange {
+        heap: HeapId,
+        address: u64,
+        size: u64,
+    },
+    Split {
+        heap: HeapId,
+        address: u64,
+        old_size: u64,
+        new_size: u64,
+    },
+    Unallocated {
+        heap: HeapId,
+        begin: u64,
+        end: u64,
+        cell: u64,
+    },
+    Move {
+        heap: HeapId,
+        from: u64,
+        to: u64,
+        size: u64,
+    },
+    Name {
+        heap: HeapId,
+        address: u64,
+        name: &'a [u8],
+    },
+    Transfer {
+        address: u64,
+        size: u64,
+        direction: Direction,
+        time_us: u64,
+    },
+    /// The program made a call that means nothing, such as one with a null name.
+    Misuse {
+        what: &'a [u8],
+    },
+}
+
+/// How many variants [`Note`] has.
+const KNOWN_NOTES: u32 = 20;
+
+/// An executable or a shared library, as it was loaded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Module<'a> {
+    pub id: ModuleId,
+    /// What the loader added to the file's addresses.
+    pub bias: u64,
+    pub start: u64,
+    pub end: u64,
+    /// Absolute, except for the vDSO, which has no file.
+    pub path: &'a [u8],
+    /// Empty if it has none. Size and time then tell a changed file; both are 0 if unknown.
+    pub build_id: &'a [u8],
+    pub file_size: u64,
+    pub modified_ns: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exit,
+    Exec,
+    /// Added by whoever recovered the journal.
+    Killed,
+    /// The process lives on, unrecorded.
+    Detached,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HeapKind {
+    Arena,
+    Gc,
+    Pages,
+    Device,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Direction {
+    ToDevice,
+    ToHost,
+}
+
+impl<'a> Note<'a> {
+    /// Encodes into `buffer` without allocating, and gives the length; `None` if it does not fit.
+    pub fn encode_into(&self, buffer: &mut [u8]) -> Option<usize> {
+        postcard::to_slice(self, buffer).ok().map(|used| used.len())
+    }
+
+    pub fn encoded_len(&self) -> usize {
+        postcard::serialize_with_flavor(self, postcard::ser_flavors::Size::default()).unwrap_or(0)
+    }
+
+    /// `None` is a kind of note that a later release added, which a reader skips.
+    pub fn decode(bytes: &'a [u8]) -> Result<Option<Self>, Error> {
+        match postcard::from_bytes::<u32>(bytes) {
+            Ok(KNOWN_NOTES..) => Ok(None),
+            _ => postcard::from_bytes(bytes).map(Some).map_err(|_| Error::Malformed("a note")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_known_note_is_read_and_the_next_is_skipped() {
+        let last = Note::Misuse { what: b"x" };
+        let mut bytes = [0; 3];
+        assert_eq!(last.encode_into(&mut bytes), Some(last.encoded_len()));
+        assert_eq!(bytes, [KNOWN_NOTES as u8 - 1, 1, b'x']);
+        assert_eq!(Note::decode(&bytes), Ok(Some(last)));
+        assert_eq!(Note::decode(&[KNOWN_NOTES as u8, 1, b'x']), Ok(None));
+    }
+}

@@ -1,0 +1,291 @@
+//! Turns events into the body of an events member.
+
+use crate::columns::{COLUMNS, Column, MAX_NODES, MAX_OPS, address_step, op, put, step};
+use crate::event::{EMPTY_STACK, Frame, HeapId, MALLOC_HEAP, StackId, ThreadId, Tick};
+use crate::intern::Interner;
+use crate::note::Note;
+use crate::predict::Predictor;
+use std::ops::{Index, IndexMut};
+
+const ADDRESS_SLOTS: usize = 1 << 16;
+/// Well under the limits, so that the event which crosses it still fits.
+const FULL_OPS: usize = MAX_OPS / 16;
+const FULL_NOTE_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+struct Columns([Vec<u8>; COLUMNS]);
+
+impl Index<Column> for Columns {
+    type Output = Vec<u8>;
+
+    #[inline]
+    fn index(&self, column: Column) -> &Vec<u8> {
+        &self.0[column as usize]
+    }
+}
+
+impl IndexMut<Column> for Columns {
+    #[inline]
+    fn index_mut(&mut self, column: Column) -> &mut Vec<u8> {
+        &mut self.0[column as usize]
+    }
+}
+
+/// What the member being packed has said so far.
+#[derive(Default)]
+struct Context {
+    first_frame: u32,
+    first_node: StackId,
+    last_frame: Frame,
+    last_parent: StackId,
+    /// The last node of a run of new nodes that no event has named yet.
+    unnamed_run: Option<StackId>,
+    thread: ThreadId,
+    heap: HeapId,
+    tick: Tick,
+}
+
+pub struct Packer {
+    table: u32,
+    interner: Interner,
+    predictor: Predictor,
+    /// Where an address last stood in the predictor's lists. Only a hint, checked on each use.
+    positions: Vec<u32>,
+    columns: Columns,
+    context: Context,
+}
+
+impl Packer {
+    /// `table` numbers the first stack table. A second packer for one process needs a number of its own.
+    pub fn new(table: u32) -> Self {
+        let interner = Interner::new();
+        Self {
+            table,
+            context: Context { first_node: interner.next_node(), ..Context::default() },
+            interner,
+            predictor: Predictor::new(),
+            positions: vec![0; ADDRESS_SLOTS],
+            columns: Columns::default(),
+        }
+    }
+
+    /// Stack ids hold for as long as this stays the same. It changes only in [`Self::finish`].
+    pub fn table(&self) -> u32 {
+        self.table
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.columns[Column::Ops].is_empty()
+    }
+
+    /// The member must be finished before much more is added.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.columns[Column::Ops].len() + self.columns[Column::NodeFrames].len() >= FULL_OPS
+            || self.columns[Column::Notes].len() >= FULL_NOTE_BYTES
+    }
+
+    /// Extends `parent` by `frames`, outermost first, and passes each frame's node to `visit`.
+    /// The next allocation must have the resulting stack.
+    #[inline]
+    pub fn intern(&mut self, mut parent: StackId, mut frames: &[u64], mut visit: impl FnMut(StackId)) -> StackId {
+        while let Some((&frame, inner)) = frames.split_first() {
+            let Some(child) = self.interner.child(parent, Frame(frame)) else {
+                let first = self.interner.next_node();
+                let last = self.add_run(parent, frames);
+                (first..=last).for_each(visit);
+                return last;
+            };
+            visit(child);
+            (parent, frames) = (child, inner);
+        }
+        parent
+    }
+
+    fn add_run(&mut self, mut parent: StackId, frames: &[u64]) -> StackId {
+        put(&mut self.columns[Column::Parents], step(self.context.last_parent.into(), parent.into()));
+        put(&mut self.columns[Column::Parents], frames.len() as u64);
+        for &frame in frames {
+            let (node, next_frame) = (self.interner.next_node(), self.interner.next_frame());
+            let number = self.interner.add_child(parent, Frame(frame));
+            if number == next_frame {
+                put(&mut self.columns[Column::Frames], step(self.context.last_frame.0, frame));
+                self.context.last_frame = Frame(frame);
+            }
+            put(&mut self.columns[Column::NodeFrames], if number == next_frame { 0 } else { u64::from(number) + 1 });
+            parent = node;
+        }
+        self.context.last_parent = parent;
+        self.context.unnamed_run = Some(parent);
+        parent
+    }
+
+    /// The stack with these frames, outermost first. The next allocation must have it.
+    pub fn stack(&mut self, frames: &[Frame]) -> StackId {
+        self.intern(EMPTY_STACK, &frames.iter().map(|frame| frame.0).collect::<Vec<_>>(), |_| {})
+    }
+
+    /// Makes the events that follow this thread's.
+    #[inline]
+    pub fn thread(&mut self, thread: ThreadId) {
+        if self.context.thread != thread {
+            self.context.thread = thread;
+            self.switch(op::THREAD, thread);
+        }
+    }
+
+    #[inline]
+    fn heap(&mut self, heap: HeapId) {
+        if self.context.heap != heap {
+            self.context.heap = heap;
+            self.switch(op::HEAP, heap);
+        }
+    }
+
+    fn switch(&mut self, op: u8, to: u32) {
+        self.columns[Column::Ops].push(op);
+        put(&mut self.columns[Column::Switches], to.into());
+    }
+
+    #[inline]
+    pub fn alloc(&mut self, heap: HeapId, address: u64, size: u64, stack: StackId) {
+        self.allocation(0, heap, address, size, stack);
+    }
+
+    #[inline]
+    pub fn realloc(&mut self, address: u64, size: u64, stack: StackId) {
+        self.allocation(op::REALLOC, MALLOC_HEAP, address, size, stack);
+    }
+
+    #[inline(always)]
+    fn allocation(&mut self, mut op: u8, heap: HeapId, address: u64, size: u64, stack: StackId) {
+        self.heap(heap);
+        let Self { predictor, columns, positions, context, .. } = self;
+
+        if context.unnamed_run.take() == Some(stack) {
+            op |= op::STACK_NEXT_RUN;
+        } else if stack != predictor.expected_stack() {
+            op |= op::STACK_DELTA;
+            put(&mut columns[Column::Stacks], step(predictor.last_stack.into(), stack.into()));
+        }
+        if size != predictor.expected_size(stack) {
+            op |= op::SIZE_GIVEN;
+            put(&mut columns[Column::Sizes], size);
+        }
+
+        let position = &mut positions[slot(address)];
+        if predictor.top_of_class(size) == Some(address) {
+            predictor.pop_class(size);
+        } else if predictor.adjacent == address {
+            op |= op::ADDRESS_ADJACENT;
+            predictor.took_fresh(address, size);
+        } else if predictor.freed.get(*position as usize).is_some_and(|block| block.address == address) {
+            op |= op::ADDRESS_FREED;
+            put(&mut columns[Column::AllocAddresses], (predictor.freed.len() - 1 - *position as usize) as u64);
+            predictor.took_fresh(address, size);
+        } else {
+            op |= op::ADDRESS_DELTA;
+            put(&mut columns[Column::AllocAddresses], address_step(predictor.adjacent, address));
+            predictor.took_fresh(address, size);
+        }
+        *position = predictor.allocated.len() as u32;
+        predictor.allocate(address, size, stack);
+        columns[Column::Ops].push(op);
+    }
+
+    #[inline]
+    pub fn free(&mut self, heap: HeapId, address: u64) {
+        self.release(op::FREE, heap, address);
+    }
+
+    #[inline]
+    pub fn realloc_begin(&mut self, address: u64) {
+        self.release(op::REALLOC_BEGIN, MALLOC_HEAP, address);
+    }
+
+    #[inline(always)]
+    fn release(&mut self, op: u8, heap: HeapId, address: u64) {
+        self.heap(heap);
+        let Self { predictor, columns, positions, .. } = self;
+        let position = u64::from(std::mem::replace(&mut positions[slot(address)], predictor.freed.len() as u32));
+        let how = if predictor.allocated.get(position as usize).is_some_and(|block| block.address == address) {
+            let distance = predictor.allocated.len() as u64 - 1 - position;
+            let beside_last = step(predictor.last_freed_position, position);
+            predictor.free_known(position);
+            if distance < op::FREE_FAR.into() {
+                distance as u8
+            } else if beside_last < distance / 4 {
+                put(&mut columns[Column::FreeDistances], beside_last);
+                op::FREE_BESIDE_LAST
+            } else {
+                put(&mut columns[Column::FreeDistances], distance);
+                op::FREE_FAR
+            }
+        } else {
+            put(&mut columns[Column::FreeAddresses], address_step(predictor.last_unknown_free, address));
+            predictor.free_unknown(address);
+            op::FREE_DELTA
+        };
+        columns[Column::Ops].push(op | how);
+    }
+
+    pub fn realloc_freed(&mut self) {
+        self.columns[Column::Ops].push(op::REALLOC_FREED);
+    }
+
+    pub fn realloc_failed(&mut self) {
+        self.columns[Column::Ops].push(op::REALLOC_FAILED);
+    }
+
+    pub fn tick(&mut self, tick: Tick) {
+        let last = std::mem::replace(&mut self.context.tick, tick);
+        self.columns[Column::Ops].push(op::TICK);
+        let column = &mut self.columns[Column::Ticks];
+        put(column, step(last.time_us, tick.time_us));
+        put(column, step(last.rss_kib, tick.rss_kib));
+        put(column, step(last.file_kib, tick.file_kib));
+        put(column, step(last.recorder_kib, tick.recorder_kib));
+    }
+
+    pub fn note(&mut self, note: &Note) {
+        note.encode_into(self.blank_note(note.encoded_len()));
+    }
+
+    /// Adds a note of `length` bytes, for the caller to fill.
+    pub(crate) fn blank_note(&mut self, length: usize) -> &mut [u8] {
+        self.columns[Column::Ops].push(op::NOTE);
+        let column = &mut self.columns[Column::Notes];
+        put(column, length as u64);
+        let start = column.len();
+        column.resize(start + length, 0);
+        &mut column[start..]
+    }
+
+    /// Passes the body to `frame`, in parts, and starts the next member.
+    pub fn finish<T>(&mut self, frame: impl FnOnce(&[&[u8]]) -> T) -> T {
+        let mut preamble = Vec::new();
+        for number in [self.table, self.context.first_frame, self.context.first_node] {
+            put(&mut preamble, number.into());
+        }
+        self.columns.0.iter().for_each(|column| put(&mut preamble, column.len() as u64));
+        let mut parts = [preamble.as_slice(); COLUMNS + 1];
+        parts[1..].iter_mut().zip(&self.columns.0).for_each(|(part, column)| *part = column);
+        let framed = frame(&parts);
+
+        if self.interner.next_node() > MAX_NODES / 4 {
+            self.table = self.table.wrapping_add(1);
+            self.interner = Interner::new();
+        }
+        self.columns.0.iter_mut().for_each(Vec::clear);
+        self.predictor.reset();
+        let (first_frame, first_node) = (self.interner.next_frame(), self.interner.next_node());
+        self.context = Context { first_frame, first_node, ..Context::default() };
+        framed
+    }
+}
+
+/// Neighbouring blocks get neighbouring slots, which spares the cache; the high bits tell arenas apart.
+#[inline]
+fn slot(address: u64) -> usize {
+    ((address >> 5).wrapping_add((address >> 21).wrapping_mul(0x9e37))) as usize % ADDRESS_SLOTS
+}

@@ -1,0 +1,93 @@
+//! Makes the members that a dead process would have written, from what it left in a journal.
+
+use crate::Error;
+use crate::journal::{Progress, SLOT_BYTES, chunk, ledger};
+use crate::member::{Effort, Framer, Header, Kind};
+use crate::merge::{LaneState, Merged, Source, merge};
+use crate::note::{Ending, Note};
+use crate::pack::Packer;
+use crate::process::ProcessId;
+use std::collections::{BTreeMap, VecDeque};
+
+/// Far from the numbers that the recorder gives its stack tables.
+const RECOVERED_TABLE: u32 = 1 << 31;
+
+fn words(slot: &[u8]) -> impl Iterator<Item = u64> {
+    slot.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes))
+}
+
+fn word(slot: &[u8], position: usize) -> u64 {
+    words(slot).nth(position).unwrap_or(0)
+}
+
+/// The processes that have a ledger in this journal.
+pub fn processes(journal: &[u8]) -> impl Iterator<Item = ProcessId> {
+    journal.chunks(SLOT_BYTES).filter(|slot| word(slot, 0) == ledger::MAGIC).map(|slot| word(slot, ledger::PROCESS))
+}
+
+#[derive(Default)]
+struct Lane {
+    state: LaneState,
+    /// Each chunk's records, and how many of them are packed.
+    chunks: VecDeque<(Vec<u64>, usize)>,
+}
+
+impl Source for Lane {
+    fn pending(&mut self) -> (&[u64], &mut LaneState) {
+        while self.chunks.pop_front_if(|(records, packed)| *packed == records.len()).is_some() {}
+        (self.chunks.front().map_or(&[], |(records, packed)| &records[*packed..]), &mut self.state)
+    }
+
+    fn consume(&mut self, words: usize) {
+        if let Some((_, packed)) = self.chunks.front_mut() {
+            *packed += words;
+        }
+    }
+}
+
+/// Gzip members to append to the trace. The last says that the process was killed, at time 0 as none is known.
+///
+/// `next_sequence` is one more than the highest sequence number among the process's whole members in the trace.
+pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result<Vec<u8>, Error> {
+    let slots = |magic| journal.chunks(SLOT_BYTES).filter(move |slot| word(slot, 0) == magic);
+    let ledger = slots(ledger::MAGIC).find(|slot| word(slot, ledger::PROCESS) == process);
+    let ledger = ledger.ok_or(Error::Malformed("the journal"))?;
+    // If the trace has lost members, the gap in the numbers tells its reader so.
+    let sequence = next_sequence.max(word(ledger, ledger::MEMBERS_WRITTEN) as u32);
+
+    let mut chunks: Vec<_> = slots(chunk::MAGIC).filter(|slot| word(slot, chunk::PROCESS) == process).collect();
+    chunks.sort_by_key(|slot| word(slot, chunk::SERIAL));
+    let mut lanes = BTreeMap::<u64, Lane>::new();
+    for slot in chunks {
+        let committed = word(slot, chunk::COMMITTED) as usize;
+        let progress = Progress::from_word(word(slot, chunk::PROGRESS));
+        let written = usize::from(if progress.sequence < sequence { progress.after } else { progress.before });
+        if written < committed {
+            let records: Vec<_> = words(slot).skip(chunk::RECORDS).take(committed).collect();
+            if records.len() != committed {
+                return Err(Error::Truncated);
+            }
+            let lane = lanes.entry(word(slot, chunk::LANE)).or_default();
+            if lane.chunks.is_empty() {
+                lane.state.skip(&records[..written])?;
+            }
+            lane.chunks.push_back((records, written));
+        }
+    }
+
+    let mut lanes: Vec<_> = lanes.into_values().collect();
+    let mut header = Header { kind: Kind::EVENTS, run: word(ledger, ledger::RUN), process, sequence, watermark: 0 };
+    let (mut packer, mut framer, mut members) = (Packer::new(RECOVERED_TABLE), Framer::default(), Vec::new());
+    while merge(&mut lanes, u64::MAX, &mut packer)? == Merged::UntilFull {
+        packer.finish(|parts| framer.frame(&header, parts, Effort::Thorough, &mut members));
+        header.sequence = header.sequence.wrapping_add(1);
+    }
+    packer.thread(0);
+    if word(ledger, ledger::LOSSY) != 0 {
+        packer.note(&Note::Lost { reason: b"its last events were not all in its journal" });
+    }
+    packer.note(&Note::End { how: Ending::Killed, time_us: 0, peak_rss_kib: 0 });
+    header.watermark = u64::MAX;
+    packer.finish(|parts| framer.frame(&header, parts, Effort::Thorough, &mut members));
+    Ok(members)
+}
