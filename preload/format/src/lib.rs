@@ -17,6 +17,7 @@ mod predict;
 pub mod process;
 pub mod recover;
 pub mod settings;
+pub mod symbols;
 pub mod unpack;
 
 use std::fmt;

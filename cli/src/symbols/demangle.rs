@@ -1,0 +1,82 @@
+//! Turns linker symbols into the names that the source uses.
+
+use cpp_demangle::{DemangleOptions, ParseOptions};
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+/// Names and paths are cut to this many bytes. A short symbol can expand without bound.
+pub const LONGEST_NAME: usize = 64 << 10;
+const DEEPEST_NESTING: u32 = 512;
+
+/// What compilers append to the copies and pieces that they make of a function.
+const CLONE_MARKS: &[&str] =
+    &["cold", "constprop", "isra", "llvm", "localalias", "lto_priv", "part", "specialized", "__part", "__uniq"];
+
+pub fn is_mangled(symbol: &[u8]) -> bool {
+    symbol.starts_with(b"_Z") || (symbol.starts_with(b"_R") && symbol.get(2).is_some_and(|next| b"NIC".contains(next)))
+}
+
+/// Demangled if it can be, and otherwise as it is.
+pub fn readable(symbol: &[u8]) -> Arc<str> {
+    demangle(symbol).unwrap_or_else(|| bounded(without_clone_suffix(&String::from_utf8_lossy(symbol))))
+}
+
+pub fn demangle(symbol: &[u8]) -> Option<Arc<str>> {
+    let symbol = without_clone_suffix(str::from_utf8(symbol).ok().filter(|_| is_mangled(symbol))?);
+    let mut name = Bounded(String::new());
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        write!(name, "{rust:#}").ok()?;
+    } else {
+        let parsing = ParseOptions::default().recursion_limit(DEEPEST_NESTING);
+        let parsed = cpp_demangle::Symbol::new_with_options(symbol.as_bytes(), &parsing).ok()?;
+        parsed.structured_demangle(&mut name, &DemangleOptions::new().recursion_limit(DEEPEST_NESTING)).ok()?;
+    }
+    Some(name.0.into())
+}
+
+pub fn bounded(text: &str) -> Arc<str> {
+    text[..text.floor_char_boundary(LONGEST_NAME)].into()
+}
+
+fn without_clone_suffix(symbol: &str) -> &str {
+    let starts_suffix = |&at: &usize| {
+        // Rust's older mangling writes `::` as two dots.
+        at > 0 && !symbol[..at].ends_with('.') && symbol[at + 1..].split('.').next().is_some_and(is_clone_mark)
+    };
+    symbol.match_indices('.').map(|(at, _)| at).find(starts_suffix).map_or(symbol, |at| &symbol[..at])
+}
+
+fn is_clone_mark(word: &str) -> bool {
+    CLONE_MARKS.contains(&word) || word.parse::<u64>().is_ok()
+}
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > LONGEST_NAME { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn symbols_become_source_names() {
+        for (symbol, name) in [
+            ("f", "f"),
+            ("grow.isra.0.cold", "grow"),
+            ("runtime.mallocgc", "runtime.mallocgc"),
+            ("_ZN2ns4growEi.constprop.0", "ns::grow(int)"),
+            ("_Znwm", "operator new(unsigned long)"),
+            ("_ZN3app4grow17h0123456789abcdefE.llvm.123", "app::grow"),
+            ("_ZN24_$LT$app..part..Tree$GT$3new17h0123456789abcdefE", "<app::part::Tree>::new"),
+            ("_RNvCs1234_3app4grow", "app::grow"),
+            ("_Zbroken", "_Zbroken"),
+        ] {
+            assert_eq!(&*readable(symbol.as_bytes()), name);
+        }
+    }
+}

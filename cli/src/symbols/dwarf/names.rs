@@ -1,0 +1,266 @@
+//! Names a function's entry.
+//!
+//! GCC gives no linkage name to C++ functions with internal linkage, which include lambdas and every template that
+//! is used with one. Their names are spelled out from scopes and parameter types, the same whether inlined or not.
+
+use super::sections::Reader;
+use super::units::{Unit, Units};
+use crate::symbols::demangle::{LONGEST_NAME, bounded, demangle};
+use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, UnitOffset};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// References can form cycles in a damaged file.
+const LONGEST_CHAIN: usize = 16;
+const STEPS_FOR_A_NAME: usize = 500;
+
+/// GCC's spellings of built-in types, and the demangler's.
+const TYPE_SPELLINGS: &[(&str, &str)] = &[
+    ("long int", "long"),
+    ("long unsigned int", "unsigned long"),
+    ("long long int", "long long"),
+    ("long long unsigned int", "unsigned long long"),
+    ("short int", "short"),
+    ("short unsigned int", "unsigned short"),
+];
+
+#[derive(Clone)]
+struct Entry<'u, 'a> {
+    units: &'u Units<'a>,
+    unit: Rc<Unit<'a>>,
+    data: DebuggingInformationEntry<Reader<'a>>,
+}
+
+impl<'u, 'a> Entry<'u, 'a> {
+    fn read(units: &'u Units<'a>, (unit, offset): (Rc<Unit<'a>>, UnitOffset)) -> Option<Self> {
+        let data = unit.parsed.entry(offset).ok()?;
+        Some(Self { units, unit, data })
+    }
+
+    fn text(&self, name: DwAt) -> Option<&'a [u8]> {
+        Some(self.unit.reader(self.units).attr_string(self.data.attr_value(name)?).ok()?.slice())
+    }
+
+    fn flag(&self, name: DwAt) -> bool {
+        self.data.attr_value(name) == Some(AttributeValue::Flag(true))
+    }
+
+    fn follow(&self, name: DwAt) -> Option<Self> {
+        match self.data.attr_value(name)? {
+            AttributeValue::UnitRef(offset) => Self::read(self.units, (self.unit.clone(), offset)),
+            AttributeValue::DebugInfoRef(offset) => Self::read(self.units, self.units.holding(offset)?),
+            AttributeValue::DebugInfoRefSup(offset) => {
+                let supplement = self.units.supplement.as_deref()?;
+                Self::read(supplement, supplement.holding(offset)?)
+            }
+            _ => None,
+        }
+    }
+
+    /// This entry, then each that it completes. The last is the declaration, which lies in the right scope.
+    fn origins(&self) -> Vec<Self> {
+        let next = |entry: &Self| {
+            entry.follow(gimli::DW_AT_abstract_origin).or_else(|| entry.follow(gimli::DW_AT_specification))
+        };
+        std::iter::successors(Some(self.clone()), next).take(LONGEST_CHAIN).collect()
+    }
+
+    fn parent(&self) -> Option<Self> {
+        Self::read(self.units, (self.unit.clone(), self.unit.outline().parent(self.data.offset())?))
+    }
+
+    /// With those of a template's parameter pack.
+    fn parameters(&self) -> Vec<Self> {
+        let mut parameters = Vec::new();
+        let Ok(mut cursor) = self.unit.parsed.entries_at_offset(self.data.offset()) else { return parameters };
+        let Ok(Some(top)) = cursor.next_dfs().map(|top| top.map(|top| top.depth())) else { return parameters };
+        let mut in_pack = false;
+        while let Ok(Some(data)) = cursor.next_dfs()
+            && data.depth() > top
+        {
+            let is_child = data.depth() == top + 1;
+            if is_child {
+                in_pack = data.tag() == gimli::DW_TAG_GNU_formal_parameter_pack;
+            }
+            if (is_child || in_pack)
+                && matches!(data.tag(), gimli::DW_TAG_formal_parameter | gimli::DW_TAG_unspecified_parameters)
+            {
+                parameters.push(Self { units: self.units, unit: self.unit.clone(), data: data.clone() });
+            }
+        }
+        parameters
+    }
+}
+
+fn first_text<'a>(origins: &[Entry<'_, 'a>], name: DwAt) -> Option<&'a [u8]> {
+    origins.iter().find_map(|entry| entry.text(name))
+}
+
+fn demangled(origins: &[Entry<'_, '_>]) -> Option<Arc<str>> {
+    demangle(linkage_name(origins)?)
+}
+
+fn linkage_name<'a>(origins: &[Entry<'_, 'a>]) -> Option<&'a [u8]> {
+    first_text(origins, gimli::DW_AT_linkage_name).or_else(|| first_text(origins, gimli::DW_AT_MIPS_linkage_name))
+}
+
+fn is_cpp(unit: &Unit<'_>) -> Option<bool> {
+    let root = unit.parsed.entry(unit.parsed.header.root_offset()).ok()?;
+    let AttributeValue::Language(language) = root.attr_value(gimli::DW_AT_language)? else { return None };
+    Some(language.static_string().is_some_and(|name| name.contains("C_plus_plus")))
+}
+
+/// The function names of one unit.
+pub struct Names<'u, 'a> {
+    units: &'u Units<'a>,
+    unit: Rc<Unit<'a>>,
+    known: HashMap<UnitOffset, Option<Arc<str>>>,
+}
+
+impl<'u, 'a> Names<'u, 'a> {
+    pub fn new(units: &'u Units<'a>, unit: Rc<Unit<'a>>) -> Self {
+        Self { units, unit, known: HashMap::new() }
+    }
+
+    pub fn of(&mut self, offset: UnitOffset) -> Option<Arc<str>> {
+        let name = || function_name(&Entry::read(self.units, (self.unit.clone(), offset))?);
+        self.known.entry(offset).or_insert_with(name).clone()
+    }
+}
+
+fn function_name(entry: &Entry<'_, '_>) -> Option<Arc<str>> {
+    let origins = entry.origins();
+    demangled(&origins).or_else(|| {
+        let name = first_text(&origins, gimli::DW_AT_name).or_else(|| linkage_name(&origins))?;
+        // After link-time optimisation, only the declaration's unit knows the language.
+        if origins.iter().rev().find_map(|entry| is_cpp(&entry.unit)) != Some(true) {
+            return Some(bounded(&String::from_utf8_lossy(name)));
+        }
+        let mut speller = Speller { text: String::new(), steps: STEPS_FOR_A_NAME };
+        speller.function(&origins);
+        Some(bounded(&speller.text)).filter(|name| !name.is_empty())
+    })
+}
+
+/// Writes C++ names in the demangler's style.
+struct Speller {
+    text: String,
+    steps: usize,
+}
+
+impl Speller {
+    fn step(&mut self) -> Option<()> {
+        self.steps = self.steps.checked_sub(1).filter(|_| self.text.len() < LONGEST_NAME)?;
+        Some(())
+    }
+
+    fn function(&mut self, origins: &[Entry<'_, '_>]) -> Option<()> {
+        let declaration = origins.last()?;
+        let name = String::from_utf8_lossy(first_text(origins, gimli::DW_AT_name)?);
+        let parent = declaration.parent();
+        let is_member = parent.as_ref().is_some_and(|parent| parent.data.tag() != gimli::DW_TAG_namespace);
+        let is_external = origins.iter().any(|entry| entry.flag(gimli::DW_AT_external));
+        // An external function that needs no linkage name is `extern "C"`, or `main`.
+        if is_external && !is_member && !name.ends_with('>') && linkage_name(origins).is_none() {
+            self.text += &name;
+            return Some(());
+        }
+        self.scope(parent, name.starts_with("operator()"));
+        self.text += &name;
+        if origins.iter().any(|entry| entry.unit.outline().has_types) {
+            self.parameter_list(declaration);
+        }
+        Some(())
+    }
+
+    /// Writes `scope::`. An unnamed class around a call operator is a lambda.
+    fn scope(&mut self, scope: Option<Entry<'_, '_>>, has_call_operator: bool) -> Option<()> {
+        let scope = scope?;
+        self.step()?;
+        let origins = scope.origins();
+        if scope.data.tag() != gimli::DW_TAG_subprogram {
+            self.qualified(&origins, if has_call_operator { "{lambda}" } else { "{unnamed type}" });
+        } else if let Some(name) = demangled(&origins) {
+            self.text += &name;
+        } else {
+            self.function(&origins)?;
+        }
+        self.text += "::";
+        Some(())
+    }
+
+    fn qualified(&mut self, origins: &[Entry<'_, '_>], unnamed: &str) -> Option<()> {
+        let declaration = origins.last()?;
+        self.scope(declaration.parent(), false);
+        let name = first_text(origins, gimli::DW_AT_name).map(String::from_utf8_lossy);
+        self.text += match name.as_deref() {
+            Some(name) => TYPE_SPELLINGS.iter().find(|(gcc, _)| *gcc == name).map_or(name, |(_, usual)| usual),
+            None if declaration.data.tag() == gimli::DW_TAG_namespace => "(anonymous namespace)",
+            None => unnamed,
+        };
+        Some(())
+    }
+
+    fn parameter_list(&mut self, function: &Entry<'_, '_>) {
+        let (hidden, written): (Vec<_>, Vec<_>) =
+            function.parameters().into_iter().partition(|parameter| parameter.flag(gimli::DW_AT_artificial));
+        self.text.push('(');
+        for (position, parameter) in written.iter().enumerate() {
+            self.text += if position > 0 { ", " } else { "" };
+            if parameter.data.tag() == gimli::DW_TAG_unspecified_parameters {
+                self.text += "...";
+            } else {
+                self.type_name(unqualified_type(parameter));
+            }
+        }
+        self.text.push(')');
+        let object = hidden.first().and_then(unqualified_type).and_then(|this| this.follow(gimli::DW_AT_type));
+        if object.is_some_and(|object| object.data.tag() == gimli::DW_TAG_const_type) {
+            self.text += " const";
+        }
+    }
+
+    fn type_name(&mut self, entry: Option<Entry<'_, '_>>) -> Option<()> {
+        self.step()?;
+        let Some(entry) = entry else {
+            self.text += "void";
+            return Some(());
+        };
+        let inner = entry.follow(gimli::DW_AT_type);
+        let is_unnamed_class = |inner: &Entry<'_, '_>| {
+            inner.text(gimli::DW_AT_name).is_none() && inner.data.tag() == gimli::DW_TAG_structure_type
+        };
+        let suffix = match entry.data.tag() {
+            gimli::DW_TAG_pointer_type if inner.as_ref().is_some_and(is_function_type) => "",
+            gimli::DW_TAG_pointer_type => "*",
+            gimli::DW_TAG_reference_type => "&",
+            gimli::DW_TAG_rvalue_reference_type => "&&",
+            gimli::DW_TAG_const_type => " const",
+            gimli::DW_TAG_volatile_type => " volatile",
+            gimli::DW_TAG_array_type => " []",
+            gimli::DW_TAG_ptr_to_member_type => " ::*",
+            gimli::DW_TAG_subroutine_type => " (*)",
+            gimli::DW_TAG_restrict_type => "",
+            gimli::DW_TAG_typedef if !inner.as_ref().is_some_and(is_unnamed_class) => "",
+            _ => return self.qualified(&entry.origins(), "{unnamed type}"),
+        };
+        self.type_name(inner);
+        self.text += suffix;
+        if is_function_type(&entry) {
+            self.parameter_list(&entry);
+        }
+        Some(())
+    }
+}
+
+fn is_function_type(entry: &Entry<'_, '_>) -> bool {
+    entry.data.tag() == gimli::DW_TAG_subroutine_type
+}
+
+/// A parameter's own `const` is no part of the function's signature.
+fn unqualified_type<'u, 'a>(parameter: &Entry<'u, 'a>) -> Option<Entry<'u, 'a>> {
+    std::iter::successors(parameter.follow(gimli::DW_AT_type), |entry| entry.follow(gimli::DW_AT_type))
+        .take(LONGEST_CHAIN)
+        .find(|entry| !matches!(entry.data.tag(), gimli::DW_TAG_const_type | gimli::DW_TAG_volatile_type))
+}

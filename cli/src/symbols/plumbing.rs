@@ -1,0 +1,200 @@
+//! Tells the frames that only pass an allocation on from the one that asked for it, which is its site.
+
+use super::location::Location;
+use super::shorten;
+use regex::Regex;
+use std::path::Path;
+
+/// Libraries that allocate only for their callers. They count whole, named or not, so that a site does not depend on
+/// whether their debug files are installed.
+#[rustfmt::skip]
+const LIBRARIES: &[&str] = &[
+    "ld", "ld-linux*", "ld-musl*", "ld64", "libc", "libc++", "libc++abi", "libdl", "libgcc_s", "libjemalloc",
+    "libmimalloc*", "libpthread", "libstd-*", "libstdc++", "libtbbmalloc*", "libtcmalloc*",
+];
+
+/// Parts of the paths of the standard libraries' sources.
+const SOURCES: &[&str] =
+    &["/include/c++/", "/rust/deps/", "/rustlib/src/rust/library/", "-linux-gnu/bits/", "/usr/include/bits/"];
+
+#[rustfmt::skip]
+const CPP_SCOPES: &[&str] = &[
+    "std::", "__gnu_cxx::", "__gnu_pbds::", "__cxxabiv1::", "absl::container_internal::", "boost::container::",
+    "boost::unordered::", "llvm::SmallVector", "QArrayData::",
+];
+
+const RUST_CRATES: &[&str] = &["alloc::", "core::", "std::", "hashbrown::", "__rustc::"];
+
+/// A `*` at the end stands for any ending.
+#[rustfmt::skip]
+const FUNCTIONS: &[&str] = &[
+    // The allocator itself.
+    "malloc", "calloc", "realloc", "reallocarray", "posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc",
+    "mmap", "mmap64", "mremap", "operator new", "operator new[]", "__cxa_allocate_*",
+    "__rust_*", "__rdl_*", "__rg_*",
+    // The C library, where it is inlined or copied.
+    "strdup", "strndup", "wcsdup", "asprintf", "vasprintf", "getline", "getdelim", "__strdup", "__strndup",
+    // gnulib, libiberty, git and their many imitators.
+    "xmalloc", "xcalloc", "xrealloc", "xreallocarray", "xzalloc", "xmallocz", "xnmalloc", "xnrealloc", "x2realloc",
+    "x2nrealloc", "xpalloc", "ximalloc", "xicalloc", "xirealloc", "xcharalloc", "xmemdup", "xmemdupz", "xstrdup",
+    "xstrndup", "xasprintf", "xvasprintf", "do_xmalloc", "rpl_malloc", "rpl_calloc", "rpl_realloc", "_obstack_begin*",
+    "_obstack_newchunk", "call_chunkfun", "sh_xmalloc", "sh_xrealloc",
+    // GLib.
+    "g_malloc*", "g_realloc*", "g_try_malloc*", "g_try_realloc*", "g_slice_alloc*", "g_memdup*", "g_strdup*",
+    "g_strndup", "g_vasprintf", "g_aligned_alloc*",
+    // Redis.
+    "zmalloc*", "zcalloc*", "zrealloc*", "ztrymalloc*", "ztrycalloc*", "ztryrealloc*", "zstrdup",
+    // CPython.
+    "PyMem_Malloc", "PyMem_Calloc", "PyMem_Realloc", "PyMem_Raw*", "_PyMem_Raw*", "_PyMem_Debug*", "_PyMem_ArenaAlloc",
+    "PyObject_Malloc", "PyObject_Calloc", "PyObject_Realloc", "_PyObject_Malloc", "_PyObject_Calloc",
+    "_PyObject_Realloc", "_PyObject_ArenaMmap", "pymalloc_alloc", "pymalloc_realloc",
+    // SQLite.
+    "sqlite3Malloc", "sqlite3MallocZero", "sqlite3Realloc", "sqlite3MemMalloc", "sqlite3MemRealloc", "mallocWithAlarm",
+    "sqlite3_malloc*", "sqlite3_realloc*", "sqlite3DbMalloc*", "sqlite3DbRealloc*", "sqlite3DbStrDup",
+    "sqlite3DbStrNDup", "dbMallocRawFinish", "dbReallocFinish",
+    // OpenSSL, FFmpeg, libuv, Perl, Ruby, Lua, nginx, PostgreSQL's clients, LLVM.
+    "CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "CRYPTO_strdup", "CRYPTO_strndup", "CRYPTO_memdup",
+    "av_malloc*", "av_calloc", "av_realloc*", "av_strdup", "uv__malloc", "uv__calloc", "uv__realloc", "uv__strdup",
+    "Perl_safesysmalloc", "Perl_safesyscalloc", "Perl_safesysrealloc", "ruby_xmalloc*", "ruby_xcalloc*",
+    "ruby_xrealloc*", "objspace_xmalloc*", "l_alloc", "luaM_malloc_", "luaM_realloc_", "luaM_saferealloc_", "ngx_alloc",
+    "ngx_calloc", "ngx_memalign", "pg_malloc*", "pg_realloc", "pg_strdup", "llvm::safe_malloc", "llvm::safe_calloc",
+    "llvm::safe_realloc", "llvm::allocate_buffer",
+];
+
+#[derive(Debug, Clone)]
+pub struct Plumbing {
+    built_in: bool,
+    extra: Vec<Regex>,
+}
+
+impl Plumbing {
+    /// The built-in tables, and each function whose shortened or whole name one of `extra` finds a match in.
+    pub fn new(extra: Vec<Regex>) -> Self {
+        Self { built_in: true, extra }
+    }
+
+    pub fn none() -> Self {
+        Self { built_in: false, extra: Vec::new() }
+    }
+
+    pub fn matches(&self, location: &Location, module_path: &Path) -> bool {
+        if !self.built_in {
+            return false;
+        }
+        if listed(LIBRARIES, library_name(module_path)) || location.file.as_deref().is_some_and(is_standard_source) {
+            return true;
+        }
+        let Some(function) = location.function.as_deref() else { return false };
+        let short = shorten::parse(function);
+        listed(FUNCTIONS, &short.path)
+            || is_standard_function(&short)
+            || self.extra.iter().any(|pattern| pattern.is_match(&short.path) || pattern.is_match(function))
+    }
+}
+
+/// Whether the table has `name`, or a beginning of it followed by `*`.
+pub(crate) fn listed(table: &[&str], name: &str) -> bool {
+    table.iter().any(|entry| entry.strip_suffix('*').map_or(*entry == name, |start| name.starts_with(start)))
+}
+
+/// `libc` for `/lib/libc.so.6` and for `/lib/libc-2.31.so`; nothing for a file that is not named like a library.
+pub(crate) fn library_name(path: &Path) -> &str {
+    let file = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let stem = file.split_once(".so").map_or("", |(stem, _)| stem);
+    let is_version = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    stem.rsplit_once('-').filter(|(_, ending)| is_version(ending)).map_or(stem, |(name, _)| name)
+}
+
+fn is_standard_source(file: &str) -> bool {
+    file.starts_with("/rustc/") || SOURCES.iter().any(|part| file.contains(part))
+}
+
+fn starts_with_any(path: &str, scopes: &[&str]) -> bool {
+    scopes.iter().any(|scope| path.starts_with(scope))
+}
+
+fn is_standard_function(name: &shorten::Shortened) -> bool {
+    // `core::` and `alloc::` are free for C++ programs to use.
+    if name.had_parameters {
+        return starts_with_any(&name.path, CPP_SCOPES) || name.path.ends_with("::operator new");
+    }
+    let Some((implementation, _)) = name.path.strip_prefix('<').and_then(|rest| rest.rsplit_once(">::")) else {
+        return starts_with_any(&name.path, RUST_CRATES) || starts_with_any(&name.path, CPP_SCOPES);
+    };
+    // In `<Type as Trait>::f`, the code is the user's if either the type or the trait is.
+    let mut paths = implementation.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
+    implementation.ends_with("::GlobalAlloc")
+        || paths.all(|path| !path.contains("::") || starts_with_any(path, RUST_CRATES))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn named(function: &str) -> Location {
+        Location { function: Some(function.into()), ..Location::default() }
+    }
+
+    fn is_plumbing(function: &str) -> bool {
+        Plumbing::new(Vec::new()).matches(&named(function), Path::new("/bin/app"))
+    }
+
+    #[test]
+    fn allocators_containers_and_wrappers_are_plumbing() {
+        for function in [
+            "operator new[](unsigned long)",
+            "void std::vector<app::Item>::_M_realloc_insert<app::Item>(app::Item&&)",
+            "app::Item* std::make_unique<app::Item>()",
+            "__gnu_cxx::new_allocator<int>::allocate(unsigned long, void const*)",
+            "alloc::raw_vec::RawVec<T,A>::grow_one",
+            "<alloc::vec::Vec<app::Item> as core::clone::Clone>::clone",
+            "<T as alloc::string::ToString>::to_string",
+            "<hashbrown::raw::RawTable<(u8, app::Item)>>::reserve_rehash::<app::Hasher>",
+            "<app::Counting as core::alloc::global::GlobalAlloc>::alloc",
+            "__rustc::__rdl_alloc",
+            "__rust_realloc",
+            "xmalloc",
+            "xmalloc(unsigned long)",
+            "g_malloc0_n",
+            "sqlite3DbMallocRawNN",
+        ] {
+            assert!(is_plumbing(function), "{function}");
+        }
+    }
+
+    #[test]
+    fn code_that_only_mentions_the_standard_library_is_not() {
+        for function in [
+            "load(std::string const&)",
+            "std::vector<int, std::allocator<int> > app::load<int>(int)",
+            "app::Cache<std::string>::grow()",
+            "core::Engine::start()",
+            "mystd::grow()",
+            "<app::Item as core::clone::Clone>::clone",
+            "<alloc::vec::Vec<u8> as app::Encode>::encode",
+            "<app::Tree<alloc::string::String>>::insert",
+            "malloc_trees",
+            "PyObject_Call",
+        ] {
+            assert!(!is_plumbing(function), "{function}");
+        }
+    }
+
+    #[test]
+    fn runtime_libraries_need_no_names() {
+        let matches = |path| Plumbing::new(Vec::new()).matches(&Location::default(), Path::new(path));
+        for path in ["/lib/libc.so.6", "/lib/libc-2.31.so", "/lib/libstdc++.so.6.0.30", "/lib/ld-linux-x86-64.so.2"] {
+            assert!(matches(path), "{path}");
+        }
+        for path in ["/lib/libcurl.so.4", "/lib/libc-client.so.2007", "/usr/bin/ld", ""] {
+            assert!(!matches(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn patterns_add_to_the_tables_and_none_has_neither() {
+        let pool = Plumbing::new(vec![Regex::new("^Pool::get$").unwrap()]);
+        assert!(pool.matches(&named("int* Pool::get<int>()"), Path::new("/bin/app")));
+        assert!(!Plumbing::none().matches(&named("strdup"), Path::new("/lib/libc.so.6")));
+    }
+}

@@ -1,0 +1,140 @@
+//! Remembers every answer, and decides between stored names and the files on disk.
+
+use super::locate::SymbolOptions;
+use super::location::{Detail, Location, ModuleFile, Resolved, Status};
+use super::sources::Sources;
+use super::stored;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::thread;
+
+/// The demangler recurses deeply on long template names.
+const WORKER_STACK: usize = 32 << 20;
+
+pub struct Symbolizer {
+    options: SymbolOptions,
+    modules: BTreeMap<ModuleFile, Module>,
+}
+
+#[derive(Default)]
+struct Module {
+    answers: BTreeMap<u64, Answer>,
+    /// Some stored answer has a line, so whoever stored them had the debug information.
+    stored_lines: bool,
+    /// `None` until an address needs the files.
+    sources: Option<Result<Sources, Status>>,
+}
+
+struct Answer {
+    locations: Vec<Location>,
+    in_trace: bool,
+    looked_up: bool,
+}
+
+impl Symbolizer {
+    pub fn new(options: SymbolOptions) -> Self {
+        Self { options, modules: BTreeMap::new() }
+    }
+
+    /// Takes in the body of a `SYMBOLS` member. Of two answers for one address, the more detailed is kept.
+    pub fn add_stored(&mut self, body: &[u8]) -> anyhow::Result<()> {
+        let (file, entries) = stored::decode(body)?;
+        let module = self.modules.entry(file).or_default();
+        for (address, locations) in entries {
+            let detail = Detail::of(&locations);
+            module.stored_lines |= detail >= Detail::Line;
+            let known = module.answers.get(&address);
+            if known.is_none_or(|known| detail >= Detail::of(&known.locations)) {
+                let looked_up = known.is_some_and(|known| known.looked_up);
+                module.answers.insert(address, Answer { locations, in_trace: true, looked_up });
+            }
+        }
+        Ok(())
+    }
+
+    /// One result for each request. Addresses are those of the ELF file, and lie inside the call instruction.
+    pub fn resolve(&mut self, requests: &[(ModuleFile, Vec<u64>)]) -> Vec<Resolved> {
+        let new_places = !self.options.debug_dirs.is_empty() || self.options.sysroot.is_some();
+        let mut wanted: BTreeMap<&ModuleFile, Vec<u64>> = BTreeMap::new();
+        for (file, addresses) in requests {
+            let module = self.modules.entry(file.clone()).or_default();
+            let open = addresses.iter().filter(|&&address| !file.is_vdso() && module.needs(address, new_places));
+            wanted.entry(file).or_default().extend(open);
+        }
+
+        let mut jobs: Vec<_> = (self.modules.iter_mut())
+            .filter_map(|(file, module)| Some((file, module, wanted.remove(file).filter(|list| !list.is_empty())?)))
+            .collect();
+        jobs.sort_by_key(|(_, _, addresses)| addresses.len());
+        in_parallel(jobs, |(file, module, addresses)| module.look_up(file, addresses, &self.options));
+
+        requests.iter().map(|(file, addresses)| self.modules[file].answer(file, addresses)).collect()
+    }
+
+    /// Bodies of `SYMBOLS` members for all that was found and the trace lacks. They count as stored from here on.
+    pub fn unstored(&mut self) -> Vec<Vec<u8>> {
+        let mut bodies = Vec::new();
+        for (file, module) in &mut self.modules {
+            let fresh = module.answers.iter().filter(|(_, answer)| !answer.in_trace);
+            bodies.extend(stored::encode(file, fresh.map(|(&address, answer)| (address, &answer.locations[..]))));
+            module.answers.values_mut().for_each(|answer| answer.in_trace = true);
+        }
+        bodies
+    }
+}
+
+impl Module {
+    /// A stored answer is looked up again only where the files could add to it.
+    fn needs(&self, address: u64, new_places: bool) -> bool {
+        !matches!(self.sources, Some(Err(_)))
+            && self.answers.get(&address).is_none_or(|answer| {
+                !answer.looked_up
+                    && Detail::of(&answer.locations) < Detail::Inlining
+                    && (new_places || !self.stored_lines)
+            })
+    }
+
+    fn look_up(&mut self, file: &ModuleFile, mut addresses: Vec<u64>, options: &SymbolOptions) {
+        addresses.sort_unstable();
+        addresses.dedup();
+        self.sources.take_if(|sources| sources.as_ref().is_ok_and(Sources::were_overwritten));
+        let Ok(sources) = self.sources.get_or_insert_with(|| Sources::open(file, options)) else { return };
+        for (&address, locations) in addresses.iter().zip(sources.look_up(&addresses, options)) {
+            match self.answers.get_mut(&address) {
+                Some(stored) if Detail::of(&stored.locations) >= Detail::of(&locations) => stored.looked_up = true,
+                _ => drop(self.answers.insert(address, Answer { locations, in_trace: false, looked_up: true })),
+            }
+        }
+    }
+
+    fn answer(&self, file: &ModuleFile, addresses: &[u64]) -> Resolved {
+        let unknown = Location { function: file.is_vdso().then(|| "[vdso]".into()), ..Location::default() };
+        let known = |address| self.answers.get(address).map(|answer| &answer.locations);
+        let locations: Vec<_> =
+            addresses.iter().map(|address| known(address).cloned().unwrap_or_else(|| vec![unknown.clone()])).collect();
+        let status = match (&self.sources, locations.iter().map(|locations| Detail::of(locations)).max()) {
+            (Some(Err(fault)), _) if addresses.iter().any(|address| known(address).is_none()) => *fault,
+            (_, Some(Detail::Nothing)) => Status::NoSymbols,
+            (_, Some(Detail::Name) | None) => Status::NamesOnly,
+            (_, Some(Detail::Line | Detail::Inlining)) => Status::Lines,
+        };
+        Resolved { status, locations }
+    }
+}
+
+/// Takes the jobs last to first.
+fn in_parallel<Job: Send>(jobs: Vec<Job>, work: impl Fn(Job) + Sync) {
+    if jobs.is_empty() {
+        return;
+    }
+    let workers = jobs.len().min(thread::available_parallelism().map_or(1, usize::from));
+    let queue = Mutex::new(jobs);
+    let drain = || std::iter::from_fn(|| queue.lock().ok()?.pop()).for_each(&work);
+    thread::scope(|scope| {
+        for _ in 0..workers {
+            // A thread that cannot start leaves its share to the others, or to the call below.
+            let _ = thread::Builder::new().stack_size(WORKER_STACK).spawn_scoped(scope, drain);
+        }
+    });
+    drain();
+}
