@@ -1,6 +1,7 @@
 //! Cuts a demangled name down to its scopes and the function's own name.
 
 const ANONYMOUS: &str = "(anonymous namespace)";
+const DECLTYPE: &str = "decltype (";
 
 /// Longer ones stand before those that they begin with.
 #[rustfmt::skip]
@@ -46,6 +47,9 @@ fn scan(mut rest: &str) -> Option<Shortened> {
             '(' if rest.starts_with(ANONYMOUS) => {
                 length = ANONYMOUS.len();
                 path += ANONYMOUS;
+            }
+            'd' if path.is_empty() && rest.starts_with(DECLTYPE) => {
+                length = DECLTYPE.len() - 1 + group_length(&rest[DECLTYPE.len() - 1..])?;
             }
             // The name of a function that returns a function pointer stands inside its return type.
             '(' if path.is_empty() => length = rest.len() - rest[1..].trim_start_matches(['*', '&']).len(),

@@ -1,0 +1,45 @@
+//! Names that travel in the trace.
+
+use crate::built::{Built, nothing};
+use tracker::symbols::{Status, SymbolOptions, Symbolizer};
+
+pub fn with_stored(options: SymbolOptions, bodies: &[Vec<u8>]) -> Symbolizer {
+    let mut symbolizer = Symbolizer::new(options);
+    bodies.iter().for_each(|body| symbolizer.add_stored(body).unwrap());
+    symbolizer
+}
+
+pub fn store(built: &Built, label: &str) -> Vec<Vec<u8>> {
+    let mut symbolizer = Symbolizer::new(SymbolOptions::default());
+    built.ask(&mut symbolizer, label);
+    let bodies = symbolizer.unstored();
+    assert!(symbolizer.unstored().is_empty());
+    bodies
+}
+
+#[test]
+fn stored_names_outlive_the_binary() {
+    let built = Built::new("cc -g -O2 plain.c probe.o -o app");
+    let bodies = store(&built, "inlined");
+    built.shell("rm app");
+    let mut symbolizer = with_stored(SymbolOptions::default(), &bodies);
+    assert_eq!(built.ask(&mut symbolizer, "inlined"), built.plain_in_full());
+    assert_eq!(built.ask(&mut symbolizer, "static"), nothing(Status::Missing));
+    assert!(symbolizer.unstored().is_empty());
+}
+
+#[test]
+fn other_addresses_fall_back_to_the_binary_and_are_stored_next() {
+    let built = Built::new("cc -g -O2 plain.c probe.o -o app");
+    let mut symbolizer = with_stored(SymbolOptions::default(), &store(&built, "static"));
+    assert_eq!(built.ask(&mut symbolizer, "inlined"), built.plain_in_full());
+    built.ask(&mut symbolizer, "static");
+    let [body] = &symbolizer.unstored()[..] else { panic!("one body") };
+    assert_eq!(track_format::symbols::Symbols::decode(body).unwrap().entries.len(), 1);
+}
+
+#[test]
+fn a_malformed_body_is_an_error() {
+    let error = Symbolizer::new(SymbolOptions::default()).add_stored(b"\x09short").unwrap_err();
+    assert_eq!(error.to_string(), "a table of stored symbols is malformed");
+}
