@@ -1,1 +1,11 @@
+//! The `tracker` command, in layers. Data flows one way:
+//! [`trace`] -> [`replay`] -> [`symbols`] -> [`profile`] -> [`views`], driven by [`commands`].
+
+pub mod commands;
+pub mod figures;
+mod launch;
+pub mod profile;
+pub mod replay;
 pub mod symbols;
+pub mod trace;
+pub mod views;

@@ -1,0 +1,51 @@
+//! The command line: a file for each command, and the flags and streams that they share.
+
+mod lib_path;
+mod output;
+mod query;
+mod report;
+mod run;
+
+use crate::views::escape::printable;
+use clap::{Parser, Subcommand};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// Bad usage, or input that cannot be judged.
+const FAILURE: u8 = 2;
+
+/// An exact, low-overhead heap profiler for Linux
+#[derive(Parser)]
+#[command(
+    name = "tracker",
+    version,
+    after_help = "Example:\n  tracker run -- ./app --its-flag\n  tracker report trace.gz"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Report(report::Args),
+    LibPath(lib_path::Args),
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::execute(&args),
+        Command::Report(args) => report::execute(&args),
+        Command::LibPath(args) => lib_path::execute(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        complain(&error);
+        ExitCode::from(FAILURE)
+    })
+}
+
+fn complain(error: &anyhow::Error) {
+    // There is nowhere left to report a failure to write to stderr.
+    let _ = writeln!(io::stderr(), "tracker: {}", printable(&format!("{error:#}")));
+}

@@ -1,0 +1,94 @@
+//! Where a command's results and progress go.
+
+use anstream::{AutoStream, ColorChoice};
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+/// The width of text that goes to no terminal.
+const DEFAULT_WIDTH: usize = 120;
+
+/// A file, or standard output.
+pub struct Output {
+    file: File,
+    name: String,
+}
+
+impl Output {
+    /// No path, or `-`, is standard output.
+    pub fn open(path: Option<&Path>) -> Result<Self> {
+        let (file, name) = match path.filter(|&path| path != "-") {
+            Some(path) => (File::create(path), path.display().to_string()),
+            None => (io::stdout().as_fd().try_clone_to_owned().map(File::from), "standard output".to_owned()),
+        };
+        Ok(Self { file: file.with_context(|| format!("cannot write to {name}"))?, name })
+    }
+
+    pub fn standard_error() -> Result<Self> {
+        Ok(Self { file: io::stderr().as_fd().try_clone_to_owned()?.into(), name: "standard error".to_owned() })
+    }
+
+    pub fn width(&self) -> usize {
+        let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+        // SAFETY: the descriptor is open, and the call writes only to `size`.
+        let known = unsafe { libc::ioctl(self.file.as_raw_fd(), libc::TIOCGWINSZ, &mut size) } == 0;
+        if known && size.ws_col != 0 { size.ws_col.into() } else { DEFAULT_WIDTH }
+    }
+
+    /// A reader that leaves early, as `head` does, is no error.
+    pub fn write(self, view: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let mut out = BufWriter::new(self.file);
+        match view(&mut out).and_then(|()| out.flush()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            outcome => outcome.with_context(|| format!("cannot write to {}", self.name)),
+        }
+    }
+
+    /// Like [`Self::write`], and drops the view's styles unless this is a terminal that wants them.
+    pub fn write_styled(self, view: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        if AutoStream::choice(&self.file) != ColorChoice::Never {
+            return self.write(view);
+        }
+        self.write(|out| {
+            let mut styled = Vec::new();
+            view(&mut styled)?;
+            anstream::adapter::strip_bytes(&styled).try_for_each(|plain| out.write_all(plain))
+        })
+    }
+}
+
+/// Appears on a terminal once a replay has taken a while, and leaves no trace.
+pub struct ReplayProgress {
+    started: Instant,
+    bar: OnceLock<ProgressBar>,
+}
+
+impl ReplayProgress {
+    const PATIENCE: Duration = Duration::from_millis(500);
+
+    pub fn start() -> Self {
+        Self { started: Instant::now(), bar: OnceLock::new() }
+    }
+
+    pub fn update(&self, done: u64, total: u64) {
+        if self.started.elapsed() > Self::PATIENCE && io::stderr().is_terminal() {
+            let bar = self.bar.get_or_init(|| {
+                let style = ProgressStyle::with_template("Replaying {bar:40} {percent}%, {eta} left");
+                let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::stderr());
+                bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+            });
+            bar.set_position(done);
+        }
+    }
+}
+
+impl Drop for ReplayProgress {
+    fn drop(&mut self) {
+        self.bar.get().into_iter().for_each(ProgressBar::finish_and_clear);
+    }
+}

@@ -1,0 +1,96 @@
+use super::output::Output;
+use super::query::Query;
+use crate::figures::Figure;
+use crate::profile::GroupBy;
+use crate::views::escape::printable;
+use crate::views::{Listing, csv, json, markdown, text};
+use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use track_format::settings::DEFAULT_OUTPUT;
+
+const EXAMPLES: &str = "Examples:
+  tracker report trace.gz
+  tracker report trace.gz --sort leaked_bytes --stacks 3
+  tracker report trace.gz --since 10s --at 60s
+  tracker report rank*.gz --format json -o heap.json";
+
+/// Show where a recorded run allocated, peaked and leaked
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// One or more traces, shown together
+    #[arg(value_name = "TRACE", default_value = DEFAULT_OUTPUT)]
+    traces: Vec<PathBuf>,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Write to this file, not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Give one list, ordered by this figure
+    #[arg(long, value_name = "FIGURE", value_parser = figure_parser())]
+    sort: Option<Figure>,
+    /// How many sites to list; 0 lists all
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// How many stacks to show for each site; 0 shows all
+    #[arg(long, value_name = "N")]
+    stacks: Option<usize>,
+    /// What one row stands for
+    #[arg(long, value_name = "WHAT", value_enum, default_value_t)]
+    group_by: GroupBy,
+    #[command(flatten)]
+    query: Query,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Csv,
+}
+
+fn figure_parser() -> impl TypedValueParser<Value = Figure> {
+    let names = PossibleValuesParser::new(Figure::ALL.iter().map(|figure| figure.name()));
+    names.try_map(|name| Figure::from_name(&name).ok_or("not a figure"))
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity =
+        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    identity(one).is_some_and(|one| Some(one) == identity(other))
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    if let Some(output) = &args.output {
+        let overwrites = args.traces.iter().any(|trace| is_same_file(trace, output));
+        ensure!(!overwrites, "the report would overwrite the trace {}", output.display());
+    }
+    let profile = args.query.profile(&args.traces, args.group_by)?;
+    let listing = Listing { sort: args.sort, top: args.top, stacks: args.stacks };
+    let output = Output::open(args.output.as_deref())?;
+    match args.format {
+        Format::Text => {
+            let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+            let command = ["tracker".to_owned()].into_iter().chain(typed).filter(|_| args.output.is_none()).collect();
+            let page = text::Page { width: output.width(), command };
+            output.write_styled(|out| text::write(out, &profile, &listing, &page))?;
+        }
+        Format::Json => output.write(|out| json::write(out, &profile, &listing))?,
+        Format::Markdown => output.write(|out| markdown::write(out, &profile, &listing))?,
+        Format::Csv => {
+            output.write(|out| csv::write(out, &profile, &listing))?;
+            // A table has no place for warnings.
+            for warning in &profile.warnings {
+                let _ = writeln!(io::stderr(), "warning: {}", printable(&warning.message));
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,119 @@
+use super::complain;
+use super::output::Output;
+use super::query::{self, SymbolArgs};
+use crate::launch::{self, Destination, Supervised};
+use crate::profile::{Profile, ProfileOptions};
+use crate::replay::ReplayOptions;
+use crate::views::text;
+use anyhow::{Context, Result, anyhow, ensure};
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use track_format::journal::record::MAX_DEPTH;
+use track_format::settings::{DEFAULT_OUTPUT, parse_duration};
+
+/// As a shell ends when it cannot start a program.
+const NOT_FOUND: u8 = 127;
+const NOT_EXECUTABLE: u8 = 126;
+
+const EXAMPLES: &str = "Examples:
+  tracker run -- ./app --its-flag
+  tracker run -o 'heap.%e.%p.gz' --depth 64 -- make -j4";
+
+/// Record a program, store its symbols in the trace, and print a summary to stderr
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The trace: %p is the pid, %e the program, %h the host, %q{VAR} a variable [default: trace.gz]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<OsString>,
+    /// The most frames to keep of a stack; 0 takes no stacks [default: 256]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=MAX_DEPTH as i64))]
+    depth: Option<u32>,
+    /// Record only the first process, through its execs
+    #[arg(long)]
+    no_children: bool,
+    /// The time between readings of the clock and of resident memory [default: 10ms]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    interval: Option<String>,
+    /// How stacks are taken; `compare` runs both ways and reports differences [default: cached]
+    #[arg(long, value_parser = ["cached", "backtrace", "compare"])]
+    unwinder: Option<String>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+fn interval(text: &str) -> Result<String, &'static str> {
+    let valid = parse_duration(text).is_some_and(|time| !time.is_zero());
+    valid.then(|| text.to_owned()).ok_or("an interval is a time above zero with its unit, such as 10ms")
+}
+
+impl Args {
+    fn destination(&self) -> Result<Destination> {
+        let pattern = self.output.clone().or_else(|| std::env::var_os("TRACK_OUTPUT")).filter(|name| !name.is_empty());
+        let destination = Destination::new(&pattern.unwrap_or(DEFAULT_OUTPUT.into()), &self.command[0])?;
+        // Better said now than after a long run.
+        let path = destination.path(0);
+        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        ensure!(folder.is_dir(), "cannot write {}: there is no folder {}", path.display(), folder.display());
+        ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
+        Ok(destination)
+    }
+
+    fn child_command(&self, destination: &Destination) -> Result<Command> {
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        command.env("LD_PRELOAD", launch::preload_list(&launch::library()?)?);
+        // Without this, a `tracker run` inside a traced script would join the script's run.
+        command.env_remove("TRACK_RUN");
+        command.env("TRACK_OUTPUT", destination.pattern());
+        let settings = [
+            ("TRACK_DEPTH", self.depth.map(|depth| depth.to_string())),
+            ("TRACK_CHILDREN", self.no_children.then(|| "0".to_owned())),
+            ("TRACK_INTERVAL", self.interval.clone()),
+            ("TRACK_UNWINDER", self.unwinder.clone()),
+        ];
+        command.envs(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        Ok(command)
+    }
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    let destination = args.destination()?;
+    let child = match Supervised::spawn(args.child_command(&destination)?) {
+        Ok(child) => child,
+        Err(error) => {
+            let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
+            complain(&anyhow!(error).context(format!("cannot run {}", args.command[0].display())));
+            return Ok(ExitCode::from(status));
+        }
+    };
+    let pid = child.pid();
+    let status = child.wait().context("cannot wait for the program")?;
+    // Whatever goes wrong with the trace, the status is the program's.
+    if let Err(error) = conclude(&destination, pid) {
+        complain(&error);
+    }
+    Ok(launch::end_like(status))
+}
+
+/// Stores the names of the trace's frames in it, and prints the summary.
+fn conclude(destination: &Destination, pid: u32) -> Result<()> {
+    let traces = [destination.find(pid).with_context(|| {
+        let path = destination.path(pid);
+        format!("nothing was recorded in {}; a static or setuid program does not load the library", path.display())
+    })?];
+    let [trace] = &traces;
+    let mut symbolizer = SymbolArgs::default().symbolizer(&traces)?;
+    let snapshot = query::replay(&traces, &ReplayOptions::default())?;
+    let profile = Profile::build(&snapshot, &mut symbolizer, &ProfileOptions::default())?;
+    if let Err(error) = trace.append_symbols(&symbolizer.unstored()) {
+        complain(&error);
+    }
+    let output = Output::standard_error()?;
+    let command = vec!["tracker".to_owned(), "report".to_owned(), trace.path().display().to_string()];
+    let page = text::Page { width: output.width(), command };
+    output.write_styled(|out| text::write_summary(out, &profile, &page))
+}

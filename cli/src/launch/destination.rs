@@ -1,0 +1,81 @@
+//! Finds the file that a program's run went to.
+
+use crate::trace::{Process, Trace};
+use anyhow::{Result, anyhow};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+use track_format::process::Origin;
+use track_format::settings::{OutputFacts, diverted_output, expand_output};
+
+pub struct Destination {
+    /// Only `%p` and `%%` are left in it.
+    pattern: Vec<u8>,
+    started: SystemTime,
+}
+
+impl Destination {
+    /// Expands all but the pid now. For a script, `%e` is then the script and not its interpreter.
+    pub fn new(pattern: &OsStr, program: &OsStr) -> Result<Self> {
+        let host = std::fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
+        let variable = |name: &[u8]| std::env::var_os(OsStr::from_bytes(name)).map(OsString::into_vec);
+        let facts = OutputFacts { pid: 0, program: program.as_bytes(), host: host.trim_ascii(), variable: &variable };
+        let mut parts = Vec::new();
+        for part in split_at_pids(pattern.as_bytes()) {
+            let text =
+                expand_output(part, &facts).map_err(|why| anyhow!("bad output name {}: {why}", pattern.display()))?;
+            parts.push(text.split(|&byte| byte == b'%').collect::<Vec<_>>().join(&b"%%"[..]));
+        }
+        Ok(Self { pattern: parts.join(&b"%p"[..]), started: SystemTime::now() })
+    }
+
+    /// The value for `TRACK_OUTPUT`.
+    pub fn pattern(&self) -> &OsStr {
+        OsStr::from_bytes(&self.pattern)
+    }
+
+    pub fn path(&self, pid: u32) -> PathBuf {
+        let facts = OutputFacts { pid, program: b"", host: b"", variable: &|_| None };
+        OsString::from_vec(expand_output(&self.pattern, &facts).unwrap_or_default()).into()
+    }
+
+    /// The trace that this process started: at its path, or beside it if another run held that.
+    pub fn find(&self, pid: u32) -> Option<Trace> {
+        let path = self.path(pid);
+        let diverted = OsString::from_vec(diverted_output(path.as_os_str().as_bytes(), pid)).into();
+        // In a container every run may have the same pid, so the time must fit too.
+        let is_ours = |Process { start, .. }: &Process| {
+            let started = SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(start.unix_time_us));
+            start.origin == Origin::First && start.pid == pid && started >= Some(self.started)
+        };
+        let files = [diverted, path].into_iter().filter(|path: &PathBuf| path.is_file());
+        files.filter_map(|path| Trace::open(&path).ok()).find(|trace| trace.processes().iter().any(is_ours))
+    }
+}
+
+fn split_at_pids(pattern: &[u8]) -> Vec<&[u8]> {
+    let (mut parts, mut start, mut position) = (Vec::new(), 0, 0);
+    while position < pattern.len() {
+        if pattern[position..].starts_with(b"%p") {
+            parts.push(&pattern[start..position]);
+            start = position + 2;
+        }
+        position += if pattern[position] == b'%' { 2 } else { 1 };
+    }
+    parts.push(&pattern[start..]);
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_pid_is_left_for_the_library_to_expand() {
+        let destination = Destination::new("%e-%%p-%p.gz".as_ref(), "./100%.sh".as_ref()).unwrap();
+        assert_eq!(destination.pattern(), "100%%.sh-%%p-%p.gz");
+        assert_eq!(destination.path(42), PathBuf::from("100%.sh-%p-42.gz"));
+        assert!(Destination::new("trace%".as_ref(), "app".as_ref()).is_err());
+    }
+}

@@ -1,0 +1,133 @@
+//! Makes a profile of a replay's snapshot.
+
+use super::grouping::{Grouper, Owner};
+use super::naming::{Named, name_stacks};
+use super::{Frame, GroupBy, Heap, Process, Profile, Site, UnwinderComparison, WarningCode, timeline, warnings};
+use crate::figures::Figures;
+use crate::replay::{HeapSummary, MALLOC, ProcessSummary, Snapshot, program_name};
+use crate::symbols::{Plumbing, Symbolizer};
+use anyhow::{Result, ensure};
+use hashbrown::HashMap;
+use regex::Regex;
+
+pub struct ProfileOptions {
+    pub heap: String,
+    /// [`GroupBy::Thread`] needs a replay that kept threads apart.
+    pub group_by: GroupBy,
+    /// Keeps only the stacks with a frame whose function, file or module matches.
+    pub filter: Option<Regex>,
+    pub plumbing: Plumbing,
+}
+
+impl Default for ProfileOptions {
+    fn default() -> Self {
+        Self { heap: MALLOC.to_owned(), group_by: GroupBy::Site, filter: None, plumbing: Plumbing::new(Vec::new()) }
+    }
+}
+
+impl Profile {
+    pub fn build(snapshot: &Snapshot, symbolizer: &mut Symbolizer, options: &ProfileOptions) -> Result<Self> {
+        let (processes, heap) = (&snapshot.processes, options.heap.as_str());
+        let (peak_process, peak) = snapshot.peak_of(heap)?;
+        let heaps = heaps(snapshot);
+        let listed = heaps.iter().any(|listed| listed.name == heap);
+        ensure!(listed, "the heap `{heap}` has operations that this release cannot replay");
+
+        let named = name_stacks(processes, symbolizer, &options.plumbing);
+        let sites = sites(snapshot, &named, peak_process, options);
+        let facts = || processes.iter().map(|process| &process.facts);
+        let unwinders = facts().filter_map(|facts| facts.unwinders).reduce(|sum, more| UnwinderComparison {
+            stacks: sum.stacks.saturating_add(more.stacks),
+            differences: sum.differences.saturating_add(more.differences),
+        });
+        let mut warnings = warnings::of_events(snapshot, unwinders);
+        warnings.extend(warnings::of_symbols(&named.modules, &sites));
+        let mut marks: Vec<_> = facts().flat_map(|facts| facts.marks.iter().cloned()).collect();
+        marks.sort_by_key(|mark| mark.time_us);
+        let timelines: Vec<_> = processes.iter().filter_map(|process| Some(&process.heap(heap)?.timeline)).collect();
+
+        Ok(Self {
+            complete: warnings.iter().all(|warning| warning.code != WarningCode::Incomplete),
+            sample_bytes: facts().map(|facts| facts.start.sample_bytes).max().filter(|&bytes| bytes != 0),
+            warnings,
+            unwinders,
+            window: snapshot.window.clone(),
+            duration_us: facts().map(|facts| facts.end_us).max().unwrap_or(0),
+            processes: processes.iter().map(|summary| process(summary, heap)).collect(),
+            heaps,
+            heap: heap.to_owned(),
+            peak_process,
+            peak_time_us: peak.time_us,
+            filter: options.filter.as_ref().map(Regex::to_string),
+            totals: sites.iter().map(|site| site.figures).sum(),
+            timeline: timeline::sum(&timelines),
+            marks,
+            group_by: options.group_by,
+            sites,
+            tree: named.tree,
+        })
+    }
+}
+
+fn sites(snapshot: &Snapshot, named: &Named, peak_process: usize, options: &ProfileOptions) -> Vec<Site> {
+    let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| matches(filter, frame)));
+    let mut grouper = Grouper::new(&named.tree, options.group_by);
+    for (position, (process, nodes)) in snapshot.processes.iter().zip(&named.nodes).enumerate() {
+        let mut rows: Vec<_> = process.heap(&options.heap).into_iter().flat_map(|heap| &heap.rows).collect();
+        if options.group_by == GroupBy::Thread {
+            rows.sort_by_key(|row| process.facts.threads.get(&row.thread).map_or(row.thread, |thread| thread.tid));
+        }
+        for row in rows {
+            let node = nodes[row.stack as usize];
+            let peak_bytes = if position == peak_process { row.figures.peak_bytes } else { 0 };
+            let figures = Figures { peak_bytes, ..row.figures };
+            if !figures.is_zero() && matched.as_ref().is_none_or(|matched| matched[node as usize].is_some()) {
+                grouper.add(node, Owner { position, process: &process.facts, thread: row.thread }, figures);
+            }
+        }
+    }
+    grouper.finish()
+}
+
+fn matches(filter: &Regex, frame: &Frame) -> bool {
+    let module = frame.module.as_ref().map(|module| module.path.to_string_lossy());
+    [frame.function.as_deref(), frame.file.as_deref(), module.as_deref()]
+        .into_iter()
+        .flatten()
+        .any(|text| filter.is_match(text))
+}
+
+/// In the order in which they first appear, without those whose figures are unknown.
+fn heaps(snapshot: &Snapshot) -> Vec<Heap> {
+    let (mut heaps, mut positions) = (Vec::new(), HashMap::new());
+    for summary in snapshot.processes.iter().flat_map(|process| &process.heaps) {
+        let position = *positions.entry(&summary.name).or_insert(heaps.len());
+        if position == heaps.len() {
+            heaps.push(Some(Heap { name: summary.name.clone(), kind: summary.kind, figures: Figures::default() }));
+        }
+        heaps[position].take_if(|_| summary.unsupported);
+        if let Some(Heap { figures, .. }) = &mut heaps[position] {
+            let peak_bytes = figures.peak_bytes.max(summary.peak.bytes);
+            *figures += summary.totals();
+            figures.peak_bytes = peak_bytes;
+        }
+    }
+    heaps.into_iter().flatten().collect()
+}
+
+fn process(summary: &ProcessSummary, heap: &str) -> Process {
+    let (facts, start) = (&summary.facts, &summary.facts.start);
+    let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
+    Process {
+        pid: start.pid,
+        parent: start.parent_pid,
+        program: program_name(start),
+        command: start.command.iter().map(text).collect(),
+        host: text(&start.host),
+        ended: facts.ended,
+        start_us: facts.start_us,
+        end_us: facts.end_us,
+        peak_rss_bytes: Some(facts.peak_rss_bytes).filter(|&bytes| bytes != 0),
+        figures: summary.heap(heap).map(HeapSummary::totals).unwrap_or_default(),
+    }
+}

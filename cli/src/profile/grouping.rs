@@ -1,0 +1,144 @@
+//! Sorts stacks into sites.
+
+use super::tree::{CallTree, Frame, FrameId, NodeId};
+use super::{Site, Stack};
+use crate::figures::Figures;
+use crate::replay::{ProcessFacts, program_name};
+use hashbrown::HashMap;
+use serde::Serialize;
+use track_format::event::ThreadId;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum GroupBy {
+    #[default]
+    Site,
+    Function,
+    File,
+    Module,
+    Thread,
+    Process,
+}
+
+impl GroupBy {
+    /// What one group is called.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Site => "site",
+            Self::Function => "function",
+            Self::File => "file",
+            Self::Module => "module",
+            Self::Thread => "thread",
+            Self::Process => "process",
+        }
+    }
+}
+
+/// Whose a row of figures is.
+#[derive(Clone, Copy)]
+pub(super) struct Owner<'a> {
+    pub position: usize,
+    pub process: &'a ProcessFacts,
+    pub thread: ThreadId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Frame(Option<FrameId>),
+    Owner(usize, ThreadId),
+}
+
+pub(super) struct Grouper<'a> {
+    tree: &'a CallTree,
+    group_by: GroupBy,
+    /// Each node's innermost frame that is not plumbing.
+    site_frames: Vec<Option<FrameId>>,
+    sites: Vec<Site>,
+    by_key: HashMap<Key, u32>,
+    by_id: HashMap<String, u32>,
+    /// Where each node was last put: one more than its site, and its position among the site's stacks.
+    places: Vec<(u32, u32)>,
+}
+
+impl<'a> Grouper<'a> {
+    pub fn new(tree: &'a CallTree, group_by: GroupBy) -> Self {
+        Self {
+            tree,
+            group_by,
+            site_frames: tree.innermost(|frame| !frame.plumbing),
+            sites: Vec::new(),
+            by_key: HashMap::new(),
+            by_id: HashMap::new(),
+            places: vec![(0, 0); tree.node_count()],
+        }
+    }
+
+    /// All rows of one owner must be added in a run.
+    pub fn add(&mut self, node: NodeId, owner: Owner, figures: Figures) {
+        let key = match self.group_by {
+            GroupBy::Thread => Key::Owner(owner.position, owner.thread),
+            GroupBy::Process => Key::Owner(owner.position, 0),
+            // A stack of nothing but plumbing has its innermost frame for a site.
+            _ => Key::Frame(
+                self.site_frames[node as usize].or_else(|| self.tree.calls_of(node).next()?.frames.first().copied()),
+            ),
+        };
+        let position = *self.by_key.entry(key).or_insert_with(|| {
+            let site = match key {
+                Key::Frame(frame) => site_of_frame(frame.map(|frame| self.tree.frame(frame)), self.group_by),
+                Key::Owner(..) => site_of_owner(owner, self.group_by),
+            };
+            *self.by_id.entry(site.id.clone()).or_insert_with(|| {
+                self.sites.push(site);
+                self.sites.len() as u32 - 1
+            })
+        });
+        let (site, place) = (&mut self.sites[position as usize], &mut self.places[node as usize]);
+        site.figures += figures;
+        if place.0 == position + 1 {
+            site.stacks[place.1 as usize].figures += figures;
+        } else {
+            *place = (position + 1, site.stacks.len() as u32);
+            site.stacks.push(Stack { node, figures });
+        }
+    }
+
+    pub fn finish(self) -> Vec<Site> {
+        self.sites
+    }
+}
+
+fn site_of_frame(frame: Option<&Frame>, group_by: GroupBy) -> Site {
+    let mut site = Site::default();
+    if let Some(Frame { function, file, line, module, offset, .. }) = frame.cloned() {
+        site = match group_by {
+            GroupBy::Site => Site { function, file, line, module, offset, ..site },
+            GroupBy::Function => Site { function, file, module, offset, ..site },
+            GroupBy::File if file.is_some() => Site { file, ..site },
+            _ => Site { module, ..site },
+        };
+    }
+    // Folders are left out of the module, which is then the same wherever it is installed.
+    let module = site.module.as_ref().map(|module| module.name.as_str());
+    let [function, file, module] =
+        [site.function.as_deref(), site.file.as_deref(), module].map(Option::unwrap_or_default);
+    site.id = id(&format!("{function}\0{file}\0{module}\0{}\0{}", site.line.unwrap_or(0), site.offset.unwrap_or(0)));
+    site
+}
+
+fn site_of_owner(Owner { position, process, thread }: Owner, group_by: GroupBy) -> Site {
+    let (program, pid) = (program_name(&process.start), process.start.pid);
+    let label = match (group_by, process.threads.get(&thread)) {
+        (GroupBy::Process, _) => format!("{program} (pid {pid})"),
+        (_, Some(named)) if !named.name.is_empty() => format!("{} (tid {})", named.name, named.tid),
+        (_, Some(named)) => format!("{program} (tid {})", named.tid),
+        (_, None) => format!("{program} (pid {pid}, thread {thread})"),
+    };
+    Site { id: id(&format!("{position}\0{label}")), label: Some(label), ..Site::default() }
+}
+
+/// FNV-1a, which no release of a library can change.
+fn id(identity: &str) -> String {
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    format!("{:016x}", identity.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+}

@@ -1,0 +1,159 @@
+//! The plain data that every view reads: one heap of one or more runs, with names for its stacks.
+
+mod build;
+mod grouping;
+mod naming;
+mod timeline;
+mod tree;
+mod warnings;
+
+pub use crate::replay::{Ended, HeapKind, Mark, Moment, UnwinderComparison, Window};
+pub use build::ProfileOptions;
+pub use grouping::GroupBy;
+pub use tree::{Call, CallId, CallTree, Frame, FrameId, Module, NodeId, Truncation};
+pub use warnings::{Warning, WarningCode};
+
+use crate::figures::{Figure, Figures};
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+#[derive(Debug, Clone)]
+pub struct Profile {
+    /// No event is known to be missing.
+    pub complete: bool,
+    pub sample_bytes: Option<u64>,
+    pub warnings: Vec<Warning>,
+    pub unwinders: Option<UnwinderComparison>,
+    pub window: Window,
+    pub duration_us: u64,
+    pub processes: Vec<Process>,
+    /// Every heap, unfiltered.
+    pub heaps: Vec<Heap>,
+    /// The heap that all other figures are of.
+    pub heap: String,
+    /// The position of the process whose peak counts, and the time of that peak.
+    pub peak_process: usize,
+    pub peak_time_us: u64,
+    /// The pattern that stacks were chosen by.
+    pub filter: Option<String>,
+    /// The sum of `sites`.
+    pub totals: Figures,
+    pub timeline: Vec<TimelinePoint>,
+    pub marks: Vec<Mark>,
+    pub group_by: GroupBy,
+    /// In no order; see [`Self::ranked`].
+    pub sites: Vec<Site>,
+    pub tree: CallTree,
+}
+
+#[derive(Debug, Clone)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub program: String,
+    pub command: Vec<String>,
+    pub host: String,
+    pub ended: Ended,
+    pub start_us: u64,
+    pub end_us: u64,
+    pub peak_rss_bytes: Option<u64>,
+    /// Unfiltered, and with the process's own peak.
+    pub figures: Figures,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Heap {
+    pub name: String,
+    pub kind: HeapKind,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// What happened from `time_us` until the next point, summed over the processes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct TimelinePoint {
+    pub time_us: u64,
+    /// The most that was live.
+    pub live_bytes: i64,
+    pub rss_bytes: Option<u64>,
+    pub survivor_bytes: i64,
+}
+
+/// A site, or whatever else the stacks were grouped by. What the grouping does not fix is `None`.
+#[derive(Debug, Clone, Default)]
+pub struct Site {
+    /// The same in every run of the same code, unless it stands for a thread or a process.
+    pub id: String,
+    pub function: Option<Arc<str>>,
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+    pub module: Option<Arc<Module>>,
+    /// The address in the module, where the function has no name.
+    pub offset: Option<u64>,
+    /// Names a thread or a process.
+    pub label: Option<String>,
+    /// The sum of `stacks`.
+    pub figures: Figures,
+    pub stacks: Vec<Stack>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Stack {
+    /// The innermost node, in [`Profile::tree`].
+    pub node: NodeId,
+    pub figures: Figures,
+}
+
+/// The first items of an order, and the sum of the others.
+pub struct Ranked<'a, T> {
+    pub top: Vec<&'a T>,
+    pub others: usize,
+    pub other_figures: Figures,
+}
+
+/// `count` 0 takes all. `tie_break` makes the order the same in every run.
+fn rank<'a, T, K: Ord>(
+    items: impl Iterator<Item = &'a T>,
+    figures: impl Fn(&T) -> &Figures,
+    tie_break: impl Fn(&'a T) -> K,
+    (by, count): (Figure, usize),
+) -> Ranked<'a, T> {
+    let key = |item: &&'a T| {
+        let figures = figures(item);
+        (Reverse((figures[by], figures.allocated_bytes, figures.allocations)), tie_break(item))
+    };
+    let mut top: Vec<_> = items.collect();
+    let mut others = Vec::new();
+    if (1..top.len()).contains(&count) {
+        top.select_nth_unstable_by_key(count, key);
+        others = top.split_off(count);
+    }
+    top.sort_unstable_by_key(key);
+    Ranked { top, others: others.len(), other_figures: others.into_iter().map(|item| *figures(item)).sum() }
+}
+
+impl Profile {
+    /// The `count` sites with the most of a figure; all if `count` is 0.
+    pub fn ranked(&self, by: Figure, count: usize) -> Ranked<'_, Site> {
+        rank(self.sites.iter(), |site| &site.figures, |site| &site.id, (by, count))
+    }
+
+    /// Like [`Self::ranked`], of the sites in which the figure is not 0.
+    pub fn ranked_nonzero(&self, by: Figure, count: usize) -> Ranked<'_, Site> {
+        rank(self.sites.iter().filter(|site| site.figures[by] != 0), |site| &site.figures, |site| &site.id, (by, count))
+    }
+}
+
+impl Site {
+    /// The `count` stacks with the most of a figure; all if `count` is 0.
+    pub fn ranked(&self, by: Figure, count: usize) -> Ranked<'_, Stack> {
+        rank(self.stacks.iter(), |stack| &stack.figures, |stack| stack.node, (by, count))
+    }
+
+    /// Like [`Self::ranked`], of the stacks in which the figure is not 0.
+    pub fn ranked_nonzero(&self, by: Figure, count: usize) -> Ranked<'_, Stack> {
+        let stacks = self.stacks.iter().filter(|stack| stack.figures[by] != 0);
+        rank(stacks, |stack| &stack.figures, |stack| stack.node, (by, count))
+    }
+}

@@ -1,0 +1,115 @@
+//! Gives the addresses in the processes' stack tables their names, and joins the tables into one tree.
+
+use super::tree::{Call, CallId, CallTree, Frame, Module, NodeId, TreeBuilder, Truncation};
+use crate::replay::{ProcessSummary, StackTable};
+use crate::symbols::{Location, ModuleFile, Plumbing, Status, Symbolizer};
+use hashbrown::HashMap;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use track_format::event;
+
+/// The module of a frame, and the address in its file.
+fn locate(table: &StackTable, frame: event::Frame) -> Option<(&ModuleFile, u64)> {
+    let module = table.modules.get(&frame.module())?;
+    Some((&module.file, frame.address().wrapping_sub(module.bias)))
+}
+
+/// Every address in the processes' stacks, by module and in order.
+fn requests_for(processes: &[Arc<ProcessSummary>]) -> Vec<(ModuleFile, Vec<u64>)> {
+    let mut addresses = BTreeMap::<&ModuleFile, Vec<u64>>::new();
+    for table in processes.iter().map(|process| &process.stacks) {
+        let mut by_id = HashMap::<_, Vec<u64>>::new();
+        for &frame in &table.frames {
+            by_id.entry(frame.module()).or_default().extend(locate(table, frame).map(|(_, address)| address));
+        }
+        for (id, found) in by_id {
+            if let Some(module) = table.modules.get(&id) {
+                addresses.entry(&module.file).or_default().extend(found);
+            }
+        }
+    }
+    let request = |(file, mut addresses): (&ModuleFile, Vec<u64>)| {
+        addresses.sort_unstable();
+        addresses.dedup();
+        (file.clone(), addresses)
+    };
+    addresses.into_iter().map(request).collect()
+}
+
+pub(super) struct Named {
+    pub tree: CallTree,
+    /// For each process, the tree's node for each of its own.
+    pub nodes: Vec<Vec<NodeId>>,
+    pub modules: Vec<(Arc<Module>, Status)>,
+}
+
+pub(super) fn name_stacks(
+    processes: &[Arc<ProcessSummary>],
+    symbolizer: &mut Symbolizer,
+    plumbing: &Plumbing,
+) -> Named {
+    let requests = requests_for(processes);
+    let mut namer = Namer { builder: TreeBuilder::new(), plumbing, calls: HashMap::new() };
+    let mut modules = Vec::new();
+    for ((file, addresses), resolved) in requests.iter().zip(symbolizer.resolve(&requests)) {
+        let name = file.path.file_name().unwrap_or(file.path.as_os_str()).to_string_lossy().into_owned();
+        let module = Arc::new(Module { path: file.path.clone(), name, build_id: file.build_id.clone() });
+        let named = addresses.iter().zip(&resolved.locations);
+        let calls =
+            named.map(|(&address, locations)| (address, namer.call(Some(&module), address, locations))).collect();
+        namer.calls.insert(file, calls);
+        modules.push((module, resolved.status));
+    }
+    let nodes = processes.iter().map(|process| namer.add_table(&process.stacks)).collect();
+    Named { tree: namer.builder.finish(), nodes, modules }
+}
+
+struct Namer<'a> {
+    builder: TreeBuilder,
+    plumbing: &'a Plumbing,
+    calls: HashMap<&'a ModuleFile, HashMap<u64, CallId>>,
+}
+
+impl Namer<'_> {
+    fn call(&mut self, module: Option<&Arc<Module>>, address: u64, locations: &[Location]) -> CallId {
+        let path = module.map_or(Path::new(""), |module| &module.path);
+        let frame = |location: &Location| {
+            let Location { function, file, line, inlined } = location.clone();
+            let offset = function.is_none().then_some(address);
+            let frame = Frame { function, file, line, module: module.cloned(), offset, inlined, plumbing: false };
+            self.builder.frame(frame, || self.plumbing.matches(location, path))
+        };
+        let frames = locations.iter().map(frame).collect();
+        self.builder.call(Call { frames, truncation: None })
+    }
+
+    fn call_outside_modules(&mut self, frame: event::Frame) -> CallId {
+        let truncation = match frame {
+            event::Frame::CUT => Truncation::Cut,
+            event::Frame::BROKEN => Truncation::Broken,
+            _ => {
+                return self.call(None, frame.address(), &[Location::default()]);
+            }
+        };
+        self.builder.call(Call { frames: Vec::new(), truncation: Some(truncation) })
+    }
+
+    fn add_table(&mut self, table: &StackTable) -> Vec<NodeId> {
+        let modules: HashMap<_, _> =
+            table.modules.iter().filter_map(|(&id, module)| Some((id, self.calls.get(&module.file)?))).collect();
+        let known = |&frame: &event::Frame| modules.get(&frame.module())?.get(&locate(table, frame)?.1).copied();
+        let known: Vec<_> = table.frames.iter().map(known).collect();
+        drop(modules);
+        let calls = known.into_iter().zip(&table.frames);
+        let calls: Vec<_> =
+            calls.map(|(call, &frame)| call.unwrap_or_else(|| self.call_outside_modules(frame))).collect();
+
+        let mut nodes = Vec::with_capacity(table.nodes.len());
+        nodes.push(CallTree::ROOT);
+        for node in &table.nodes[1..] {
+            nodes.push(self.builder.child(nodes[node.parent as usize], calls[node.frame as usize]));
+        }
+        nodes
+    }
+}

@@ -1,0 +1,170 @@
+//! Named stacks, as a tree from the outermost call inwards. Stacks with the same frames are one node.
+
+use hashbrown::HashMap;
+use serde::Serialize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub type FrameId = u32;
+pub type CallId = u32;
+pub type NodeId = u32;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Module {
+    pub path: PathBuf,
+    /// The last component of the path.
+    pub name: String,
+    pub build_id: Vec<u8>,
+}
+
+/// A place in the source.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: Option<Arc<str>>,
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+    pub module: Option<Arc<Module>>,
+    /// Only where the function has no name: the address in the module, or in memory if there is no module.
+    pub offset: Option<u64>,
+    pub inlined: bool,
+    /// It only passes an allocation on, and so is not a site.
+    pub plumbing: bool,
+}
+
+/// Why a stack does not reach its outermost frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Truncation {
+    /// At the depth limit.
+    Cut,
+    /// The unwinder could not find the next frame.
+    Broken,
+}
+
+/// One return address: its frames innermost first, all but the last inlined. Or, with no frames, a truncation.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
+pub struct Call {
+    pub frames: Vec<FrameId>,
+    pub truncation: Option<Truncation>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Node {
+    parent: NodeId,
+    call: CallId,
+}
+
+#[derive(Debug, Clone)]
+pub struct CallTree {
+    pub frames: Vec<Frame>,
+    pub calls: Vec<Call>,
+    nodes: Vec<Node>,
+}
+
+impl CallTree {
+    /// The empty stack. Every other node is numbered above its parent.
+    pub const ROOT: NodeId = 0;
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn parent(&self, node: NodeId) -> NodeId {
+        self.nodes[node as usize].parent
+    }
+
+    pub fn call_id(&self, node: NodeId) -> CallId {
+        self.nodes[node as usize].call
+    }
+
+    pub fn frame(&self, frame: FrameId) -> &Frame {
+        &self.frames[frame as usize]
+    }
+
+    /// A stack's calls, innermost first.
+    pub fn calls_of(&self, node: NodeId) -> impl Iterator<Item = &Call> {
+        let nodes = std::iter::successors(Some(node), |&node| Some(self.parent(node)));
+        nodes.take_while(|&node| node != Self::ROOT).map(|node| &self.calls[self.call_id(node) as usize])
+    }
+
+    /// A stack's frames, innermost first.
+    pub fn frames_of(&self, node: NodeId) -> impl Iterator<Item = &Frame> {
+        self.calls_of(node).flat_map(|call| &call.frames).map(|&frame| self.frame(frame))
+    }
+
+    pub fn truncation(&self, node: NodeId) -> Option<Truncation> {
+        self.calls_of(node).last()?.truncation
+    }
+
+    /// For every node, the innermost frame of its stack that passes `test`, which sees each frame once.
+    pub fn innermost(&self, test: impl Fn(&Frame) -> bool) -> Vec<Option<FrameId>> {
+        let passes: Vec<_> = self.frames.iter().map(test).collect();
+        let of_call = |call: &Call| call.frames.iter().copied().find(|&frame| passes[frame as usize]);
+        let of_calls: Vec<_> = self.calls.iter().map(of_call).collect();
+        let mut found = Vec::with_capacity(self.nodes.len());
+        found.push(None);
+        for node in &self.nodes[1..] {
+            found.push(of_calls[node.call as usize].or_else(|| found[node.parent as usize]));
+        }
+        found
+    }
+}
+
+pub(super) struct TreeBuilder {
+    tree: CallTree,
+    frames: HashMap<Frame, FrameId>,
+    calls: HashMap<Call, CallId>,
+    /// Most nodes have one child, made right after them, so only the others are hashed.
+    first_children: Vec<NodeId>,
+    later_children: HashMap<(NodeId, CallId), NodeId>,
+}
+
+impl TreeBuilder {
+    pub fn new() -> Self {
+        let root = Node { parent: CallTree::ROOT, call: 0 };
+        Self {
+            tree: CallTree { frames: Vec::new(), calls: vec![Call::default()], nodes: vec![root] },
+            frames: HashMap::new(),
+            calls: HashMap::new(),
+            first_children: vec![CallTree::ROOT],
+            later_children: HashMap::new(),
+        }
+    }
+
+    /// `is_plumbing` is asked only about a new frame, whose own flag must be unset.
+    pub fn frame(&mut self, frame: Frame, is_plumbing: impl FnOnce() -> bool) -> FrameId {
+        *self.frames.entry(frame).or_insert_with_key(|frame| {
+            self.tree.frames.push(Frame { plumbing: is_plumbing(), ..frame.clone() });
+            self.tree.frames.len() as FrameId - 1
+        })
+    }
+
+    pub fn call(&mut self, call: Call) -> CallId {
+        *self.calls.entry(call).or_insert_with_key(|call| {
+            self.tree.calls.push(call.clone());
+            self.tree.calls.len() as CallId - 1
+        })
+    }
+
+    #[inline]
+    pub fn child(&mut self, parent: NodeId, call: CallId) -> NodeId {
+        let new = self.tree.nodes.len() as NodeId;
+        let child = match self.first_children[parent as usize] {
+            CallTree::ROOT => {
+                self.first_children[parent as usize] = new;
+                new
+            }
+            first if self.tree.call_id(first) == call => first,
+            _ => *self.later_children.entry((parent, call)).or_insert(new),
+        };
+        if child == new {
+            self.tree.nodes.push(Node { parent, call });
+            self.first_children.push(CallTree::ROOT);
+        }
+        child
+    }
+
+    pub fn finish(self) -> CallTree {
+        self.tree
+    }
+}

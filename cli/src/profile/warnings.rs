@@ -1,0 +1,85 @@
+//! What a reader must know before believing the figures.
+
+use super::{Module, Site, UnwinderComparison};
+use crate::replay::{ProcessFacts, Snapshot, program_name};
+use crate::symbols::Status;
+use serde::Serialize;
+use std::sync::Arc;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WarningCode {
+    Incomplete,
+    MissingSymbols,
+    ChangedBinary,
+    UnmatchedFrees,
+    UnwindersDiffer,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Warning {
+    pub code: WarningCode,
+    pub message: String,
+}
+
+/// A run may have thousands of processes with the same trouble.
+fn first_few(code: WarningCode, mut messages: Vec<String>) -> impl Iterator<Item = Warning> {
+    const SHOWN: usize = 5;
+    if messages.len() > SHOWN + 1 {
+        let more = format!("and {} more of the same kind", messages.len() - SHOWN);
+        messages.truncate(SHOWN);
+        messages.push(more);
+    }
+    messages.into_iter().map(move |message| Warning { code, message })
+}
+
+fn who(process: &ProcessFacts) -> String {
+    format!("{} (pid {})", program_name(&process.start), process.start.pid)
+}
+
+pub(super) fn of_events(snapshot: &Snapshot, unwinders: Option<UnwinderComparison>) -> Vec<Warning> {
+    let (mut incomplete, mut unmatched) = (snapshot.damage.clone(), Vec::new());
+    for process in snapshot.processes.iter().map(|process| &process.facts) {
+        if !process.losses.is_empty() {
+            incomplete.push(format!("events of {} are missing: {}", who(process), process.losses.join("; ")));
+        }
+        if process.unmatched_frees != 0 {
+            let (who, count) = (who(process), process.unmatched_frees);
+            unmatched.push(format!("{who} freed blocks that it was not seen to allocate, {count} in all"));
+        }
+    }
+    let differ = unwinders.filter(|compared| compared.differences != 0).map(|compared| Warning {
+        code: WarningCode::UnwindersDiffer,
+        message: format!("the two unwinders disagreed on {} of {} stacks", compared.differences, compared.stacks),
+    });
+    let warnings =
+        first_few(WarningCode::Incomplete, incomplete).chain(first_few(WarningCode::UnmatchedFrees, unmatched));
+    warnings.chain(differ).collect()
+}
+
+/// Distributions strip these, and nearly every program has a small unnamed site in one.
+fn is_runtime(module: &Module) -> bool {
+    ["ld-", "libc.so", "libstdc++.so", "libgcc_s.so"].iter().any(|prefix| module.name.starts_with(prefix))
+}
+
+pub(super) fn of_symbols(modules: &[(Arc<Module>, Status)], sites: &[Site]) -> Vec<Warning> {
+    let (mut changed, mut missing) = (Vec::new(), Vec::new());
+    // The vDSO has no file.
+    for (module, status) in modules.iter().filter(|(module, _)| module.path.is_absolute()) {
+        let path = module.path.display();
+        let has_unnamed_site =
+            || sites.iter().any(|site| site.offset.is_some() && site.module.as_ref() == Some(module));
+        match status {
+            Status::Changed => changed.push(format!("{path} has changed since the run, so its frames have no names")),
+            Status::Missing => {
+                missing.push(format!("{path} is not there, so its frames have no names; pass --sysroot"))
+            }
+            Status::NoSymbols => missing.push(format!("{path} has no symbols; pass --debug-dir")),
+            Status::NamesOnly if !is_runtime(module) && has_unnamed_site() => {
+                missing.push(format!("{path} is stripped, so some sites have no names; pass --debug-dir"));
+            }
+            Status::NamesOnly | Status::Lines => {}
+        }
+    }
+    first_few(WarningCode::ChangedBinary, changed).chain(first_few(WarningCode::MissingSymbols, missing)).collect()
+}

@@ -1,0 +1,218 @@
+//! The live blocks of one heap, by address.
+//!
+//! A general hash map doubles, keeps tombstones, and holds both tables while it grows. This one probes linearly,
+//! closes gaps on removal and grows one shard at a time by two fifths, so a block never costs more than 46 bytes.
+
+/// Counts a process's allocations, in all its heaps, from 1. It orders a block against any moment.
+pub type Birth = u64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Block {
+    /// At most [`Block::MAX_SIZE`].
+    pub size: u64,
+    pub birth: Birth,
+    /// The counters that it is charged to, in its heap's ledger.
+    pub account: u32,
+}
+
+const FIELD_BITS: u32 = 48;
+const FIELD_MASK: u64 = (1 << FIELD_BITS) - 1;
+
+/// The address, then the size and the birth, each with half of the account above it. All zero when empty.
+type Slot = [u64; 3];
+
+impl Block {
+    /// More than an address space holds.
+    pub const MAX_SIZE: u64 = FIELD_MASK;
+
+    #[inline]
+    fn pack(self, address: u64) -> Slot {
+        let account = u64::from(self.account);
+        [address, self.size | account << FIELD_BITS, self.birth | account >> 16 << FIELD_BITS]
+    }
+
+    #[inline]
+    fn unpack([_, size, birth]: Slot) -> Self {
+        let account = (size >> FIELD_BITS | birth >> FIELD_BITS << 16) as u32;
+        Self { size: size & FIELD_MASK, birth: birth & FIELD_MASK, account }
+    }
+}
+
+#[inline]
+fn is_empty(slot: &Slot) -> bool {
+    slot[2] == 0
+}
+
+const SHARD_BITS: u32 = 6;
+/// Up to this many slots a shard is kept sparse, since speed then matters more than memory.
+const SMALL_SHARD: usize = 4096;
+
+#[inline]
+fn hash(address: u64) -> u64 {
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mixed = address.wrapping_mul(ODD);
+    (mixed ^ mixed >> 32).wrapping_mul(ODD)
+}
+
+#[inline]
+fn shard_of(hash: u64) -> usize {
+    (hash >> (u64::BITS - SHARD_BITS)) as usize
+}
+
+#[derive(Default)]
+struct Shard {
+    slots: Vec<Slot>,
+    /// How many more blocks fit before it grows. Some slot is always empty, which ends every probe.
+    room: usize,
+}
+
+impl Shard {
+    #[inline]
+    fn home(&self, hash: u64) -> usize {
+        ((u128::from(hash << SHARD_BITS) * self.slots.len() as u128) >> u64::BITS) as usize
+    }
+
+    #[inline]
+    fn after(&self, position: usize) -> usize {
+        if position + 1 == self.slots.len() { 0 } else { position + 1 }
+    }
+
+    /// The slot that holds the address, or the empty one where it belongs.
+    #[inline]
+    fn probe(&self, address: u64, hash: u64) -> usize {
+        let mut position = self.home(hash);
+        while !is_empty(&self.slots[position]) && self.slots[position][0] != address {
+            position = self.after(position);
+        }
+        position
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let old = self.slots.len();
+        let length = if old < SMALL_SHARD { (old * 2).max(16) } else { old / 5 * 7 };
+        self.room = if length <= SMALL_SHARD { length / 4 } else { length / 4 * 3 };
+        for slot in std::mem::replace(&mut self.slots, vec![[0; 3]; length]) {
+            if !is_empty(&slot) {
+                let position = self.probe(slot[0], hash(slot[0]));
+                self.slots[position] = slot;
+                self.room -= 1;
+            }
+        }
+    }
+
+    /// Empties a slot, and moves back each later block that could otherwise not be found.
+    #[inline]
+    fn vacate(&mut self, mut gap: usize) {
+        let mut position = self.after(gap);
+        while !is_empty(&self.slots[position]) {
+            let slot = self.slots[position];
+            // Wrapping differences order the slots as they lie behind `position`, round the end of the table too.
+            if position.wrapping_sub(self.home(hash(slot[0]))) >= position.wrapping_sub(gap) {
+                self.slots[gap] = slot;
+                gap = position;
+            }
+            position = self.after(position);
+        }
+        self.slots[gap] = [0; 3];
+        self.room += 1;
+    }
+}
+
+pub struct BlockTable {
+    shards: Box<[Shard; 1 << SHARD_BITS]>,
+}
+
+impl Default for BlockTable {
+    fn default() -> Self {
+        Self { shards: Box::new(std::array::from_fn(|_| Shard::default())) }
+    }
+}
+
+impl BlockTable {
+    /// Gives the block that was at this address, if any.
+    #[inline]
+    pub fn insert(&mut self, address: u64, block: Block) -> Option<Block> {
+        let hash = hash(address);
+        let shard = &mut self.shards[shard_of(hash)];
+        if shard.room == 0 {
+            shard.grow();
+        }
+        let position = shard.probe(address, hash);
+        let old = std::mem::replace(&mut shard.slots[position], block.pack(address));
+        if is_empty(&old) {
+            shard.room -= 1;
+            return None;
+        }
+        Some(Block::unpack(old))
+    }
+
+    #[inline]
+    pub fn remove(&mut self, address: u64) -> Option<Block> {
+        let hash = hash(address);
+        let shard = &mut self.shards[shard_of(hash)];
+        if shard.slots.is_empty() {
+            return None;
+        }
+        let position = shard.probe(address, hash);
+        let slot = shard.slots[position];
+        if is_empty(&slot) {
+            return None;
+        }
+        shard.vacate(position);
+        Some(Block::unpack(slot))
+    }
+
+    /// Whether the table has outgrown the processor's nearer caches.
+    pub fn is_large(&self) -> bool {
+        self.shards[0].slots.len() >= 512
+    }
+
+    /// Starts loading the slot of an address that will soon be inserted or removed.
+    #[inline]
+    pub fn prefetch(&self, address: u64) {
+        let hash = hash(address);
+        let shard = &self.shards[shard_of(hash)];
+        prefetch(shard.slots.as_ptr().wrapping_add(shard.home(hash)));
+    }
+
+    /// Each block with its address, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, Block)> {
+        let slots = self.shards.iter().flat_map(|shard| &shard.slots);
+        slots.filter(|slot| !is_empty(slot)).map(|&slot| (slot[0], Block::unpack(slot)))
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline]
+fn prefetch(slot: *const Slot) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has the instruction, and it does not fault on any address.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(slot.cast()) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch(_: *const Slot) {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashMap;
+
+    #[test]
+    fn it_agrees_with_a_hash_map_through_growth_and_removal() {
+        let (mut table, mut model) = (BlockTable::default(), HashMap::new());
+        for birth in 1..400_000 {
+            let random = hash(birth);
+            let address = (random >> 40) % 200_000 * 16;
+            if random % 4 == 0 {
+                assert_eq!(table.remove(address), model.remove(&address));
+            } else {
+                let block = Block { size: random & Block::MAX_SIZE, birth, account: (random >> 20) as u32 };
+                assert_eq!(table.insert(address, block), model.insert(address, block));
+            }
+        }
+        assert!(table.shards[0].slots.len() > SMALL_SHARD);
+        assert_eq!(table.iter().collect::<HashMap<_, _>>(), model);
+    }
+}

@@ -1,0 +1,131 @@
+//! The heaps of one process. Each has its own blocks, and those of one name share a ledger.
+
+use super::blocks::{Birth, Block, BlockTable};
+use super::ledger::{Clock, Ledger};
+use super::summary::{HeapKind, HeapSummary, MALLOC, MMAP};
+use hashbrown::HashMap;
+use track_format::event::{HeapId, MALLOC_HEAP, MMAP_HEAP};
+
+/// All the heaps of one name.
+struct Layer {
+    ledger: Ledger,
+    /// A heap has a table from its first use until it is emptied.
+    tables: HashMap<HeapId, BlockTable>,
+}
+
+/// One heap, ready for events.
+pub struct Heap<'a> {
+    pub blocks: &'a mut BlockTable,
+    pub ledger: &'a mut Ledger,
+}
+
+impl Heap<'_> {
+    /// Stores a block. One that is still at the address was freed unseen, and is released.
+    #[inline]
+    pub fn place(&mut self, address: u64, block: Block) {
+        if let Some(old) = self.blocks.insert(address, block) {
+            self.ledger.release(old);
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, address: u64) -> Option<Block> {
+        let block = self.blocks.remove(address)?;
+        self.ledger.release(block);
+        Some(block)
+    }
+}
+
+pub struct Heaps {
+    layers: Vec<Layer>,
+    layer_of_name: HashMap<String, usize>,
+    layer_of_heap: HashMap<HeapId, usize>,
+    window_closed: bool,
+}
+
+impl Heaps {
+    pub fn new(clock: &Clock) -> Self {
+        let (layer_of_name, layer_of_heap) = Default::default();
+        let mut heaps = Self { layers: Vec::new(), layer_of_name, layer_of_heap, window_closed: false };
+        heaps.create(MALLOC_HEAP, MALLOC.to_owned(), HeapKind::Malloc, clock);
+        heaps
+    }
+
+    /// Does nothing if the heap exists.
+    pub fn create(&mut self, heap: HeapId, mut name: String, kind: HeapKind, clock: &Clock) {
+        if self.layer_of_heap.contains_key(&heap) {
+            return;
+        }
+        if heap > MMAP_HEAP && [MALLOC, MMAP].contains(&name.as_str()) {
+            name.push_str(" (custom)");
+        }
+        let layer = *self.layer_of_name.entry(name.clone()).or_insert(self.layers.len());
+        if layer == self.layers.len() {
+            let mut ledger = Ledger::new(name, kind, clock);
+            if self.window_closed {
+                ledger.close_window(std::iter::empty(), clock);
+            }
+            self.layers.push(Layer { ledger, tables: HashMap::new() });
+        }
+        self.layer_of_heap.insert(heap, layer);
+    }
+
+    fn layer(&mut self, heap: HeapId, clock: &Clock) -> Option<&mut Layer> {
+        if heap == MMAP_HEAP && !self.layer_of_heap.contains_key(&heap) {
+            self.create(heap, MMAP.to_owned(), HeapKind::Mmap, clock);
+        }
+        Some(&mut self.layers[*self.layer_of_heap.get(&heap)?])
+    }
+
+    /// `None` if the heap was never created, or was destroyed.
+    pub fn get(&mut self, heap: HeapId, clock: &Clock) -> Option<Heap<'_>> {
+        let Layer { ledger, tables } = self.layer(heap, clock)?;
+        Some(Heap { blocks: tables.entry(heap).or_default(), ledger })
+    }
+
+    pub fn free_all(&mut self, heap: HeapId, clock: &Clock) {
+        if let Some(Layer { ledger, tables }) = self.layer(heap, clock)
+            && let Some(table) = tables.remove(&heap)
+        {
+            table.iter().for_each(|(_, block)| ledger.release(block));
+        }
+    }
+
+    /// The built-in heaps cannot be destroyed.
+    pub fn destroy(&mut self, heap: HeapId, clock: &Clock) {
+        if heap > MMAP_HEAP {
+            self.free_all(heap, clock);
+            self.layer_of_heap.remove(&heap);
+        }
+    }
+
+    pub fn mark_unsupported(&mut self, heap: HeapId, clock: &Clock) {
+        if let Some(layer) = self.layer(heap, clock) {
+            layer.ledger.unsupported = true;
+        }
+    }
+
+    pub fn end_interval(&mut self, clock: &Clock) {
+        self.layers.iter_mut().for_each(|layer| layer.ledger.end_interval(clock));
+    }
+
+    pub fn open_window(&mut self, clock: &Clock) {
+        self.layers.iter_mut().for_each(|layer| layer.ledger.open_window(clock));
+    }
+
+    pub fn close_window(&mut self, opened_at: Birth, clock: &Clock) {
+        self.window_closed = true;
+        for Layer { ledger, tables } in &mut self.layers {
+            ledger.close_window(born_after(tables, opened_at), clock);
+        }
+    }
+
+    pub fn summaries(&self, opened_at: Birth, clock: &Clock, has_ended: bool) -> Vec<HeapSummary> {
+        let summary = |layer: &Layer| layer.ledger.summary(born_after(&layer.tables, opened_at), clock, has_ended);
+        self.layers.iter().map(summary).collect()
+    }
+}
+
+fn born_after(tables: &HashMap<HeapId, BlockTable>, birth: Birth) -> impl Iterator<Item = Block> {
+    tables.values().flat_map(BlockTable::iter).map(|(_, block)| block).filter(move |block| block.birth > birth)
+}

@@ -1,0 +1,257 @@
+//! Turns events into figures for each stack. Memory follows live blocks and distinct stacks, never events.
+
+mod blocks;
+mod calls;
+mod heaps;
+mod ledger;
+mod process;
+mod stacks;
+mod summary;
+mod timeline;
+mod window;
+
+pub use ledger::Peak;
+pub use stacks::{LoadedModule, StackTable};
+pub use summary::{
+    Ended, HeapKind, HeapSummary, MALLOC, MMAP, Mark, ProcessFacts, ProcessSummary, Row, ThreadName,
+    UnwinderComparison, highest_peak, process_matches, program_name,
+};
+pub use timeline::{MAX_POINTS, Point, Timeline};
+pub use window::{Moment, Window};
+
+use crate::trace::{self, Member, Trace};
+use anyhow::{Result, anyhow, bail, ensure};
+use process::ProcessReplay;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use window::{Boundary, Placed};
+
+/// One replaying thread cannot keep more than this many decoding threads busy.
+const MAX_HELPERS: usize = 3;
+
+#[derive(Debug, Clone, Default)]
+pub struct ReplayOptions {
+    pub window: Window,
+    /// The heap whose peak the moment `peak` is; malloc's if `None`.
+    pub heap: Option<String>,
+    /// Replays only the processes with this pid or program name.
+    pub process: Option<String>,
+    /// Keeps each thread's figures apart.
+    pub by_thread: bool,
+}
+
+/// Is told how many of how many bytes one pass over the traces has read.
+pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+
+/// The state of all processes at one point of a replay.
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot {
+    pub processes: Vec<Arc<ProcessSummary>>,
+    /// What is wrong with the files, a sentence each.
+    pub damage: Vec<String>,
+    pub window: Window,
+}
+
+/// One process's replay, which gives way to its summary when the process writes no more.
+struct Slot {
+    replay: Option<Box<ProcessReplay>>,
+    finished: Option<Arc<ProcessSummary>>,
+    members_read: usize,
+}
+
+/// Replays traces, and can go on when they have grown.
+pub struct Replay {
+    options: ReplayOptions,
+    since: Placed,
+    at: Placed,
+    /// By the position of the trace, and of the process in it.
+    slots: BTreeMap<(usize, usize), Slot>,
+    damage: Vec<String>,
+}
+
+impl Replay {
+    /// Replays all that the traces hold now. Some moments take a first pass to find.
+    pub fn run(traces: &[Trace], options: &ReplayOptions, progress: Progress) -> Result<Self> {
+        let selected = selected(traces, options).count();
+        if let Some(wanted) = options.process.as_ref().filter(|_| selected == 0) {
+            let processes = traces.iter().flat_map(Trace::processes);
+            let names = processes.map(|process| format!("{} ({})", program_name(&process.start), process.start.pid));
+            bail!("no process has the pid or name `{wanted}`; there are: {}", some_of(names));
+        }
+        let Window { since, at } = &options.window;
+        let hard_to_place = |moment| matches!((moment, selected), (&Moment::Peak, _) | (&Moment::Mark(_), 2..));
+        let mut survey = None;
+        if hard_to_place(since) || hard_to_place(at) {
+            let whole_run = ReplayOptions { window: Window::default(), by_thread: false, ..options.clone() };
+            survey = Some(Self::run(traces, &whole_run, progress)?.snapshot());
+        }
+        let heap = options.heap.as_deref().unwrap_or(MALLOC);
+        let (since, at) = (place(since, survey.as_ref(), heap)?, place(at, survey.as_ref(), heap)?);
+        drop(survey);
+        let mut replay = Self { options: options.clone(), since, at, slots: BTreeMap::new(), damage: Vec::new() };
+        replay.advance(traces, progress);
+        if !options.window.is_whole_run() {
+            replay.check_window()?;
+        }
+        Ok(replay)
+    }
+
+    fn check_window(&self) -> Result<()> {
+        let (snapshot, Window { since, at }) = (self.snapshot(), &self.options.window);
+        for moment in [since, at] {
+            if let Moment::Mark(label) = moment {
+                first_mark(&snapshot, label)?;
+            }
+        }
+        let reversed = snapshot.processes.iter().any(|process| process.facts.window_reversed)
+            || matches!((since, at), (Moment::Time(since), Moment::Time(at)) if since > at);
+        ensure!(!reversed, "--since {since} is later than --at {at}");
+        Ok(())
+    }
+
+    /// Replays what the same traces have gained by [`Trace::refresh`], the processes side by side.
+    pub fn advance(&mut self, traces: &[Trace], progress: Progress) {
+        self.damage = traces.iter().flat_map(Trace::damage).collect();
+        for (key, process) in selected(traces, &self.options) {
+            self.slots.entry(key).or_insert_with(|| {
+                let window = [self.since.boundary_in(process.id), self.at.boundary_in(process.id)];
+                let (start, start_us) = (process.start.clone(), traces[key.0].offset_us(process));
+                let replay = ProcessReplay::new(process.id, start, start_us, window, self.options.by_thread);
+                Slot { replay: Some(Box::new(replay)), finished: None, members_read: 0 }
+            });
+        }
+        let unfinished = self.slots.iter_mut().filter(|(_, slot)| slot.replay.is_some());
+        let mut jobs: Vec<_> = unfinished
+            .map(|(&(trace, process), slot)| {
+                let process = &traces[trace].processes()[process];
+                (process.events[slot.members_read..].iter().map(weight).sum::<u64>(), &traces[trace], process, slot)
+            })
+            .collect();
+        jobs.sort_by_key(|job| Reverse(job.0));
+
+        let total: u64 = jobs.iter().map(|job| job.0).sum();
+        let done = AtomicU64::new(0);
+        let on_member = |member: &Member| progress(done.fetch_add(weight(member), Ordering::Relaxed), total);
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers = cores.min(jobs.len());
+        let jobs = Mutex::new(jobs.into_iter());
+        let work = || {
+            while let Some((bytes, trace, process, slot)) = jobs.lock().ok().and_then(|mut jobs| jobs.next()) {
+                // A process gets helpers by its share of the work.
+                let share = (cores as f64 * bytes as f64 / total.max(1) as f64).ceil() as usize;
+                slot.advance(trace, process, share.saturating_sub(1).min(MAX_HELPERS), on_member);
+            }
+        };
+        thread::scope(|scope| {
+            (1..workers).for_each(|_| _ = scope.spawn(work));
+            work();
+        });
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let summary = |slot: &Slot| slot.finished.clone().or_else(|| Some(Arc::new(slot.replay.as_ref()?.summary())));
+        let mut processes: Vec<_> = self.slots.values().filter_map(summary).collect();
+        // A process that was gone at a moment of the run holds nothing then. A time past the run is its end.
+        let run_end_us = processes.iter().map(|process| process.facts.end_us).max().unwrap_or(0);
+        for process in &mut processes {
+            let facts = &process.facts;
+            let gone_at = |moment: &Placed| match moment.boundary_in(facts.id) {
+                Boundary::Time(us) => facts.ended != Ended::Running && facts.end_us < us && us <= run_end_us,
+                _ => false,
+            };
+            let (before_opening, before_closing) = (gone_at(&self.since), gone_at(&self.at));
+            if before_opening || before_closing {
+                Arc::make_mut(process).heaps.iter_mut().for_each(|heap| heap.vacate(before_opening));
+            }
+        }
+        Snapshot { processes, damage: self.damage.clone(), window: self.options.window.clone() }
+    }
+}
+
+impl Slot {
+    fn advance(&mut self, trace: &Trace, process: &trace::Process, helpers: usize, on_member: impl Fn(&Member)) {
+        let Some(mut replay) = self.replay.take() else { return };
+        let members = &process.events[std::mem::replace(&mut self.members_read, process.events.len())..];
+        let outcome = trace.for_each_batch(members, helpers, |member, batch| {
+            on_member(member);
+            replay.feed(member.index.sequence, batch)
+        });
+        if let Err(error) = &outcome {
+            replay.lose(format!("{error:#}"));
+        }
+        if outcome.is_ok() && process.recording {
+            self.replay = Some(replay);
+        } else {
+            self.finished = Some(Arc::new(replay.finish(process.recording)));
+        }
+    }
+}
+
+fn weight(member: &Member) -> u64 {
+    member.index.payload_len.into()
+}
+
+fn selected<'a>(
+    traces: &'a [Trace],
+    options: &'a ReplayOptions,
+) -> impl Iterator<Item = ((usize, usize), &'a trace::Process)> {
+    let all = traces.iter().enumerate().flat_map(|(trace_at, trace)| {
+        trace.processes().iter().enumerate().map(move |(process_at, process)| ((trace_at, process_at), process))
+    });
+    all.filter(|(_, process)| options.process.as_ref().is_none_or(|wanted| process_matches(&process.start, wanted)))
+}
+
+/// `survey` is a replay of the whole run, if one was needed.
+fn place(moment: &Moment, survey: Option<&Snapshot>, heap: &str) -> Result<Placed> {
+    let exactly = |process: &ProcessSummary, boundary, time_us| Placed {
+        exact: Some((process.facts.id, boundary)),
+        elsewhere: Boundary::Time(time_us),
+    };
+    Ok(match (moment, survey) {
+        (Moment::Start, _) => Placed::everywhere(Boundary::Birth(0)),
+        (Moment::End, _) | (Moment::Peak, None) => Placed::everywhere(Boundary::End),
+        (Moment::Time(us), _) => Placed::everywhere(Boundary::Time(*us)),
+        (Moment::Mark(label), None) => Placed::everywhere(Boundary::Mark(label.clone())),
+        (Moment::Mark(label), Some(survey)) => {
+            let (process, mark) = first_mark(survey, label)?;
+            exactly(process, Boundary::Mark(label.clone()), mark.time_us)
+        }
+        (Moment::Peak, Some(survey)) => {
+            let (position, peak) = survey.peak_of(heap)?;
+            exactly(&survey.processes[position], Boundary::Birth(peak.birth), peak.time_us)
+        }
+    })
+}
+
+fn first_mark<'a>(snapshot: &'a Snapshot, label: &str) -> Result<(&'a ProcessSummary, &'a Mark)> {
+    let marks =
+        || snapshot.processes.iter().flat_map(|process| process.facts.marks.iter().map(move |mark| (&**process, mark)));
+    let first = marks().filter(|(_, mark)| mark.label == label).min_by_key(|(_, mark)| mark.time_us);
+    first.ok_or_else(|| {
+        anyhow!("there is no mark `{label}`; there are: {}", some_of(marks().map(|(_, mark)| mark.label.clone())))
+    })
+}
+
+impl Snapshot {
+    /// The position of the process in which the heap has its highest peak, and that peak.
+    pub fn peak_of(&self, heap: &str) -> Result<(usize, Peak)> {
+        highest_peak(&self.processes, heap).ok_or_else(|| {
+            let names = self.processes.iter().flat_map(|process| &process.heaps).map(|heap| heap.name.clone());
+            anyhow!("there is no heap `{heap}`; there are: {}", some_of(names))
+        })
+    }
+}
+
+/// A list for an error message.
+fn some_of(names: impl Iterator<Item = String>) -> String {
+    const SHOWN: usize = 12;
+    let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
+    match names.len() {
+        0 => "none".to_owned(),
+        ..=SHOWN => names.join(", "),
+        count => format!("{} and {} more", names[..SHOWN].join(", "), count - SHOWN),
+    }
+}

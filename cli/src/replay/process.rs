@@ -1,0 +1,227 @@
+//! The replay of one process, fed batch by batch.
+
+use super::calls::Calls;
+use super::heaps::Heaps;
+use super::ledger::Clock;
+use super::stacks::{LoadedModule, Renumbering, StackTable};
+use super::summary::{Ended, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, text};
+use super::window::Boundary;
+use anyhow::{Result, ensure};
+use std::sync::Arc;
+use track_format::event::{Event, HeapId, MALLOC_HEAP, Tick};
+use track_format::note::{Ending, Note};
+use track_format::process::{Origin, ProcessId, ProcessStart};
+use track_format::unpack::Batch;
+
+/// Bounds the memory that a program can claim by marking in a loop, or by losing events for ever new reasons.
+const MAX_MARKS: usize = 100_000;
+const MAX_LOSSES: usize = 8;
+
+pub struct ProcessReplay {
+    facts: ProcessFacts,
+    /// Shared with the summaries, and copied only if it grows while one is still held.
+    stacks: Arc<StackTable>,
+    heaps: Heaps,
+    calls: Calls,
+    next_sequence: u32,
+    /// The boundaries of the window that are still ahead.
+    since: Option<Boundary>,
+    at: Option<Boundary>,
+    ending: Option<Ending>,
+    /// Some blocks were allocated unseen, so their frees match nothing.
+    has_unseen_blocks: bool,
+}
+
+impl ProcessReplay {
+    /// `start_us` is how long after the start of its run the process started.
+    pub fn new(id: ProcessId, start: ProcessStart, start_us: u64, window: [Boundary; 2], by_thread: bool) -> Self {
+        let clock = Clock { time_us: start_us, ..Clock::default() };
+        let [since, at] = window.map(Some);
+        let mut replay = Self {
+            has_unseen_blocks: matches!(start.origin, Origin::Fork(_) | Origin::Attach)
+                || start.paused
+                || start.sample_bytes != 0,
+            facts: ProcessFacts { id, start, start_us, end_us: start_us, ..ProcessFacts::default() },
+            stacks: Arc::default(),
+            heaps: Heaps::new(&clock),
+            calls: Calls::new(clock, by_thread),
+            next_sequence: 1,
+            since,
+            at,
+            ending: None,
+        };
+        replay.cross_boundaries(None);
+        replay
+    }
+
+    /// Applies the member with this sequence number. After an error nothing more can be applied.
+    pub fn feed(&mut self, sequence: u32, batch: &Batch) -> Result<()> {
+        if sequence < self.next_sequence {
+            return Ok(());
+        }
+        ensure!(sequence == self.next_sequence, "part {} of its events is missing", self.next_sequence);
+        self.next_sequence = sequence.saturating_add(1);
+        let stacks = Arc::make_mut(&mut self.stacks).extend(batch)?;
+        self.calls.switch_to(0);
+        let (mut heap, mut events) = (MALLOC_HEAP, batch.events.as_slice());
+        while let Some(&event) = events.first() {
+            let mut applied = 1;
+            match event {
+                Event::Heap(next) => heap = next,
+                Event::Thread(thread) => self.calls.switch_to(thread),
+                Event::Tick(position) => self.tick(batch.ticks[position as usize]),
+                Event::Note(position) => batch.note(position).into_iter().for_each(|note| self.note(note)),
+                // A realloc is always malloc's, though another thread may have changed the heap since it began.
+                Event::Alloc { .. } | Event::Free { .. } => applied = self.apply_calls(heap, events, stacks),
+                _ if heap == MALLOC_HEAP => applied = self.apply_calls(heap, events, stacks),
+                _ => applied = self.apply_calls(MALLOC_HEAP, &events[..1], stacks),
+            }
+            events = &events[applied..];
+        }
+        Ok(())
+    }
+
+    /// Applies at least one event, and gives how many.
+    fn apply_calls(&mut self, id: HeapId, mut events: &[Event], stacks: Renumbering) -> usize {
+        let Some(mut heap) = self.heaps.get(id, &self.calls.clock) else { return 1 };
+        if id != MALLOC_HEAP {
+            let plain = |event: &&Event| matches!(event, Event::Alloc { .. } | Event::Free { .. });
+            events = &events[..events.iter().take(4096).take_while(plain).count()];
+        }
+        let births = [&self.since, &self.at].into_iter().filter_map(|boundary| match boundary {
+            Some(Boundary::Birth(birth)) => Some(*birth),
+            _ => None,
+        });
+        let applied = self.calls.apply(&mut heap, events, stacks, births.min().unwrap_or(0));
+        let unknown_frees = std::mem::take(&mut self.calls.unknown_frees);
+        if id == MALLOC_HEAP && !self.has_unseen_blocks && self.ending.is_none() {
+            self.facts.unmatched_frees += unknown_frees;
+        }
+        self.cross_boundaries(None);
+        applied
+    }
+
+    fn cross_boundaries(&mut self, mark: Option<&str>) {
+        let clock = self.calls.clock;
+        let reached = |boundary: &mut Boundary| match boundary {
+            Boundary::Time(time_us) => clock.time_us >= *time_us,
+            Boundary::Birth(birth) => clock.birth >= *birth,
+            Boundary::Mark(label) => mark == Some(label),
+            Boundary::End => false,
+        };
+        if self.since.take_if(reached).is_some() {
+            self.open_window();
+        }
+        if self.at.take_if(reached).is_some() {
+            if self.since.take().is_some() {
+                self.facts.window_reversed = true;
+                self.open_window();
+            }
+            self.heaps.close_window(self.calls.opened_at, &clock);
+        }
+    }
+
+    fn open_window(&mut self) {
+        self.calls.opened_at = self.calls.clock.birth;
+        self.heaps.open_window(&self.calls.clock);
+    }
+
+    fn run_time(&mut self, process_time_us: u64) -> u64 {
+        let time_us = self.facts.start_us.saturating_add(process_time_us);
+        self.facts.end_us = self.facts.end_us.max(time_us);
+        time_us
+    }
+
+    fn note_rss(&mut self, kib: u64) -> u64 {
+        let bytes = kib.saturating_mul(1024);
+        self.facts.peak_rss_bytes = self.facts.peak_rss_bytes.max(bytes);
+        bytes
+    }
+
+    fn tick(&mut self, tick: Tick) {
+        self.heaps.end_interval(&self.calls.clock);
+        self.calls.clock.time_us = self.run_time(tick.time_us).max(self.calls.clock.time_us);
+        self.calls.clock.rss_bytes = self.note_rss(tick.rss_kib);
+        self.cross_boundaries(None);
+    }
+
+    fn note(&mut self, note: Note) {
+        let clock = &self.calls.clock;
+        match note {
+            Note::Module(module) => {
+                let loaded = LoadedModule { file: (&module).into(), bias: module.bias };
+                Arc::make_mut(&mut self.stacks).modules.insert(module.id, loaded);
+            }
+            Note::Thread { id, tid, name } => _ = self.facts.threads.insert(id, ThreadName { tid, name: text(name) }),
+            Note::End { how, time_us, peak_rss_kib } => {
+                self.ending = Some(how);
+                self.run_time(time_us);
+                self.note_rss(peak_rss_kib);
+            }
+            Note::Resumed => self.ending = None,
+            Note::Lost { reason } => self.lose(text(reason)),
+            Note::UnwindersCompared { stacks, differences } => {
+                self.facts.unwinders = Some(UnwinderComparison { stacks, differences });
+            }
+            Note::Recording { on, .. } => self.has_unseen_blocks |= !on,
+            Note::Mark { label, time_us } => {
+                let mark = Mark { label: text(label), time_us: self.run_time(time_us) };
+                let awaited = Some(Boundary::Mark(mark.label.clone()));
+                let keep = self.facts.marks.len() < MAX_MARKS || self.since == awaited || self.at == awaited;
+                self.cross_boundaries(Some(&mark.label));
+                self.facts.marks.extend(keep.then_some(mark));
+            }
+            Note::HeapCreated { heap, kind, name } => self.heaps.create(heap, text(name), kind.into(), clock),
+            Note::HeapDestroyed { heap } => self.heaps.destroy(heap, clock),
+            Note::FreeAll { heap } => self.heaps.free_all(heap, clock),
+            Note::FreeRange { heap, .. }
+            | Note::Split { heap, .. }
+            | Note::Unallocated { heap, .. }
+            | Note::Move { heap, .. } => self.heaps.mark_unsupported(heap, clock),
+            // These change no figure.
+            Note::Launch { .. }
+            | Note::LaunchFailed { .. }
+            | Note::Name { .. }
+            | Note::Transfer { .. }
+            | Note::Misuse { .. } => {}
+        }
+    }
+
+    /// Records that events are missing.
+    pub fn lose(&mut self, reason: String) {
+        self.has_unseen_blocks = true;
+        if self.facts.losses.len() < MAX_LOSSES && !self.facts.losses.contains(&reason) {
+            self.facts.losses.push(reason);
+        }
+    }
+
+    /// The figures so far, of a process that may yet write more.
+    pub fn summary(&self) -> ProcessSummary {
+        let mut facts = self.facts.clone();
+        facts.ended = match self.ending {
+            Some(Ending::Exit) => Ended::Exit,
+            Some(Ending::Exec) => Ended::Exec,
+            Some(Ending::Killed) => Ended::Killed,
+            Some(Ending::Detached) | None => Ended::Running,
+        };
+        let mut heaps = self.heaps.summaries(self.calls.opened_at, &self.calls.clock, facts.ended != Ended::Running);
+        if self.since.is_some() {
+            heaps.iter_mut().for_each(|heap| heap.empty_window());
+        }
+        ProcessSummary { facts, stacks: Arc::clone(&self.stacks), heaps }
+    }
+
+    /// The figures of a process that writes no more. `still_running` says that its replay stopped early instead.
+    pub fn finish(mut self, still_running: bool) -> ProcessSummary {
+        if let Some(mut malloc) = self.heaps.get(MALLOC_HEAP, &self.calls.clock) {
+            self.calls.abandon_reallocs(&mut malloc);
+        }
+        if self.ending.is_none() && !still_running {
+            self.ending = Some(Ending::Killed);
+            if self.facts.losses.is_empty() {
+                self.lose("it was killed, or the trace was cut, before its last events were written".to_owned());
+            }
+        }
+        self.summary()
+    }
+}

@@ -1,0 +1,61 @@
+//! A process's stacks, as addresses.
+
+use crate::symbols::ModuleFile;
+use anyhow::{Result, ensure};
+use hashbrown::HashMap;
+use track_format::event::{EMPTY_STACK, Frame, ModuleId, Node, StackId};
+use track_format::unpack::Batch;
+
+#[derive(Debug, Clone)]
+pub struct LoadedModule {
+    pub file: ModuleFile,
+    /// A run-time address less this is the address in the file.
+    pub bias: u64,
+}
+
+/// All the stack tables of a process, laid end to end. One stack may have several nodes.
+#[derive(Debug, Clone)]
+pub struct StackTable {
+    pub frames: Vec<Frame>,
+    /// The first is a placeholder for [`EMPTY_STACK`].
+    pub nodes: Vec<Node>,
+    pub modules: HashMap<ModuleId, LoadedModule>,
+    /// The trace's number for the latest table, and how many frames and nodes came before it.
+    table: Option<u32>,
+    frame_base: u32,
+    node_base: u32,
+}
+
+impl Default for StackTable {
+    fn default() -> Self {
+        let nodes = vec![Node { parent: EMPTY_STACK, frame: 0 }];
+        Self { frames: Vec::new(), nodes, modules: HashMap::new(), table: None, frame_base: 0, node_base: 0 }
+    }
+}
+
+/// Turns a batch's stack numbers into the table's.
+#[derive(Clone, Copy)]
+pub(super) struct Renumbering(u32);
+
+impl Renumbering {
+    #[inline]
+    pub fn apply(self, stack: StackId) -> StackId {
+        if stack == EMPTY_STACK { EMPTY_STACK } else { stack + self.0 }
+    }
+}
+
+impl StackTable {
+    pub(super) fn extend(&mut self, batch: &Batch) -> Result<Renumbering> {
+        if self.table.replace(batch.table) != Some(batch.table) {
+            (self.frame_base, self.node_base) = (self.frames.len() as u32, self.nodes.len() as u32 - 1);
+        }
+        let next = (self.frames.len() as u32 - self.frame_base, self.nodes.len() as u32 - self.node_base);
+        ensure!((batch.first_frame, batch.first_node) == next, "a part of its stack table is missing");
+        ensure!(self.nodes.len() < 1 << 31, "it has more than 2^31 stack nodes");
+        let (renumbering, frame_base) = (Renumbering(self.node_base), self.frame_base);
+        let renumber = |node: &Node| Node { parent: renumbering.apply(node.parent), frame: node.frame + frame_base };
+        self.frames.extend(&batch.frames);
+        self.nodes.extend(batch.nodes.iter().map(renumber));
+        Ok(renumbering)
+    }
+}

@@ -1,0 +1,181 @@
+//! What replay knows of a process at some point, without its blocks.
+
+use super::ledger::Peak;
+use super::stacks::StackTable;
+use super::timeline::Timeline;
+use crate::figures::Figures;
+use hashbrown::HashMap;
+use serde::Serialize;
+use std::sync::Arc;
+use track_format::event::{StackId, ThreadId};
+use track_format::note;
+use track_format::process::{ProcessId, ProcessStart};
+
+pub const MALLOC: &str = "malloc";
+pub const MMAP: &str = "mmap";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HeapKind {
+    Malloc,
+    Mmap,
+    Arena,
+    Gc,
+    Pages,
+    Device,
+}
+
+impl From<note::HeapKind> for HeapKind {
+    fn from(kind: note::HeapKind) -> Self {
+        match kind {
+            note::HeapKind::Arena => Self::Arena,
+            note::HeapKind::Gc => Self::Gc,
+            note::HeapKind::Pages => Self::Pages,
+            note::HeapKind::Device => Self::Device,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ended {
+    Exit,
+    Exec,
+    Killed,
+    /// Also a process that lives on unrecorded.
+    #[default]
+    Running,
+}
+
+/// The figures of one stack.
+#[derive(Debug, Clone, Copy)]
+pub struct Row {
+    pub stack: StackId,
+    /// 0 unless threads are kept apart.
+    pub thread: ThreadId,
+    pub figures: Figures,
+}
+
+/// All the heaps of one name in one process.
+#[derive(Debug, Clone)]
+pub struct HeapSummary {
+    pub name: String,
+    pub kind: HeapKind,
+    /// The heap had an operation that replay does not model, so its figures must not be shown.
+    pub unsupported: bool,
+    pub peak: Peak,
+    pub rows: Vec<Row>,
+    pub timeline: Timeline,
+}
+
+impl HeapSummary {
+    /// For a window that opens after the last event: nothing happened in it, and what is live stays so.
+    pub(super) fn empty_window(&mut self) {
+        for Row { figures, .. } in &mut self.rows {
+            let Figures { leaked_bytes, leaked_allocations, live_bytes, live_allocations, .. } = *figures;
+            let held = Figures { leaked_bytes, leaked_allocations, live_bytes, live_allocations, ..Figures::default() };
+            *figures = Figures { peak_bytes: live_bytes, ..held };
+        }
+        self.rows.retain(|row| !row.figures.is_zero());
+        self.peak.bytes = self.totals().peak_bytes;
+        self.peak.time_us = self.timeline.points().last().map_or(0, |point| point.time_us);
+        self.timeline.clear_survivors();
+    }
+
+    /// For a window that closes after the process was gone, and may open after that too.
+    pub(super) fn vacate(&mut self, before_opening: bool) {
+        for Row { figures, .. } in &mut self.rows {
+            figures.growth_bytes =
+                if before_opening { 0 } else { figures.growth_bytes.wrapping_sub(figures.live_bytes) };
+            figures.peak_bytes = if before_opening { 0 } else { figures.peak_bytes };
+            (figures.live_bytes, figures.live_allocations, figures.survivor_bytes) = (0, 0, 0);
+        }
+        self.rows.retain(|row| !row.figures.is_zero());
+        self.peak.bytes = self.totals().peak_bytes;
+        self.timeline.clear_survivors();
+    }
+
+    pub fn totals(&self) -> Figures {
+        self.rows.iter().map(|row| row.figures).sum()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Mark {
+    pub label: String,
+    pub time_us: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ThreadName {
+    pub tid: u32,
+    pub name: String,
+}
+
+/// On how many stacks both unwinders ran, and on how many they disagreed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+pub struct UnwinderComparison {
+    pub stacks: u64,
+    pub differences: u64,
+}
+
+/// What a process says about itself. All times count from the start of its run.
+#[derive(Debug, Clone, Default)]
+pub struct ProcessFacts {
+    pub id: ProcessId,
+    pub start: ProcessStart,
+    pub start_us: u64,
+    /// The latest time that it reported.
+    pub end_us: u64,
+    pub ended: Ended,
+    /// 0 if unknown.
+    pub peak_rss_bytes: u64,
+    pub marks: Vec<Mark>,
+    pub threads: HashMap<ThreadId, ThreadName>,
+    /// Why events are missing, a clause each.
+    pub losses: Vec<String>,
+    /// Frees in the malloc heap of unknown blocks, where none was to be expected.
+    pub unmatched_frees: u64,
+    pub unwinders: Option<UnwinderComparison>,
+    /// The window closed before it opened.
+    pub window_reversed: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct ProcessSummary {
+    pub facts: ProcessFacts,
+    pub stacks: Arc<StackTable>,
+    /// The malloc heap is first.
+    pub heaps: Vec<HeapSummary>,
+}
+
+impl ProcessSummary {
+    pub fn heap(&self, name: &str) -> Option<&HeapSummary> {
+        self.heaps.iter().find(|heap| heap.name == name)
+    }
+}
+
+/// The position of the process in which this heap has its highest peak; the first of several.
+pub fn highest_peak(processes: &[Arc<ProcessSummary>], heap: &str) -> Option<(usize, Peak)> {
+    let peaks = processes.iter().enumerate().filter_map(|(at, process)| Some((at, process.heap(heap)?.peak)));
+    peaks.min_by_key(|(_, peak)| std::cmp::Reverse(peak.bytes))
+}
+
+pub(super) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+}
+
+/// The last component of the name that the program was started by.
+pub fn program_name(start: &ProcessStart) -> String {
+    text(file_name(start.command.first().filter(|name| !name.is_empty()).unwrap_or(&start.executable)))
+}
+
+/// Whether `wanted` is the process's pid, or the name or path of its program.
+pub fn process_matches(start: &ProcessStart, wanted: &str) -> bool {
+    let is_named = |path: &Vec<u8>| path == wanted.as_bytes() || file_name(path) == wanted.as_bytes();
+    wanted.parse() == Ok(start.pid) || is_named(&start.executable) || start.command.first().is_some_and(is_named)
+}

@@ -1,0 +1,78 @@
+//! Live bytes over time, in a bounded number of points.
+
+use super::blocks::{Birth, Block};
+
+pub const MAX_POINTS: usize = 2000;
+
+/// What happened from `time_us` until the next point.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Point {
+    pub time_us: u64,
+    pub most_bytes: i64,
+    /// Live at the end of the interval.
+    pub last_bytes: i64,
+    /// The highest reading; 0 if there is none.
+    pub rss_bytes: u64,
+    /// Allocated in the interval and inside the window, and still live when the window closed.
+    pub survivor_bytes: i64,
+    pub last_birth: Birth,
+}
+
+/// At most one point for each slot of time. When there are too many, the slots double in width.
+#[derive(Debug, Clone, Default)]
+pub struct Timeline {
+    points: Vec<Point>,
+    doublings: u32,
+}
+
+impl Timeline {
+    pub fn points(&self) -> &[Point] {
+        &self.points
+    }
+
+    /// The width of a slot: a millisecond times a power of two. Slots start at multiples of it.
+    pub fn slot_us(&self) -> u64 {
+        1000 << self.doublings
+    }
+
+    /// Times must not decrease.
+    pub(super) fn push(&mut self, point: Point) {
+        let width = self.slot_us();
+        match self.points.last_mut() {
+            Some(last) if last.time_us / width == point.time_us / width => {
+                *last = Point {
+                    time_us: last.time_us,
+                    most_bytes: last.most_bytes.max(point.most_bytes),
+                    rss_bytes: last.rss_bytes.max(point.rss_bytes),
+                    survivor_bytes: last.survivor_bytes.wrapping_add(point.survivor_bytes),
+                    ..point
+                }
+            }
+            _ => self.points.push(point),
+        }
+        if self.points.len() > MAX_POINTS {
+            *self = self.coarsened(self.slot_us() * 2);
+        }
+    }
+
+    /// The same in slots of at least this width.
+    pub fn coarsened(&self, slot_us: u64) -> Self {
+        let mut coarse = Self { points: Vec::new(), doublings: self.doublings };
+        while coarse.slot_us() < slot_us {
+            coarse.doublings += 1;
+        }
+        self.points.iter().for_each(|&point| coarse.push(point));
+        coarse
+    }
+
+    pub(super) fn clear_survivors(&mut self) {
+        self.points.iter_mut().for_each(|point| point.survivor_bytes = 0);
+    }
+
+    pub(super) fn add_survivor(&mut self, block: Block) {
+        let position = self.points.partition_point(|point| point.last_birth < block.birth);
+        if let Some(point) = self.points.get_mut(position) {
+            point.survivor_bytes = point.survivor_bytes.wrapping_add(block.size as i64);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Names, labels and command lines come from the traced program, and must stay text wherever they are shown.
+
+use std::borrow::Cow;
+
+/// Controls, and the characters that reorder or break a line.
+fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out what a terminal would obey.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unprintable) {
+        return text.into();
+    }
+    let mut spelled = String::new();
+    for character in text.chars() {
+        if is_unprintable(character) { spelled.extend(character.escape_default()) } else { spelled.push(character) }
+    }
+    spelled.into()
+}
+
+/// Safe in a paragraph and in a table cell. `@`, `#` and `:` are escaped too, since forges make links of them.
+pub fn markdown(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in printable(text).chars() {
+        match character {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '@' | '$' | '!' => escaped.extend(['\\', character]),
+            ':' if escaped.ends_with("http") || escaped.ends_with("https") => escaped.push_str("\\:"),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// Keeps a spreadsheet from reading a cell as a formula.
+pub fn csv_cell(text: &str) -> String {
+    let quote = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    format!("{quote}{}", printable(text))
+}
+
+/// One word of a shell command.
+pub fn shell_word(word: &str) -> Cow<'_, str> {
+    let is_plain = |character: char| character.is_alphanumeric() || "_-+=/.,:@%".contains(character);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''")).into()
+    }
+}
+
+/// A command line as it could be typed.
+pub fn shell_command(words: &[String]) -> String {
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,28 @@
+//! Ways to show a [`crate::profile::Profile`]. None of them replays or reads a file.
+
+pub mod csv;
+pub mod escape;
+pub mod json;
+pub mod markdown;
+pub mod names;
+mod outline;
+pub mod text;
+pub mod units;
+
+use crate::figures::Figure;
+use crate::profile::Profile;
+
+/// How much of a profile a report lists. What is `None` is left to the format. A count of 0 means all.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Listing {
+    pub sort: Option<Figure>,
+    pub top: Option<usize>,
+    pub stacks: Option<usize>,
+}
+
+impl Listing {
+    /// The figure that a single list is ordered by.
+    pub fn order(&self, profile: &Profile) -> Figure {
+        self.sort.unwrap_or(outline::main_figures(profile)[0])
+    }
+}

@@ -1,0 +1,89 @@
+//! Short names for sites and frames. They are not yet escaped.
+
+use crate::figures::Figure;
+use crate::profile::{CallTree, Frame, GroupBy, Module, NodeId, Profile, Site, Truncation};
+use crate::symbols::shorten;
+
+/// What something is called, and where it is; the second may be empty.
+pub struct Name {
+    pub what: String,
+    pub place: String,
+}
+
+fn code(function: Option<&str>, module: Option<&Module>, offset: Option<u64>) -> String {
+    match (function, module, offset) {
+        (Some(function), ..) => shorten(function),
+        (None, Some(module), Some(offset)) => format!("{}+{offset:#x}", module.name),
+        (None, Some(module), None) => module.name.clone(),
+        (None, None, Some(address)) => format!("{address:#x}"),
+        (None, None, None) => "(no stack)".to_owned(),
+    }
+}
+
+fn place(file: Option<&str>, line: Option<u32>, module: Option<&Module>) -> String {
+    match (file.and_then(|file| file.rsplit('/').next()), line) {
+        (Some(file), Some(line)) => format!("{file}:{line}"),
+        (Some(file), None) => file.to_owned(),
+        (None, _) => module.map(|module| module.name.clone()).unwrap_or_default(),
+    }
+}
+
+pub fn frame(frame: &Frame) -> Name {
+    let module = frame.module.as_deref();
+    Name {
+        what: code(frame.function.as_deref(), module, frame.offset),
+        place: place(frame.file.as_deref(), frame.line, module.filter(|_| frame.function.is_some())),
+    }
+}
+
+pub fn site(site: &Site) -> Name {
+    let module = site.module.as_deref();
+    let whole = |what: &str| Name { what: what.to_owned(), place: String::new() };
+    match (&site.label, &site.file) {
+        (Some(label), _) => whole(label),
+        (_, Some(file)) if site.function.is_none() && site.offset.is_none() => whole(file),
+        _ => Name {
+            what: code(site.function.as_deref(), module, site.offset),
+            place: place(site.file.as_deref(), site.line, module.filter(|_| site.function.is_some())),
+        },
+    }
+}
+
+/// A stack from its site outwards, without the frames that start every program and thread.
+pub fn frames_from_site(tree: &CallTree, node: NodeId) -> Vec<&Frame> {
+    let mut frames: Vec<_> = tree.frames_of(node).collect();
+    frames.drain(..frames.iter().position(|frame| !frame.plumbing).unwrap_or(0));
+    let is_main = |frame: &&Frame| frame.function.as_deref() == Some("main");
+    let is_startup = |frame: &&&Frame| {
+        frame.function.as_deref() == Some("_start")
+            || frame.module.as_ref().is_some_and(|module| module.name.starts_with("libc.so"))
+    };
+    let kept = match frames.iter().rposition(is_main) {
+        Some(main) => main + 1,
+        None => frames.len() - frames.iter().skip(1).rev().take_while(is_startup).count(),
+    };
+    frames.truncate(kept);
+    frames
+}
+
+/// The callers in the site's largest stack, nearest first. Plumbing is left out, and recursion is folded.
+pub fn callers(profile: &Profile, site: &Site, by: Figure) -> Vec<String> {
+    const ENOUGH: usize = 8;
+    let largest = site.ranked(by, 1).top.first().copied();
+    let Some(stack) = largest.filter(|_| matches!(profile.group_by, GroupBy::Site | GroupBy::Function)) else {
+        return Vec::new();
+    };
+    let frames = frames_from_site(&profile.tree, stack.node);
+    let mut names: Vec<_> =
+        frames.iter().skip(1).filter(|caller| !caller.plumbing).map(|caller| frame(caller).what).collect();
+    names.dedup();
+    names.truncate(ENOUGH);
+    names
+}
+
+pub fn truncation(truncation: Truncation) -> &'static str {
+    match truncation {
+        Truncation::Cut => "(cut at the depth limit)",
+        Truncation::Broken => "(no caller could be found)",
+    }
+}

@@ -1,0 +1,148 @@
+//! What a report for people says, whether it is set as text or as Markdown. Nothing here is escaped yet.
+
+use super::escape::shell_command;
+use super::{Listing, units};
+use crate::figures::Figure;
+use crate::profile::{Ended, Moment, Profile, Ranked, Site};
+
+/// One list of sites.
+pub struct Section<'a> {
+    pub title: String,
+    pub figure: Figure,
+    pub sites: Ranked<'a, Site>,
+}
+
+fn is_running(profile: &Profile) -> bool {
+    profile.processes.iter().any(|process| process.ended == Ended::Running)
+}
+
+/// The figures that answer the question which the window asks, the most telling first.
+pub fn main_figures(profile: &Profile) -> &'static [Figure] {
+    use Figure::{Allocations, GrowthBytes, LeakedBytes, LiveBytes, PeakBytes, SurvivorBytes, TemporaryAllocations};
+    match (&profile.window.since, &profile.window.at) {
+        (Moment::Start, Moment::End) if is_running(profile) => {
+            &[PeakBytes, LiveBytes, Allocations, TemporaryAllocations]
+        }
+        (Moment::Start, Moment::End) => &[PeakBytes, LeakedBytes, Allocations, TemporaryAllocations],
+        (Moment::Start, _) => &[LiveBytes, Allocations, TemporaryAllocations],
+        _ => &[GrowthBytes, SurvivorBytes, Allocations],
+    }
+}
+
+fn title(profile: &Profile, figure: Figure) -> String {
+    let (since, at) = (&profile.window.since, &profile.window.at);
+    match figure {
+        Figure::Allocations => "Most allocations".to_owned(),
+        Figure::AllocatedBytes => "Most bytes allocated".to_owned(),
+        Figure::PeakBytes => "At the peak".to_owned(),
+        Figure::LeakedBytes => "Leaked".to_owned(),
+        Figure::LeakedAllocations => "Leaked blocks".to_owned(),
+        Figure::SuppressedBytes => "Suppressed".to_owned(),
+        Figure::SuppressedAllocations => "Suppressed blocks".to_owned(),
+        Figure::TemporaryAllocations => "Most temporary allocations".to_owned(),
+        Figure::LiveBytes if *at == Moment::End && is_running(profile) => "Live now".to_owned(),
+        Figure::LiveBytes => format!("Live at {at}"),
+        Figure::LiveAllocations => format!("Live blocks at {at}"),
+        Figure::GrowthBytes => format!("Growth from {since} to {at}"),
+        Figure::SurvivorBytes => format!("Allocated after {since} and live at {at}"),
+    }
+}
+
+/// One list if the listing names a figure, else one for each main figure that any site has.
+pub fn sections<'a>(profile: &'a Profile, listing: &Listing, default_top: usize) -> Vec<Section<'a>> {
+    let section = |figure, top| Section {
+        title: title(profile, figure),
+        figure,
+        sites: profile.ranked_nonzero(figure, listing.top.unwrap_or(top)),
+    };
+    match listing.sort {
+        Some(figure) => vec![section(figure, default_top * 4)],
+        None => {
+            let all = main_figures(profile).iter().map(|&figure| section(figure, default_top));
+            all.filter(|section| !section.sites.top.is_empty()).collect()
+        }
+    }
+}
+
+impl Section<'_> {
+    /// A value's share of the total. Growth has none, since its parts may cancel.
+    pub fn share(&self, profile: &Profile, value: i64) -> String {
+        if self.figure == Figure::GrowthBytes {
+            String::new()
+        } else {
+            units::percent(value, profile.totals[self.figure])
+        }
+    }
+
+    /// The row that makes the list add up: its value and its name.
+    pub fn others(&self, profile: &Profile) -> Option<(i64, String)> {
+        let name = units::counted(self.sites.others as i64, &format!("other {}", profile.group_by.noun()));
+        (self.sites.others != 0).then(|| (self.sites.other_figures[self.figure], name))
+    }
+}
+
+pub fn command(profile: &Profile) -> String {
+    let first = &profile.processes[0];
+    if first.command.is_empty() { first.program.clone() } else { shell_command(&first.command) }
+}
+
+/// As in `3 processes, 42.1 s, exact`.
+pub fn run_facts(profile: &Profile) -> String {
+    let killed = profile.processes.iter().filter(|process| process.ended == Ended::Killed).count();
+    let facts = [
+        (profile.processes.len() > 1).then(|| units::counted(profile.processes.len() as i64, "process")),
+        Some(units::duration(profile.duration_us)),
+        is_running(profile).then(|| "still running".to_owned()),
+        (killed != 0)
+            .then(|| if profile.processes.len() == 1 { "killed".to_owned() } else { format!("{killed} killed") }),
+        Some(
+            profile
+                .sample_bytes
+                .map_or("exact".to_owned(), |bytes| format!("sampled every {}", units::bytes(bytes as i64))),
+        )
+        .filter(|_| profile.complete || profile.sample_bytes.is_some()),
+        (!profile.complete).then(|| "incomplete".to_owned()),
+    ];
+    facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What the figures are limited to, if anything.
+pub fn scope(profile: &Profile) -> Option<String> {
+    let window = &profile.window;
+    let limits = [
+        (profile.heap != profile.heaps[0].name).then(|| format!("the heap {}", profile.heap)),
+        (!window.is_whole_run()).then(|| format!("from {} to {}", window.since, window.at)),
+        profile.filter.as_ref().map(|filter| format!("stacks that match {filter}")),
+    ];
+    let limits: Vec<_> = limits.into_iter().flatten().collect();
+    (!limits.is_empty()).then(|| format!("Only {}", limits.join(", ")))
+}
+
+/// A total in words: its value stands between the two other parts.
+pub struct Headline {
+    pub before: &'static str,
+    pub value: String,
+    pub after: String,
+}
+
+pub fn headlines(profile: &Profile) -> Vec<Headline> {
+    let totals = &profile.totals;
+    let line = |before, figure, after| Headline { before, value: units::figure(figure, totals[figure]), after };
+    let blocks = |count| if count == 0 { String::new() } else { format!(" in {}", units::counted(count, "block")) };
+    let mut when = format!(" at {}", units::duration(profile.peak_time_us));
+    if profile.processes.len() > 1 {
+        when += &format!(" in {}", profile.processes[profile.peak_process].program);
+    }
+    let mut lines = vec![line("Peak ", Figure::PeakBytes, when)];
+    lines.extend(main_figures(profile).iter().filter_map(|&figure| match figure {
+        Figure::LeakedBytes => Some(line("Leaked ", figure, blocks(totals.leaked_allocations))),
+        Figure::LiveBytes => Some(line("Live ", figure, blocks(totals.live_allocations))),
+        Figure::GrowthBytes => Some(line("Growth ", figure, String::new())),
+        _ => None,
+    }));
+    let noun = if totals.allocations == 1 { "allocation" } else { "allocations" };
+    let temporary = units::percent(totals.temporary_allocations, totals.allocations);
+    let rest = format!(" {noun} ({}, {temporary} temporary)", units::bytes(totals.allocated_bytes));
+    lines.push(line("", Figure::Allocations, rest));
+    lines
+}

@@ -1,0 +1,82 @@
+//! Numbers as people read them.
+
+use crate::figures::Figure;
+
+/// As in `512 B`, `23.8 MiB` and `471 KiB`.
+pub fn bytes(count: i64) -> String {
+    let mut scaled = count as f64;
+    for unit in ["B", "KiB", "MiB", "GiB", "TiB", "PiB"] {
+        if scaled.abs() < 1023.5 {
+            let decimals = usize::from(unit != "B" && scaled.abs() < 99.95);
+            return format!("{scaled:.decimals$} {unit}");
+        }
+        scaled /= 1024.0;
+    }
+    format!("{scaled:.1} EiB")
+}
+
+/// As in `724,310`.
+pub fn count(count: i64) -> String {
+    let digits = count.unsigned_abs().to_string();
+    let mut grouped = String::from(if count < 0 { "-" } else { "" });
+    for (position, digit) in digits.chars().enumerate() {
+        if position != 0 && (digits.len() - position).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// As in `1 site` and `3 other processes`.
+pub fn counted(number: i64, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", count(number))
+}
+
+/// A figure in its own unit. Growth shows its sign.
+pub fn figure(figure: Figure, value: i64) -> String {
+    let sign = if figure == Figure::GrowthBytes && value > 0 { "+" } else { "" };
+    format!("{sign}{}", if figure.is_bytes() { bytes(value) } else { count(value) })
+}
+
+/// Rounded, but never to nothing or to everything.
+pub fn percent(part: i64, whole: i64) -> String {
+    match 100.0 * part as f64 / whole as f64 {
+        _ if part == 0 || whole == 0 => "0%".to_owned(),
+        ..1.0 => "<1%".to_owned(),
+        share if share > 99.0 && part < whole => ">99%".to_owned(),
+        share => format!("{share:.0}%"),
+    }
+}
+
+pub fn duration(microseconds: u64) -> String {
+    let seconds = microseconds / 1_000_000;
+    match seconds {
+        0 if microseconds < 9950 => format!("{:.1} ms", microseconds as f64 / 1e3),
+        0 => format!("{} ms", microseconds / 1000),
+        1..600 => format!("{:.1} s", microseconds as f64 / 1e6),
+        600..7200 => format!("{} min {} s", seconds / 60, seconds % 60),
+        _ => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_round_without_misleading() {
+        let sizes = [0, 1023, 1024, -1536, 482_304, (1 << 20) - 1, i64::MIN].map(bytes);
+        assert_eq!(sizes, ["0 B", "1023 B", "1.0 KiB", "-1.5 KiB", "471 KiB", "1.0 MiB", "-8.0 EiB"]);
+        assert_eq!([0, 999, -1000, 724_310].map(count), ["0", "999", "-1,000", "724,310"]);
+        assert_eq!([0, 1, 840, 999, 1000].map(|part| percent(part, 1000)), ["0%", "<1%", "84%", ">99%", "100%"]);
+        let times = [1500, 250_000, 42_100_000, 700_000_000].map(duration);
+        assert_eq!(times, ["1.5 ms", "250 ms", "42.1 s", "11 min 40 s"]);
+        assert_eq!([counted(1, "site"), counted(2, "process")], ["1 site", "2 processes"]);
+    }
+}
