@@ -136,8 +136,7 @@ impl LaneState {
             record::HEAP_FREE => packer.free(value as u32, take_word(&mut words)?),
             record::NOTE => {
                 let padded = words.split_off(..value.div_ceil(8) as usize).ok_or(MALFORMED)?;
-                let bytes = padded.iter().flat_map(|word| word.to_le_bytes());
-                packer.blank_note(value as usize).iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte);
+                packer.encoded_note(value as usize, padded.iter().flat_map(|word| word.to_le_bytes()))?;
             }
             _ => return Err(MALFORMED),
         }

@@ -1,5 +1,6 @@
 //! Turns events into the body of an events member.
 
+use crate::Error;
 use crate::columns::{COLUMNS, Column, MAX_NODES, MAX_OPS, address_step, op, put, step};
 use crate::event::{EMPTY_STACK, Frame, HeapId, MALLOC_HEAP, StackId, ThreadId, Tick};
 use crate::intern::Interner;
@@ -251,8 +252,19 @@ impl Packer {
         note.encode_into(self.blank_note(note.encoded_len()));
     }
 
+    /// Adds the note in the first `length` of `bytes`, unless it would make a reader refuse the whole member.
+    pub(crate) fn encoded_note(&mut self, length: usize, bytes: impl Iterator<Item = u8>) -> Result<(), Error> {
+        let before = self.columns[Column::Notes].len();
+        let note = self.blank_note(length);
+        note.iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte);
+        Note::decode(note).map(drop).inspect_err(|_| {
+            self.columns[Column::Ops].pop();
+            self.columns[Column::Notes].truncate(before);
+        })
+    }
+
     /// Adds a note of `length` bytes, for the caller to fill.
-    pub(crate) fn blank_note(&mut self, length: usize) -> &mut [u8] {
+    fn blank_note(&mut self, length: usize) -> &mut [u8] {
         self.columns[Column::Ops].push(op::NOTE);
         let column = &mut self.columns[Column::Notes];
         put(column, length as u64);

@@ -78,11 +78,20 @@ pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result
     let mut lanes: Vec<_> = lanes.into_values().collect();
     let mut header = Header { kind: Kind::EVENTS, run: word(ledger, ledger::RUN), process, sequence, watermark: 0 };
     let (mut packer, mut framer, mut members) = (Packer::new(RECOVERED_TABLE), Framer::default(), Vec::new());
-    while merge(&mut lanes, u64::MAX, &mut packer)? == Merged::UntilFull {
-        packer.finish(|parts| framer.frame(&header, parts, Effort::Thorough, &mut members));
+    let damaged = loop {
+        match merge(&mut lanes, u64::MAX, &mut packer) {
+            Ok(Merged::UntilFull) => {
+                packer.finish(|parts| framer.frame(&header, parts, Effort::Thorough, &mut members))
+            }
+            merged => break merged.is_err(),
+        }
         header.sequence = header.sequence.wrapping_add(1);
-    }
+    };
     packer.thread(0);
+    // A program that dies of a stray write may have hit the journal. What came before that is still good.
+    if damaged {
+        packer.note(&Note::Lost { reason: b"its journal is damaged" });
+    }
     if word(ledger, ledger::LOSSY) != 0 {
         packer.note(&Note::Lost { reason: b"its last events were not all in its journal" });
     }

@@ -13,7 +13,9 @@ fn number_and_unit(text: &str) -> Option<(f64, String)> {
 pub fn parse_size(text: &str) -> Option<u64> {
     let (number, unit) = number_and_unit(text)?;
     let scale = match unit.as_bytes() {
-        [] | b"b" | b"byte" | b"bytes" => return (number.fract() == 0.0 && number < 2e19).then_some(number as u64),
+        [] | b"b" | b"byte" | b"bytes" => {
+            return (number.fract() == 0.0 && number < u64::MAX as f64).then_some(number as u64);
+        }
         [prefix, rest @ ..] => {
             let power = b"kmgt".iter().position(|known| known == prefix)? as u32 + 1;
             match rest {
@@ -95,7 +97,7 @@ mod tests {
         {
             assert_eq!(parse_size(text), Some(bytes), "{text}");
         }
-        for text in ["", "MiB", "1.5", "-1", "1,000", "10 MiBs", "1e3", "99999999999T"] {
+        for text in ["", "MiB", "1.5", "-1", "1,000", "10 MiBs", "1e3", "99999999999T", "19000000000000000000"] {
             assert_eq!(parse_size(text), None, "{text}");
         }
     }

@@ -35,6 +35,14 @@ impl Batch {
     pub fn note(&self, position: u32) -> Option<Note<'_>> {
         Note::decode(self.notes.get(position as usize)?).ok()?
     }
+
+    fn check_table_size(&self) -> Result<(), Error> {
+        let ends = [self.first_frame as usize + self.frames.len(), self.first_node as usize + self.nodes.len()];
+        ends.iter()
+            .all(|&end| end <= MAX_NODES as usize)
+            .then_some(())
+            .ok_or(Error::PastLimit("the size of a stack table"))
+    }
 }
 
 /// Keeps its working memory from one member to the next.
@@ -57,9 +65,9 @@ impl Unpacker {
         let mut body = Reader(body);
         (batch.table, batch.first_frame, batch.first_node) =
             (body.small_number()?, body.small_number()?, body.small_number()?);
-        if batch.first_frame > MAX_NODES || batch.first_node > MAX_NODES {
-            return Err(Error::PastLimit("the size of a stack table"));
-        }
+        batch.frames.clear();
+        batch.nodes.clear();
+        batch.check_table_size()?;
         if batch.first_node == 0 {
             return Err(Error::Malformed("a stack table"));
         }
@@ -75,13 +83,12 @@ impl Unpacker {
             return Err(Error::PastLimit("the number of events or stacks in a member"));
         }
         self.unpack_stacks(&mut columns, batch)?;
+        batch.check_table_size()?;
         self.unpack_events(&mut columns, batch)
     }
 
     fn unpack_stacks(&mut self, columns: &mut Readers, batch: &mut Batch) -> Result<(), Error> {
         const MALFORMED: Error = Error::Malformed("a stack table");
-        batch.frames.clear();
-        batch.nodes.clear();
         self.run_ends.clear();
         let (mut parent, mut last_frame) = (0, 0);
         while !columns[Column::Parents as usize].0.is_empty() {
