@@ -1,0 +1,102 @@
+//! A temporary folder in which one test builds, runs and reports.
+
+use crate::{Case, Report, Run, library, programs, project, tracker};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use tempfile::TempDir;
+
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn empty() -> Self {
+        let folder = tempfile::Builder::new().prefix("tracker-test-").tempdir().expect("a temporary folder");
+        // Programs that drop to another user must still find their own files.
+        fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        Self(folder)
+    }
+
+    /// Has the program of this name, such as `core/api_basic`, built as `./app`.
+    pub fn with(program: &str) -> Self {
+        Case::named(program).build()
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.join(name), contents).unwrap();
+    }
+
+    /// The sorted names that start with `prefix`.
+    pub fn files(&self, prefix: &str) -> Vec<String> {
+        file_names(self.path()).into_iter().filter(|name| name.starts_with(prefix)).collect()
+    }
+
+    /// Compiles C, C++ or Rust, optimised and with debug information.
+    pub fn compile(&self, source: &Path, output: &str, flags: &[&str]) {
+        let mut compiler = match source.extension().and_then(OsStr::to_str) {
+            Some("c") => self.c_compiler("cc"),
+            Some("cpp") => self.c_compiler("c++"),
+            Some("rs") => self.untraced(&["rustc", "--edition=2024", "-O", "-g"]),
+            _ => panic!("no compiler for {}", source.display()),
+        };
+        compiler.arg(source).args(flags).args(["-o", output]).succeed();
+    }
+
+    fn c_compiler(&self, name: &str) -> Command {
+        let mut compiler = self.untraced(&[name, "-O2", "-g", "-pthread"]);
+        compiler.arg("-I").arg(programs()).arg("-I").arg(project().join("preload/include"));
+        compiler.arg(format!("-Wl,-rpath,{}", self.path().display()));
+        compiler
+    }
+
+    /// A command in this folder, free of whatever settings the tests were started with.
+    pub fn untraced(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(self.path()).stdin(Stdio::null());
+        let settings = std::env::vars_os().map(|(name, _)| name);
+        for name in settings.filter(|name| name.as_encoded_bytes().starts_with(b"TRACK_")) {
+            command.env_remove(name);
+        }
+        command.env_remove("LD_PRELOAD").env_remove("DEBUGINFOD_URLS");
+        command
+    }
+
+    pub fn traced(&self, words: &[&str]) -> Command {
+        let mut command = self.untraced(words);
+        command.env("LD_PRELOAD", library());
+        command
+    }
+
+    pub fn tracker(&self, arguments: &[&str]) -> Command {
+        self.untraced(&[&[tracker().as_str()], arguments].concat())
+    }
+
+    /// The report on `trace.gz`, which must be complete.
+    #[track_caller]
+    pub fn report(&self) -> Report {
+        self.report_with(&["trace.gz"]).complete()
+    }
+
+    /// Every site and stack. The arguments name the trace.
+    #[track_caller]
+    pub fn report_with(&self, arguments: &[&str]) -> Report {
+        let mut command = self.tracker(&["report", "--format", "json", "--top", "0", "--stacks", "0"]);
+        Report::parse(&command.args(arguments).succeed().stdout)
+    }
+}
+
+pub(crate) fn file_names(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into_owned()).collect();
+    names.sort();
+    names
+}

@@ -1,0 +1,51 @@
+//! One test for each program that states its own answers.
+
+use tracker_tests::{Case, case_names, programs, project};
+
+macro_rules! cases {
+    ($($folder:ident { $($name:ident)* })*) => {
+        const FOLDERS: &[(&str, &[&str])] = &[$((stringify!($folder), &[$(stringify!($name)),*])),*];
+
+        $(mod $folder {
+            $(#[test]
+            fn $name() {
+                super::Case::named(concat!(stringify!($folder), "/", stringify!($name))).check();
+            })*
+        })*
+    };
+}
+
+cases! {
+    core {
+        api_aligned api_basic api_realloc api_sized_free before_after_main cxx_bad_alloc cxx_new_delete
+        cxx_own_new cxx_own_pool deep_recursion dynamic_frames errno_failures many_threads peak_handoff
+        realloc_race same_depth signal_handler
+    }
+}
+
+#[test]
+fn no_program_is_left_out() {
+    let tests = std::fs::read_dir(project().join("tests/tests/e2e")).unwrap();
+    let tests: String = tests.filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok()).collect();
+    for entry in std::fs::read_dir(programs()).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir()) {
+        let folder = entry.file_name().into_string().unwrap();
+        let listed = FOLDERS.iter().find(|(name, _)| *name == folder).map_or(&[][..], |(_, names)| names);
+        for name in case_names(&folder) {
+            let used =
+                listed.contains(&name.as_str()) || folder == "driven" && tests.contains(&format!("driven/{name}\""));
+            assert!(used, "no test runs {folder}/{name}");
+        }
+    }
+}
+
+#[test]
+#[should_panic(expected = "site_malloc has allocations=103, not allocations<=102")]
+fn a_wrong_figure_fails() {
+    Case::named("core/api_basic").and("expect", "site_malloc allocations<=102").check();
+}
+
+#[test]
+#[should_panic(expected = "lacks site_left < from_right")]
+fn a_wrong_stack_fails() {
+    Case::named("core/same_depth").and("stack", "site_left < from_right").check();
+}

@@ -1,0 +1,23 @@
+//! What loading `libtrack.so` brings into a process.
+
+use tracker_tests::{Run, Scratch, library};
+
+/// Loading libgcc_s would slow every start, and would hide from a program that it lacks the library.
+#[test]
+fn it_needs_only_the_c_library() {
+    let dynamic = Scratch::empty().untraced(&["readelf", "--dynamic", &library()]).env("LC_ALL", "C").succeed().stdout;
+    let needed = dynamic.lines().filter(|line| line.contains("(NEEDED)"));
+    let needed: Vec<_> = needed.filter_map(|line| line.split(['[', ']']).nth(1)).collect();
+    assert!(needed.contains(&"libc.so.6"), "{dynamic}");
+    let of_glibc =
+        |name: &&str| ["libc.so", "ld-linux", "libdl.so", "libpthread.so"].iter().any(|n| name.starts_with(n));
+    assert!(needed.iter().all(of_glibc), "{needed:?}");
+}
+
+#[test]
+fn a_plain_run_is_silent_and_leaves_one_file() {
+    let scratch = Scratch::with("core/api_basic");
+    assert_eq!(scratch.traced(&["./app"]).succeed().stderr, "");
+    assert_eq!(scratch.files(""), ["app", "trace.gz"]);
+    assert_eq!(scratch.report().endings(), ["exit"]);
+}

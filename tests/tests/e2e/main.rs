@@ -1,0 +1,9 @@
+//! End-to-end tests of the release build. They are one binary, since linking is slow.
+
+mod cases;
+mod library;
+mod run;
+mod settings;
+mod sites;
+mod unwinders;
+mod valgrind;
