@@ -3,7 +3,7 @@
 //! A general hash map doubles, keeps tombstones, and holds both tables while it grows. This one probes linearly,
 //! closes gaps on removal and grows one shard at a time by two fifths, so a block never costs more than 46 bytes.
 
-/// Counts a process's allocations, in all its heaps, from 1. It orders a block against any moment.
+/// Counts from 1 each time that a process's live bytes may rise, in any heap. It orders a block against any moment.
 pub type Birth = u64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -205,7 +205,7 @@ mod tests {
         for birth in 1..400_000 {
             let random = hash(birth);
             let address = (random >> 40) % 200_000 * 16;
-            if random % 4 == 0 {
+            if random.is_multiple_of(4) {
                 assert_eq!(table.remove(address), model.remove(&address));
             } else {
                 let block = Block { size: random & Block::MAX_SIZE, birth, account: (random >> 20) as u32 };

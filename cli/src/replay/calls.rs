@@ -47,7 +47,7 @@ impl Calls {
         self.owner = if self.by_thread { thread } else { 0 };
     }
 
-    /// Applies events up to the first tick, note or change of heap, or through the allocation `last`.
+    /// Applies events up to the first tick, note or change of heap, or until the birth `last`.
     /// Gives how many it applied.
     pub fn apply(&mut self, heap: &mut Heap, events: &[Event], stacks: Renumbering, last: Birth) -> usize {
         let prefetch = heap.blocks.is_large();
@@ -76,7 +76,12 @@ impl Calls {
                     self.threads[self.current].reallocating = self.take(heap, address).map(|block| (address, block));
                 }
                 Event::ReallocFreed => self.end_realloc(heap),
-                Event::ReallocFailed => self.undo_realloc(heap, self.current),
+                Event::ReallocFailed => {
+                    self.undo_realloc(heap, self.current);
+                    if self.clock.birth == last {
+                        return position + 1;
+                    }
+                }
                 Event::Thread(thread) => self.switch_to(thread),
                 Event::Heap(_) | Event::Tick(_) | Event::Note(_) => return position,
             }
@@ -116,6 +121,8 @@ impl Calls {
 
     fn undo_realloc(&mut self, heap: &mut Heap, thread: usize) {
         if let Some((address, block)) = self.threads[thread].reallocating.take() {
+            // The block keeps its own birth, but its return may be the peak, which needs a number too.
+            self.clock.birth += 1;
             heap.place(address, block);
             heap.ledger.hold(block, &self.clock);
         }

@@ -251,7 +251,7 @@ fn some_of(names: impl Iterator<Item = String>) -> String {
     let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
     match names.len() {
         0 => "none".to_owned(),
-        ..=SHOWN => names.join(", "),
+        1..=SHOWN => names.join(", "),
         count => format!("{} and {} more", names[..SHOWN].join(", "), count - SHOWN),
     }
 }

@@ -1,5 +1,6 @@
 //! The replay of one process, fed batch by batch.
 
+use super::blocks::Birth;
 use super::calls::Calls;
 use super::heaps::Heaps;
 use super::ledger::Clock;
@@ -92,7 +93,7 @@ impl ProcessReplay {
             Some(Boundary::Birth(birth)) => Some(*birth),
             _ => None,
         });
-        let applied = self.calls.apply(&mut heap, events, stacks, births.min().unwrap_or(0));
+        let applied = self.calls.apply(&mut heap, events, stacks, births.min().unwrap_or(Birth::MAX));
         let unknown_frees = std::mem::take(&mut self.calls.unknown_frees);
         if id == MALLOC_HEAP && !self.has_unseen_blocks && self.ending.is_none() {
             self.facts.unmatched_frees += unknown_frees;
