@@ -1,7 +1,7 @@
 //! The live blocks of one heap, by address.
 //!
 //! A general hash map doubles, keeps tombstones, and holds both tables while it grows. This one probes linearly,
-//! closes gaps on removal and grows one shard at a time by two fifths, so a block never costs more than 46 bytes.
+//! closes gaps on removal and grows one shard at a time by two fifths, so a block never costs more than 47 bytes.
 
 /// Counts from 1 each time that a process's live bytes may rise, in any heap. It orders a block against any moment.
 pub type Birth = u64;
@@ -43,9 +43,9 @@ fn is_empty(slot: &Slot) -> bool {
     slot[2] == 0
 }
 
-const SHARD_BITS: u32 = 6;
+const SHARD_BITS: u32 = 4;
 /// Up to this many slots a shard is kept sparse, since speed then matters more than memory.
-const SMALL_SHARD: usize = 4096;
+const SMALL_SHARD: usize = 16 << 10;
 
 #[inline]
 fn hash(address: u64) -> u64 {
@@ -57,6 +57,20 @@ fn hash(address: u64) -> u64 {
 #[inline]
 fn shard_of(hash: u64) -> usize {
     (hash >> (u64::BITS - SHARD_BITS)) as usize
+}
+
+/// Probes land anywhere, so a large table spends most of its time on address translation unless its pages are huge.
+fn empty_slots(length: usize) -> Vec<Slot> {
+    const HUGE_PAGE: usize = 2 << 20;
+    let mut slots = vec![[0; 3]; length];
+    let start = slots.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let whole_pages = size_of_val(&slots[..]).saturating_sub(skipped) / HUGE_PAGE;
+    if whole_pages != 0 {
+        // SAFETY: the range lies inside `slots`, and this advice does not change its contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), whole_pages * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+    }
+    slots
 }
 
 #[derive(Default)]
@@ -92,7 +106,7 @@ impl Shard {
         let old = self.slots.len();
         let length = if old < SMALL_SHARD { (old * 2).max(16) } else { old / 5 * 7 };
         self.room = if length <= SMALL_SHARD { length / 4 } else { length / 4 * 3 };
-        for slot in std::mem::replace(&mut self.slots, vec![[0; 3]; length]) {
+        for slot in std::mem::replace(&mut self.slots, empty_slots(length)) {
             if !is_empty(&slot) {
                 let position = self.probe(slot[0], hash(slot[0]));
                 self.slots[position] = slot;
@@ -131,7 +145,7 @@ impl Default for BlockTable {
 
 impl BlockTable {
     /// Gives the block that was at this address, if any.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, address: u64, block: Block) -> Option<Block> {
         let hash = hash(address);
         let shard = &mut self.shards[shard_of(hash)];
@@ -147,7 +161,7 @@ impl BlockTable {
         Some(Block::unpack(old))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, address: u64) -> Option<Block> {
         let hash = hash(address);
         let shard = &mut self.shards[shard_of(hash)];
@@ -165,7 +179,7 @@ impl BlockTable {
 
     /// Whether the table has outgrown the processor's nearer caches.
     pub fn is_large(&self) -> bool {
-        self.shards[0].slots.len() >= 512
+        self.shards[0].slots.len() >= 2048
     }
 
     /// Starts loading the slot of an address that will soon be inserted or removed.
@@ -173,7 +187,10 @@ impl BlockTable {
     pub fn prefetch(&self, address: u64) {
         let hash = hash(address);
         let shard = &self.shards[shard_of(hash)];
-        prefetch(shard.slots.as_ptr().wrapping_add(shard.home(hash)));
+        let home = shard.slots.as_ptr().wrapping_add(shard.home(hash));
+        prefetch(home);
+        // Most probes run on into the next cache line.
+        prefetch(home.wrapping_byte_add(64));
     }
 
     /// Each block with its address, in no order.

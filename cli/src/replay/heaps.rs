@@ -21,14 +21,14 @@ pub struct Heap<'a> {
 
 impl Heap<'_> {
     /// Stores a block. One that is still at the address was freed unseen, and is released.
-    #[inline]
+    #[inline(always)]
     pub fn place(&mut self, address: u64, block: Block) {
         if let Some(old) = self.blocks.insert(address, block) {
             self.ledger.release(old);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, address: u64) -> Option<Block> {
         let block = self.blocks.remove(address)?;
         self.ledger.release(block);

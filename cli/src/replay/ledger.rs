@@ -210,11 +210,10 @@ impl Ledger {
         };
         let mut rows: Vec<_> = self.accounts.iter().zip(at_opening).map(row).collect();
         let mut timeline = self.timeline_until(clock);
-        for block in survivors {
+        timeline.add_survivors(survivors.inspect(|block| {
             let bytes = &mut rows[block.account as usize].figures.survivor_bytes;
             *bytes = bytes.wrapping_add(block.size as i64);
-            timeline.add_survivor(block);
-        }
+        }));
         (rows, timeline)
     }
 

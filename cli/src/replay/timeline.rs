@@ -69,10 +69,19 @@ impl Timeline {
         self.points.iter_mut().for_each(|point| point.survivor_bytes = 0);
     }
 
-    pub(super) fn add_survivor(&mut self, block: Block) {
-        let position = self.points.partition_point(|point| point.last_birth < block.birth);
-        if let Some(point) = self.points.get_mut(position) {
-            point.survivor_bytes = point.survivor_bytes.wrapping_add(block.size as i64);
-        }
+    /// Adds each block to the point in which it was born, which must be there.
+    pub(super) fn add_survivors(&mut self, blocks: impl Iterator<Item = Block>) {
+        let Some(last) = self.points.last() else { return };
+        let position_in = |points: &[Point], birth| points.partition_point(|point| point.last_birth < birth);
+        // There may be many millions of blocks, so a table narrows each search to a point or two.
+        let shift = (last.last_birth / self.points.len() as u64).max(1).ilog2();
+        let cells = 0..=(last.last_birth >> shift) + 1;
+        let firsts: Vec<_> = cells.map(|cell| position_in(&self.points, cell << shift)).collect();
+        blocks.for_each(|block| {
+            let cell = (block.birth >> shift) as usize;
+            let position = firsts[cell] + position_in(&self.points[firsts[cell]..firsts[cell + 1]], block.birth);
+            let bytes = &mut self.points[position].survivor_bytes;
+            *bytes = bytes.wrapping_add(block.size as i64);
+        });
     }
 }

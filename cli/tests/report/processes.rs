@@ -31,6 +31,7 @@ fn figures_are_summed_except_the_peak() {
     assert_eq!(report["marks"], json!([{ "label": "full", "time_ms": 25 }]));
     assert_eq!(column(&report["timeline"], "time_ms"), json!([0, 20, 30, 50, 90]));
     assert_eq!(column(&report["timeline"], "live_bytes"), json!([100, 800, 800, 130, 130]));
+    assert_eq!(column(&report["timeline"], "survivor_bytes"), json!([100, 200, 0, 30, 0]));
 }
 
 #[test]
