@@ -1,1 +1,25 @@
+//! The recorder. `docs/architecture.md` explains the design.
+//!
+//! A hook enters the calling thread's `lane`, which takes a stack with `unwind` and appends a record to a `chunk`.
+//! The `writer` merges the lanes and appends them to the trace. `lifecycle` starts and ends all that.
 
+// Without the hooks nothing calls the recorder, but it is still built for its unit tests.
+#![cfg_attr(any(not(feature = "hooks"), test), allow(dead_code, unused_imports, unused_macros))]
+
+mod arch;
+mod chunk;
+mod cold;
+mod config;
+mod entry;
+mod environment;
+#[cfg(all(feature = "hooks", not(test)))]
+mod hooks;
+mod lane;
+mod lifecycle;
+mod local;
+mod log;
+mod next;
+mod recorder;
+mod sys;
+mod unwind;
+mod writer;

@@ -184,6 +184,7 @@ impl ProcessReplay {
             | Note::LaunchFailed { .. }
             | Note::Name { .. }
             | Note::Transfer { .. }
+            | Note::Remapped { .. }
             | Note::Misuse { .. } => {}
         }
     }

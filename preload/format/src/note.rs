@@ -103,10 +103,16 @@ pub enum Note<'a> {
     Misuse {
         what: &'a [u8],
     },
+    /// `mremap` gave up this range of the mmap heap. The thread's next event allocates the new one, and counts only
+    /// if a recorded block held `address`: otherwise the mapping is of a file, or older than the recording.
+    Remapped {
+        address: u64,
+        size: u64,
+    },
 }
 
 /// How many variants [`Note`] has.
-const KNOWN_NOTES: u32 = 20;
+const KNOWN_NOTES: u32 = 21;
 
 /// An executable or a shared library, as it was loaded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -173,7 +179,7 @@ mod tests {
 
     #[test]
     fn the_last_known_note_is_read_and_the_next_is_skipped() {
-        let last = Note::Misuse { what: b"x" };
+        let last = Note::Remapped { address: 1, size: b'x'.into() };
         let mut bytes = [0; 3];
         assert_eq!(last.encode_into(&mut bytes), Some(last.encoded_len()));
         assert_eq!(bytes, [KNOWN_NOTES as u8 - 1, 1, b'x']);

@@ -1,0 +1,150 @@
+//! Entering a hook: decides whether the call is recorded, and in which lane.
+
+use crate::arch::Caller;
+use crate::cold::cold;
+use crate::lane::Lane;
+use crate::local::{Role, local};
+use crate::recorder::{self, Recorder};
+use crate::unwind::{Nesting, loaded};
+use crate::{lifecycle, next};
+use std::ptr::NonNull;
+use std::sync::atomic::{Ordering, compiler_fence};
+
+/// Runs the body of a hook. It gets no lane if the call is not the program's, or nothing is recording.
+#[inline(always)]
+pub fn with_lane<T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
+    let local = local();
+    if local.guard.get() != 0 || local.ticket.get() + 1 != recorder::epoch() {
+        return with_lane_slowly(caller, body);
+    }
+    local.guard.set(caller.stack_pointer());
+    // The fences order the guard for a signal handler on this thread.
+    compiler_fence(Ordering::SeqCst);
+    // SAFETY: a ticket is issued only with a lane, and the guard keeps this thread from using it twice.
+    let result = body(Some(unsafe { &mut *local.lane.get().cast() }));
+    compiler_fence(Ordering::SeqCst);
+    local.guard.set(0);
+    result
+}
+
+#[cold]
+#[inline(never)]
+fn with_lane_slowly<T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
+    let Some(admission) = admit(caller) else { return body(None) };
+    // SAFETY: the admission has set the guard for this lane.
+    let result = body(Some(unsafe { &mut *local().lane.get().cast() }));
+    admission.end();
+    result
+}
+
+/// The guard is set and the thread's lane is ready.
+struct Admission {
+    /// The guard and lane of the hook that a signal interrupted.
+    interrupted: Option<(usize, *mut ())>,
+}
+
+impl Admission {
+    fn end(self) {
+        let local = local();
+        compiler_fence(Ordering::SeqCst);
+        if local.exiting.get() {
+            lifecycle::write_late_event();
+        }
+        let (guard, lane) = self.interrupted.unwrap_or((0, local.lane.get()));
+        local.lane.set(lane);
+        compiler_fence(Ordering::SeqCst);
+        local.guard.set(guard);
+    }
+}
+
+#[inline(never)]
+fn admit(caller: Caller) -> Option<Admission> {
+    let local = local();
+    if local.role.get() != Role::Program {
+        return None;
+    }
+    if !recorder::was_tried() {
+        lifecycle::start();
+    }
+    let epoch = recorder::epoch();
+    let Some(recorder) = recorder::current() else {
+        recorder::report_stop();
+        return None;
+    };
+    if local.guard.get() != 0 {
+        return admit_nested(recorder, caller);
+    }
+    // Signals stay blocked until the lane and the guard are both in place.
+    let _blocked = crate::sys::signals::Blocked::most();
+    let lane = ready_lane(recorder, own_lane(recorder))?;
+    local.lane.set(lane.as_ptr().cast());
+    local.guard.set(caller.stack_pointer());
+    local.ticket.set(if local.exiting.get() { 0 } else { epoch - 1 });
+    // SAFETY: the lane is this thread's, and no hook is running on it.
+    unsafe { (*lane.as_ptr()).introduce() };
+    Some(Admission { interrupted: None })
+}
+
+/// The thread's lane, unless it has none or has only its parent process's.
+fn own_lane(recorder: &Recorder) -> Option<NonNull<Lane>> {
+    // SAFETY: lanes are never freed, and a child inherits their memory.
+    NonNull::new(local().lane.get().cast::<Lane>())
+        .filter(|lane| std::ptr::eq(unsafe { (*lane.as_ptr()).recorder }, recorder))
+}
+
+fn ready_lane(recorder: &'static Recorder, lane: Option<NonNull<Lane>>) -> Option<NonNull<Lane>> {
+    cold(|cold| {
+        let mut lane = lane.unwrap_or_else(|| recorder.lanes.get(cold).acquire(recorder, cold));
+        // SAFETY: the lane is this thread's, and no hook is running on it.
+        unsafe { lane.as_mut() }.walker.catch_up(&recorder.code.get(cold));
+        lane
+    })
+}
+
+/// A hook is entered while the guard says that another is running. Its stack tells what that means.
+fn admit_nested(recorder: &'static Recorder, caller: Caller) -> Option<Admission> {
+    let local = local();
+    let (outer, outer_guard) = (own_lane(recorder)?.as_ptr(), local.guard.get());
+    let _blocked = crate::sys::signals::Blocked::most();
+    // SAFETY: the outer hook is suspended beneath this one, and never touches this field.
+    let mut spare = unsafe {
+        (*outer).spare = Some(ready_lane(recorder, (*outer).spare)?);
+        (*outer).spare?
+    };
+    // SAFETY: the spare is this thread's, and only a hook nested directly in `outer` uses it.
+    let lane = unsafe { spare.as_mut() };
+    lane.capture(caller);
+    let interrupted = match lane.walker.stack.nesting(&next::own_module()) {
+        Nesting::Direct => return None,
+        Nesting::Unclear if caller.stack_pointer() < outer_guard => return None,
+        Nesting::Interrupt => {
+            lane.introduce();
+            local.lane.set(spare.as_ptr().cast());
+            Some((outer_guard, outer.cast()))
+        }
+        Nesting::None | Nesting::Unclear => {
+            // SAFETY: the hook that was using the lane will never resume.
+            unsafe { (*outer).recover() };
+            ready_lane(recorder, NonNull::new(outer))?;
+            None
+        }
+    };
+    local.guard.set(caller.stack_pointer());
+    Some(Admission { interrupted })
+}
+
+/// Call it with every block that is about to be freed: the loader frees its record of each module that it unloads.
+#[inline(always)]
+pub fn notice_unloading(block: usize) {
+    #[cold]
+    #[inline(never)]
+    fn forget(block: usize) {
+        if let Some(recorder) = recorder::current().filter(|_| local().role.get() != Role::Cold) {
+            cold(|cold| recorder.code.get(cold).forget(block).then(recorder::next_epoch));
+        }
+    }
+
+    if loaded::is_unloading() {
+        forget(block);
+    }
+}

@@ -1,0 +1,59 @@
+//! The ways in which a process ends by its own will.
+
+use crate::lifecycle;
+use crate::local::local;
+use crate::next::Next;
+use libc::{c_int, c_void};
+use std::ptr::null_mut;
+
+static EXIT: Next<unsafe extern "C" fn(c_int) -> !> = Next::new(c"_exit");
+static DAEMON: Next<unsafe extern "C" fn(c_int, c_int) -> c_int> = Next::new(c"daemon");
+
+unsafe extern "C" {
+    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, module: *mut c_void) -> c_int;
+    fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void), module: *mut c_void) -> c_int;
+}
+
+pub fn prepare() {
+    extern "C" fn on_exit(_: *mut c_void) {
+        lifecycle::exit();
+    }
+
+    EXIT.resolve();
+    DAEMON.resolve();
+    // SAFETY: the handler stays loaded. Registered this early, and for no module, it runs after every destructor.
+    unsafe {
+        __cxa_atexit(on_exit, null_mut(), null_mut());
+        __cxa_at_quick_exit(on_exit, null_mut());
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn _exit(status: c_int) -> ! {
+    lifecycle::exit();
+    loop {
+        // SAFETY: the program's own call, passed on.
+        unsafe {
+            EXIT.known().inspect(|real| real(status));
+            crate::arch::syscall(libc::SYS_exit_group, [status as usize]);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    _exit(status)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn daemon(keep_directory: c_int, keep_streams: c_int) -> c_int {
+    let Some(real) = DAEMON.get() else { return super::unsupported() };
+    local().daemonising.set(true);
+    // SAFETY: the program's own call, passed on.
+    let result = unsafe { real(keep_directory, keep_streams) };
+    // Still set only if the fork failed, after its handler had ended the trace.
+    if local().daemonising.replace(false) {
+        lifecycle::resume();
+    }
+    result
+}

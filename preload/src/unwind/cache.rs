@@ -1,0 +1,115 @@
+//! Rules by code address. Any thread reads without a lock; only cold work writes.
+
+use super::rule::Rule;
+use crate::sys::memory;
+use std::sync::atomic::{AtomicU64, Ordering};
+use track_format::event::{Frame, ModuleId};
+
+const EMPTY: u64 = 0;
+/// Matches no address, yet does not end a search.
+const REMOVED: u64 = Frame::new(ModuleId::MAX, 0).0;
+
+#[repr(align(16))]
+struct Entry {
+    frame: AtomicU64,
+    rule: AtomicU64,
+}
+
+/// An open-addressed table, at most half full. An outgrown one stays mapped for the threads that still read it.
+#[derive(Clone, Copy)]
+pub struct Table(&'static [Entry]);
+
+impl Table {
+    fn new(entries: usize) -> Self {
+        let start = memory::map(entries * size_of::<Entry>()).unwrap_or_else(|| crate::cold::abandon());
+        // SAFETY: zeroed pages are empty entries, and are never unmapped.
+        Self(unsafe { std::slice::from_raw_parts(start.as_ptr().cast(), entries) })
+    }
+
+    #[inline(always)]
+    fn probe(self, address: u64, attempt: usize) -> &'static Entry {
+        let home = (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 36) as usize;
+        // SAFETY: the length is a power of two.
+        unsafe { self.0.get_unchecked((home + attempt) & (self.0.len() - 1)) }
+    }
+
+    #[inline(always)]
+    pub fn get(self, address: u64) -> Option<(Frame, Rule)> {
+        let mut attempt = 0;
+        loop {
+            let entry = self.probe(address, attempt);
+            let frame = Frame(entry.frame.load(Ordering::Acquire));
+            if frame.0 == EMPTY {
+                return None;
+            }
+            if frame.address() == address && frame.0 != REMOVED {
+                // SAFETY: `put` stored a rule before the frame. It replaces one only once its code is unloaded.
+                return Some((frame, unsafe { Rule::from_word(entry.rule.load(Ordering::Relaxed)) }));
+            }
+            attempt += 1;
+        }
+    }
+
+    /// Tells whether that used up an empty entry.
+    fn put(self, frame: Frame, rule: u64) -> bool {
+        let mut entries = (0..).map(|attempt| self.probe(frame.address(), attempt));
+        entries.find(|entry| matches!(entry.frame.load(Ordering::Relaxed), EMPTY | REMOVED)).is_some_and(|entry| {
+            entry.rule.store(rule, Ordering::Relaxed);
+            entry.frame.swap(frame.0, Ordering::Release) == EMPTY
+        })
+    }
+}
+
+pub struct Cache {
+    table: Table,
+    used: usize,
+}
+
+impl Cache {
+    pub fn new() -> Self {
+        Self { table: Table::new(1024), used: 0 }
+    }
+
+    pub fn table(&self) -> Table {
+        self.table
+    }
+
+    pub fn insert(&mut self, frame: Frame, rule: Rule) {
+        if self.used * 2 >= self.table.0.len() {
+            let outgrown = std::mem::replace(self, Self { table: Table::new(self.table.0.len() * 4), used: 0 });
+            for entry in outgrown.table.0 {
+                let frame = Frame(entry.frame.load(Ordering::Relaxed));
+                if !matches!(frame.0, EMPTY | REMOVED) {
+                    self.used += usize::from(self.table.put(frame, entry.rule.load(Ordering::Relaxed)));
+                }
+            }
+        }
+        self.used += usize::from(self.table.put(frame, rule.to_word()));
+    }
+
+    pub fn remove(&mut self, addresses: &std::ops::Range<usize>) {
+        for entry in self.table.0 {
+            if addresses.contains(&(Frame(entry.frame.load(Ordering::Relaxed)).address() as usize)) {
+                entry.frame.store(REMOVED, Ordering::Release);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::rule::Kind;
+    use super::*;
+
+    #[test]
+    fn rules_survive_growth_and_the_removal_of_others() {
+        let entry = |n: u64| (Frame::new(1, 0x1000 + n), Rule { offset: n as i32, ..Rule::of(Kind::StackPointer) });
+        let mut cache = Cache::new();
+        (0..5000).map(entry).for_each(|(frame, rule)| cache.insert(frame, rule));
+        cache.remove(&(0x1000..0x1000 + 2000));
+        for n in 0..5000 {
+            assert_eq!(cache.table().get(0x1000 + n), (n >= 2000).then(|| entry(n)));
+        }
+        assert_eq!(cache.table().get(0), None);
+    }
+}

@@ -1,0 +1,61 @@
+//! The `backtrace` unwinder: far slower, but able to follow any rule, and independent enough to check the cached one.
+
+use super::rule::Kind;
+use super::stack::Step;
+use super::walk::{Announce, Walker};
+use crate::arch::Caller;
+use crate::cold::cold;
+use std::sync::atomic::{AtomicU64, Ordering};
+use track_format::event::Frame;
+
+static COMPARED: AtomicU64 = AtomicU64::new(0);
+static DIFFERED: AtomicU64 = AtomicU64::new(0);
+
+/// How many stacks were compared since the last call, and how many of them differed.
+pub fn comparisons() -> (u64, u64) {
+    (COMPARED.swap(0, Ordering::Relaxed), DIFFERED.swap(0, Ordering::Relaxed))
+}
+
+/// Fills `walker.steps` and gives the marker that belongs outside them. For cold work.
+fn trace(walker: &mut Walker, caller: Caller, announce: Announce) -> Option<Frame> {
+    let Walker { steps, rules, depth, .. } = walker;
+    steps.clear();
+    let mut marker = (*depth > 0).then_some(Frame::BROKEN);
+    let visit = |frame: &backtrace::Frame| {
+        let (return_address, stack_pointer) = (frame.ip() as usize, frame.sp() as usize);
+        if steps.is_empty() && (return_address, stack_pointer) != (caller.return_address(), caller.stack_pointer()) {
+            return true;
+        }
+        if return_address == 0 || steps.len() == *depth {
+            marker = (return_address != 0 && *depth > 0).then_some(Frame::CUT);
+            return false;
+        }
+        let interrupted = steps.last().is_some_and(|inner| inner.rule.kind == Kind::Signal);
+        let (frame, rule) = rules.get(return_address - usize::from(!interrupted), announce);
+        steps.push(Step { frame, rule, stack_pointer, frame_pointer: 0 });
+        // Past here it would read code at an address that may hold none.
+        rule.kind != Kind::Unknown
+    };
+    // SAFETY: cold work is already one thread at a time.
+    unsafe { backtrace::trace_unsynchronized(visit) };
+    marker
+}
+
+#[cold]
+pub(super) fn capture(walker: &mut Walker, caller: Caller, announce: Announce) {
+    cold(|_| {
+        let marker = trace(walker, caller, announce);
+        walker.stack.replace(&walker.steps, marker, false);
+    });
+}
+
+/// Checks the stack that the cached unwinder has just taken.
+#[cold]
+pub(super) fn compare(walker: &mut Walker, caller: Caller, announce: Announce) {
+    cold(|_| {
+        let cut = trace(walker, caller, announce) == Some(Frame::CUT);
+        let same = walker.stack.frames().eq(walker.steps.iter().map(|step| step.frame)) && cut == walker.stack.is_cut();
+        COMPARED.fetch_add(1, Ordering::Relaxed);
+        DIFFERED.fetch_add((!same).into(), Ordering::Relaxed);
+    });
+}

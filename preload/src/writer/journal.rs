@@ -1,0 +1,211 @@
+//! Where chunks come from: a shared mapping of a file beside the trace, or plain memory when that cannot be had.
+
+use super::claim::Place;
+use super::output::within_size_limit;
+use crate::arch::PAGE;
+use crate::chunk::Chunk;
+use crate::sys::descriptors::File;
+use crate::sys::memory::{self, READ_WRITE};
+use rustix::fs::{self, FallocateFlags, OFlags};
+use rustix::io::Errno;
+use rustix::mm::{self, Advice, MapFlags};
+use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::{AtomicU64, Ordering};
+use track_format::journal::{SLOT_BYTES, file_suffix, ledger};
+use track_format::process::ProcessId;
+
+/// What a short process needs, its ledger included.
+const FIRST_SLOTS: usize = 4;
+
+type Ledger = &'static [AtomicU64; 8];
+
+struct Segment {
+    start: NonNull<u8>,
+    offset: u64,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    pub file: Option<File>,
+    /// Empty for a guest, which cannot reach the file by name.
+    path: Vec<u8>,
+    /// The first ledger of the file, which counts its users and slots.
+    shared: Option<Ledger>,
+    own: Option<Ledger>,
+    segments: Vec<Segment>,
+    /// Mapped with the ledger, and not handed out yet.
+    first_chunks: Vec<Chunk>,
+    chunks: usize,
+    /// Some chunks are not in the file.
+    partial: bool,
+    members_written: u32,
+    left: bool,
+}
+
+fn map_shared(file: &File, offset: u64, bytes: usize) -> Option<NonNull<u8>> {
+    // SAFETY: the kernel picks an unused range, and a child starts a journal of its own.
+    unsafe {
+        let start = NonNull::new(mm::mmap(null_mut(), bytes, READ_WRITE, MapFlags::SHARED, file, offset).ok()?.cast())?;
+        memory::keep_from_children(start, bytes);
+        // Reading ahead would only fill the cache with zeroes.
+        let _ = mm::madvise(start.as_ptr().cast(), bytes, Advice::Random);
+        Some(start)
+    }
+}
+
+/// Writing to a hole in a mapping raises SIGBUS if the disk is full.
+fn reserve(file: &File, offset: u64, bytes: usize) -> rustix::io::Result<()> {
+    within_size_limit(offset + bytes as u64)?;
+    match fs::fallocate(file, FallocateFlags::empty(), offset, bytes as u64) {
+        Err(Errno::OPNOTSUPP) => {
+            (rustix::io::pwrite(file, &vec![0; bytes], offset)? == bytes).then_some(()).ok_or(Errno::NOSPC)
+        }
+        reserved => reserved,
+    }
+}
+
+/// # Safety
+/// `start` begins `slots` zeroed slots that stay mapped, and that nothing else uses.
+unsafe fn carve(start: NonNull<u8>, slots: std::ops::Range<usize>) -> Vec<Chunk> {
+    // SAFETY: by the caller.
+    slots.map(|slot| unsafe { Chunk::new(start.add(slot * SLOT_BYTES)) }).collect()
+}
+
+impl Journal {
+    /// Creates a file beside the trace at `place`, or becomes a guest in `lent`.
+    pub fn open(place: Option<&Place>, lent: Option<File>, process: ProcessId) -> Self {
+        let mut journal = Self::default();
+        let Some(place) = place else { return journal };
+        if let Some(lent) = lent {
+            // SAFETY: the file starts with a ledger, and the mapping is never removed.
+            journal.shared = map_shared(&lent, 0, PAGE).map(|start| unsafe { start.cast().as_ref() });
+            journal.file = journal.shared.map(|_| lent);
+        } else {
+            journal.path = [&place.path, file_suffix(process).as_bytes()].concat();
+            journal.file = File::open(&journal.path, OFlags::RDWR | OFlags::CREATE | OFlags::EXCL).ok();
+        }
+        let Some(start) = journal.map_segment(FIRST_SLOTS) else {
+            journal.leave(false);
+            journal.file = None;
+            return journal;
+        };
+        // SAFETY: the segment is new. Its first slot becomes the ledger, and is never unmapped.
+        let own: Ledger = unsafe {
+            journal.first_chunks = carve(start, 1..FIRST_SLOTS);
+            start.cast().as_ref()
+        };
+        own[ledger::PROCESS].store(process, Ordering::Relaxed);
+        own[ledger::RUN].store(place.run, Ordering::Relaxed);
+        if journal.shared.is_none() {
+            own[ledger::USERS].store(1, Ordering::Relaxed);
+            own[ledger::SLOTS_CLAIMED].store(FIRST_SLOTS as u64, Ordering::Relaxed);
+            journal.shared = Some(own);
+        }
+        own[0].store(ledger::MAGIC, Ordering::Release);
+        journal.own = Some(own);
+        journal
+    }
+
+    /// Takes this descriptor, or else opens the file again.
+    pub fn adopt(&mut self, file: Option<File>) {
+        self.file = file
+            .or_else(|| File::open(&self.path, OFlags::RDWR | OFlags::NOFOLLOW).ok().filter(|_| self.own.is_some()));
+    }
+
+    fn map_segment(&mut self, slots: usize) -> Option<NonNull<u8>> {
+        let file = self.file.as_ref()?;
+        let claimed =
+            self.shared.map_or(0, |shared| shared[ledger::SLOTS_CLAIMED].fetch_add(slots as u64, Ordering::Relaxed));
+        let (offset, bytes) = (claimed * SLOT_BYTES as u64, slots * SLOT_BYTES);
+        reserve(file, offset, bytes).ok()?;
+        let start = map_shared(file, offset, bytes)?;
+        self.segments.push(Segment { start, offset, bytes });
+        Some(start)
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.chunks
+    }
+
+    pub fn mapped_bytes(&self) -> usize {
+        self.segments.iter().map(|segment| segment.bytes).sum()
+    }
+
+    /// New chunks: about this many, or those that came with the ledger.
+    pub fn grow(&mut self, slots: usize) -> Vec<Chunk> {
+        let mut chunks = std::mem::take(&mut self.first_chunks);
+        if chunks.is_empty() {
+            let bytes = slots * SLOT_BYTES;
+            let start = self.map_segment(slots).unwrap_or_else(|| {
+                self.partial = true;
+                self.set_lossy(true);
+                memory::map(bytes).unwrap_or_else(|| crate::cold::abandon())
+            });
+            // SAFETY: the mapping is new. Faulting it in here spares the program's threads.
+            unsafe {
+                memory::keep_from_children(start, bytes);
+                let _ = mm::madvise(start.as_ptr().cast(), bytes, Advice::LinuxPopulateWrite);
+                chunks = carve(start, 0..slots);
+            }
+        }
+        self.chunks += chunks.len();
+        chunks
+    }
+
+    fn set_lossy(&self, lossy: bool) {
+        self.own.inspect(|own| own[ledger::LOSSY].store(lossy.into(), Ordering::Release));
+    }
+
+    /// Events are about to exist only in the writer's memory.
+    pub fn holding_members(&self) {
+        self.set_lossy(true);
+    }
+
+    pub fn all_written(&mut self, members: u32) {
+        self.members_written = members;
+        self.own.inspect(|own| own[ledger::MEMBERS_WRITTEN].store(members.into(), Ordering::Release));
+        self.set_lossy(self.partial);
+    }
+
+    pub fn members_written(&self) -> u32 {
+        self.members_written
+    }
+
+    pub fn add_user(&self) {
+        self.shared.inspect(|shared| _ = shared[ledger::USERS].fetch_add(1, Ordering::AcqRel));
+    }
+
+    /// The last user removes the file. `quiet` says that every chunk is written and no thread is about to add to one.
+    pub fn leave(&mut self, quiet: bool) {
+        if std::mem::replace(&mut self.left, true) {
+            return;
+        }
+        let last = self.shared.is_none_or(|shared| shared[ledger::USERS].fetch_sub(1, Ordering::AcqRel) == 1);
+        let removed = last && !self.path.is_empty() && fs::unlink(self.path.as_slice()).is_ok();
+        if !removed && quiet {
+            self.free_space();
+        }
+    }
+
+    /// Gives the disk back what a file that cannot be removed holds of this process, but for the shared ledger.
+    fn free_space(&self) {
+        let Some(file) = &self.file else { return };
+        for segment in &self.segments {
+            let kept = if segment.offset == 0 { SLOT_BYTES } else { 0 };
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = fs::fallocate(file, hole, segment.offset + kept as u64, (segment.bytes - kept) as u64);
+        }
+    }
+
+    /// Lets go of the file for good. Threads that still append to a chunk do so in plain memory.
+    pub fn discard(&mut self) {
+        self.set_lossy(true);
+        self.leave(false);
+        for segment in self.segments.drain(..) {
+            // SAFETY: nothing reads the chunks any more.
+            unsafe { memory::blank(segment.start, segment.bytes) };
+        }
+        (self.file, self.own, self.shared) = (None, None, None);
+    }
+}

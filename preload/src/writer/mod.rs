@@ -1,0 +1,311 @@
+//! The writer: merges what the lanes have committed, compresses it, and appends it to the trace.
+
+mod backlog;
+mod claim;
+mod journal;
+mod link;
+mod output;
+mod vitals;
+
+pub use claim::Place;
+pub use link::Link;
+
+use crate::chunk::Chunk;
+use crate::recorder;
+use crate::sys::descriptors::File;
+use crate::sys::stderr::printable;
+use crate::sys::{self, memory};
+use backlog::Backlog;
+use journal::Journal;
+use link::Channels;
+use output::Output;
+use rustix::fd::{AsFd, BorrowedFd};
+use rustix::io::Errno;
+use track_format::event::Tick;
+use track_format::member::{Effort, Framer, Header, Kind};
+use track_format::merge::Merged;
+use track_format::note::{Ending, Note};
+use track_format::pack::Packer;
+use track_format::process::{Origin, ProcessId, ProcessStart};
+use vitals::Vitals;
+
+/// The chunks of a busy process, beyond one for each lane. A chunk is reused only once its events are in the trace.
+const POOL: usize = 224;
+const CHUNKS_PER_MEMBER: usize = 128;
+/// A growing trace is this far behind at most.
+const FLUSH_INTERVAL_US: u64 = 500_000;
+/// After this long, a process that said it was ending is taken to be going on.
+const ENDING_GRACE_US: u64 = 1_000_000;
+const STORED_BELOW: usize = 512;
+
+/// The writer's descriptors, on their way between descriptor tables.
+#[derive(Default)]
+pub struct Descriptors {
+    pub trace: Option<File>,
+    pub journal: Option<File>,
+    pub proc_directory: Option<File>,
+}
+
+pub struct Opening {
+    pub process: ProcessId,
+    pub start: ProcessStart,
+    pub place: Place,
+}
+
+pub struct Writer {
+    channels: &'static Channels,
+    backlog: Backlog,
+    packer: Packer,
+    framer: Framer,
+    output: Output,
+    journal: Journal,
+    vitals: Vitals,
+    /// Of the next member.
+    header: Header,
+    /// Empty chunks that the channel has no room for.
+    idle: Vec<Chunk>,
+    started_us: u64,
+    interval_us: u64,
+    next_tick_us: u64,
+    next_flush_us: u64,
+    /// A thread has had to wait for a chunk since the last member.
+    behind: bool,
+    ending_since_us: Option<u64>,
+}
+
+impl Writer {
+    fn open(channels: &'static Channels, lent: Descriptors, opening: Opening) -> Result<Self, String> {
+        let Opening { process, mut start, place } = opening;
+        let failure = |error| format!("cannot write to {}: {}", printable(&place.path), sys::describe(error));
+        let mut output = match (start.origin, lent.trace) {
+            (_, Some(trace)) => Output::lent(trace, place.clone(), process),
+            (Origin::First | Origin::Attach, None) => Output::create(&place, process).map_err(failure)?,
+            (_, None) => Output::join(&place, process).map_err(failure)?,
+        };
+        let vitals = Vitals::open(None);
+        vitals.describe(&mut start);
+        let mut header = Header { kind: Kind::START, run: place.run, process, sequence: 0, watermark: 0 };
+        let mut framer = Framer::default();
+        framer.frame(&header, &[&start.encode()], Effort::Store, &mut output.pending);
+        (header.kind, header.sequence) = (Kind::EVENTS, 1);
+        let mut writer = Self {
+            channels,
+            backlog: Backlog::default(),
+            packer: Packer::new(0),
+            framer,
+            journal: Journal::open(output.journal_place(), lent.journal, process),
+            output,
+            vitals,
+            header,
+            idle: Vec::new(),
+            started_us: start.monotonic_us,
+            interval_us: start.interval_us,
+            next_tick_us: start.interval_us,
+            next_flush_us: FLUSH_INTERVAL_US,
+            behind: false,
+            ending_since_us: None,
+        };
+        writer.deliver();
+        writer.refill();
+        Ok(writer)
+    }
+
+    fn now_us(&self) -> u64 {
+        sys::monotonic_us().saturating_sub(self.started_us)
+    }
+
+    /// Does whatever is due, and gives the time until more is.
+    fn work(&mut self) -> u64 {
+        let now = self.now_us();
+        if self.ending_since_us.is_some_and(|since| now < since + ENDING_GRACE_US) {
+            return ENDING_GRACE_US / 10;
+        }
+        self.gather(now >= self.next_tick_us);
+        if now >= self.next_flush_us || self.backlog.spent() >= CHUNKS_PER_MEMBER {
+            self.flush(if self.behind { Effort::Quick } else { Effort::Thorough });
+        }
+        self.refill();
+        self.next_tick_us.min(self.next_flush_us).saturating_sub(self.now_us())
+    }
+
+    /// Packs every event that was committed before this call.
+    fn gather(&mut self, with_tick: bool) {
+        let tick = with_tick.then(|| self.read_tick());
+        let watermark = recorder::next_stamp();
+        while let Ok((lane, chunk)) = self.channels.opened.1.try_recv() {
+            self.backlog.add(lane, chunk);
+        }
+        self.backlog.snapshot();
+        loop {
+            match self.backlog.merge(watermark, &mut self.packer) {
+                Ok(Merged::Everything) => break,
+                Ok(Merged::UntilFull) => self.flush(if self.behind { Effort::Quick } else { Effort::Thorough }),
+                Err(_) => return self.give_up("the program has overwritten the recorder's memory"),
+            }
+            self.offer_idle_chunks();
+        }
+        self.header.watermark = watermark;
+        if let Some(tick) = tick {
+            self.packer.tick(tick);
+            self.next_tick_us = (tick.time_us / self.interval_us + 1) * self.interval_us;
+        }
+    }
+
+    fn read_tick(&mut self) -> Tick {
+        let (rss_kib, shared_kib) = self.vitals.resident_kib();
+        let journal_kib = self.journal.mapped_bytes() as u64 / 1024;
+        Tick {
+            time_us: self.now_us(),
+            rss_kib,
+            file_kib: shared_kib.saturating_sub(journal_kib),
+            recorder_kib: (journal_kib + memory::mapped_bytes() as u64 / 1024).min(rss_kib),
+        }
+    }
+
+    fn flush(&mut self, effort: Effort) {
+        self.next_flush_us = self.now_us() + FLUSH_INTERVAL_US;
+        self.behind = false;
+        if !self.packer.is_empty() {
+            self.backlog.announce(self.header.sequence);
+            self.frame(effort);
+        }
+        self.deliver();
+        self.idle.extend(self.backlog.take_spent().inspect(|chunk| chunk.empty()));
+    }
+
+    fn frame(&mut self, effort: Effort) {
+        self.packer.finish(|parts| {
+            let small = parts.iter().map(|part| part.len()).sum::<usize>() < STORED_BELOW;
+            self.framer.frame(
+                &self.header,
+                parts,
+                if small { Effort::Store } else { effort },
+                &mut self.output.pending,
+            );
+        });
+        self.header.sequence += 1;
+    }
+
+    /// Appends the pending members, or holds them in the hope that the trouble passes.
+    fn deliver(&mut self) {
+        match self.output.append() {
+            Ok(()) => self.journal.all_written(self.header.sequence),
+            Err(error) if error == Errno::NOENT || self.output.holds_too_much() => self.cannot_write(error),
+            Err(_) => self.journal.holding_members(),
+        }
+    }
+
+    fn cannot_write(&mut self, error: Errno) {
+        self.give_up(&format!("cannot write to {}: {}", printable(&self.output.place.path), sys::describe(error)));
+    }
+
+    fn give_up(&mut self, reason: &str) {
+        if recorder::has_stopped() {
+            return;
+        }
+        recorder::stop(format!("recording has stopped: {reason}"));
+        // Removing the journal may make room for the trace to say what happened.
+        self.journal.discard();
+        self.backlog = Backlog::default();
+        self.packer = Packer::new(u32::MAX);
+        self.output.pending.clear();
+        self.header.sequence = self.journal.members_written();
+        self.packer.note(&Note::Lost { reason: reason.as_bytes() });
+        self.packer.note(&Note::End { how: Ending::Detached, time_us: self.now_us(), peak_rss_kib: 0 });
+        self.frame(Effort::Store);
+        let _ = self.output.append();
+        self.output.close_for_good();
+    }
+
+    fn offer_idle_chunks(&mut self) {
+        while let Some(&chunk) = self.idle.last() {
+            if self.channels.free.0.try_send(chunk).is_err() {
+                break;
+            }
+            self.idle.pop();
+        }
+    }
+
+    /// Keeps chunks ready for the threads: by growing the pool up to its size, and past that by writing.
+    fn refill(&mut self) {
+        self.offer_idle_chunks();
+        if self.channels.free.0.len() > self.journal.chunks() / 4 || recorder::has_stopped() {
+            return;
+        }
+        let room = (POOL + self.backlog.lanes()).saturating_sub(self.journal.chunks());
+        if room > 0 {
+            self.idle.extend(self.journal.grow(self.journal.chunks().clamp(4, 64)).into_iter().rev());
+        } else if self.channels.free.0.is_empty() {
+            self.flush(Effort::Quick);
+        }
+        self.offer_idle_chunks();
+    }
+
+    /// A thread is waiting for a chunk.
+    fn make_room(&mut self) {
+        self.behind |= self.journal.chunks() >= POOL;
+        self.work();
+    }
+
+    /// Adds a note after every event so far.
+    pub fn note(&mut self, note: &Note) {
+        self.gather(false);
+        self.packer.thread(0);
+        self.packer.note(note);
+    }
+
+    /// Leaves nothing unwritten.
+    pub fn write_out(&mut self) {
+        self.gather(false);
+        self.flush(Effort::Quick);
+        if let Err(error) = self.output.append() {
+            self.cannot_write(error);
+        }
+        self.offer_idle_chunks();
+    }
+
+    /// `alone` says that no other thread has ever recorded.
+    pub fn end(&mut self, how: Ending, alone: bool) {
+        self.gather(true);
+        let (time_us, peak_rss_kib) = (self.now_us(), self.vitals.peak_resident_kib());
+        self.packer.thread(0);
+        self.packer.note(&Note::End { how, time_us, peak_rss_kib });
+        self.write_out();
+        self.journal.leave(alone && how == Ending::Exit);
+        self.ending_since_us = Some(self.now_us());
+    }
+
+    pub fn resume(&mut self) {
+        self.ending_since_us = None;
+        self.note(&Note::Resumed);
+        self.write_out();
+    }
+
+    /// A child is about to be forked that will use this process's journal.
+    pub fn admit_guest(&mut self) {
+        self.journal.add_user();
+    }
+
+    pub fn proc_directory(&self) -> Option<BorrowedFd<'_>> {
+        self.vitals.directory()
+    }
+
+    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 3] {
+        [
+            self.output.file.as_ref().map(File::as_fd),
+            self.journal.file.as_ref().map(File::as_fd),
+            self.vitals.directory(),
+        ]
+    }
+
+    fn close_descriptors(&mut self) {
+        (self.output.file, self.journal.file, self.vitals) = (None, None, Vitals::default());
+    }
+
+    /// Takes these descriptors, and opens by name those that are missing.
+    fn adopt(&mut self, given: Descriptors) {
+        self.output.adopt(given.trace);
+        self.journal.adopt(given.journal);
+        self.vitals = Vitals::open(given.proc_directory);
+    }
+}

@@ -1,0 +1,118 @@
+//! Appending members to the trace, whole or not at all.
+
+use super::claim::{self, Place};
+use crate::sys;
+use crate::sys::descriptors::File;
+use rustix::fs::{self, FileType, SeekFrom};
+use rustix::io::{Errno, Result};
+use rustix::process::{Resource, getrlimit};
+use track_format::process::ProcessId;
+use track_format::settings::diverted_output;
+
+const MOST_HELD: usize = 8 << 20;
+
+pub struct Output {
+    pub file: Option<File>,
+    pub place: Place,
+    /// Members that are not in the file yet.
+    pub pending: Vec<u8>,
+    process: ProcessId,
+    /// The lock that shows the process as running does not depend on `file`.
+    held_for_life: bool,
+    /// Why there is no `file`.
+    trouble: Errno,
+}
+
+impl Output {
+    fn new(file: File, place: Place, process: ProcessId, held_for_life: bool) -> Self {
+        let mut output = Self { file: None, place, pending: Vec::new(), process, held_for_life, trouble: Errno::BADF };
+        output.adopt(Some(file));
+        output
+    }
+
+    fn by_name(file: File, place: Place, process: ProcessId) -> Self {
+        let held_for_life = claim::hold_for_life(&place.path, &file, process);
+        Self::new(file, place, process, held_for_life)
+    }
+
+    /// Starts a run, beside `wanted` if another is using that.
+    pub fn create(wanted: &Place, process: ProcessId) -> Result<Self> {
+        let mut path = wanted.path.clone();
+        for _ in 0..16 {
+            let Some(file) = claim::create(&path)? else {
+                path = diverted_output(&path, sys::pid());
+                continue;
+            };
+            let output = Self::by_name(file, Place { run: wanted.run, path: path.clone() }, process);
+            // Another run may have removed the file before it was locked.
+            if output.file.as_ref().is_some_and(|file| claim::is_same(fs::lstat(path.as_slice()), file)) {
+                return Ok(output);
+            }
+        }
+        Err(Errno::STALE)
+    }
+
+    pub fn join(place: &Place, process: ProcessId) -> Result<Self> {
+        let (file, path) = claim::join(place)?;
+        Ok(Self::by_name(file, Place { run: place.run, path }, process))
+    }
+
+    pub fn lent(file: File, place: Place, process: ProcessId) -> Self {
+        Self::new(file, place, process, false)
+    }
+
+    /// Takes this descriptor, or else opens the trace again.
+    pub fn adopt(&mut self, file: Option<File>) {
+        let reopened =
+            || claim::join(&self.place).map(|(file, _)| file).inspect_err(|&error| self.trouble = error).ok();
+        self.file = file.or_else(reopened);
+        if let Some(file) = self.file.as_ref().filter(|_| !self.held_for_life) {
+            claim::hold_while_open(file, self.process);
+        }
+    }
+
+    pub fn close_for_good(&mut self) {
+        self.file = None;
+    }
+
+    /// The trace that a journal belongs beside; a device has none.
+    pub fn journal_place(&self) -> Option<&Place> {
+        let stat = fs::fstat(self.file.as_ref()?).ok()?;
+        (claim::file_type(&stat) == FileType::RegularFile).then_some(&self.place)
+    }
+
+    pub fn holds_too_much(&self) -> bool {
+        self.pending.len() > MOST_HELD
+    }
+
+    /// Appends all that is pending with one write, so that other processes' members fall before or after it.
+    pub fn append(&mut self) -> Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        let file = self.file.as_ref().ok_or(self.trouble)?;
+        let stat = fs::fstat(file)?;
+        if stat.st_nlink == 0 {
+            return Err(Errno::NOENT);
+        }
+        within_size_limit(stat.st_size as u64 + self.pending.len() as u64)?;
+        let written = rustix::io::retry_on_intr(|| rustix::io::write(file, &self.pending))?;
+        if written < self.pending.len() {
+            take_back(file, written as u64)?;
+            return Err(Errno::NOSPC);
+        }
+        self.pending.clear();
+        Ok(())
+    }
+}
+
+/// Past the limit the kernel would write a part, and raise a signal that kills by default.
+pub fn within_size_limit(size: u64) -> Result<()> {
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| size > limit) { Err(Errno::FBIG) } else { Ok(()) }
+}
+
+/// Removes the part of a write that fitted, unless another process has already appended after it.
+fn take_back(file: &File, written: u64) -> Result<()> {
+    let end = fs::seek(file, SeekFrom::Current(0))?;
+    if fs::fstat(file)?.st_size as u64 == end { fs::ftruncate(file, end.saturating_sub(written)) } else { Ok(()) }
+}
