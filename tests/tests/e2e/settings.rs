@@ -13,9 +13,8 @@ fn depth_keeps_the_innermost_frames_and_marks_the_cut() {
     let report = report_at_depth("3");
     assert_eq!(report.figure("site_north", "allocations"), 1000);
     let [stack] = report.stacks_of("site_north")[..] else { panic!("site_north has one stack") };
-    let functions = stack.functions();
-    assert_eq!(functions[..3], ["site_north", "relay", "relay"]);
-    assert!(functions.len() == 4 && functions[3].contains("cut"), "{functions:?}");
+    assert_eq!(stack.functions(), ["site_north", "relay", "relay"]);
+    assert_eq!(stack.json["truncated"], "cut");
 }
 
 #[test]
@@ -23,7 +22,7 @@ fn depth_0_keeps_the_figures_and_no_stacks() {
     let (bare, whole) = (report_at_depth("0"), report_at_depth("256"));
     assert_eq!(bare.total("allocations"), whole.total("allocations"));
     assert_eq!(bare.total("peak_bytes"), whole.total("peak_bytes"));
-    assert!(bare.stacks().all(|stack| stack.frames().iter().all(|frame| frame["module"].is_null())));
+    assert!(bare.stacks().all(|stack| stack.frames().is_empty()));
 }
 
 #[test]
@@ -32,7 +31,7 @@ fn the_default_depth_is_256() {
     scratch.traced(&["./app"]).succeed();
     let report = scratch.report();
     let frames = report.stacks_of("site_bottom")[0].frames();
-    assert_eq!(frames.iter().filter(|frame| !frame["module"].is_null() && frame["inlined"] == false).count(), 256);
+    assert_eq!(frames.iter().filter(|frame| frame["inlined"] == false).count(), 256);
 }
 
 #[test]
