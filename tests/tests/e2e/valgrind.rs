@@ -1,4 +1,5 @@
 //! Real programs make as many allocations, of as many bytes, as Valgrind's "total heap usage" says.
+//! Both count a `realloc` as a new block of the new size, so no difference is allowed.
 
 use tracker_tests::{Run, Scratch, workloads};
 
