@@ -14,6 +14,7 @@ pub use tree::{Call, CallId, CallTree, Frame, FrameId, Module, NodeId, Truncatio
 pub use warnings::{Warning, WarningCode};
 
 use crate::figures::{Figure, Figures};
+use hashbrown::HashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -155,5 +156,18 @@ impl Site {
     pub fn ranked_nonzero(&self, by: Figure, count: usize) -> Ranked<'_, Stack> {
         let stacks = self.stacks.iter().filter(|stack| stack.figures[by] != 0);
         rank(stacks, |stack| &stack.figures, |stack| stack.node, (by, count))
+    }
+
+    /// Joins the stacks that differ only in the plumbing inside the site. One of their nodes stands for them all.
+    pub fn with_plumbing_joined(&self, tree: &CallTree) -> Self {
+        let (mut stacks, mut positions) = (Vec::<Stack>::new(), HashMap::new());
+        for stack in &self.stacks {
+            let position = *positions.entry(tree.without_plumbing(stack.node)).or_insert(stacks.len());
+            match stacks.get_mut(position) {
+                Some(joined) => joined.figures += stack.figures,
+                None => stacks.push(*stack),
+            }
+        }
+        Self { stacks, ..self.clone() }
     }
 }

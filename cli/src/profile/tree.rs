@@ -92,6 +92,19 @@ impl CallTree {
         self.calls_of(node).flat_map(|call| &call.frames).map(|&frame| self.frame(frame))
     }
 
+    /// A stack from its site outwards: the frames that are left of the site's call, and that call's parent.
+    /// A stack of nothing but plumbing stays whole.
+    pub fn without_plumbing(&self, node: NodeId) -> (&[FrameId], NodeId) {
+        let mut rest = node;
+        for call in self.calls_of(node) {
+            rest = self.parent(rest);
+            if let Some(site) = call.frames.iter().position(|&frame| !self.frame(frame).plumbing) {
+                return (&call.frames[site..], rest);
+            }
+        }
+        (&[], node)
+    }
+
     pub fn truncation(&self, node: NodeId) -> Option<Truncation> {
         self.calls_of(node).last()?.truncation
     }

@@ -56,6 +56,7 @@ fn write_stacks(
 ) -> io::Result<()> {
     let by = section.figure;
     writeln!(out, "\nStacks of {}:\n", markdown(&names::site(site).what))?;
+    let site = site.with_plumbing_joined(&profile.tree);
     let stacks = site.ranked_nonzero(by, count);
     for stack in stacks.top {
         let frames = names::frames_from_site(&profile.tree, stack.node).into_iter().map(names::frame);

@@ -4,6 +4,8 @@ use crate::figures::Figure;
 use crate::profile::{CallTree, Frame, GroupBy, Module, NodeId, Profile, Site, Truncation};
 use crate::symbols::shorten;
 
+pub const UNNAMED: &str = "…";
+
 /// What something is called, and where it is; the second may be empty.
 pub struct Name {
     pub what: String,
@@ -51,8 +53,8 @@ pub fn site(site: &Site) -> Name {
 
 /// A stack from its site outwards, without the frames that start every program and thread.
 pub fn frames_from_site(tree: &CallTree, node: NodeId) -> Vec<&Frame> {
-    let mut frames: Vec<_> = tree.frames_of(node).collect();
-    frames.drain(..frames.iter().position(|frame| !frame.plumbing).unwrap_or(0));
+    let (inner, callers) = tree.without_plumbing(node);
+    let mut frames: Vec<_> = inner.iter().map(|&frame| tree.frame(frame)).chain(tree.frames_of(callers)).collect();
     let is_main = |frame: &&Frame| frame.function.as_deref() == Some("main");
     let is_startup = |frame: &&&Frame| {
         frame.function.as_deref() == Some("_start")
@@ -66,16 +68,24 @@ pub fn frames_from_site(tree: &CallTree, node: NodeId) -> Vec<&Frame> {
     frames
 }
 
-/// The callers in the site's largest stack, nearest first. Plumbing is left out, and recursion is folded.
+/// The callers in the site's largest stack, nearest first. Plumbing is left out and recursion is folded.
+/// Where some callers have names, an ellipsis stands for those that have none.
 pub fn callers(profile: &Profile, site: &Site, by: Figure) -> Vec<String> {
     const ENOUGH: usize = 8;
     let largest = site.ranked(by, 1).top.first().copied();
     let Some(stack) = largest.filter(|_| matches!(profile.group_by, GroupBy::Site | GroupBy::Function)) else {
         return Vec::new();
     };
-    let frames = frames_from_site(&profile.tree, stack.node);
-    let mut names: Vec<_> =
-        frames.iter().skip(1).filter(|caller| !caller.plumbing).map(|caller| frame(caller).what).collect();
+    let mut callers = frames_from_site(&profile.tree, stack.node);
+    callers.drain(..callers.len().min(1));
+    callers.retain(|caller| !caller.plumbing);
+    let last_named = callers.iter().rposition(|caller| caller.function.is_some());
+    callers.truncate(last_named.map_or(ENOUGH, |last| last + 1));
+    let name = |caller: &Frame| match (&caller.function, last_named) {
+        (None, Some(_)) => UNNAMED.to_owned(),
+        _ => frame(caller).what,
+    };
+    let mut names: Vec<_> = callers.into_iter().map(name).collect();
     names.dedup();
     names.truncate(ENOUGH);
     names

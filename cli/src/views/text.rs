@@ -174,6 +174,8 @@ fn site_row(site: &Site, callers: &[String], columns: &Columns) -> String {
         chain += &caller;
     }
 
+    let chain = chain.strip_suffix(&format!(" < {}", names::UNNAMED)).unwrap_or(&chain);
+
     let mut row = what.to_string();
     if !place.is_empty() {
         row += &format!("{:gap$}{PLACE}{place}{PLACE:#}", "", gap = place_at - length(&what));
@@ -186,6 +188,7 @@ fn site_row(site: &Site, callers: &[String], columns: &Columns) -> String {
 
 fn write_stacks(out: &mut dyn Write, profile: &Profile, site: &Site, by: Figure, count: usize) -> io::Result<()> {
     const INDENT: usize = NUMBERS_WIDTH - 2;
+    let site = site.with_plumbing_joined(&profile.tree);
     let stacks = site.ranked_nonzero(by, count);
     for stack in &stacks.top {
         let mut lines = Vec::new();

@@ -56,6 +56,16 @@ Most bytes allocated
 }
 
 #[test]
+fn text_joins_stacks_that_differ_only_in_plumbing_and_elides_unnamed_callers() {
+    let mut app = Recording::first();
+    let frames = [frame("main", false), Frame(0x7000), Frame(0x8000), frame("cache", false), frame("xmalloc", false)];
+    let folder = Folder::with(&[app.alloc_at(16, 10, &frames).alloc_at(32, 20, &frames[..4]).exit()]);
+    assert!(folder.report("").contains("cache  app.c:40  < … < main\n"));
+    let report = folder.report("--sort peak_bytes --stacks 0");
+    assert!(report.contains("30 B    cache") && report.matches("< 0x8000").count() == 1, "{report}");
+}
+
+#[test]
 fn json_has_whole_stacks_and_merges_those_with_the_same_frames() {
     let report = server().json("--sort leaked_bytes --top 0 --stacks 0");
     assert_eq!(column(&report["sites"], "function"), json!(["cache", "parse", "scratch"]));
