@@ -96,7 +96,7 @@ fn ready_lane(recorder: &'static Recorder, lane: Option<NonNull<Lane>>) -> Optio
     cold(|cold| {
         let mut lane = lane.unwrap_or_else(|| recorder.lanes.get(cold).acquire(recorder, cold));
         // SAFETY: the lane is this thread's, and no hook is running on it.
-        unsafe { lane.as_mut() }.walker.catch_up(&recorder.code.get(cold));
+        unsafe { lane.as_mut() }.catch_up(cold);
         lane
     })
 }
@@ -104,8 +104,10 @@ fn ready_lane(recorder: &'static Recorder, lane: Option<NonNull<Lane>>) -> Optio
 /// A hook is entered while the guard says that another is running. Its stack tells what that means.
 fn admit_nested(recorder: &'static Recorder, caller: Caller) -> Option<Admission> {
     let local = local();
-    let (outer, outer_guard) = (own_lane(recorder)?.as_ptr(), local.guard.get());
     let _blocked = crate::sys::signals::Blocked::most();
+    // A child that was forked inside a hook has no lane yet.
+    let outer = own_lane(recorder).or_else(|| ready_lane(recorder, None))?.as_ptr();
+    local.lane.set(outer.cast());
     // SAFETY: the outer hook is suspended beneath this one, and never touches this field.
     let mut spare = unsafe {
         (*outer).spare = Some(ready_lane(recorder, (*outer).spare)?);
@@ -113,19 +115,19 @@ fn admit_nested(recorder: &'static Recorder, caller: Caller) -> Option<Admission
     };
     // SAFETY: the spare is this thread's, and only a hook nested directly in `outer` uses it.
     let lane = unsafe { spare.as_mut() };
-    lane.capture(caller);
-    let interrupted = match lane.walker.stack.nesting(&next::own_module()) {
+    let interrupted = match lane.walker.nesting(caller, &next::own_module(), &mut |note| lane.log.note(note)) {
         Nesting::Direct => return None,
-        Nesting::Unclear if caller.stack_pointer() < outer_guard => return None,
         Nesting::Interrupt => {
             lane.introduce();
             local.lane.set(spare.as_ptr().cast());
-            Some((outer_guard, outer.cast()))
+            Some((local.guard.get(), outer.cast()))
         }
-        Nesting::None | Nesting::Unclear => {
+        Nesting::None => {
             // SAFETY: the hook that was using the lane will never resume.
             unsafe { (*outer).recover() };
             ready_lane(recorder, NonNull::new(outer))?;
+            // SAFETY: as above.
+            unsafe { (*outer).introduce() };
             None
         }
     };

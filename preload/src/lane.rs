@@ -36,6 +36,12 @@ impl Lane {
         }
     }
 
+    /// Takes in whatever began the present epoch.
+    pub fn catch_up(&mut self, cold: &Cold) {
+        self.walker.catch_up(&self.recorder.code.get(cold));
+        self.log.leave_old_journal();
+    }
+
     /// Puts the lane in order after a signal handler has jumped out of the hook that was using it.
     pub fn recover(&mut self) {
         self.walker.reset();
@@ -75,12 +81,11 @@ impl Lane {
             self.log.lacks_stack = false;
             stack.forget_recorded();
         }
-        let new = stack.changed();
         let (kept, frames) = stack.take_change();
         // SAFETY: the start, the shape and at most the whole stack are what was asked for.
         unsafe {
             start.into_iter().for_each(|word| pen.put(word));
-            pen.put(shape(size, kept, new));
+            pen.put(shape(size, kept, frames.len()));
             frames.for_each(|frame| pen.put(frame.0));
         }
         self.log.commit(pen);

@@ -12,7 +12,7 @@ use crate::unwind::{self, Code, loaded};
 use crate::writer::{Descriptors, Link, Opening, Place, Writer};
 use crate::{environment, next};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use track_format::journal::SLOT_BYTES;
 use track_format::note::{Ending, Note};
 use track_format::process::{Origin, ProcessStart};
@@ -30,9 +30,15 @@ static HERITAGE: OnceLock<Heritage> = OnceLock::new();
 /// This process, until a forked child puts itself here.
 static LATEST_PROCESS: AtomicU64 = AtomicU64::new(0);
 
+/// A filter forbids the recorder's system calls, here and in every forked child.
+static SANDBOXED: AtomicBool = AtomicBool::new(false);
+
 /// Called by the first hook or the constructor, whichever comes first, and again in each forked child.
 #[cold]
 pub fn start() {
+    if SANDBOXED.load(Ordering::Relaxed) {
+        return recorder::install(None);
+    }
     next::resolve_allocator();
     let hiding = if HERITAGE.get().is_none() { next::overriding(c"malloc") } else { None };
     let started = cold(|cold| {
@@ -53,7 +59,7 @@ pub fn start() {
 
 fn start_loaded(cold: &Cold, hiding: Option<usize>) -> Option<&'static Recorder> {
     stderr::remember();
-    std::panic::set_hook(Box::new(|_| cold::abandon()));
+    std::panic::set_hook(Box::new(|_| recorder::abandon()));
     let inherited = Run::inherited();
     let module_name = |address| match loaded::find(address).as_ref().map(loaded::Loaded::name) {
         Some(b"") => environment::program_name(),
@@ -206,6 +212,9 @@ pub extern "C" fn after_fork_in_child() {
     local.daemonising.set(false);
     local.exiting.set(false);
     local.ticket.set(0);
+    if SANDBOXED.load(Ordering::Relaxed) {
+        return;
+    }
     if recorder::installed().is_some_and(|recorder| !recorder.is_this_process()) {
         // SAFETY: the child has one thread, and these hold only atomics and cells.
         unsafe {
@@ -238,6 +247,15 @@ pub fn end(how: Ending) {
         });
         compared.inspect(|(stacks, differences)| say(&format!("{stacks} stacks compared, {differences} differ")));
     });
+}
+
+/// Stops for good, so that no hook makes a system call of its own from here on.
+pub fn enter_sandbox() {
+    let reason = "the program has installed a seccomp filter that forbids the recorder's system calls";
+    if recorder::current().is_none_or(Recorder::is_this_process) {
+        with_recorder(|recorder, cold| recorder.link.shut_down(cold, reason));
+        SANDBOXED.store(true, Ordering::Relaxed);
+    }
 }
 
 /// The process goes on after all.

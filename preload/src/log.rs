@@ -19,6 +19,8 @@ pub struct Log {
     /// No stack has been recorded in this chunk yet.
     pub lacks_stack: bool,
     thread: ThreadId,
+    /// Which of the process's journals the chunk is in.
+    journal: u32,
     lane: usize,
     recorder: &'static Recorder,
 }
@@ -41,7 +43,16 @@ impl Pen {
 
 impl Log {
     pub fn new(recorder: &'static Recorder, lane: usize) -> Self {
-        Self { chunk: Chunk::DANGLING, used: CAPACITY, stamp: 0, lacks_stack: true, thread: 0, lane, recorder }
+        Self {
+            chunk: Chunk::DANGLING,
+            used: CAPACITY,
+            stamp: 0,
+            lacks_stack: true,
+            thread: 0,
+            journal: 0,
+            lane,
+            recorder,
+        }
     }
 
     pub fn chunk(&self) -> Option<Chunk> {
@@ -101,6 +112,13 @@ impl Log {
         }
     }
 
+    /// Makes the next record open a chunk, if the journal has been replaced since this one was opened.
+    pub fn leave_old_journal(&mut self) {
+        if self.journal != self.recorder.link.journals() {
+            self.used = CAPACITY;
+        }
+    }
+
     pub fn set_thread(&mut self, thread: ThreadId) {
         self.thread = thread;
         self.append([head(record::THREAD, thread.into())]);
@@ -111,6 +129,7 @@ impl Log {
     fn open_chunk(&mut self) -> bool {
         let Self { recorder, lane, .. } = *self;
         let _blocked = crate::sys::signals::Blocked::most();
+        self.journal = recorder.link.journals();
         let Some(chunk) = recorder.is_current().then(|| recorder.link.take_chunk()).flatten() else { return false };
         self.stamp = recorder::next_stamp();
         chunk.open(recorder.process, lane, self.stamp);

@@ -39,7 +39,7 @@ struct Alone<T>(T);
 pub struct Root {
     /// The latest stamp. Only a thread that finds another's stamp here writes to it.
     order: Alone<AtomicU64>,
-    /// Changes whenever every thread must leave the fast path once. From 2; a forked child finds 0.
+    /// Changes whenever every thread must leave the fast path once. Even, from 2; a forked child finds 0.
     epoch: AtomicU64,
     recorder: AtomicPtr<Recorder>,
     /// Starting has been tried in this process, whatever came of it.
@@ -48,6 +48,8 @@ pub struct Root {
     /// Why recording stopped, until a thread of the program has said so.
     last_words: AtomicPtr<String>,
     fault_reported: AtomicBool,
+    /// A word of the journal that tells its reader that events are missing.
+    fault_flag: AtomicPtr<AtomicU64>,
 }
 
 pub static ROOT: Wiped<Root> = Wiped(Root {
@@ -58,6 +60,7 @@ pub static ROOT: Wiped<Root> = Wiped(Root {
     stopped: AtomicBool::new(false),
     last_words: AtomicPtr::new(null_mut()),
     fault_reported: AtomicBool::new(false),
+    fault_flag: AtomicPtr::new(null_mut()),
 });
 
 #[inline(always)]
@@ -76,7 +79,9 @@ pub fn epoch() -> u64 {
 }
 
 pub fn next_epoch() {
-    ROOT.0.epoch.fetch_add(2, Ordering::AcqRel);
+    // Counted where a fork does not wipe it, so that no ticket from the parent fits an epoch of the child.
+    static LATEST: AtomicU64 = AtomicU64::new(0);
+    ROOT.0.epoch.fetch_max(LATEST.fetch_add(2, Ordering::AcqRel) + 2, Ordering::AcqRel);
 }
 
 pub fn was_tried() -> bool {
@@ -100,7 +105,7 @@ pub fn current() -> Option<&'static Recorder> {
 }
 
 pub fn has_stopped() -> bool {
-    ROOT.0.stopped.load(Ordering::Acquire) || cold::was_abandoned()
+    ROOT.0.stopped.load(Ordering::Acquire)
 }
 
 /// Ends recording for good. The writer has no stderr, so the reason waits for [`report_stop`].
@@ -110,6 +115,19 @@ pub fn stop(reason: String) {
         ROOT.0.stopped.store(true, Ordering::Release);
         next_epoch();
     }
+}
+
+pub fn flag_on_fault(flag: &'static AtomicU64) {
+    ROOT.0.fault_flag.store(std::ptr::from_ref(flag).cast_mut(), Ordering::Release);
+}
+
+/// Ends recording after a panic or a failed allocation in the recorder, which the program must survive.
+pub fn abandon() -> ! {
+    // SAFETY: null, or the `&'static` that `flag_on_fault` was given.
+    unsafe { ROOT.0.fault_flag.load(Ordering::Acquire).as_ref() }.inspect(|flag| flag.store(1, Ordering::Release));
+    ROOT.0.stopped.store(true, Ordering::Release);
+    next_epoch();
+    cold::abandon()
 }
 
 /// Says once why recording has stopped, if it has. For threads of the program.

@@ -75,6 +75,11 @@ impl Packer {
         self.table
     }
 
+    /// The bytes packed for this member so far.
+    pub fn len(&self) -> usize {
+        self.columns.0.iter().map(Vec::len).sum()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.columns[Column::Ops].is_empty()
     }

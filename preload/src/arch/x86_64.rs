@@ -4,6 +4,8 @@ use std::arch::{asm, global_asm, naked_asm};
 use std::ffi::c_void;
 
 pub const PAGE: usize = 4096;
+/// How a seccomp filter names this ABI.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
 pub const STACK_POINTER: gimli::Register = gimli::X86_64::RSP;
 pub const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
 pub const RETURN_ADDRESS: gimli::Register = gimli::X86_64::RA;
@@ -169,6 +171,18 @@ pub unsafe fn prepare_thread_pointer(pointer: *mut usize) {
         pointer.write(pointer as usize);
         pointer.add(2).write(pointer as usize);
     }
+}
+
+/// Reads a word of the program's stack, which need not be aligned, and which the compiler may assume nothing about.
+///
+/// # Safety
+/// It is readable.
+#[inline(always)]
+pub unsafe fn read_word(address: usize) -> usize {
+    #[repr(C, packed)]
+    struct Unaligned(usize);
+    // SAFETY: by the caller.
+    unsafe { (address as *const Unaligned).read_volatile().0 }
 }
 
 /// Asks for the cache line at `address`, which is about to be written.

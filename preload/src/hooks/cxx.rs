@@ -96,8 +96,10 @@ pub fn prepare() -> u8 {
 
 fn are_plain_malloc() -> bool {
     next::resolve_allocator();
-    // A C program has none. Those of a C++ plugin that it loads later are taken to be the runtime's.
+    // A C program has none. The hooks would come before those of a C++ plugin that it loads later, which may be the
+    // plugin's own, so they step aside.
     if _Znwm::REAL.resolve().is_none() {
+        next::withdraw(OPERATORS.iter().map(|operator| operator.name));
         return true;
     }
     let runtime = loaded::find(next::lookup(libc::RTLD_NEXT, c"_ZSt15set_new_handlerPFvvE") as usize);
@@ -132,7 +134,7 @@ fn on_new(real: &Operator, size: usize, alignment: Option<usize>, caller: Caller
     ResultOrForward { result: null_mut(), forward_to }
 }
 
-/// The operator that a privately loaded plugin would have bound to. Only a failed allocation needs it.
+/// The operator that a plugin would have bound to, had it not found the hooks first. Only a failed allocation needs it.
 #[cold]
 fn seen_from(caller: Caller, name: &CStr) -> usize {
     extern "C" fn no_runtime() -> ! {

@@ -80,6 +80,9 @@ fn note_launch(pid: u32, program: Program, list: List, certain: bool) -> bool {
 }
 
 fn exec(program: Program, list: List, real: impl FnOnce() -> Option<c_int>) -> c_int {
+    if recorder::current().is_none() {
+        return real().unwrap_or_else(unsupported);
+    }
     let pid = sys::pid();
     let noted = note_launch(pid, program, list, false);
     if noted {

@@ -1,10 +1,10 @@
 //! Changes of user, capabilities and namespaces. The kernel applies them to one thread, and allows some only to a
 //! process with one thread, so the writer's is replaced by a new one that inherits from the caller.
 
-use super::{errno, exec, exit, set_errno, unsupported};
+use super::{errno, set_errno, unsupported};
 use crate::lifecycle::with_recorder;
 use crate::next::Next;
-use libc::{c_int, c_long};
+use libc::c_int;
 
 /// None of these takes more than three arguments, all in integer registers.
 type Change = Next<unsafe extern "C" fn(usize, usize, usize) -> c_int>;
@@ -18,7 +18,7 @@ fn followed(change: impl Fn() -> c_int) -> c_int {
     result
 }
 
-fn as_only_thread<T: Copy>(change: impl Fn() -> T) -> T {
+pub fn as_only_thread<T: Copy>(change: impl Fn() -> T) -> T {
     let mut outcome = None;
     with_recorder(|recorder, cold| recorder.link.without_thread(cold, || outcome = Some((change(), errno()))));
     let (result, error) = outcome.unwrap_or_else(|| (change(), errno()));
@@ -41,7 +41,6 @@ macro_rules! changes {
 
         pub fn prepare() {
             $($($real.resolve();)*)*
-            SYSCALL.resolve();
         }
     };
 }
@@ -56,22 +55,4 @@ changes! {
         capset as CAPSET = c"capset"
     }
     as_only_thread => { unshare as UNSHARE = c"unshare", setns as SETNS = c"setns" }
-}
-
-static SYSCALL: Next<unsafe extern "C" fn(c_long, usize, usize, usize, usize, usize, usize) -> c_long> =
-    Next::new(c"syscall");
-
-/// Programs older than the C library's wrappers make the same calls through this.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
-    let Some(real) = SYSCALL.get() else { return unsupported() };
-    // SAFETY: the program's own call, passed on.
-    let real = || unsafe { real(number, a, b, c, d, e, f) };
-    match number {
-        libc::SYS_unshare | libc::SYS_setns => as_only_thread(real),
-        libc::SYS_execve => exec::exec_by_number(Some(a), c, || Some(real() as c_int)).into(),
-        libc::SYS_execveat => exec::exec_by_number(None, d, || Some(real() as c_int)).into(),
-        libc::SYS_exit_group => exit::_exit(a as c_int),
-        _ => real(),
-    }
 }

@@ -6,18 +6,20 @@ mod exit;
 mod identity;
 mod malloc;
 mod mapping;
+mod sandbox;
+mod syscall;
 mod threads;
 
 use crate::local::{Role, local};
 use crate::sys::heap::Heap;
-use crate::{cold, lifecycle};
+use crate::{lifecycle, recorder};
 
 // The private copy of the unwinder comes first, so that the program is not made to load libgcc_s.
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
 unsafe extern "C" {}
 
 #[global_allocator]
-static HEAP: Heap = Heap { out_of_memory: cold::abandon };
+static HEAP: Heap = Heap { out_of_memory: recorder::abandon };
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -25,7 +27,7 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 
 /// Does what is not safe inside an allocator call, which is where recording usually starts.
 extern "C" fn construct() {
-    if !crate::recorder::was_tried() {
+    if !recorder::was_tried() {
         lifecycle::start();
     }
     lifecycle::export_run();
@@ -34,6 +36,8 @@ extern "C" fn construct() {
     exec::prepare();
     identity::prepare();
     mapping::prepare();
+    sandbox::prepare();
+    syscall::prepare();
     threads::prepare();
     local().acting_as(Role::Recorder, || {
         exit::prepare();

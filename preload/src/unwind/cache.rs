@@ -3,11 +3,11 @@
 use super::rule::Rule;
 use crate::sys::memory;
 use std::sync::atomic::{AtomicU64, Ordering};
-use track_format::event::{Frame, ModuleId};
+use track_format::event::Frame;
 
 const EMPTY: u64 = 0;
-/// Matches no address, yet does not end a search.
-const REMOVED: u64 = Frame::new(ModuleId::MAX, 0).0;
+/// Matches no code, yet does not end a search.
+const REMOVED: u64 = Frame::new(0, 1).0;
 
 #[repr(align(16))]
 struct Entry {
@@ -15,13 +15,13 @@ struct Entry {
     rule: AtomicU64,
 }
 
-/// An open-addressed table, at most half full. An outgrown one stays mapped for the threads that still read it.
+/// An open-addressed table, at most a third full. An outgrown one stays mapped for the threads that still read it.
 #[derive(Clone, Copy)]
 pub struct Table(&'static [Entry]);
 
 impl Table {
     fn new(entries: usize) -> Self {
-        let start = memory::map(entries * size_of::<Entry>()).unwrap_or_else(|| crate::cold::abandon());
+        let start = memory::map(entries * size_of::<Entry>()).unwrap_or_else(|| crate::recorder::abandon());
         // SAFETY: zeroed pages are empty entries, and are never unmapped.
         Self(unsafe { std::slice::from_raw_parts(start.as_ptr().cast(), entries) })
     }
@@ -39,12 +39,13 @@ impl Table {
         loop {
             let entry = self.probe(address, attempt);
             let frame = Frame(entry.frame.load(Ordering::Acquire));
+            // An entry is reused only once its code is unloaded, so the rule is this frame's.
+            if (frame.0 ^ address) << 16 == 0 && frame.0 != EMPTY {
+                return Some((frame, Rule(entry.rule.load(Ordering::Relaxed))));
+            }
+            std::hint::cold_path();
             if frame.0 == EMPTY {
                 return None;
-            }
-            if frame.address() == address && frame.0 != REMOVED {
-                // SAFETY: `put` stored a rule before the frame. It replaces one only once its code is unloaded.
-                return Some((frame, unsafe { Rule::from_word(entry.rule.load(Ordering::Relaxed)) }));
             }
             attempt += 1;
         }
@@ -75,8 +76,8 @@ impl Cache {
     }
 
     pub fn insert(&mut self, frame: Frame, rule: Rule) {
-        if self.used * 2 >= self.table.0.len() {
-            let outgrown = std::mem::replace(self, Self { table: Table::new(self.table.0.len() * 4), used: 0 });
+        if self.used * 3 >= self.table.0.len() {
+            let outgrown = std::mem::replace(self, Self { table: Table::new(self.table.0.len() * 2), used: 0 });
             for entry in outgrown.table.0 {
                 let frame = Frame(entry.frame.load(Ordering::Relaxed));
                 if !matches!(frame.0, EMPTY | REMOVED) {
@@ -84,13 +85,14 @@ impl Cache {
                 }
             }
         }
-        self.used += usize::from(self.table.put(frame, rule.to_word()));
+        self.used += usize::from(self.table.put(frame, rule.0));
     }
 
     pub fn remove(&mut self, addresses: &std::ops::Range<usize>) {
         for entry in self.table.0 {
             if addresses.contains(&(Frame(entry.frame.load(Ordering::Relaxed)).address() as usize)) {
                 entry.frame.store(REMOVED, Ordering::Release);
+                entry.rule.store(0, Ordering::Relaxed);
             }
         }
     }
@@ -103,7 +105,7 @@ mod tests {
 
     #[test]
     fn rules_survive_growth_and_the_removal_of_others() {
-        let entry = |n: u64| (Frame::new(1, 0x1000 + n), Rule { offset: n as i32, ..Rule::of(Kind::StackPointer) });
+        let entry = |n: u64| (Frame::new(1, 0x1000 + n), Rule::new(Kind::StackPointer, n as i32, -16));
         let mut cache = Cache::new();
         (0..5000).map(entry).for_each(|(frame, rule)| cache.insert(frame, rule));
         cache.remove(&(0x1000..0x1000 + 2000));

@@ -9,7 +9,11 @@ use gimli::{UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow};
 type Section = EhFrame<EndianSlice<'static, NativeEndian>>;
 
 pub fn rule_for(module: &Loaded, address: u64, context: &mut UnwindContext<usize>) -> Rule {
-    read_rule(module, address, context).unwrap_or(Rule::of(Kind::Unknown))
+    read_rule(module, address, context).unwrap_or_else(|| {
+        // The loader's entry point has no tables, and a fiber's stack ends with the first byte of a function.
+        let is_entry = module.is_loader() || read_rule(module, address + 1, context) == Some(Rule::AT_ENTRY);
+        Rule::of(if is_entry { Kind::Outermost } else { Kind::Unknown })
+    })
 }
 
 fn read_rule(module: &Loaded, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
@@ -62,12 +66,14 @@ fn simplify(row: &UnwindTableRow<usize>, section: &Section, encoding: gimli::Enc
         CfaRule::Expression(cfa) => (Kind::Realigned, off_frame_pointer(cfa).filter(|&(_, loads)| loads)?.0),
         CfaRule::RegisterAndOffset { .. } => return None,
     };
-    let saved_frame_pointer = match (kind, row.register(FRAME_POINTER)) {
-        (Kind::Realigned, Some(RegisterRule::Expression(saved))) if off_frame_pointer(&saved) == Some((0, false)) => 0,
+    let saved = match (kind, row.register(FRAME_POINTER)) {
+        (Kind::Realigned, Some(RegisterRule::Expression(at))) if off_frame_pointer(&at) == Some((0, false)) => {
+            Rule::NOT_SAVED
+        }
         (Kind::Realigned, _) => return None,
-        (_, None | Some(RegisterRule::SameValue | RegisterRule::Undefined)) => 0,
-        (_, Some(RegisterRule::Offset(offset))) if offset < -8 => offset.try_into().ok()?,
+        (_, None | Some(RegisterRule::SameValue | RegisterRule::Undefined)) => Rule::NOT_SAVED,
+        (_, Some(RegisterRule::Offset(slot))) if slot < Rule::NOT_SAVED.into() => slot.try_into().ok()?,
         _ => return None,
     };
-    Some(Rule { kind, saved_frame_pointer, offset: offset.try_into().ok()? })
+    Some(Rule::new(kind, offset.try_into().ok()?, saved))
 }

@@ -30,11 +30,15 @@ fn trace(walker: &mut Walker, caller: Caller, announce: Announce) -> Option<Fram
             marker = (return_address != 0 && *depth > 0).then_some(Frame::CUT);
             return false;
         }
-        let interrupted = steps.last().is_some_and(|inner| inner.rule.kind == Kind::Signal);
-        let (frame, rule) = rules.get(return_address - usize::from(!interrupted), announce);
-        steps.push(Step { frame, rule, stack_pointer, frame_pointer: 0 });
-        // Past here it would read code at an address that may hold none.
-        rule.kind != Kind::Unknown
+        let interrupted = steps.last().is_some_and(|inner| inner.rule.is(Kind::Signal));
+        let (found, rule) = rules.get(return_address - usize::from(!interrupted), announce);
+        steps.push(Step { frame: found, rule, stack_pointer, frame_pointer: 0 });
+        // Where there are no tables, it would go on to read code at an address that may hold none.
+        let is_dead_end = (rule.is(Kind::Unknown) || rule.is(Kind::Outermost)) && frame.symbol_address().is_null();
+        if is_dead_end && rule.is(Kind::Outermost) {
+            marker = None;
+        }
+        !is_dead_end
     };
     // SAFETY: cold work is already one thread at a time.
     unsafe { backtrace::trace_unsynchronized(visit) };
@@ -54,7 +58,7 @@ pub(super) fn capture(walker: &mut Walker, caller: Caller, announce: Announce) {
 pub(super) fn compare(walker: &mut Walker, caller: Caller, announce: Announce) {
     cold(|_| {
         let cut = trace(walker, caller, announce) == Some(Frame::CUT);
-        let same = walker.stack.frames().eq(walker.steps.iter().map(|step| step.frame)) && cut == walker.stack.is_cut();
+        let same = walker.stack.frames().eq(walker.steps.iter().map(|step| step.frame)) && cut == walker.stack.is_cut;
         COMPARED.fetch_add(1, Ordering::Relaxed);
         DIFFERED.fetch_add((!same).into(), Ordering::Relaxed);
     });

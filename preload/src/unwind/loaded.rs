@@ -72,27 +72,39 @@ pub struct Loaded {
     pub eh_frame_hdr: usize,
 }
 
+/// Whether the loader can find modules without its lock, for the `backtrace` unwinder as for this one.
+pub fn is_lock_free() -> bool {
+    !FIND_OBJECT.load(Ordering::Relaxed).is_null()
+}
+
 /// False if `address` is certainly in no module. Safe anywhere, and quick.
 pub fn may_be_code(address: usize) -> bool {
-    FIND_OBJECT.load(Ordering::Relaxed).is_null() || find(address).is_some()
+    !is_lock_free() || find_object(address).is_some()
 }
 
 /// Call it at start-up or in cold work, which holds up the freeing of the loader's records.
 pub fn find(address: usize) -> Option<Loaded> {
-    let find_object = FIND_OBJECT.load(Ordering::Relaxed);
-    if find_object.is_null() {
+    if !is_lock_free() {
         return find_in_list(address);
     }
-    let mut found = Found { flags: 0, start: 0, end: 0, link_map: null(), eh_frame_hdr: 0, reserved: [0; 7] };
+    let found = find_object(address)?;
+    // SAFETY: the module is loaded.
+    let link_map = unsafe { found.link_map.as_ref() }?;
+    // For a program with gaps between its segments the loader gives the range of just one.
+    let whole = is_program(link_map).then(|| describe(link_map)).flatten();
+    whole.or(Some(Loaded { range: found.start..found.end, link_map, eh_frame_hdr: found.eh_frame_hdr }))
+}
+
+fn find_object(address: usize) -> Option<Found> {
+    type FindObject = Option<extern "C" fn(usize, &mut Found) -> c_int>;
     // SAFETY: this is the signature of `_dl_find_object`, which is async-signal-safe.
-    let status = unsafe {
-        std::mem::transmute::<*mut c_void, extern "C" fn(usize, &mut Found) -> c_int>(find_object)(address, &mut found)
-    };
-    (status == 0).then_some(Loaded {
-        range: found.start..found.end,
-        link_map: found.link_map,
-        eh_frame_hdr: found.eh_frame_hdr,
-    })
+    let find = unsafe { std::mem::transmute::<*mut c_void, FindObject>(FIND_OBJECT.load(Ordering::Relaxed)) }?;
+    let mut found = Found { flags: 0, start: 0, end: 0, link_map: null(), eh_frame_hdr: 0, reserved: [0; 7] };
+    (find(address, &mut found) == 0).then_some(found)
+}
+
+fn is_program(link_map: &LinkMap) -> bool {
+    std::ptr::eq(link_map, debug().modules.load(Ordering::Relaxed))
 }
 
 /// For glibc before 2.35.
@@ -101,12 +113,16 @@ fn find_in_list(address: usize) -> Option<Loaded> {
     let modules =
         unsafe { std::iter::successors(debug().modules.load(Ordering::Acquire).as_ref(), |map| map.next.as_ref()) };
     let link_map = modules.filter(|map| map.bias <= address).max_by_key(|map| map.bias)?;
+    describe(link_map).filter(|module| module.range.contains(&address))
+}
+
+fn describe(link_map: &LinkMap) -> Option<Loaded> {
     let segments = segments(link_map, link_map.bias);
     let mapped = || segments.iter().filter(|it| it.p_type == libc::PT_LOAD).map(|it| place(link_map, it));
     let range = mapped().map(|it| it.start / PAGE * PAGE).min()?..mapped().map(|it| it.end).max()?;
     let tables = segments.iter().find(|it| it.p_type == libc::PT_GNU_EH_FRAME);
     let eh_frame_hdr = tables.map_or(0, |it| place(link_map, it).start);
-    range.contains(&address).then_some(Loaded { range, link_map, eh_frame_hdr })
+    Some(Loaded { range, link_map, eh_frame_hdr })
 }
 
 fn place(link_map: &LinkMap, segment: &Elf64_Phdr) -> Range<usize> {
@@ -118,7 +134,7 @@ fn place(link_map: &LinkMap, segment: &Elf64_Phdr) -> Range<usize> {
 fn segments(link_map: &LinkMap, start: usize) -> &[Elf64_Phdr] {
     // SAFETY: the program's headers stay where the auxiliary vector says; a library's are probed first.
     unsafe {
-        let (first, count) = if std::ptr::eq(link_map, debug().modules.load(Ordering::Relaxed)) {
+        let (first, count) = if is_program(link_map) {
             (libc::getauxval(libc::AT_PHDR) as usize, libc::getauxval(libc::AT_PHNUM) as usize)
         } else if is_readable(start) && *(start as *const [u8; 4]) == *b"\x7fELF" {
             let header = &*(start as *const Elf64_Ehdr);
@@ -137,6 +153,10 @@ impl Loaded {
         unsafe { &*self.link_map }
     }
 
+    pub fn is_loader(&self) -> bool {
+        self.range.contains(&debug().breakpoint)
+    }
+
     pub fn bias(&self) -> usize {
         self.record().bias
     }
@@ -150,14 +170,14 @@ impl Loaded {
     /// Empty if there is none.
     pub fn build_id(&self) -> &[u8] {
         let notes = segments(self.record(), self.range.start).iter().filter(|it| it.p_type == libc::PT_NOTE);
-        let found = notes.filter_map(|segment| {
+        let mut found = notes.filter_map(|segment| {
             let place = place(self.record(), segment);
             let mapped = is_readable(place.start) && is_readable(place.end.wrapping_sub(8));
             // SAFETY: both ends were probed, and notes are a few dozen bytes.
             let notes = mapped.then(|| unsafe { std::slice::from_raw_parts(place.start as _, place.len()) })?;
             build_id_in(notes, segment.p_align.clamp(4, 8) as usize)
         });
-        found.last().unwrap_or_default()
+        found.next().unwrap_or_default()
     }
 }
 

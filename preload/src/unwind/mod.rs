@@ -5,11 +5,12 @@ mod cfi;
 mod code;
 mod general;
 pub mod loaded;
+mod registers;
 mod rule;
 mod stack;
 mod walk;
+mod window;
 
 pub use code::Code;
 pub use general::comparisons;
-pub use stack::Nesting;
-pub use walk::Walker;
+pub use walk::{Nesting, Walker};

@@ -1,7 +1,6 @@
 //! A thread's previous stack, with what must still be in memory for its outer part to hold.
 
 use super::rule::{Kind, Rule};
-use std::ops::Range;
 use track_format::event::Frame;
 
 /// One frame as the walk found it.
@@ -13,20 +12,23 @@ pub(super) struct Step {
     pub frame_pointer: usize,
 }
 
-impl Step {
-    /// Stands outermost, and matches no real frame.
-    pub const fn marker(frame: Frame) -> Self {
-        Self { frame, rule: Rule::of(Kind::Outermost), stack_pointer: usize::MAX, frame_pointer: 0 }
-    }
-}
-
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 pub(super) struct Level {
-    pub step: Step,
+    pub frame: Frame,
+    pub stack_pointer: usize,
+    pub frame_pointer: usize,
     /// How many checks vouch for the frames outside this one.
     checks: u32,
     /// The way outward depends on the frame pointer that this frame has.
     pub needs_frame_pointer: bool,
+}
+
+impl Level {
+    /// A level that needs no check: its rule ended the walk, or the depth limit did.
+    const fn outermost(frame: Frame, stack_pointer: usize) -> Self {
+        Self { frame, stack_pointer, frame_pointer: 0, checks: 0, needs_frame_pointer: false }
+    }
 }
 
 /// A word that the walk read, and its value then.
@@ -37,45 +39,54 @@ struct Check {
 }
 
 const CHECKS_PER_LEVEL: usize = 3;
+const HINTS: usize = 1024;
 
 pub struct Stack {
-    /// Outermost first.
-    pub(super) levels: Vec<Level>,
+    /// Outermost first. Those from `len` on are left over.
+    levels: Box<[Level]>,
+    len: usize,
     checks: Vec<Check>,
     /// How many outermost frames the last recorded stack shares with this one.
     kept: usize,
     /// False if the checks do not cover all that the walk read.
     pub(super) reusable: bool,
+    pub(super) is_cut: bool,
+    /// By stack pointer, the level that last had it.
+    hints: [u16; HINTS],
 }
 
-/// How a hook came to be entered while another was running on the thread.
-#[derive(PartialEq, Eq)]
-pub enum Nesting {
-    /// The allocator called it.
-    Direct,
-    /// A signal handler called it.
-    Interrupt,
-    /// The other is not running any more: a handler jumped out of it.
-    None,
-    /// The stack is not whole enough to tell.
-    Unclear,
+#[inline(always)]
+fn hint_for(stack_pointer: usize) -> usize {
+    stack_pointer / 16 % HINTS
 }
 
 impl Stack {
     /// With room for `depth` frames and a marker. It never allocates again.
     pub(super) fn new(depth: usize) -> Self {
-        let checks = Vec::with_capacity((depth + 1) * CHECKS_PER_LEVEL);
-        Self { levels: Vec::with_capacity(depth + 1), checks, kept: 0, reusable: false }
+        Self {
+            levels: vec![Level::outermost(Frame::BROKEN, 0); depth + 1].into(),
+            len: 0,
+            checks: Vec::with_capacity((depth + 1) * CHECKS_PER_LEVEL),
+            kept: 0,
+            reusable: false,
+            is_cut: false,
+            hints: [0; HINTS],
+        }
     }
 
     pub(super) fn clear(&mut self) {
-        self.levels.clear();
-        (self.kept, self.reusable) = (0, false);
+        (self.len, self.kept, self.reusable, self.is_cut) = (0, 0, false, false);
     }
 
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.levels.len()
+        self.len
+    }
+
+    #[inline(always)]
+    fn in_use(&self, from: usize) -> &[Level] {
+        // SAFETY: `len` is within `levels`, and callers pass no more than `len`.
+        unsafe { self.levels.get_unchecked(from..self.len) }
     }
 
     /// Makes the next [`Self::take_change`] give the whole stack.
@@ -83,27 +94,27 @@ impl Stack {
         self.kept = 0;
     }
 
-    #[inline(always)]
-    pub fn changed(&self) -> usize {
-        self.levels.len() - self.kept
-    }
-
     /// The number of outer frames that the last recorded stack shares, and the others, outermost first.
     #[inline(always)]
-    pub fn take_change(&mut self) -> (usize, impl Iterator<Item = Frame>) {
-        let kept = std::mem::replace(&mut self.kept, self.levels.len());
-        // SAFETY: `kept` never exceeds the length.
-        (kept, unsafe { self.levels.get_unchecked(kept..) }.iter().map(|level| level.step.frame))
+    pub fn take_change(&mut self) -> (usize, impl ExactSizeIterator<Item = Frame>) {
+        let kept = std::mem::replace(&mut self.kept, self.len);
+        (kept, self.in_use(kept).iter().map(|level| level.frame))
     }
 
     /// Innermost first, without a marker.
     pub(super) fn frames(&self) -> impl Iterator<Item = Frame> {
-        self.levels.iter().rev().map(|level| level.step.frame).filter(|&it| it != Frame::CUT && it != Frame::BROKEN)
+        self.in_use(0).iter().rev().map(|level| level.frame).filter(|&it| it != Frame::CUT && it != Frame::BROKEN)
     }
 
+    /// The level that has this address and stack pointer, and how many levels it makes with those outside it.
     #[inline(always)]
-    pub(super) fn is_cut(&self) -> bool {
-        self.levels.first().is_some_and(|level| level.step.frame == Frame::CUT)
+    pub(super) fn find(&self, address: usize, stack_pointer: usize) -> Option<(usize, &Level)> {
+        let position = usize::from(self.hints[hint_for(stack_pointer)]);
+        // SAFETY: hints are positions of levels.
+        let level = unsafe { self.levels.get_unchecked(position) };
+        // One branch for all three, since it is their conjunction that can be predicted.
+        let difference = (level.stack_pointer ^ stack_pointer) | (level.frame.0 as usize ^ address) << 16;
+        (difference | usize::from(position >= self.len) == 0).then_some((position + 1, level))
     }
 
     /// `Ok` if the frames outside `level` are still those on the stack; otherwise the address of a word that changed.
@@ -113,7 +124,7 @@ impl Stack {
     #[inline(always)]
     pub(super) unsafe fn verify(&self, level: &Level) -> Result<(), usize> {
         // SAFETY: from the inside out, and stopping at a change, this reads just what a walk from that frame would.
-        let check = |check: &Check| match unsafe { (check.slot as *const usize).read_volatile() } == check.value {
+        let check = |check: &Check| match unsafe { crate::arch::read_word(check.slot) } == check.value {
             true => Ok(()),
             false => Err(check.slot),
         };
@@ -127,74 +138,62 @@ impl Stack {
     }
 
     /// Keeps the outermost `keep` levels and adds `steps`, which are innermost first.
+    /// `ORDINARY` promises that all their rules are.
     ///
     /// # Safety
-    /// There are that many levels, and the result is no deeper than the stack has room for.
+    /// There are that many levels, at least one, and the result is no deeper than the stack has room for.
     #[inline(always)]
-    pub(super) unsafe fn extend(&mut self, keep: usize, steps: &[Step]) {
-        self.kept = self.kept.min(keep);
+    pub(super) unsafe fn extend<const ORDINARY: bool>(&mut self, keep: usize, steps: &[Step]) {
+        (self.kept, self.len) = (self.kept.min(keep), keep + steps.len());
         let (levels, checks) = (self.levels.as_mut_ptr(), self.checks.as_mut_ptr());
         // SAFETY: by the caller, and each level adds at most `CHECKS_PER_LEVEL` checks.
         unsafe {
-            let mut outer = *levels.add(keep - 1);
-            for (position, &step) in (keep..).zip(steps.iter().rev()) {
-                let mut count = outer.checks as usize;
-                let mut check_if = |wanted: bool, slot: usize, value: usize| {
+            let outer = &*levels.add(keep - 1);
+            let (mut count, mut needed) = (outer.checks as usize, outer.needs_frame_pointer);
+            for (position, step) in (keep..).zip(steps.iter().rev()) {
+                let (outer, rule) = (&*levels.add(position - 1), step.rule);
+                let mut push = |slot: usize, value: usize| {
                     checks.add(count).write(Check { slot, value });
-                    count += usize::from(wanted);
+                    count += 1;
                 };
-                let (cfa, rule) = (outer.step.stack_pointer, step.rule);
-                let saved_at = cfa.wrapping_add_signed(rule.saved_frame_pointer.into());
-                let (saves, return_address) = (rule.saved_frame_pointer != 0, outer.step.frame.address() as usize + 1);
+                let (cfa, realigned) = (outer.stack_pointer, !ORDINARY && rule.is(Kind::Realigned));
                 // Pushed in the reverse of the order in which they are safe to read.
-                if rule.kind == Kind::Realigned {
-                    check_if(outer.needs_frame_pointer, step.frame_pointer, outer.step.frame_pointer);
-                    check_if(true, cfa.wrapping_sub(8), return_address);
-                    check_if(true, step.frame_pointer.wrapping_add_signed(rule.offset as isize), cfa);
-                } else {
-                    check_if(saves & outer.needs_frame_pointer, saved_at, outer.step.frame_pointer);
-                    check_if(true, cfa.wrapping_sub(8), return_address);
+                if needed && (realigned || rule.saves_frame_pointer()) {
+                    let slot = if realigned { step.frame_pointer } else { cfa.wrapping_add_signed(rule.save_slot()) };
+                    push(slot, outer.frame_pointer);
+                    needed = false;
                 }
-                let needs_frame_pointer = (rule.kind != Kind::StackPointer) | (!saves & outer.needs_frame_pointer);
-                outer = Level { step, checks: count as u32, needs_frame_pointer };
-                levels.add(position).write(outer);
+                push(cfa.wrapping_sub(8), outer.frame.address() as usize + 1);
+                if realigned {
+                    push(step.frame_pointer.wrapping_add_signed(rule.offset()), cfa);
+                }
+                needed |= !rule.is(Kind::StackPointer);
+                levels.add(position).write(Level {
+                    frame: step.frame,
+                    stack_pointer: step.stack_pointer,
+                    frame_pointer: step.frame_pointer,
+                    checks: count as u32,
+                    needs_frame_pointer: needed,
+                });
+                self.hints[hint_for(step.stack_pointer)] = position as u16;
             }
-            self.levels.set_len(keep + steps.len());
         }
     }
 
     /// Replaces the whole stack with `steps`, innermost first, under `marker` if there is one.
     pub(super) fn replace(&mut self, steps: &[Step], marker: Option<Frame>, reusable: bool) {
         let outermost_first = marker.into_iter().chain(steps.iter().rev().map(|step| step.frame));
-        let same = outermost_first.zip(&self.levels).take_while(|(new, old)| *new == old.step.frame).count();
-        let kept = self.kept.min(same);
-        self.levels.clear();
-        // The outermost real frame needs no check: its rule ended the walk, or the depth limit did.
-        let outermost = steps.last().map(|&step| Level { step, checks: 0, needs_frame_pointer: false });
-        let marker = marker.map(|frame| Level { step: Step::marker(frame), checks: 0, needs_frame_pointer: false });
-        if steps.len() < self.levels.capacity() {
-            self.levels.extend(marker.into_iter().chain(outermost));
-            if let Some((_, inner)) = steps.split_last() {
-                // SAFETY: the levels were just pushed, and the capacity was just checked.
-                unsafe { self.extend(self.levels.len(), inner) };
-            }
-        }
-        (self.kept, self.reusable) = (kept.min(self.levels.len()), reusable);
-    }
-
-    /// Looks for a frame of the hooks, which lie in `library`.
-    pub fn nesting(&self, library: &Range<usize>) -> Nesting {
-        let mut interrupted = false;
-        for Level { step, .. } in self.levels.iter().rev() {
-            if library.contains(&(step.frame.address() as usize)) {
-                return if interrupted { Nesting::Interrupt } else { Nesting::Direct };
-            }
-            interrupted |= step.rule.kind == Kind::Signal;
-        }
-        match self.frames().count() {
-            whole if whole == self.len() && whole > 0 => Nesting::None,
-            _ if interrupted => Nesting::Interrupt,
-            _ => Nesting::Unclear,
-        }
+        let kept =
+            outermost_first.zip(self.in_use(0)).take_while(|(new, old)| *new == old.frame).count().min(self.kept);
+        self.clear();
+        let Some((outermost, inner)) = steps.split_last().filter(|_| steps.len() < self.levels.len()) else { return };
+        let position = usize::from(marker.is_some());
+        // No real frame has the marker's stack pointer.
+        self.levels[0] = Level::outermost(marker.unwrap_or_default(), 0);
+        self.levels[position] = Level::outermost(outermost.frame, outermost.stack_pointer);
+        self.hints[hint_for(outermost.stack_pointer)] = position as u16;
+        // SAFETY: the levels were just written, and the room was just checked.
+        unsafe { self.extend::<false>(position + 1, inner) };
+        (self.kept, self.reusable, self.is_cut) = (kept, reusable, marker == Some(Frame::CUT));
     }
 }

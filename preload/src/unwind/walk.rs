@@ -1,49 +1,37 @@
 //! The cached unwinder. It walks only until it meets the thread's previous stack, and verifies the rest.
 
 use super::cache::Table;
+use super::registers::{End, Registers};
 use super::rule::{Kind, Rule};
 use super::stack::{Stack, Step};
+use super::window::Window;
 use super::{Code, code, general, loaded};
-use crate::arch::{Caller, PAGE, signal_frame};
+use crate::arch::Caller;
 use crate::cold::cold;
 use crate::config::Unwinder;
 use crate::recorder::Recorder;
-use crate::sys::memory;
+use std::ops::Range;
 use track_format::event::Frame;
 use track_format::note::Note;
 
-const KNOWN_PAGES: usize = 128;
-
-/// Reads the stack. Unwind tables can be wrong, so the kernel is asked about each page once.
-struct Reader {
-    /// The address of the last word of each page that was found readable.
-    known: [usize; KNOWN_PAGES],
-}
-
-impl Reader {
-    #[inline(always)]
-    fn word(&mut self, address: usize) -> Option<usize> {
-        // The low bits stay, so that a misaligned address matches nothing.
-        let (known, tag) = (&mut self.known[address / PAGE % KNOWN_PAGES], address | (PAGE - 8));
-        if *known != tag {
-            std::hint::cold_path();
-            if !address.is_multiple_of(8) || !memory::is_readable(address) {
-                return None;
-            }
-            *known = tag;
-        }
-        // SAFETY: the page was readable, and a stack stays mapped while it has frames.
-        Some(unsafe { (address as *const usize).read_volatile() })
-    }
-}
-
-/// Where a walk stands.
+/// A walk in progress.
 #[derive(Clone, Copy)]
-struct Registers {
-    /// Inside the call instruction, or at the one that a signal interrupted.
-    address: usize,
-    stack_pointer: usize,
-    frame_pointer: usize,
+struct Walk {
+    at: Registers,
+    /// How many steps are written.
+    steps: usize,
+    /// The previous stack is known not to hold from any frame up to this stack pointer.
+    changed_up_to: usize,
+}
+
+/// How a hook came to be entered while another seemed to be running on the thread.
+pub enum Nesting {
+    /// The allocator called it.
+    Direct,
+    /// A signal handler called it, or the stack is not whole enough to rule that out.
+    Interrupt,
+    /// The other is not running any more: a handler jumped out of it.
+    None,
 }
 
 /// Finds rules, and records the modules that it meets through `announce`.
@@ -55,7 +43,6 @@ pub(super) struct Rules {
 pub(super) type Announce<'a> = &'a mut dyn FnMut(&Note);
 
 impl Rules {
-    #[inline(always)]
     pub fn get(&mut self, address: usize, announce: Announce) -> (Frame, Rule) {
         self.table.get(address as u64).unwrap_or_else(|| self.learn(address as u64, announce))
     }
@@ -83,7 +70,7 @@ pub struct Walker {
     pub(super) depth: usize,
     unwinder: Unwinder,
     generation: u64,
-    reader: Reader,
+    window: Window,
 }
 
 impl Walker {
@@ -96,14 +83,14 @@ impl Walker {
             depth,
             unwinder: recorder.config.unwinder,
             generation: code.generation,
-            reader: Reader { known: [0; KNOWN_PAGES] },
+            window: Window::new(),
         }
     }
 
     /// Drops what it knows of a thread's stack.
     pub fn reset(&mut self) {
         self.stack.clear();
-        self.reader.known.fill(0);
+        self.window = Window::new();
     }
 
     /// Drops what it knows of code that has since been unloaded.
@@ -117,121 +104,122 @@ impl Walker {
     /// Makes `self.stack` the caller's.
     #[inline(always)]
     pub fn capture(&mut self, caller: Caller, announce: Announce) {
-        if self.unwinder == Unwinder::Backtrace || !self.walk(caller, announce) {
+        let at = Registers::of(caller);
+        let mut walk = Walk { at, steps: 0, changed_up_to: if self.stack.reusable { 0 } else { usize::MAX } };
+        if self.unwinder != Unwinder::Cached || !self.walk_to_known::<true>(&mut walk) {
+            self.finish(walk, caller, announce);
+        }
+    }
+
+    #[inline(never)]
+    fn finish(&mut self, mut walk: Walk, caller: Caller, announce: Announce) {
+        let walked = match self.unwinder {
+            Unwinder::Cached => self.walk_carefully(walk, announce),
+            Unwinder::Compare => self.walk_to_known::<true>(&mut walk) || self.walk_carefully(walk, announce),
+            Unwinder::Backtrace => false,
+        };
+        if !walked {
             general::capture(self, caller, announce);
         } else if self.unwinder == Unwinder::Compare {
             general::compare(self, caller, announce);
         }
     }
 
-    /// False if it meets a rule that it cannot follow.
+    /// Takes ordinary steps by rules at hand. True if that reached the previous stack, and so finished the job.
+    /// `ORDINARY` promises that the steps so far were.
     #[inline(always)]
-    fn walk(&mut self, caller: Caller, announce: Announce) -> bool {
-        let mut at = Registers {
-            address: caller.return_address().wrapping_sub(1),
-            stack_pointer: caller.stack_pointer(),
-            frame_pointer: caller.frame_pointer(),
-        };
-        let steps = self.steps.as_mut_ptr();
-        let mut walked = 0;
-        // The levels of the previous stack that may still match.
-        let mut candidates = if self.stack.reusable { self.stack.len() } else { 0 };
-        let mut changed_slot = 0;
-        let mut reusable = true;
-
-        let marker = loop {
-            while let Some(level) = self.stack.levels.get(candidates.wrapping_sub(1)) {
-                let old = &level.step;
-                if old.stack_pointer > at.stack_pointer {
-                    break;
-                }
-                if old.stack_pointer == at.stack_pointer
-                    && old.frame.address() == at.address as u64
-                    && (!level.needs_frame_pointer || old.frame_pointer == at.frame_pointer)
-                    && at.stack_pointer > changed_slot
-                    && self.fits(candidates + walked)
-                {
-                    // SAFETY: there are candidates only in a reusable stack, and this level matches.
-                    match unsafe { self.stack.verify(level) } {
-                        Ok(()) => {
-                            // SAFETY: that many steps were written, and the result fits.
-                            unsafe { self.stack.extend(candidates, std::slice::from_raw_parts(steps, walked)) };
-                            return true;
-                        }
-                        Err(slot) => changed_slot = slot,
+    fn walk_to_known<const ORDINARY: bool>(&mut self, walk: &mut Walk) -> bool {
+        let (table, bounds, steps) = (self.rules.table, self.window.bounds(), self.steps.as_mut_ptr());
+        loop {
+            let at = walk.at;
+            if let Some((keep, level)) = self.stack.find(at.address, at.stack_pointer)
+                && (!level.needs_frame_pointer || level.frame_pointer == at.frame_pointer)
+                && at.stack_pointer > walk.changed_up_to
+                && self.fits(keep + walk.steps)
+            {
+                // SAFETY: `changed_up_to` rules out a stack that is not reusable, and this level matches.
+                match unsafe { self.stack.verify(level) } {
+                    Ok(()) => {
+                        // SAFETY: that many steps were written, and the result fits.
+                        unsafe { self.stack.extend::<ORDINARY>(keep, std::slice::from_raw_parts(steps, walk.steps)) };
+                        return true;
                     }
-                }
-                candidates -= 1;
-                if old.stack_pointer == at.stack_pointer {
-                    break;
+                    Err(slot) => walk.changed_up_to = slot,
                 }
             }
-            if walked == self.depth {
-                break (walked > 0).then_some(Frame::CUT);
+            let Some((frame, rule)) = table.get(at.address as u64) else { return false };
+            let cfa = at.cfa(rule);
+            if !rule.is_ordinary() || !bounds.allow(cfa) || walk.steps == self.depth {
+                return false;
             }
+            // SAFETY: there is room for `depth` steps, and the bounds allow the CFA.
+            unsafe {
+                steps.add(walk.steps).write(at.step(frame, rule));
+                walk.at = at.ordinary_caller(rule, cfa);
+            }
+            walk.steps += 1;
+        }
+    }
 
+    /// Takes the steps that [`Self::walk_to_known`] stops at. False if it meets a rule that it cannot follow.
+    fn walk_carefully(&mut self, mut walk: Walk, announce: Announce) -> bool {
+        let mut reusable = true;
+        let marker = loop {
+            let at = walk.at;
+            if let Err(end) = at.check() {
+                reusable = false;
+                break (end != End::NullReturn).then_some(Frame::BROKEN);
+            }
+            if walk.steps == self.depth {
+                break Some(Frame::CUT);
+            }
             let (frame, rule) = self.rules.get(at.address, announce);
-            let step = Step { frame, rule, stack_pointer: at.stack_pointer, frame_pointer: at.frame_pointer };
             // SAFETY: there is room for `depth` steps.
-            unsafe { steps.add(walked).write(step) };
-            walked += 1;
-
-            let outer = match rule.kind {
-                Kind::StackPointer | Kind::FramePointer => self.ordinary_step(at, rule),
-                Kind::Outermost => break None,
-                Kind::Unknown => break Some(Frame::BROKEN),
-                Kind::Unusual => return false,
-                Kind::Realigned => self.realigned_step(at, rule),
-                Kind::Signal => {
-                    (candidates, reusable) = (0, false);
-                    self.signal_step(at)
+            unsafe { self.steps.as_mut_ptr().add(walk.steps).write(at.step(frame, rule)) };
+            walk.steps += 1;
+            walk.at = match at.outward(rule, &mut self.window) {
+                Ok(outer) => outer,
+                Err(_) if rule.is(Kind::Unusual) && loaded::is_lock_free() => return false,
+                Err(end) => {
+                    reusable &= end == End::ByRule;
+                    break (!rule.is(Kind::Outermost)).then_some(Frame::BROKEN);
                 }
             };
-            match outer {
-                Some(outer) if outer.address.wrapping_sub(PAGE) < (1 << 47) => at = outer,
-                _ => {
-                    reusable = false;
-                    // Some fiber libraries end a stack with a return address of 0.
-                    break outer.is_none_or(|outer| outer.address != usize::MAX).then_some(Frame::BROKEN);
-                }
+            if rule.is(Kind::Signal) {
+                (walk.changed_up_to, reusable) = (usize::MAX, false);
+            }
+            if self.walk_to_known::<false>(&mut walk) {
+                return true;
             }
         };
         // SAFETY: that many steps were written.
-        self.stack.replace(unsafe { std::slice::from_raw_parts(steps, walked) }, marker, reusable);
+        self.stack.replace(unsafe { std::slice::from_raw_parts(self.steps.as_ptr(), walk.steps) }, marker, reusable);
         true
+    }
+
+    /// Looks for a frame of the hooks, which lie in `library`, however deep the stack.
+    pub fn nesting(&mut self, caller: Caller, library: &Range<usize>, announce: Announce) -> Nesting {
+        // Wrong tables can lead in a circle.
+        const MOST_FRAMES: usize = 1 << 20;
+        let (mut at, mut interrupted) = (Registers::of(caller), false);
+        for _ in 0..MOST_FRAMES {
+            if library.contains(&at.address) {
+                return if interrupted { Nesting::Interrupt } else { Nesting::Direct };
+            }
+            let (_, rule) = self.rules.get(at.address, announce);
+            interrupted |= rule.is(Kind::Signal);
+            match at.outward(rule, &mut self.window).and_then(|outer| outer.check().map(|()| outer)) {
+                Ok(outer) => at = outer,
+                Err(end) if end == End::NullReturn || rule.is(Kind::Outermost) => return Nesting::None,
+                Err(_) => break,
+            }
+        }
+        Nesting::Interrupt
     }
 
     /// Whether a walk would have ended where the previous stack does, given the levels that the result would have.
     #[inline(always)]
     fn fits(&self, levels: usize) -> bool {
-        if self.stack.is_cut() { levels == self.depth + 1 } else { levels <= self.depth }
-    }
-
-    #[inline(always)]
-    fn ordinary_step(&mut self, at: Registers, rule: Rule) -> Option<Registers> {
-        let base = if rule.kind == Kind::StackPointer { at.stack_pointer } else { at.frame_pointer };
-        let cfa = base.wrapping_add_signed(rule.offset as isize);
-        let address = self.reader.word(cfa.wrapping_sub(8))?.wrapping_sub(1);
-        // Read either way, since whether a frame saves it cannot be predicted.
-        let saved = self.reader.word(cfa.wrapping_add_signed(rule.saved_frame_pointer.min(-8).into()))?;
-        let frame_pointer = std::hint::select_unpredictable(rule.saved_frame_pointer == 0, at.frame_pointer, saved);
-        Some(Registers { address, stack_pointer: cfa, frame_pointer })
-    }
-
-    #[cold]
-    fn realigned_step(&mut self, at: Registers, rule: Rule) -> Option<Registers> {
-        let cfa = self.reader.word(at.frame_pointer.wrapping_add_signed(rule.offset as isize))?;
-        let address = self.reader.word(cfa.wrapping_sub(8))?.wrapping_sub(1);
-        Some(Registers { address, stack_pointer: cfa, frame_pointer: self.reader.word(at.frame_pointer)? })
-    }
-
-    #[cold]
-    fn signal_step(&mut self, at: Registers) -> Option<Registers> {
-        let mut saved = |offset| self.reader.word(at.stack_pointer.wrapping_add(offset));
-        Some(Registers {
-            address: saved(signal_frame::PC)?,
-            stack_pointer: saved(signal_frame::STACK_POINTER)?,
-            frame_pointer: saved(signal_frame::FRAME_POINTER)?,
-        })
+        if self.stack.is_cut { levels == self.depth + 1 } else { levels <= self.depth }
     }
 }

@@ -4,6 +4,7 @@ use super::claim::Place;
 use super::output::within_size_limit;
 use crate::arch::PAGE;
 use crate::chunk::Chunk;
+use crate::recorder;
 use crate::sys::descriptors::File;
 use crate::sys::memory::{self, READ_WRITE};
 use rustix::fs::{self, FallocateFlags, OFlags};
@@ -36,11 +37,14 @@ pub struct Journal {
     segments: Vec<Segment>,
     /// Mapped with the ledger, and not handed out yet.
     first_chunks: Vec<Chunk>,
+    /// The addresses of all chunks, in the file or not.
+    ranges: Vec<std::ops::Range<usize>>,
     chunks: usize,
     /// Some chunks are not in the file.
     partial: bool,
     members_written: u32,
     left: bool,
+    removed: bool,
 }
 
 fn map_shared(file: &File, offset: u64, bytes: usize) -> Option<NonNull<u8>> {
@@ -104,6 +108,7 @@ impl Journal {
         }
         own[0].store(ledger::MAGIC, Ordering::Release);
         journal.own = Some(own);
+        recorder::flag_on_fault(&own[ledger::LOSSY]);
         journal
     }
 
@@ -140,7 +145,7 @@ impl Journal {
             let start = self.map_segment(slots).unwrap_or_else(|| {
                 self.partial = true;
                 self.set_lossy(true);
-                memory::map(bytes).unwrap_or_else(|| crate::cold::abandon())
+                memory::map(bytes).unwrap_or_else(|| recorder::abandon())
             });
             // SAFETY: the mapping is new. Faulting it in here spares the program's threads.
             unsafe {
@@ -150,7 +155,14 @@ impl Journal {
             }
         }
         self.chunks += chunks.len();
+        self.ranges.extend(
+            chunks.first().map(|first| first.start().addr().get()).map(|at| at..at + chunks.len() * SLOT_BYTES),
+        );
         chunks
+    }
+
+    pub fn has(&self, chunk: Chunk) -> bool {
+        self.ranges.iter().any(|range| range.contains(&chunk.start().addr().get()))
     }
 
     fn set_lossy(&self, lossy: bool) {
@@ -182,10 +194,18 @@ impl Journal {
             return;
         }
         let last = self.shared.is_none_or(|shared| shared[ledger::USERS].fetch_sub(1, Ordering::AcqRel) == 1);
-        let removed = last && !self.path.is_empty() && fs::unlink(self.path.as_slice()).is_ok();
-        if !removed && quiet {
+        self.removed = last && !self.path.is_empty() && fs::unlink(self.path.as_slice()).is_ok();
+        if !self.removed && quiet {
             self.free_space();
         }
+    }
+
+    /// Takes back [`Self::leave`], unless that removed the file.
+    pub fn return_to(&mut self) -> bool {
+        if !self.removed && std::mem::take(&mut self.left) {
+            self.add_user();
+        }
+        !self.removed
     }
 
     /// Gives the disk back what a file that cannot be removed holds of this process, but for the shared ledger.

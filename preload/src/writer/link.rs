@@ -23,11 +23,15 @@ const CHANNEL_CAPACITY: usize = 256;
 /// Waking the writer costs about as much as a few hundred events.
 const CHUNKS_PER_WAKE: usize = 16;
 
+type Channel<T> = (Sender<T>, Receiver<T>);
+
 /// Only the `try_` calls are used: the blocking ones allocate.
 pub(super) struct Channels {
     /// A chunk is sent when its lane opens it, so the writer can take what is committed in it at any time.
-    pub opened: (Sender<(usize, Chunk)>, Receiver<(usize, Chunk)>),
-    pub free: (Sender<Chunk>, Receiver<Chunk>),
+    pub opened: Channel<(usize, Chunk)>,
+    pub free: Channel<Chunk>,
+    /// How many times the journal has been replaced.
+    pub journals: AtomicU32,
 }
 
 type Request<'a> = &'a mut dyn FnMut(&mut Option<Writer>);
@@ -70,7 +74,11 @@ impl Link {
     /// Opens the trace, and gives the place that it turned out to have.
     pub fn open(cold: &Cold, lent: Descriptors, opening: Opening) -> Result<(&'static Self, Place), String> {
         let link: &'static Self = Box::leak(Box::new(Self {
-            channels: Channels { opened: bounded(CHANNEL_CAPACITY), free: bounded(CHANNEL_CAPACITY) },
+            channels: Channels {
+                opened: bounded(CHANNEL_CAPACITY),
+                free: bounded(CHANNEL_CAPACITY),
+                journals: AtomicU32::new(0),
+            },
             task: Task::new(),
             writer: UnsafeCell::new(None),
             threaded: AtomicBool::new(false),
@@ -193,6 +201,20 @@ impl Link {
             self.start(cold, borrowed, |slot, given| slot.as_mut().map(|writer| writer.adopt(given)));
         }
         result
+    }
+
+    pub fn journals(&self) -> u32 {
+        self.channels.journals.load(Acquire)
+    }
+
+    /// Ends recording, and waits until the thread is gone.
+    pub fn shut_down(&self, cold: &Cold, reason: &str) {
+        let thread = self.task.as_ref().map(|task| (task, task.tid())).filter(|&(_, tid)| tid != 0);
+        self.call(cold, |writer| {
+            writer.write_out();
+            writer.give_up(reason);
+        });
+        thread.inspect(|&(task, tid)| task::await_gone(task, tid));
     }
 
     /// An empty chunk, waited for if need be; `None` if recording stops. Signals must be blocked: a handler that

@@ -21,6 +21,7 @@ use link::Channels;
 use output::Output;
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
+use std::sync::atomic::Ordering;
 use track_format::event::Tick;
 use track_format::member::{Effort, Framer, Header, Kind};
 use track_format::merge::Merged;
@@ -37,6 +38,9 @@ const FLUSH_INTERVAL_US: u64 = 500_000;
 /// After this long, a process that said it was ending is taken to be going on.
 const ENDING_GRACE_US: u64 = 1_000_000;
 const STORED_BELOW: usize = 512;
+/// By how slowly the bytes came. Thorough compression takes some 50 ns for each, and quick compression 15.
+const THOROUGH_FROM_NS_PER_BYTE: u64 = 500;
+const STORED_BELOW_NS_PER_BYTE: u64 = 60;
 
 /// The writer's descriptors, on their way between descriptor tables.
 #[derive(Default)]
@@ -122,7 +126,7 @@ impl Writer {
         }
         self.gather(now >= self.next_tick_us);
         if now >= self.next_flush_us || self.backlog.spent() >= CHUNKS_PER_MEMBER {
-            self.flush(if self.behind { Effort::Quick } else { Effort::Thorough });
+            self.flush(self.affordable_effort());
         }
         self.refill();
         self.next_tick_us.min(self.next_flush_us).saturating_sub(self.now_us())
@@ -139,7 +143,7 @@ impl Writer {
         loop {
             match self.backlog.merge(watermark, &mut self.packer) {
                 Ok(Merged::Everything) => break,
-                Ok(Merged::UntilFull) => self.flush(if self.behind { Effort::Quick } else { Effort::Thorough }),
+                Ok(Merged::UntilFull) => self.flush(self.affordable_effort()),
                 Err(_) => return self.give_up("the program has overwritten the recorder's memory"),
             }
             self.offer_idle_chunks();
@@ -162,6 +166,16 @@ impl Writer {
         }
     }
 
+    /// The best compression that neither holds the program up nor takes much of a second core.
+    fn affordable_effort(&self) -> Effort {
+        let filled_in_ns = (self.now_us() + FLUSH_INTERVAL_US).saturating_sub(self.next_flush_us) * 1000;
+        match filled_in_ns / self.packer.len().max(1) as u64 {
+            THOROUGH_FROM_NS_PER_BYTE.. if !self.behind => Effort::Thorough,
+            ..STORED_BELOW_NS_PER_BYTE if self.behind => Effort::Store,
+            _ => Effort::Quick,
+        }
+    }
+
     fn flush(&mut self, effort: Effort) {
         self.next_flush_us = self.now_us() + FLUSH_INTERVAL_US;
         self.behind = false;
@@ -170,7 +184,8 @@ impl Writer {
             self.frame(effort);
         }
         self.deliver();
-        self.idle.extend(self.backlog.take_spent().inspect(|chunk| chunk.empty()));
+        self.idle
+            .extend(self.backlog.take_spent().filter(|&chunk| self.journal.has(chunk)).inspect(|chunk| chunk.empty()));
     }
 
     fn frame(&mut self, effort: Effort) {
@@ -214,7 +229,7 @@ impl Writer {
         self.packer.note(&Note::End { how: Ending::Detached, time_us: self.now_us(), peak_rss_kib: 0 });
         self.frame(Effort::Store);
         let _ = self.output.append();
-        self.output.close_for_good();
+        self.close_descriptors();
     }
 
     fn offer_idle_chunks(&mut self) {
@@ -236,7 +251,8 @@ impl Writer {
         if room > 0 {
             self.idle.extend(self.journal.grow(self.journal.chunks().clamp(4, 64)).into_iter().rev());
         } else if self.channels.free.0.is_empty() {
-            self.flush(Effort::Quick);
+            self.behind = true;
+            self.flush(self.affordable_effort());
         }
         self.offer_idle_chunks();
     }
@@ -277,6 +293,14 @@ impl Writer {
 
     pub fn resume(&mut self) {
         self.ending_since_us = None;
+        if !self.journal.return_to() {
+            self.journal = Journal::open(self.output.journal_place(), None, self.header.process);
+            self.idle.clear();
+            while self.channels.free.1.try_recv().is_ok() {}
+            self.channels.journals.fetch_add(1, Ordering::Release);
+            recorder::next_epoch();
+            self.refill();
+        }
         self.note(&Note::Resumed);
         self.write_out();
     }

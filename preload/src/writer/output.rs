@@ -71,10 +71,6 @@ impl Output {
         }
     }
 
-    pub fn close_for_good(&mut self) {
-        self.file = None;
-    }
-
     /// The trace that a journal belongs beside; a device has none.
     pub fn journal_place(&self) -> Option<&Place> {
         let stat = fs::fstat(self.file.as_ref()?).ok()?;
