@@ -1,4 +1,4 @@
-//! The ways in which a process ends by its own will.
+//! The ways in which a process ends by its own will, or forks past the fork handlers.
 
 use crate::lifecycle;
 use crate::local::local;
@@ -8,6 +8,7 @@ use std::ptr::null_mut;
 
 static EXIT: Next<unsafe extern "C" fn(c_int) -> !> = Next::new(c"_exit");
 static DAEMON: Next<unsafe extern "C" fn(c_int, c_int) -> c_int> = Next::new(c"daemon");
+static BARE_FORK: Next<unsafe extern "C" fn() -> libc::pid_t> = Next::new(c"_Fork");
 
 unsafe extern "C" {
     fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, module: *mut c_void) -> c_int;
@@ -21,6 +22,7 @@ pub fn prepare() {
 
     EXIT.resolve();
     DAEMON.resolve();
+    BARE_FORK.resolve();
     // SAFETY: the handler stays loaded. Registered this early, and for no module, it runs after every destructor.
     unsafe {
         __cxa_atexit(on_exit, null_mut(), null_mut());
@@ -56,4 +58,15 @@ unsafe extern "C" fn daemon(keep_directory: c_int, keep_streams: c_int) -> c_int
         lifecycle::resume();
     }
     result
+}
+
+/// A fork that runs no fork handlers, though the child may need what the recorder's hand on.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _Fork() -> libc::pid_t {
+    let Some(real) = BARE_FORK.get() else { return super::unsupported() };
+    lifecycle::before_fork();
+    // SAFETY: the program's own call, passed on.
+    let child = unsafe { real() };
+    if child == 0 { lifecycle::after_fork_in_child() } else { lifecycle::after_fork_in_parent() }
+    child
 }

@@ -2,6 +2,7 @@
 
 mod cases;
 mod library;
+mod released;
 mod run;
 mod settings;
 mod sites;
