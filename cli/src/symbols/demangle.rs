@@ -18,7 +18,16 @@ pub fn is_mangled(symbol: &[u8]) -> bool {
 
 /// Demangled if it can be, and otherwise as it is.
 pub fn readable(symbol: &[u8]) -> Arc<str> {
-    demangle(symbol).unwrap_or_else(|| bounded(without_clone_suffix(&String::from_utf8_lossy(symbol))))
+    let as_it_is = || bounded(without_clone_suffix(&String::from_utf8_lossy(symbol)));
+    demangle(symbol).or_else(|| without_signature(symbol)).unwrap_or_else(as_it_is)
+}
+
+/// The demangler does not know every expression that a return type can hold, but can still read the name before it.
+fn without_signature(symbol: &[u8]) -> Option<Arc<str>> {
+    let (parsed, _) = cpp_demangle::Symbol::with_tail(symbol.starts_with(b"_Z").then_some(symbol)?).ok()?;
+    let mut name = Bounded(String::new());
+    parsed.structured_demangle(&mut name, &DemangleOptions::new().no_params().no_return_type()).ok()?;
+    Some((name.0 + "(...)").into())
 }
 
 pub fn demangle(symbol: &[u8]) -> Option<Arc<str>> {
@@ -74,6 +83,7 @@ mod tests {
             ("_ZN3app4grow17h0123456789abcdefE.llvm.123", "app::grow"),
             ("_ZN24_$LT$app..part..Tree$GT$3new17h0123456789abcdefE", "<app::part::Tree>::new"),
             ("_RNvCs1234_3app4grow", "app::grow"),
+            ("_ZN2wi3negIiEENS_1bIT_X??EE1rERKS2_", "wi::neg<int>(...)"),
             ("_Zbroken", "_Zbroken"),
         ] {
             assert_eq!(&*readable(symbol.as_bytes()), name);

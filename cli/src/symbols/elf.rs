@@ -1,7 +1,7 @@
 //! An open ELF file, and the bytes of its sections.
 
 use memmap2::Mmap;
-use object::{Object, ObjectSection, SectionKind};
+use object::{CompressedData, Object, ObjectSection, SectionKind};
 use std::borrow::Cow;
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -53,8 +53,36 @@ impl Elf {
         self.parse().and_then(|file| file.build_id().ok()?).unwrap_or_default()
     }
 
+    pub fn has_section(&self, name: &str) -> bool {
+        self.parse().is_some_and(|file| section(&file, name).is_some())
+    }
+
     pub fn has_dwarf(&self) -> bool {
-        self.parse().is_some_and(|file| section(&file, ".debug_info").is_some())
+        self.has_section(".debug_info")
+    }
+
+    /// The small ELF file with only a symbol table that Fedora and its kin embed in stripped binaries.
+    pub fn mini_debug_info(&self) -> Option<Vec<u8>> {
+        let packed = section_data(&self.parse()?, ".gnu_debugdata")?;
+        let mut unpacked = Vec::new();
+        lzma_rs::xz_decompress(&mut &*packed, &mut unpacked).ok().map(|()| unpacked)
+    }
+
+    /// The name and the identity of the file that this one shares DWARF through, in GNU's form or DWARF 5's.
+    pub fn supplement_link(&self) -> Option<(&[u8], &[u8])> {
+        let standard = || self.debug_sup().filter(|(name, _)| !name.is_empty());
+        self.parse()?.gnu_debugaltlink().ok()?.or_else(standard)
+    }
+
+    pub fn is_supplement(&self, identity: &[u8]) -> bool {
+        self.build_id() == identity || self.debug_sup() == Some((&[], identity))
+    }
+
+    /// A version and a flag, then a file name, which is empty in the supplement itself, and a checksum.
+    fn debug_sup(&self) -> Option<(&[u8], &[u8])> {
+        let fields = section(&self.parse()?, ".debug_sup")?.data().ok()?.get(3..)?;
+        let (name, rest) = fields.split_at(fields.iter().position(|&byte| byte == 0)?);
+        Some((name, rest.get(2..)?.get(..usize::from(*rest.get(1)?))?))
     }
 }
 
@@ -64,10 +92,18 @@ fn section<'data, 'file>(file: &'file object::File<'data>, name: &str) -> Option
     section.file_range().is_some_and(|(_, size)| size > 0).then_some(section)
 }
 
+pub fn packed_section<'data>(file: &object::File<'data>, name: &str) -> Option<CompressedData<'data>> {
+    let packed = section(file, name)?.compressed_data().ok()?;
+    (packed.uncompressed_size / BEST_COMPRESSION <= packed.data.len() as u64).then_some(packed)
+}
+
 /// Decompressed if need be. A missing or damaged section is `None`.
 pub fn section_data<'data>(file: &object::File<'data>, name: &str) -> Option<Cow<'data, [u8]>> {
-    let packed = section(file, name)?.compressed_data().ok()?;
-    (packed.uncompressed_size / BEST_COMPRESSION <= packed.data.len() as u64).then(|| packed.decompress().ok())?
+    packed_section(file, name)?.decompress().ok()
+}
+
+pub fn hex(build_id: &[u8]) -> String {
+    build_id.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The lowest address of any code.

@@ -1,11 +1,14 @@
 //! Finds the files that belong to a module, and refuses those that only share its name.
 
-use super::elf::Elf;
+use super::debuginfod::Debuginfod;
+use super::elf::{Elf, hex};
 use super::location::{ModuleFile, Status};
 use object::Object;
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 
@@ -17,55 +20,141 @@ pub struct SymbolOptions {
     pub sysroot: Option<PathBuf>,
 }
 
+/// A file of split DWARF.
+#[derive(Clone, Copy)]
+pub enum SplitName<'a> {
+    /// The module's `.dwp`.
+    Package,
+    /// A `.dwo`, as the compiler named it while working in `folder`.
+    Object { folder: Option<&'a Path>, name: &'a Path },
+}
+
+pub struct Locator {
+    options: SymbolOptions,
+    pub debuginfod: Option<Debuginfod>,
+    /// The files that lie directly in the debug folders, by build id, whatever they are called.
+    loose: OnceLock<HashMap<Vec<u8>, Vec<PathBuf>>>,
+}
+
 fn beneath(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+fn with_ending(path: &Path, ending: &str) -> PathBuf {
+    let mut path = path.to_owned().into_os_string();
+    path.push(ending);
+    path.into()
 }
 
-fn first(paths: impl IntoIterator<Item = PathBuf>, fits: impl Fn(&Elf) -> bool) -> Option<Elf> {
-    paths.into_iter().filter_map(|path| Elf::open(&path)).find(fits)
+fn opened(paths: Vec<PathBuf>) -> impl Iterator<Item = Elf> {
+    paths.into_iter().filter_map(|path| Elf::open(&path))
 }
 
-impl SymbolOptions {
-    /// Where a path of the traced machine may be on this one.
-    fn rooted(&self, path: &Path) -> Vec<PathBuf> {
-        self.sysroot.iter().map(|root| beneath(root, path)).chain([path.into()]).collect()
+impl Locator {
+    pub fn new(options: SymbolOptions, debuginfod: Option<Debuginfod>) -> Self {
+        Self { options, debuginfod, loose: OnceLock::new() }
     }
 
-    fn debug_roots(&self) -> Vec<PathBuf> {
-        [self.debug_dirs.clone(), self.rooted(Path::new(SYSTEM_DEBUG_DIR))].concat()
+    /// Whether the user named places that whoever stored a trace's names may not have searched.
+    pub fn has_own_places(&self) -> bool {
+        !self.options.debug_dirs.is_empty() || self.options.sysroot.is_some()
+    }
+
+    /// Where a path of the traced machine may be on this one.
+    fn rooted(&self, path: &Path) -> Vec<PathBuf> {
+        self.options.sysroot.iter().map(|root| beneath(root, path)).chain([path.into()]).collect()
+    }
+
+    /// A file may lie in a debug folder under its whole path, or under its name alone.
+    fn in_debug_dirs(&self, path: &Path) -> Vec<PathBuf> {
+        let roots = [self.options.debug_dirs.clone(), self.rooted(Path::new(SYSTEM_DEBUG_DIR))].concat();
+        roots.iter().flat_map(|root| [beneath(root, path), root.join(path.file_name().unwrap_or_default())]).collect()
     }
 
     fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
         let Some((head, tail)) = build_id.split_at_checked(1) else { return Vec::new() };
-        let name = format!(".build-id/{}/{}.debug", hex(head), hex(tail));
-        self.debug_roots().iter().map(|root| root.join(&name)).collect()
+        let mut paths = self.in_debug_dirs(Path::new(&format!(".build-id/{}/{}.debug", hex(head), hex(tail))));
+        paths.extend(self.loose.get_or_init(|| self.list_loose()).get(build_id).into_iter().flatten().cloned());
+        paths
     }
 
-    pub(super) fn binary(&self, module: &ModuleFile) -> Result<Elf, Status> {
+    fn list_loose(&self) -> HashMap<Vec<u8>, Vec<PathBuf>> {
+        let given = &self.options.debug_dirs;
+        let listed = given.iter().flat_map(|folder| folder.read_dir()).flatten().flatten().map(|entry| entry.path());
+        let mut loose: HashMap<_, Vec<_>> = HashMap::new();
+        for elf in opened(listed.chain(given.iter().cloned()).collect()) {
+            loose.entry(elf.build_id().to_vec()).or_default().push(elf.path);
+        }
+        loose
+    }
+
+    fn download(&self, build_id: &[u8]) -> Option<Elf> {
+        self.debuginfod.as_ref().filter(|_| !build_id.is_empty())?.fetch(build_id)
+    }
+
+    pub fn binary(&self, module: &ModuleFile) -> Result<Elf, Status> {
         let mut fault = Status::Missing;
-        for elf in self.rooted(&module.path).iter().filter_map(|path| Elf::open(path)) {
+        for elf in opened(self.rooted(&module.path)) {
             if is_the_one_that_ran(&elf, module) {
                 return Ok(elf);
             }
             fault = Status::Changed;
         }
-        Err(fault)
+        opened(self.in_debug_dirs(&module.path)).find(|elf| is_the_one_that_ran(elf, module)).ok_or(fault)
     }
 
-    /// A separate file with the module's DWARF.
-    pub(super) fn debug_file(&self, module: &ModuleFile) -> Option<Elf> {
-        first(self.by_build_id(&module.build_id), |elf| elf.build_id() == module.build_id && elf.has_dwarf())
+    /// A separate file with the module's DWARF or, failing that, its symbol table.
+    pub fn debug_file(&self, module: &ModuleFile, binary: Option<&Elf>) -> Option<Elf> {
+        let link = binary.and_then(|binary| binary.parse()?.gnu_debuglink().ok()?);
+        let linked = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name());
+        let beside = |name| [module.path.with_file_name(name), module.path.with_file_name(".debug").join(name)];
+        let usual = [with_ending(&module.path, ".debug"), module.path.clone()];
+
+        let mut paths = self.by_build_id(&module.build_id);
+        for path in linked.into_iter().flat_map(beside).chain(usual) {
+            paths.extend([self.rooted(&path), self.in_debug_dirs(&path)].concat());
+        }
+        // A build id is proof enough, and spares reading the whole file.
+        let belongs = |elf: &Elf| match &module.build_id[..] {
+            [] => link.is_some_and(|(_, checksum)| crc32fast::hash(elf.bytes()) == checksum),
+            build_id => elf.build_id() == build_id,
+        };
+        let mut only_symbols = None;
+        for elf in opened(paths).filter(|elf| binary.is_none_or(|binary| binary.path != elf.path)).filter(belongs) {
+            if elf.has_dwarf() {
+                return Some(elf);
+            }
+            if only_symbols.as_ref().is_none_or(|poorer: &Elf| !poorer.has_section(".symtab")) {
+                only_symbols = Some(elf);
+            }
+        }
+        self.download(&module.build_id).or(only_symbols)
     }
 
     /// The file into which `dwz` moved what `owner` shares with other modules.
-    pub(super) fn supplement(&self, owner: &Elf) -> Option<Elf> {
-        let (name, build_id) = owner.parse()?.gnu_debugaltlink().ok()??;
-        let named = owner.path.canonicalize().ok()?.parent()?.join(OsStr::from_bytes(name));
-        first([self.rooted(&named), self.by_build_id(build_id)].concat(), |elf| elf.build_id() == build_id)
+    pub fn supplement(&self, owner: &Elf) -> Option<Elf> {
+        let (name, identity) = owner.supplement_link()?;
+        let named = owner.path.canonicalize().ok()?.with_file_name("").join(OsStr::from_bytes(name));
+        let in_unpacked_package = self.in_debug_dirs(named.strip_prefix(SYSTEM_DEBUG_DIR).unwrap_or(&named));
+        let paths = [self.rooted(&named), self.in_debug_dirs(&named), in_unpacked_package, self.by_build_id(identity)];
+        opened(paths.concat()).find(|elf| elf.is_supplement(identity)).or_else(|| self.download(identity))
+    }
+
+    /// `owner` holds the module's skeleton units. Whoever opens these checks the units' ids.
+    pub fn split_files(&self, module: &ModuleFile, owner: &Path, name: SplitName<'_>) -> Vec<PathBuf> {
+        let paths = match name {
+            SplitName::Package => vec![with_ending(&module.path, ".dwp"), with_ending(owner, ".dwp")],
+            SplitName::Object { folder, name } => vec![
+                folder.unwrap_or(Path::new("")).join(name),
+                name.into(),
+                module.path.with_file_name(name.file_name().unwrap_or_default()),
+            ],
+        };
+        let mut paths: Vec<_> =
+            paths.iter().flat_map(|path| [self.rooted(path), self.in_debug_dirs(path)].concat()).collect();
+        paths.sort();
+        paths.dedup();
+        paths
     }
 }
 

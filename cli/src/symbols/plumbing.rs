@@ -1,7 +1,8 @@
 //! Tells the frames that only pass an allocation on from the one that asked for it, which is its site.
 
 use super::location::Location;
-use super::shorten;
+use super::origin::{is_standard_code, library_name, listed};
+use super::shorten::shorten;
 use regex::Regex;
 use std::path::Path;
 
@@ -13,25 +14,14 @@ const LIBRARIES: &[&str] = &[
     "libmimalloc*", "libpthread", "libstd-*", "libstdc++", "libtbbmalloc*", "libtcmalloc*",
 ];
 
-/// Parts of the paths of the standard libraries' sources.
-const SOURCES: &[&str] =
-    &["/include/c++/", "/rust/deps/", "/rustlib/src/rust/library/", "-linux-gnu/bits/", "/usr/include/bits/"];
-
-#[rustfmt::skip]
-const CPP_SCOPES: &[&str] = &[
-    "std::", "__gnu_cxx::", "__gnu_pbds::", "__cxxabiv1::", "absl::container_internal::", "boost::container::",
-    "boost::unordered::", "llvm::SmallVector", "QArrayData::",
-];
-
-const RUST_CRATES: &[&str] = &["alloc::", "core::", "std::", "hashbrown::", "__rustc::"];
-
 /// A `*` at the end stands for any ending.
 #[rustfmt::skip]
 const FUNCTIONS: &[&str] = &[
     // The allocator itself.
     "malloc", "calloc", "realloc", "reallocarray", "posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc",
     "mmap", "mmap64", "mremap", "operator new", "operator new[]", "__cxa_allocate_*",
-    "__rust_*", "__rdl_*", "__rg_*",
+    // Containers from outside the standard library.
+    "absl::container_internal::*", "boost::container::*", "boost::unordered::*", "llvm::SmallVector*", "QArrayData::*",
     // The C library, where it is inlined or copied.
     "strdup", "strndup", "wcsdup", "asprintf", "vasprintf", "getline", "getdelim", "__strdup", "__strndup",
     // gnulib, libiberty, git and their many imitators.
@@ -81,50 +71,15 @@ impl Plumbing {
         if !self.built_in {
             return false;
         }
-        if listed(LIBRARIES, library_name(module_path)) || location.file.as_deref().is_some_and(is_standard_source) {
+        if listed(LIBRARIES, library_name(module_path)) || is_standard_code(location) {
             return true;
         }
         let Some(function) = location.function.as_deref() else { return false };
-        let short = shorten::parse(function);
-        listed(FUNCTIONS, &short.path)
-            || is_standard_function(&short)
-            || self.extra.iter().any(|pattern| pattern.is_match(&short.path) || pattern.is_match(function))
+        let short = shorten(function);
+        listed(FUNCTIONS, &short)
+            || short.ends_with("::operator new")
+            || self.extra.iter().any(|pattern| pattern.is_match(&short) || pattern.is_match(function))
     }
-}
-
-/// Whether the table has `name`, or a beginning of it followed by `*`.
-pub(crate) fn listed(table: &[&str], name: &str) -> bool {
-    table.iter().any(|entry| entry.strip_suffix('*').map_or(*entry == name, |start| name.starts_with(start)))
-}
-
-/// `libc` for `/lib/libc.so.6` and for `/lib/libc-2.31.so`; nothing for a file that is not named like a library.
-pub(crate) fn library_name(path: &Path) -> &str {
-    let file = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let stem = file.split_once(".so").map_or("", |(stem, _)| stem);
-    let is_version = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    stem.rsplit_once('-').filter(|(_, ending)| is_version(ending)).map_or(stem, |(name, _)| name)
-}
-
-fn is_standard_source(file: &str) -> bool {
-    file.starts_with("/rustc/") || SOURCES.iter().any(|part| file.contains(part))
-}
-
-fn starts_with_any(path: &str, scopes: &[&str]) -> bool {
-    scopes.iter().any(|scope| path.starts_with(scope))
-}
-
-fn is_standard_function(name: &shorten::Shortened) -> bool {
-    // `core::` and `alloc::` are free for C++ programs to use.
-    if name.had_parameters {
-        return starts_with_any(&name.path, CPP_SCOPES) || name.path.ends_with("::operator new");
-    }
-    let Some((implementation, _)) = name.path.strip_prefix('<').and_then(|rest| rest.rsplit_once(">::")) else {
-        return starts_with_any(&name.path, RUST_CRATES) || starts_with_any(&name.path, CPP_SCOPES);
-    };
-    // In `<Type as Trait>::f`, the code is the user's if either the type or the trait is.
-    let mut paths = implementation.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
-    implementation.ends_with("::GlobalAlloc")
-        || paths.all(|path| !path.contains("::") || starts_with_any(path, RUST_CRATES))
 }
 
 #[cfg(test)]

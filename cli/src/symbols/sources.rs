@@ -3,45 +3,66 @@
 use super::demangle;
 use super::dwarf::DebugInfo;
 use super::elf::Elf;
-use super::locate::SymbolOptions;
+use super::locate::Locator;
 use super::location::{Location, ModuleFile, Status};
+use super::origin::library_name;
 use super::symtab::{self, Symbol};
+use super::tail_calls;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 pub struct Sources {
-    /// `None` if the binary holds the DWARF itself, or is gone.
-    binary: Option<Elf>,
+    module: ModuleFile,
+    /// The files that have symbol tables and no DWARF.
+    plain: Vec<Elf>,
     debug_info: Option<DebugInfo>,
+    mini_debug_info: Option<Vec<u8>>,
 }
 
 impl Sources {
-    pub fn open(module: &ModuleFile, options: &SymbolOptions) -> Result<Self, Status> {
-        let (binary, debug_file) = match options.binary(module) {
-            Ok(binary) if binary.has_dwarf() => (None, Some(binary)),
-            Ok(binary) => (Some(binary), options.debug_file(module)),
-            Err(fault) => (None, Some(options.debug_file(module).ok_or(fault)?)),
+    pub fn open(module: &ModuleFile, locator: &Locator) -> Result<Self, Status> {
+        let mut plain = match locator.binary(module) {
+            Ok(binary) if binary.has_dwarf() => vec![binary],
+            Ok(binary) => locator.debug_file(module, Some(&binary)).into_iter().chain([binary]).collect(),
+            Err(fault) => vec![locator.debug_file(module, None).ok_or(fault)?],
         };
-        let debug_info = debug_file.map(|file| {
-            let supplement = options.supplement(&file);
-            DebugInfo::new(file, supplement)
+        let debug_info = plain[0].has_dwarf().then(|| {
+            let supplement = locator.supplement(&plain[0]);
+            DebugInfo::new(plain.remove(0), supplement)
         });
-        Ok(Self { binary, debug_info })
+        let mini_debug_info = plain.iter().filter(|_| debug_info.is_none()).find_map(Elf::mini_debug_info);
+        Ok(Self { module: module.clone(), plain, debug_info, mini_debug_info })
     }
 
     pub fn were_overwritten(&self) -> bool {
-        self.binary.iter().chain(self.debug_info.iter().flat_map(DebugInfo::files)).any(Elf::was_overwritten)
+        self.plain.iter().chain(self.debug_info.iter().flat_map(DebugInfo::files)).any(Elf::was_overwritten)
     }
 
     /// `addresses` are sorted and distinct.
-    pub fn look_up(&self, addresses: &[u64], _options: &SymbolOptions) -> Vec<Vec<Location>> {
-        let mut found = match &self.debug_info {
-            Some(debug_info) => debug_info.look_up(addresses),
+    pub fn look_up(&mut self, addresses: &[u64], locator: &Locator) -> Vec<Vec<Location>> {
+        let mut found = match &mut self.debug_info {
+            Some(info) => {
+                let owner = info.file().path.clone();
+                info.look_up(addresses, &|name| locator.split_files(&self.module, &owner, name))
+            }
             None => vec![Vec::new(); addresses.len()],
         };
-        let tables = self.binary.iter().chain(self.debug_info.as_ref().map(DebugInfo::file)).map(Elf::bytes);
+        let files = self.plain.iter().chain(self.debug_info.as_ref().map(DebugInfo::file));
+        let mut symbols = symtab::look_up(files.map(Elf::bytes).chain(self.mini_debug_info.as_deref()), addresses);
+        if let (None, [binary]) = (&self.debug_info, &self.plain[..])
+            && library_name(&self.module.path) == "libc"
+            && symbols.iter().any(Option::is_none)
+        {
+            for (code, name) in tail_calls::hidden_functions(binary) {
+                let inside = symbols.iter_mut().zip(addresses).filter(|(_, address)| code.contains(address));
+                for (symbol, _) in inside {
+                    symbol.get_or_insert(Symbol { name: name.as_bytes(), exported: false, start: code.start });
+                }
+            }
+        }
+
         let mut names: HashMap<&[u8], Arc<str>> = HashMap::new();
-        for (locations, symbol) in found.iter_mut().zip(symtab::look_up(tables, addresses)) {
+        for (locations, symbol) in found.iter_mut().zip(symbols) {
             if locations.is_empty() {
                 locations.push(Location::default());
             }

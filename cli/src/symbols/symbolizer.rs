@@ -1,6 +1,7 @@
 //! Remembers every answer, and decides between stored names and the files on disk.
 
-use super::locate::SymbolOptions;
+use super::debuginfod::Debuginfod;
+use super::locate::{Locator, SymbolOptions};
 use super::location::{Detail, Location, ModuleFile, Resolved, Status};
 use super::sources::Sources;
 use super::stored;
@@ -12,7 +13,7 @@ use std::thread;
 const WORKER_STACK: usize = 32 << 20;
 
 pub struct Symbolizer {
-    options: SymbolOptions,
+    locator: Locator,
     modules: BTreeMap<ModuleFile, Module>,
 }
 
@@ -32,8 +33,18 @@ struct Answer {
 }
 
 impl Symbolizer {
+    /// Asks the servers in `DEBUGINFOD_URLS`, if that is set, for what is not on this machine.
     pub fn new(options: SymbolOptions) -> Self {
-        Self { options, modules: BTreeMap::new() }
+        Self::with_debuginfod(options, Debuginfod::from_variables(|name| std::env::var(name).ok()))
+    }
+
+    pub fn with_debuginfod(options: SymbolOptions, debuginfod: Option<Debuginfod>) -> Self {
+        Self { locator: Locator::new(options, debuginfod), modules: BTreeMap::new() }
+    }
+
+    /// What went wrong with downloads since the last call, a sentence each.
+    pub fn take_problems(&mut self) -> Vec<String> {
+        self.locator.debuginfod.as_ref().map(Debuginfod::take_problems).unwrap_or_default()
     }
 
     /// Takes in the body of a `SYMBOLS` member. Of two answers for one address, the more detailed is kept.
@@ -54,7 +65,7 @@ impl Symbolizer {
 
     /// One result for each request. Addresses are those of the ELF file, and lie inside the call instruction.
     pub fn resolve(&mut self, requests: &[(ModuleFile, Vec<u64>)]) -> Vec<Resolved> {
-        let new_places = !self.options.debug_dirs.is_empty() || self.options.sysroot.is_some();
+        let new_places = self.locator.has_own_places();
         let mut wanted: BTreeMap<&ModuleFile, Vec<u64>> = BTreeMap::new();
         for (file, addresses) in requests {
             let module = self.modules.entry(file.clone()).or_default();
@@ -66,7 +77,7 @@ impl Symbolizer {
             .filter_map(|(file, module)| Some((file, module, wanted.remove(file).filter(|list| !list.is_empty())?)))
             .collect();
         jobs.sort_by_key(|(_, _, addresses)| addresses.len());
-        in_parallel(jobs, |(file, module, addresses)| module.look_up(file, addresses, &self.options));
+        in_parallel(jobs, |(file, module, addresses)| module.look_up(file, addresses, &self.locator));
 
         requests.iter().map(|(file, addresses)| self.modules[file].answer(file, addresses)).collect()
     }
@@ -94,12 +105,12 @@ impl Module {
             })
     }
 
-    fn look_up(&mut self, file: &ModuleFile, mut addresses: Vec<u64>, options: &SymbolOptions) {
+    fn look_up(&mut self, file: &ModuleFile, mut addresses: Vec<u64>, locator: &Locator) {
         addresses.sort_unstable();
         addresses.dedup();
         self.sources.take_if(|sources| sources.as_ref().is_ok_and(Sources::were_overwritten));
-        let Ok(sources) = self.sources.get_or_insert_with(|| Sources::open(file, options)) else { return };
-        for (&address, locations) in addresses.iter().zip(sources.look_up(&addresses, options)) {
+        let Ok(sources) = self.sources.get_or_insert_with(|| Sources::open(file, locator)) else { return };
+        for (&address, locations) in addresses.iter().zip(sources.look_up(&addresses, locator)) {
             match self.answers.get_mut(&address) {
                 Some(stored) if Detail::of(&stored.locations) >= Detail::of(&locations) => stored.looked_up = true,
                 _ => drop(self.answers.insert(address, Answer { locations, in_trace: false, looked_up: true })),

@@ -8,7 +8,7 @@ pub struct Symbol<'a> {
     /// Without its version.
     pub name: &'a [u8],
     pub exported: bool,
-    start: u64,
+    pub start: u64,
 }
 
 impl Symbol<'_> {

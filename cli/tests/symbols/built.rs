@@ -14,6 +14,11 @@ pub struct Built {
     probes: HashMap<String, (ModuleFile, u64)>,
 }
 
+/// Asks no server, whatever the environment says.
+pub fn offline(options: SymbolOptions) -> Symbolizer {
+    Symbolizer::with_debuginfod(options, None)
+}
+
 pub fn module_file(path: &Path) -> ModuleFile {
     let (bytes, metadata) = (fs::read(path).unwrap(), fs::metadata(path).unwrap());
     ModuleFile {
@@ -59,7 +64,16 @@ impl Built {
     }
 
     pub fn resolve(&self, label: &str) -> (Status, Vec<Location>) {
-        self.ask(&mut Symbolizer::new(SymbolOptions::default()), label)
+        self.ask(&mut offline(SymbolOptions::default()), label)
+    }
+
+    pub fn debug_dir(&self, name: &str) -> SymbolOptions {
+        SymbolOptions { debug_dirs: vec![self.path(name)], sysroot: None }
+    }
+
+    /// In hexadecimal.
+    pub fn build_id(&self) -> String {
+        self.probe("static").0.build_id.iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// Innermost first, with `?` for an unknown one.

@@ -1,8 +1,8 @@
 //! Names from the binary itself.
 
-use crate::built::{Built, module_file, nothing, only_name};
+use crate::built::{Built, module_file, nothing, offline, only_name};
 use std::fs;
-use tracker::symbols::{ModuleFile, Status, SymbolOptions, Symbolizer};
+use tracker::symbols::{ModuleFile, Status, SymbolOptions};
 
 #[test]
 fn c_has_lines_and_inlined_frames_however_it_is_built() {
@@ -74,7 +74,7 @@ fn the_c_library_goes_by_its_public_names() {
 #[test]
 fn the_vdso_is_no_fault() {
     let vdso = ModuleFile { path: "linux-vdso.so.1".into(), build_id: vec![1], file_size: 0, modified_ns: 0 };
-    let mut resolved = Symbolizer::new(SymbolOptions::default()).resolve(&[(vdso, vec![0x900])]).remove(0);
+    let mut resolved = offline(SymbolOptions::default()).resolve(&[(vdso, vec![0x900])]).remove(0);
     assert_eq!((resolved.status, resolved.locations.remove(0)), only_name("[vdso]"));
 }
 
@@ -97,7 +97,7 @@ fn damaged_files_give_an_answer_for_every_address() {
             bytes[sound.len() - 1 - random() % (sound.len() / 2)] = [0, 0xff, random() as u8][random() % 3];
         }
         fs::write(&path, &bytes[..if round % 50 == 0 { random() % sound.len() } else { sound.len() }]).unwrap();
-        let resolved = Symbolizer::new(SymbolOptions::default()).resolve(&[(module.clone(), addresses.clone())]);
+        let resolved = offline(SymbolOptions::default()).resolve(&[(module.clone(), addresses.clone())]);
         assert_eq!(resolved[0].locations.iter().filter(|locations| !locations.is_empty()).count(), addresses.len());
         with_lines += usize::from(resolved[0].status == Status::Lines);
     }

@@ -1,16 +1,16 @@
 //! Names that travel in the trace.
 
-use crate::built::{Built, nothing};
+use crate::built::{Built, nothing, offline};
 use tracker::symbols::{Status, SymbolOptions, Symbolizer};
 
 pub fn with_stored(options: SymbolOptions, bodies: &[Vec<u8>]) -> Symbolizer {
-    let mut symbolizer = Symbolizer::new(options);
+    let mut symbolizer = offline(options);
     bodies.iter().for_each(|body| symbolizer.add_stored(body).unwrap());
     symbolizer
 }
 
 pub fn store(built: &Built, label: &str) -> Vec<Vec<u8>> {
-    let mut symbolizer = Symbolizer::new(SymbolOptions::default());
+    let mut symbolizer = offline(SymbolOptions::default());
     built.ask(&mut symbolizer, label);
     let bodies = symbolizer.unstored();
     assert!(symbolizer.unstored().is_empty());
@@ -40,6 +40,6 @@ fn other_addresses_fall_back_to_the_binary_and_are_stored_next() {
 
 #[test]
 fn a_malformed_body_is_an_error() {
-    let error = Symbolizer::new(SymbolOptions::default()).add_stored(b"\x09short").unwrap_err();
+    let error = offline(SymbolOptions::default()).add_stored(b"\x09short").unwrap_err();
     assert_eq!(error.to_string(), "a table of stored symbols is malformed");
 }

@@ -7,36 +7,40 @@ mod calls;
 mod lines;
 mod names;
 mod sections;
+mod split;
 mod units;
 
 use super::elf::{self, Elf};
 use super::location::Location;
-use calls::Call;
-use lines::Files;
+use lines::{Files, Place};
 use names::Names;
 use sections::Sections;
+use split::{SplitFiles, SplitFinder};
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
-use units::{Batch, Span, Units};
+use std::rc::Rc;
+use std::sync::Arc;
+use units::{Batch, Span, Unit, Units};
 
 pub struct DebugInfo {
     main: Sections,
     supplement: Option<Sections>,
     /// Linkers move the debug information of discarded code to address 0 or near it, where it must not match.
     code_start: u64,
-    listed: OnceLock<(Vec<Span>, Vec<usize>)>,
-    unlisted: OnceLock<Vec<Span>>,
+    /// From `.debug_aranges`, with the sorted offsets of the units that it speaks for.
+    listed: (Vec<Span>, Vec<usize>),
+    unlisted: OnceCell<Vec<Span>>,
 }
 
 impl DebugInfo {
     pub fn new(file: Elf, supplement: Option<Elf>) -> Self {
-        Self {
-            code_start: file.parse().map_or(0, |file| elf::code_start(&file)),
-            main: Sections::new(file),
-            supplement: supplement.map(Sections::new),
-            listed: OnceLock::new(),
-            unlisted: OnceLock::new(),
+        let code_start = file.parse().map_or(0, |file| elf::code_start(&file));
+        let (main, mut supplement) = (Sections::new(file), supplement.map(Sections::new));
+        if let Some(supplement) = &mut supplement {
+            supplement.inflate_units(usize::MAX);
         }
+        let listed = Units::new(main.dwarf().into()).listed_spans();
+        Self { main, supplement, code_start, listed, unlisted: OnceCell::new() }
     }
 
     pub fn file(&self) -> &Elf {
@@ -48,25 +52,43 @@ impl DebugInfo {
     }
 
     /// The locations of each sorted address, innermost first; none where DWARF is silent or damaged.
-    pub fn look_up(&self, addresses: &[u64]) -> Vec<Vec<Location>> {
+    pub fn look_up(&mut self, addresses: &[u64], finder: SplitFinder<'_>) -> Vec<Vec<Location>> {
+        let batch = Batch { addresses, code_start: self.code_start };
+        let split = SplitFiles::new(finder);
+        let mut found = vec![Vec::new(); addresses.len()];
+
+        let (spans, listed_units) = &self.listed;
+        let last_wanted = spans.iter().filter(|span| !batch.within(span.range).is_empty()).map(|span| span.unit).max();
+        let next = last_wanted.map(|last| listed_units.get(listed_units.partition_point(|&unit| unit <= last)));
+        self.main.inflate_units(next.map_or(0, |next| next.copied().unwrap_or(usize::MAX)));
+        let units = self.units();
+        search(&units, &split, spans, batch, &mut found);
+        let lacked_unit = units.lacked_unit.get();
+        drop(units);
+
+        // Link-time optimisation makes units refer to later ones.
+        if lacked_unit && self.main.inflate_units(usize::MAX) {
+            found.fill(Vec::new());
+            search(&self.units(), &split, spans, batch, &mut found);
+        }
+        if found.iter().any(Vec::is_empty) {
+            self.main.inflate_units(usize::MAX);
+            let units = self.units();
+            search(&units, &split, self.unlisted.get_or_init(|| units.spans_except(listed_units)), batch, &mut found);
+        }
+        found
+    }
+
+    fn units(&self) -> Units<'_> {
         let mut dwarf = self.main.dwarf();
         if let Some(supplement) = &self.supplement {
             dwarf.set_sup(supplement.dwarf());
         }
-        let units = Units::new(dwarf.into());
-        let batch = Batch { addresses, code_start: self.code_start };
-        let mut found = vec![Vec::new(); addresses.len()];
-
-        let (spans, listed_units) = self.listed.get_or_init(|| units.listed_spans());
-        search(&units, spans, batch, &mut found);
-        if found.iter().any(Vec::is_empty) {
-            search(&units, self.unlisted.get_or_init(|| units.spans_except(listed_units)), batch, &mut found);
-        }
-        found
+        Units::new(dwarf.into())
     }
 }
 
-fn search(units: &Units<'_>, spans: &[Span], batch: Batch<'_>, found: &mut [Vec<Location>]) {
+fn search(units: &Units<'_>, split: &SplitFiles<'_>, spans: &[Span], batch: Batch<'_>, found: &mut [Vec<Location>]) {
     let mut by_unit: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     for span in spans {
         batch.within(span.range).for_each(|position| by_unit.entry(span.unit).or_default().push(position));
@@ -83,30 +105,35 @@ fn search(units: &Units<'_>, spans: &[Span], batch: Batch<'_>, found: &mut [Vec<
         let addresses: Vec<u64> = positions.iter().map(|&position| batch.addresses[position]).collect();
         let batch = Batch { addresses: &addresses, ..batch };
 
-        let chains = calls::find(unit.reader(units), batch);
-        let mut names = Names::new(units, unit.clone());
-        let mut files = Files::new(unit.reader(units));
+        // With split DWARF the lines stay in the binary, and the functions are in another file.
         let rows = lines::find(unit.reader(units), batch);
-        for ((position, chain), row) in positions.into_iter().zip(chains).zip(rows) {
+        let mut files = Files::new(unit.reader(units));
+        let functions = split.with_unit(units, &unit, |units, unit| functions(units, unit, batch));
+        for ((position, chain), row) in positions.into_iter().zip(functions).zip(rows) {
             if row.is_some() || !chain.is_empty() {
-                found[position] = locations(&chain, row.unwrap_or_default(), &mut names, &mut files);
+                found[position] = locations(chain, row.unwrap_or_default(), &mut files);
             }
         }
     }
 }
 
+/// The functions at an address, outermost first, each with the place that it was inlined at.
+type Chain = Vec<(Option<Arc<str>>, Place)>;
+
+fn functions<'a>(units: &Units<'a>, unit: Rc<Unit<'a>>, batch: Batch<'_>) -> Vec<Chain> {
+    let chains = calls::find(unit.reader(units), batch);
+    let mut names = Names::new(units, unit);
+    chains.iter().map(|chain| chain.iter().map(|call| (names.of(call.entry), call.from)).collect()).collect()
+}
+
 /// The line table places the innermost function. Each inlined one tells where its caller called it.
-fn locations(chain: &[Call], row: lines::Place, names: &mut Names<'_, '_>, files: &mut Files<'_, '_>) -> Vec<Location> {
-    let mut at = |place: lines::Place, function, inlined| Location {
-        function,
-        file: place.file.and_then(|index| files.path(index)),
-        line: place.line,
-        inlined,
-    };
+fn locations(mut chain: Chain, mut place: Place, files: &mut Files<'_, '_>) -> Vec<Location> {
     if chain.is_empty() {
-        return vec![at(row, None, false)];
+        chain.push((None, Place::default()));
     }
-    let mut place = row;
-    let calls = chain.iter().enumerate().rev();
-    calls.map(|(depth, call)| at(std::mem::replace(&mut place, call.from), names.of(call.entry), depth > 0)).collect()
+    let locate = |(depth, (function, from))| {
+        let Place { file, line } = std::mem::replace(&mut place, from);
+        Location { function, file: file.and_then(|index| files.path(index)), line, inlined: depth > 0 }
+    };
+    chain.into_iter().enumerate().rev().map(locate).collect()
 }

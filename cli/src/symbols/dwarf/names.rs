@@ -162,7 +162,8 @@ impl Speller {
         let is_member = parent.as_ref().is_some_and(|parent| parent.data.tag() != gimli::DW_TAG_namespace);
         let is_external = origins.iter().any(|entry| entry.flag(gimli::DW_AT_external));
         // An external function that needs no linkage name is `extern "C"`, or `main`.
-        if is_external && !is_member && !name.ends_with('>') && linkage_name(origins).is_none() {
+        let is_c = is_external && !is_member && !name.ends_with('>') && linkage_name(origins).is_none();
+        if is_c || name.starts_with("_GLOBAL__") {
             self.text += &name;
             return Some(());
         }

@@ -2,7 +2,7 @@
 
 use super::sections::Reader;
 use gimli::{DebugInfoOffset, Dwarf, Range, UnitOffset, UnitRef};
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -38,6 +38,8 @@ pub struct Span {
 pub struct Units<'a> {
     pub dwarf: Arc<Dwarf<Reader<'a>>>,
     pub supplement: Option<Box<Units<'a>>>,
+    /// An entry referred to one in no known unit.
+    pub lacked_unit: Cell<bool>,
     offsets: OnceCell<Vec<usize>>,
     /// The units that others refer to.
     shared: RefCell<HashMap<usize, Option<Rc<Unit<'a>>>>>,
@@ -60,7 +62,7 @@ pub struct Outline {
 impl<'a> Units<'a> {
     pub fn new(dwarf: Arc<Dwarf<Reader<'a>>>) -> Self {
         let supplement = dwarf.sup.clone().map(|dwarf| Box::new(Self::new(dwarf)));
-        Self { dwarf, supplement, offsets: OnceCell::new(), shared: RefCell::default() }
+        Self { dwarf, supplement, lacked_unit: Cell::new(false), offsets: OnceCell::new(), shared: RefCell::default() }
     }
 
     fn offsets(&self) -> &[usize] {
@@ -77,6 +79,12 @@ impl<'a> Units<'a> {
 
     /// The unit that holds an entry, and the entry's place in it.
     pub fn holding(&self, entry: DebugInfoOffset) -> Option<(Rc<Unit<'a>>, UnitOffset)> {
+        let found = self.find(entry);
+        self.lacked_unit.set(self.lacked_unit.get() || found.is_none());
+        found
+    }
+
+    fn find(&self, entry: DebugInfoOffset) -> Option<(Rc<Unit<'a>>, UnitOffset)> {
         let start = *self.offsets()[..self.offsets().partition_point(|&start| start <= entry.0)].last()?;
         let unit = self.shared.borrow_mut().entry(start).or_insert_with(|| self.parse(start)).clone()?;
         let offset = entry.to_unit_offset(&unit.parsed.header)?;

@@ -1,0 +1,160 @@
+//! Downloads debug files by build id. The variables and the cache are those of elfutils, so gdb shares both.
+
+use super::elf::{Elf, hex};
+use anyhow::{Context, ensure};
+use std::fs;
+use std::io;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use tempfile::NamedTempFile;
+use ureq::http::Uri;
+
+const DEFAULT_SILENCE_SECONDS: u64 = 30;
+const DEFAULT_DOWNLOAD_SECONDS: u64 = 600;
+const DEFAULT_LARGEST_BYTES: u64 = 16 << 30;
+/// An empty file in the cache says for this long that no server has the build id.
+const MISS_REMEMBERED: Duration = Duration::from_secs(600);
+
+pub struct Debuginfod {
+    servers: Vec<Server>,
+    cache: PathBuf,
+    silence: Duration,
+    download: Duration,
+    largest: u64,
+    problems: Mutex<Vec<String>>,
+}
+
+struct Server {
+    url: String,
+    /// It did not answer, and is not waited for again.
+    unreachable: AtomicBool,
+}
+
+impl Debuginfod {
+    /// Reads its settings through `variable`. `None` if they name no server.
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
+        let variable = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
+        let server = |url: &str| Server { url: url.trim_end_matches('/').into(), unreachable: false.into() };
+        let urls = variable("DEBUGINFOD_URLS")?;
+        let servers = urls.split_whitespace().filter(|word| !word.starts_with("ima:")).map(server).collect();
+
+        let in_folder = |name, rest| variable(name).map(|folder| Path::new(&folder).join(rest));
+        let cache = (in_folder("DEBUGINFOD_CACHE_PATH", ""))
+            .or_else(|| in_folder("XDG_CACHE_HOME", "debuginfod_client"))
+            .or_else(|| Some(std::env::home_dir()?.join(".cache/debuginfod_client")))?;
+
+        let mut problems = Vec::new();
+        let mut number = |name: &str, default: u64| match variable(name).map(|value| value.trim().parse()) {
+            None | Some(Ok(0)) => default,
+            Some(Ok(number)) => number,
+            Some(Err(_)) => {
+                problems.push(format!("{name} is not a whole number; using {default}"));
+                default
+            }
+        };
+        let seconds = |count: u64| Duration::from_secs(count.min(u32::MAX.into()));
+        Some(Self {
+            silence: seconds(number("DEBUGINFOD_TIMEOUT", DEFAULT_SILENCE_SECONDS)),
+            download: seconds(number("DEBUGINFOD_MAXTIME", DEFAULT_DOWNLOAD_SECONDS)),
+            largest: number("DEBUGINFOD_MAXSIZE", DEFAULT_LARGEST_BYTES),
+            servers,
+            cache,
+            problems: problems.into(),
+        })
+    }
+
+    pub(super) fn take_problems(&self) -> Vec<String> {
+        self.problems.lock().map(|mut problems| std::mem::take(&mut *problems)).unwrap_or_default()
+    }
+
+    pub(super) fn fetch(&self, build_id: &[u8]) -> Option<Elf> {
+        let folder = self.cache.join(hex(build_id));
+        let path = folder.join("debuginfo");
+        let cached = || Elf::open(&path).filter(|elf| elf.build_id() == build_id);
+        if is_recent_miss(&path) {
+            return None;
+        }
+        cached().or_else(|| {
+            let mut refusals = 0;
+            for server in self.servers.iter().filter(|server| !server.unreachable.load(Ordering::Relaxed)) {
+                match self.download(server, build_id, &folder) {
+                    Ok(true) => return cached(),
+                    Ok(false) => refusals += 1,
+                    Err(error) => {
+                        let problem = format!("debuginfod server {}: {error:#}", server.name());
+                        self.problems.lock().ok()?.push(problem);
+                    }
+                }
+            }
+            if refusals == self.servers.len() {
+                // Failing to note the miss only costs another request.
+                let _ = new_file(&folder).map(|empty| empty.persist(&path));
+            }
+            None
+        })
+    }
+
+    /// False if the server does not have it.
+    fn download(&self, server: &Server, build_id: &[u8], folder: &Path) -> anyhow::Result<bool> {
+        // It fails only if a provider is already installed.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which these downloads can do without")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut config = ureq::Agent::config_builder()
+            .user_agent(concat!("tracker/", env!("CARGO_PKG_VERSION")))
+            .timeout_resolve(Some(self.silence))
+            .timeout_connect(Some(self.silence))
+            .timeout_per_read(Some(self.silence))
+            .timeout_global(Some(self.download));
+        if server.is_local() {
+            config = config.proxy(None);
+        }
+        let url = format!("{}/buildid/{}/debuginfo", server.url, hex(build_id));
+        let mut response = match config.build().new_agent().get(url).call() {
+            Err(ureq::Error::StatusCode(404)) => return Ok(false),
+            Err(error) => {
+                server.unreachable.fetch_or(!matches!(error, ureq::Error::StatusCode(_)), Ordering::Relaxed);
+                return Err(error.into());
+            }
+            Ok(response) => response,
+        };
+
+        let unwritable = || format!("cannot write in {}", folder.display());
+        let mut file = new_file(folder).with_context(unwritable)?;
+        let mut body = response.body_mut().with_config().limit(self.largest).reader();
+        io::copy(&mut body, &mut file).context("the download failed")?;
+        let is_right = Elf::open(file.path()).is_some_and(|elf| elf.build_id() == build_id);
+        ensure!(is_right, "what it sent does not have the build id {}", hex(build_id));
+        file.persist(folder.join("debuginfo")).with_context(unwritable)?;
+        Ok(true)
+    }
+}
+
+impl Server {
+    fn host(&self) -> Option<String> {
+        Some(self.url.parse::<Uri>().ok()?.host()?.into())
+    }
+
+    /// Without any password that the URL holds.
+    fn name(&self) -> &str {
+        self.url.rsplit('@').next().unwrap_or_default()
+    }
+
+    fn is_local(&self) -> bool {
+        let is_loopback = |host: &str| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+        self.host().is_some_and(|host| host == "localhost" || is_loopback(&host))
+    }
+}
+
+/// It takes its real name only once it is whole, so that other processes never read a part.
+fn new_file(folder: &Path) -> io::Result<NamedTempFile> {
+    fs::create_dir_all(folder)?;
+    NamedTempFile::new_in(folder)
+}
+
+fn is_recent_miss(path: &Path) -> bool {
+    let age = path.metadata().ok().filter(|file| file.len() == 0).and_then(|file| file.modified().ok()?.elapsed().ok());
+    age.is_some_and(|age| age < MISS_REMEMBERED)
+}
