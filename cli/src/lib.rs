@@ -6,6 +6,7 @@ pub mod figures;
 mod launch;
 pub mod profile;
 pub mod replay;
+pub mod suppressions;
 pub mod symbols;
 pub mod trace;
 pub mod views;

@@ -29,7 +29,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
-    Report(report::Args),
+    Report(Box<report::Args>),
     LibPath(lib_path::Args),
 }
 

@@ -4,6 +4,7 @@ use super::complain;
 use super::output::ReplayProgress;
 use crate::profile::{GroupBy, Profile, ProfileOptions};
 use crate::replay::{MALLOC, Moment, Replay, ReplayOptions, Snapshot, Window};
+use crate::suppressions::Suppressions;
 use crate::symbols::{Plumbing, SymbolOptions, Symbolizer};
 use crate::trace::Trace;
 use anyhow::{Result, ensure};
@@ -34,6 +35,12 @@ pub struct Query {
     /// Treat nothing as plumbing: a site is the innermost frame
     #[arg(long, conflicts_with = "skip")]
     pub no_skip: bool,
+    /// Do not count as leaks the blocks that this file's `leak:` lines match, as in LeakSanitizer
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Vec<PathBuf>,
+    /// Count as leaks even the blocks that the C, C++ and Rust runtimes keep for good
+    #[arg(long)]
+    pub no_builtin_suppressions: bool,
     #[command(flatten)]
     pub symbols: SymbolArgs,
 }
@@ -79,16 +86,20 @@ impl Query {
         }
     }
 
-    pub fn profile_options(&self, group_by: GroupBy) -> ProfileOptions {
+    pub fn profile_options(&self, group_by: GroupBy) -> Result<ProfileOptions> {
         let plumbing = if self.no_skip { Plumbing::none() } else { Plumbing::new(self.skip.clone()) };
-        ProfileOptions { heap: self.heap.clone(), group_by, filter: self.filter.clone(), plumbing }
+        let mut suppressions =
+            if self.no_builtin_suppressions { Suppressions::none() } else { Suppressions::built_in() };
+        self.suppressions.iter().try_for_each(|path| suppressions.add_file(path))?;
+        Ok(ProfileOptions { heap: self.heap.clone(), group_by, filter: self.filter.clone(), plumbing, suppressions })
     }
 
     pub fn profile(&self, paths: &[PathBuf], group_by: GroupBy) -> Result<Profile> {
+        let options = self.profile_options(group_by)?;
         let traces = paths.iter().map(|path| Trace::open(path)).collect::<Result<Vec<_>>>()?;
         let mut symbolizer = self.symbols.symbolizer(&traces)?;
         let snapshot = replay(&traces, &self.replay_options(group_by))?;
-        Profile::build(&snapshot, &mut symbolizer, &self.profile_options(group_by))
+        Profile::build(&snapshot, &mut symbolizer, &options)
     }
 }
 

@@ -2,9 +2,11 @@
 
 use super::grouping::{Grouper, Owner};
 use super::naming::{Named, name_stacks};
+use super::suppressed::Suppressed;
 use super::{Frame, GroupBy, Heap, Process, Profile, Site, UnwinderComparison, WarningCode, timeline, warnings};
 use crate::figures::Figures;
-use crate::replay::{HeapSummary, MALLOC, ProcessSummary, Snapshot, program_name};
+use crate::replay::{MALLOC, ProcessSummary, Snapshot, program_name};
+use crate::suppressions::Suppressions;
 use crate::symbols::{Plumbing, Symbolizer};
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
@@ -17,11 +19,18 @@ pub struct ProfileOptions {
     /// Keeps only the stacks with a frame whose function, file or module matches.
     pub filter: Option<Regex>,
     pub plumbing: Plumbing,
+    pub suppressions: Suppressions,
 }
 
 impl Default for ProfileOptions {
     fn default() -> Self {
-        Self { heap: MALLOC.to_owned(), group_by: GroupBy::Site, filter: None, plumbing: Plumbing::new(Vec::new()) }
+        Self {
+            heap: MALLOC.to_owned(),
+            group_by: GroupBy::Site,
+            filter: None,
+            plumbing: Plumbing::new(Vec::new()),
+            suppressions: Suppressions::built_in(),
+        }
     }
 }
 
@@ -29,12 +38,13 @@ impl Profile {
     pub fn build(snapshot: &Snapshot, symbolizer: &mut Symbolizer, options: &ProfileOptions) -> Result<Self> {
         let (processes, heap) = (&snapshot.processes, options.heap.as_str());
         let (peak_process, peak) = snapshot.peak_of(heap)?;
-        let heaps = heaps(snapshot);
+        let named = name_stacks(processes, symbolizer, &options.plumbing);
+        let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
+        let heaps = heaps(snapshot, &suppressed);
         let listed = heaps.iter().any(|listed| listed.name == heap);
         ensure!(listed, "the heap `{heap}` has operations that this release cannot replay");
 
-        let named = name_stacks(processes, symbolizer, &options.plumbing);
-        let sites = sites(snapshot, &named, peak_process, options);
+        let sites = sites(snapshot, &named, &suppressed, peak_process, options);
         let facts = || processes.iter().map(|process| &process.facts);
         let unwinders = facts().filter_map(|facts| facts.unwinders).reduce(|sum, more| UnwinderComparison {
             stacks: sum.stacks.saturating_add(more.stacks),
@@ -42,6 +52,7 @@ impl Profile {
         });
         let mut warnings = warnings::of_events(snapshot, unwinders);
         warnings.extend(warnings::of_symbols(&named.modules, &sites));
+        warnings.extend(warnings::of_downloads(symbolizer.take_problems()));
         let mut marks: Vec<_> = facts().flat_map(|facts| facts.marks.iter().cloned()).collect();
         marks.sort_by_key(|mark| mark.time_us);
         let timelines: Vec<_> = processes.iter().filter_map(|process| Some(&process.heap(heap)?.timeline)).collect();
@@ -53,7 +64,11 @@ impl Profile {
             unwinders,
             window: snapshot.window.clone(),
             duration_us: facts().map(|facts| facts.end_us).max().unwrap_or(0),
-            processes: processes.iter().map(|summary| process(summary, heap)).collect(),
+            processes: processes
+                .iter()
+                .enumerate()
+                .map(|(at, summary)| process(at, summary, heap, &suppressed))
+                .collect(),
             heaps,
             heap: heap.to_owned(),
             peak_process,
@@ -69,7 +84,13 @@ impl Profile {
     }
 }
 
-fn sites(snapshot: &Snapshot, named: &Named, peak_process: usize, options: &ProfileOptions) -> Vec<Site> {
+fn sites(
+    snapshot: &Snapshot,
+    named: &Named,
+    suppressed: &Suppressed,
+    peak_process: usize,
+    options: &ProfileOptions,
+) -> Vec<Site> {
     let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| matches(filter, frame)));
     let mut grouper = Grouper::new(&named.tree, options.group_by);
     for (position, (process, nodes)) in snapshot.processes.iter().zip(&named.nodes).enumerate() {
@@ -80,7 +101,7 @@ fn sites(snapshot: &Snapshot, named: &Named, peak_process: usize, options: &Prof
         for row in rows {
             let node = nodes[row.stack as usize];
             let peak_bytes = if position == peak_process { row.figures.peak_bytes } else { 0 };
-            let figures = Figures { peak_bytes, ..row.figures };
+            let figures = Figures { peak_bytes, ..suppressed.figures(position, row) };
             if !figures.is_zero() && matched.as_ref().is_none_or(|matched| matched[node as usize].is_some()) {
                 grouper.add(node, Owner { position, process: &process.facts, thread: row.thread }, figures);
             }
@@ -98,9 +119,10 @@ fn matches(filter: &Regex, frame: &Frame) -> bool {
 }
 
 /// In the order in which they first appear, without those whose figures are unknown.
-fn heaps(snapshot: &Snapshot) -> Vec<Heap> {
+fn heaps(snapshot: &Snapshot, suppressed: &Suppressed) -> Vec<Heap> {
     let (mut heaps, mut positions) = (Vec::new(), HashMap::new());
-    for summary in snapshot.processes.iter().flat_map(|process| &process.heaps) {
+    let processes = snapshot.processes.iter().enumerate();
+    for (process, summary) in processes.flat_map(|(at, process)| process.heaps.iter().map(move |heap| (at, heap))) {
         let position = *positions.entry(&summary.name).or_insert(heaps.len());
         if position == heaps.len() {
             heaps.push(Some(Heap { name: summary.name.clone(), kind: summary.kind, figures: Figures::default() }));
@@ -108,14 +130,14 @@ fn heaps(snapshot: &Snapshot) -> Vec<Heap> {
         heaps[position].take_if(|_| summary.unsupported);
         if let Some(Heap { figures, .. }) = &mut heaps[position] {
             let peak_bytes = figures.peak_bytes.max(summary.peak.bytes);
-            *figures += summary.totals();
+            *figures += suppressed.totals(process, summary);
             figures.peak_bytes = peak_bytes;
         }
     }
     heaps.into_iter().flatten().collect()
 }
 
-fn process(summary: &ProcessSummary, heap: &str) -> Process {
+fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &Suppressed) -> Process {
     let (facts, start) = (&summary.facts, &summary.facts.start);
     let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
     Process {
@@ -128,6 +150,6 @@ fn process(summary: &ProcessSummary, heap: &str) -> Process {
         start_us: facts.start_us,
         end_us: facts.end_us,
         peak_rss_bytes: Some(facts.peak_rss_bytes).filter(|&bytes| bytes != 0),
-        figures: summary.heap(heap).map(HeapSummary::totals).unwrap_or_default(),
+        figures: summary.heap(heap).map(|heap| suppressed.totals(position, heap)).unwrap_or_default(),
     }
 }

@@ -3,6 +3,7 @@
 mod build;
 mod grouping;
 mod naming;
+mod suppressed;
 mod timeline;
 mod tree;
 mod warnings;

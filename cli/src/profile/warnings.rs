@@ -57,6 +57,10 @@ pub(super) fn of_events(snapshot: &Snapshot, unwinders: Option<UnwinderCompariso
     warnings.chain(differ).collect()
 }
 
+pub(super) fn of_downloads(problems: Vec<String>) -> impl Iterator<Item = Warning> {
+    first_few(WarningCode::MissingSymbols, problems)
+}
+
 /// Distributions strip these, and nearly every program has a small unnamed site in one.
 fn is_runtime(module: &Module) -> bool {
     ["ld-", "libc.so", "libstdc++.so", "libgcc_s.so"].iter().any(|prefix| module.name.starts_with(prefix))

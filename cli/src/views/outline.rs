@@ -133,9 +133,13 @@ pub fn headlines(profile: &Profile) -> Vec<Headline> {
     if profile.processes.len() > 1 {
         when += &format!(" in {}", profile.processes[profile.peak_process].program);
     }
+    let suppressed = match totals.suppressed_allocations {
+        0 => String::new(),
+        _ => format!(" ({} suppressed)", units::bytes(totals.suppressed_bytes)),
+    };
     let mut lines = vec![line("Peak ", Figure::PeakBytes, when)];
     lines.extend(main_figures(profile).iter().filter_map(|&figure| match figure {
-        Figure::LeakedBytes => Some(line("Leaked ", figure, blocks(totals.leaked_allocations))),
+        Figure::LeakedBytes => Some(line("Leaked ", figure, blocks(totals.leaked_allocations) + &suppressed)),
         Figure::LiveBytes => Some(line("Live ", figure, blocks(totals.live_allocations))),
         Figure::GrowthBytes => Some(line("Growth ", figure, String::new())),
         _ => None,

@@ -6,5 +6,6 @@ mod released;
 mod run;
 mod settings;
 mod sites;
+mod suppressions;
 mod unwinders;
 mod valgrind;

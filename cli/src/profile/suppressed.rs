@@ -1,0 +1,51 @@
+//! Moves what the suppressions cover from the leaked figures to the suppressed ones.
+
+use super::naming::Named;
+use super::tree::{FrameId, NodeId};
+use crate::figures::Figures;
+use crate::replay::{HeapSummary, Row, Snapshot};
+use crate::suppressions::Suppressions;
+use crate::symbols::Location;
+use hashbrown::HashSet;
+use std::path::Path;
+
+pub(super) struct Suppressed<'a> {
+    named: &'a Named,
+    stacks: HashSet<NodeId>,
+}
+
+impl<'a> Suppressed<'a> {
+    pub fn find(snapshot: &Snapshot, named: &'a Named, suppressions: &Suppressions) -> Self {
+        let mut stacks = HashSet::new();
+        for (process, nodes) in snapshot.processes.iter().zip(&named.nodes) {
+            let rows = process.heaps.iter().flat_map(|heap| &heap.rows);
+            stacks.extend(rows.filter(|row| row.figures.leaked_allocations != 0).map(|row| nodes[row.stack as usize]));
+        }
+        let mut clues = vec![None; named.tree.frames.len()];
+        let mut clue = |&id: &FrameId| {
+            *clues[id as usize].get_or_insert_with(|| {
+                let frame = named.tree.frame(id);
+                let (function, file) = (frame.function.clone(), frame.file.clone());
+                let module = frame.module.as_ref().map_or(Path::new(""), |module| &module.path);
+                suppressions.clue(&Location { function, file, line: frame.line, inlined: frame.inlined }, module)
+            })
+        };
+        stacks
+            .retain(|&node| suppressions.cover(named.tree.calls_of(node).flat_map(|call| &call.frames).map(&mut clue)));
+        Self { named, stacks }
+    }
+
+    /// The figures of a row of the process at this position.
+    pub fn figures(&self, process: usize, row: &Row) -> Figures {
+        let mut figures = row.figures;
+        if figures.leaked_allocations != 0 && self.stacks.contains(&self.named.nodes[process][row.stack as usize]) {
+            figures.suppressed_bytes = std::mem::take(&mut figures.leaked_bytes);
+            figures.suppressed_allocations = std::mem::take(&mut figures.leaked_allocations);
+        }
+        figures
+    }
+
+    pub fn totals(&self, process: usize, heap: &HeapSummary) -> Figures {
+        heap.rows.iter().map(|row| self.figures(process, row)).sum()
+    }
+}
