@@ -1,10 +1,17 @@
 //! End-to-end tests of the release build. They are one binary, since linking is slow.
 
+mod allocators;
+mod as_if_untraced;
 mod cases;
+mod death;
+mod failing_output;
 mod library;
+mod output_file;
+mod process_tree;
 mod released;
 mod run;
 mod settings;
+mod shut_out;
 mod sites;
 mod suppressions;
 mod unwinders;

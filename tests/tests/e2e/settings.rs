@@ -63,3 +63,15 @@ fn an_output_that_cannot_be_opened_gives_one_line_and_the_program_runs_on() {
         assert_eq!(scratch.files(""), ["app", "folder"]);
     }
 }
+
+#[test]
+fn depth_changes_no_count_when_signal_handlers_interrupt_the_hooks() {
+    for program in ["hostile/longjmp_from_hook", "hostile/end_in_handler"] {
+        let scratch = Scratch::with(program);
+        let [whole, shallow, bare] = ["256", "2", "0"].map(|depth| {
+            scratch.traced(&["./app"]).env("TRACK_DEPTH", depth).succeed();
+            scratch.report().total("allocations")
+        });
+        assert_eq!([shallow, bare], [whole; 2], "{program}");
+    }
+}

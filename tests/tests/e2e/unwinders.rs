@@ -64,7 +64,7 @@ fn they_agree_on_a_compiler() {
 
 #[test]
 fn backtrace_alone_gives_the_right_answers() {
-    for name in ["core/dynamic_frames", "core/cxx_bad_alloc", "core/signal_handler"] {
+    for name in ["core/dynamic_frames", "core/cxx_bad_alloc", "core/signal_handler", "hostile/registered_frames"] {
         Case::named(name).and("env", "TRACK_UNWINDER=backtrace").check();
     }
 }

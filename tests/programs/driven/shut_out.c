@@ -1,0 +1,70 @@
+// Takes from itself, in the way that its argument names, what a profiler needs in order to write.
+// Then it, a child or a new image makes 100,000 allocations, and prints "done".
+#include "case.h"
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+MALLOC_SITE(site_shut_out)
+
+static void work(void) {
+    churn(site_shut_out, 100000, 16);
+    CHECK(write(STDOUT_FILENO, "done\n", 5) == 5);
+}
+
+static void work_in(pid_t child) {
+    if (child == 0) {
+        work();
+        _exit(0);
+    }
+    reap(child);
+}
+
+static void drop_root(void) {
+    if (getuid() == 0) CHECK(setgid(65534) == 0 && setuid(65534) == 0);
+}
+
+static void limit(int resource, rlim_t most) { CHECK(setrlimit(resource, &(struct rlimit){most, most}) == 0); }
+
+int main(int argc, char **argv) {
+#define WAY(name) (argc > 1 && strcmp(argv[1], name) == 0)
+    if (WAY("fork_without_descriptors")) {
+        limit(RLIMIT_NOFILE, 0);
+        work_in(fork());
+    } else if (WAY("setuid_without_descriptors")) {
+        limit(RLIMIT_NOFILE, 16);
+        while (open("/dev/null", O_RDONLY) >= 0) {}
+        drop_root();
+        work();
+    } else if (WAY("setuid_without_threads")) {
+        limit(RLIMIT_NPROC, 0);
+        drop_root();
+        work();
+    } else if (WAY("setuid_in_a_pid_namespace")) {
+        unshare(CLONE_NEWPID | (getuid() ? CLONE_NEWUSER : 0));
+        drop_root();
+        work_in(fork());
+    } else if (WAY("raw_fork_after_setuid")) {
+        drop_root();
+        work_in(_Fork());
+    } else if (WAY("system_after_setuid")) {
+        drop_root();
+        CHECK(system("./app") == 0);
+    } else if (WAY("exec_after_setuid")) {
+        drop_root();
+        CHECK(execl("./app", "./app", NULL) == 0);
+    } else if (WAY("strict_seccomp")) {
+        // From here on any system call but read, write and exit kills the thread.
+        KEEP(malloc(1));
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
+        work();
+        syscall(SYS_exit, 0);
+    } else {
+        CHECK(argc == 1);
+        work();
+    }
+    return 0;
+}

@@ -1,0 +1,4 @@
+// Known to the loader only by a relative path.
+#include "case.h"
+
+MALLOC_SITE(site_plugin)

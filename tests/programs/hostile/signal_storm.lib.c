@@ -1,0 +1,1 @@
+#include "bump_allocator.h"
