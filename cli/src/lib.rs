@@ -9,4 +9,5 @@ pub mod replay;
 pub mod suppressions;
 pub mod symbols;
 pub mod trace;
+pub mod units;
 pub mod views;

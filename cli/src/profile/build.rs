@@ -3,14 +3,17 @@
 use super::grouping::{Grouper, Owner};
 use super::naming::{Named, name_stacks};
 use super::suppressed::Suppressed;
-use super::{Frame, GroupBy, Heap, Process, Profile, Site, UnwinderComparison, WarningCode, timeline, warnings};
+use super::{
+    Ended, Frame, GroupBy, Heap, Process, Profile, Site, UnwinderComparison, WarningCode, coverage, timeline, warnings,
+};
 use crate::figures::Figures;
-use crate::replay::{MALLOC, ProcessSummary, Snapshot, program_name};
+use crate::replay::{MALLOC, MMAP, ProcessSummary, Snapshot, program_name};
 use crate::suppressions::Suppressions;
 use crate::symbols::{Plumbing, Symbolizer};
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
 use regex::Regex;
+use track_format::process::Origin;
 
 pub struct ProfileOptions {
     pub heap: String,
@@ -40,7 +43,7 @@ impl Profile {
         let (peak_process, peak) = snapshot.peak_of(heap)?;
         let named = name_stacks(processes, symbolizer, &options.plumbing);
         let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
-        let heaps = heaps(snapshot, &suppressed);
+        let heaps = heaps(snapshot, &suppressed, heap);
         let listed = heaps.iter().any(|listed| listed.name == heap);
         ensure!(listed, "the heap `{heap}` has operations that this release cannot replay");
 
@@ -53,6 +56,8 @@ impl Profile {
         let mut warnings = warnings::of_events(snapshot, unwinders);
         warnings.extend(warnings::of_symbols(&named.modules, &sites));
         warnings.extend(warnings::of_downloads(symbolizer.take_problems()));
+        warnings.extend(coverage::of_memory(snapshot).into_iter().chain(coverage::of_launches(snapshot)));
+        warnings.extend(coverage::of_stacks(&named.tree, &sites));
         let mut marks: Vec<_> = facts().flat_map(|facts| facts.marks.iter().cloned()).collect();
         marks.sort_by_key(|mark| mark.time_us);
         let timelines: Vec<_> = processes.iter().filter_map(|process| Some(&process.heap(heap)?.timeline)).collect();
@@ -64,11 +69,7 @@ impl Profile {
             unwinders,
             window: snapshot.window.clone(),
             duration_us: facts().map(|facts| facts.end_us).max().unwrap_or(0),
-            processes: processes
-                .iter()
-                .enumerate()
-                .map(|(at, summary)| process(at, summary, heap, &suppressed))
-                .collect(),
+            processes: family(snapshot, heap, &suppressed),
             heaps,
             heap: heap.to_owned(),
             peak_process,
@@ -119,7 +120,7 @@ fn matches(filter: &Regex, frame: &Frame) -> bool {
 }
 
 /// In the order in which they first appear, without those whose figures are unknown.
-fn heaps(snapshot: &Snapshot, suppressed: &Suppressed) -> Vec<Heap> {
+fn heaps(snapshot: &Snapshot, suppressed: &Suppressed, chosen: &str) -> Vec<Heap> {
     let (mut heaps, mut positions) = (Vec::new(), HashMap::new());
     let processes = snapshot.processes.iter().enumerate();
     for (process, summary) in processes.flat_map(|(at, process)| process.heaps.iter().map(move |heap| (at, heap))) {
@@ -134,7 +135,24 @@ fn heaps(snapshot: &Snapshot, suppressed: &Suppressed) -> Vec<Heap> {
             figures.peak_bytes = peak_bytes;
         }
     }
-    heaps.into_iter().flatten().collect()
+    let is_unused = |heap: &Heap| heap.name == MMAP && heap.name != chosen && heap.figures.is_zero();
+    heaps.into_iter().flatten().filter(|heap| !is_unused(heap)).collect()
+}
+
+fn family(snapshot: &Snapshot, heap: &str, suppressed: &Suppressed) -> Vec<Process> {
+    let summaries = snapshot.processes.iter().enumerate();
+    let mut processes: Vec<_> = summaries.map(|(at, summary)| process(at, summary, heap, suppressed)).collect();
+    for (position, summary) in snapshot.processes.iter().enumerate() {
+        if let Some(parent) = summary.facts.parent
+            && let Ok(found) = snapshot.processes.binary_search_by_key(&parent.key, |other| other.facts.key)
+        {
+            // A pid whose holder did not end by an exec was merely used again.
+            let reused = parent.replaced && processes[found].ended != Ended::Exec;
+            processes[position].started_by = if reused { processes[found].started_by } else { Some(found) };
+            processes[found].replaced |= parent.replaced && !reused;
+        }
+    }
+    processes
 }
 
 fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &Suppressed) -> Process {
@@ -143,6 +161,10 @@ fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &S
     Process {
         pid: start.pid,
         parent: start.parent_pid,
+        started_by: None,
+        forked: matches!(start.origin, Origin::Fork(_)),
+        replaced: false,
+        label: facts.label(),
         program: program_name(start),
         command: start.command.iter().map(text).collect(),
         host: text(&start.host),
@@ -150,6 +172,7 @@ fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &S
         start_us: facts.start_us,
         end_us: facts.end_us,
         peak_rss_bytes: Some(facts.peak_rss_bytes).filter(|&bytes| bytes != 0),
+        rss_parts: facts.rss_parts,
         figures: summary.heap(heap).map(|heap| suppressed.totals(position, heap)).unwrap_or_default(),
     }
 }

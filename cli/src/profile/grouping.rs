@@ -128,11 +128,12 @@ fn site_of_frame(frame: Option<&Frame>, group_by: GroupBy) -> Site {
 
 fn site_of_owner(Owner { position, process, thread }: Owner, group_by: GroupBy) -> Site {
     let (program, pid) = (program_name(&process.start), process.start.pid);
+    let trace = process.in_trace();
     let label = match (group_by, process.threads.get(&thread)) {
-        (GroupBy::Process, _) => format!("{program} (pid {pid})"),
-        (_, Some(named)) if !named.name.is_empty() => format!("{} (tid {})", named.name, named.tid),
-        (_, Some(named)) => format!("{program} (tid {})", named.tid),
-        (_, None) => format!("{program} (pid {pid}, thread {thread})"),
+        (GroupBy::Process, _) => process.label(),
+        (_, Some(named)) if !named.name.is_empty() => format!("{} (tid {}{trace})", named.name, named.tid),
+        (_, Some(named)) => format!("{program} (tid {}{trace})", named.tid),
+        (_, None) => format!("{program} (pid {pid}, thread {thread}{trace})"),
     };
     Site { id: id(&format!("{position}\0{label}")), label: Some(label), ..Site::default() }
 }

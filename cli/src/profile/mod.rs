@@ -1,6 +1,7 @@
 //! The plain data that every view reads: one heap of one or more runs, with names for its stacks.
 
 mod build;
+mod coverage;
 mod grouping;
 mod naming;
 mod suppressed;
@@ -8,7 +9,7 @@ mod timeline;
 mod tree;
 mod warnings;
 
-pub use crate::replay::{Ended, HeapKind, Mark, Moment, UnwinderComparison, Window};
+pub use crate::replay::{Ended, HeapKind, Mark, Moment, RssParts, UnwinderComparison, Window};
 pub use build::ProfileOptions;
 pub use grouping::GroupBy;
 pub use tree::{Call, CallId, CallTree, Frame, FrameId, Module, NodeId, Truncation};
@@ -53,6 +54,14 @@ pub struct Profile {
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
+    /// The position of the process that forked, spawned or became this one. It is lower than this one's.
+    pub started_by: Option<usize>,
+    /// It is a copy of its parent, and runs the same program.
+    pub forked: bool,
+    /// A later entry took its place by an exec.
+    pub replaced: bool,
+    /// As in `cc1plus (pid 4711)`.
+    pub label: String,
     pub program: String,
     pub command: Vec<String>,
     pub host: String,
@@ -60,6 +69,7 @@ pub struct Process {
     pub start_us: u64,
     pub end_us: u64,
     pub peak_rss_bytes: Option<u64>,
+    pub rss_parts: Option<RssParts>,
     /// Unfiltered, and with the process's own peak.
     pub figures: Figures,
 }

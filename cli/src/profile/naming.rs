@@ -15,6 +15,11 @@ fn locate(table: &StackTable, frame: event::Frame) -> Option<(&ModuleFile, u64)>
     Some((&module.file, frame.address().wrapping_sub(module.bias)))
 }
 
+/// The recorder's own frames are no part of the program. They lie under a signal handler or a thread's start.
+fn is_recorder(file: &ModuleFile) -> bool {
+    file.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libtrack.so"))
+}
+
 /// Every address in the processes' stacks, by module and in order.
 fn requests_for(processes: &[Arc<ProcessSummary>]) -> Vec<(ModuleFile, Vec<u64>)> {
     let mut addresses = BTreeMap::<&ModuleFile, Vec<u64>>::new();
@@ -24,7 +29,7 @@ fn requests_for(processes: &[Arc<ProcessSummary>]) -> Vec<(ModuleFile, Vec<u64>)
             by_id.entry(frame.module()).or_default().extend(locate(table, frame).map(|(_, address)| address));
         }
         for (id, found) in by_id {
-            if let Some(module) = table.modules.get(&id) {
+            if let Some(module) = table.modules.get(&id).filter(|module| !is_recorder(&module.file)) {
                 addresses.entry(&module.file).or_default().extend(found);
             }
         }
@@ -102,13 +107,16 @@ impl Namer<'_> {
         let known: Vec<_> = table.frames.iter().map(known).collect();
         drop(modules);
         let calls = known.into_iter().zip(&table.frames);
-        let calls: Vec<_> =
-            calls.map(|(call, &frame)| call.unwrap_or_else(|| self.call_outside_modules(frame))).collect();
+        let is_program = |frame| !locate(table, frame).is_some_and(|(file, _)| is_recorder(file));
+        let calls: Vec<_> = calls
+            .map(|(call, &frame)| call.or_else(|| is_program(frame).then(|| self.call_outside_modules(frame))))
+            .collect();
 
         let mut nodes = Vec::with_capacity(table.nodes.len());
         nodes.push(CallTree::ROOT);
         for node in &table.nodes[1..] {
-            nodes.push(self.builder.child(nodes[node.parent as usize], calls[node.frame as usize]));
+            let parent = nodes[node.parent as usize];
+            nodes.push(calls[node.frame as usize].map_or(parent, |call| self.builder.child(parent, call)));
         }
         nodes
     }

@@ -1,7 +1,7 @@
 //! What a reader must know before believing the figures.
 
 use super::{Module, Site, UnwinderComparison};
-use crate::replay::{ProcessFacts, Snapshot, program_name};
+use crate::replay::Snapshot;
 use crate::symbols::Status;
 use serde::Serialize;
 use std::sync::Arc;
@@ -14,6 +14,8 @@ pub enum WarningCode {
     ChangedBinary,
     UnmatchedFrees,
     UnwindersDiffer,
+    UntrackedMemory,
+    BrokenStacks,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -23,7 +25,7 @@ pub struct Warning {
 }
 
 /// A run may have thousands of processes with the same trouble.
-fn first_few(code: WarningCode, mut messages: Vec<String>) -> impl Iterator<Item = Warning> {
+pub(super) fn first_few(code: WarningCode, mut messages: Vec<String>) -> impl Iterator<Item = Warning> {
     const SHOWN: usize = 5;
     if messages.len() > SHOWN + 1 {
         let more = format!("and {} more of the same kind", messages.len() - SHOWN);
@@ -33,18 +35,14 @@ fn first_few(code: WarningCode, mut messages: Vec<String>) -> impl Iterator<Item
     messages.into_iter().map(move |message| Warning { code, message })
 }
 
-fn who(process: &ProcessFacts) -> String {
-    format!("{} (pid {})", program_name(&process.start), process.start.pid)
-}
-
 pub(super) fn of_events(snapshot: &Snapshot, unwinders: Option<UnwinderComparison>) -> Vec<Warning> {
     let (mut incomplete, mut unmatched) = (snapshot.damage.clone(), Vec::new());
     for process in snapshot.processes.iter().map(|process| &process.facts) {
         if !process.losses.is_empty() {
-            incomplete.push(format!("events of {} are missing: {}", who(process), process.losses.join("; ")));
+            incomplete.push(format!("events of {} are missing: {}", process.label(), process.losses.join("; ")));
         }
         if process.unmatched_frees != 0 {
-            let (who, count) = (who(process), process.unmatched_frees);
+            let (who, count) = (process.label(), process.unmatched_frees);
             unmatched.push(format!("{who} freed blocks that it was not seen to allocate, {count} in all"));
         }
     }

@@ -101,11 +101,15 @@ impl Shard {
         position
     }
 
+    fn capacity(slots: usize) -> usize {
+        if slots <= SMALL_SHARD { slots / 4 } else { slots / 4 * 3 }
+    }
+
     #[cold]
     fn grow(&mut self) {
         let old = self.slots.len();
         let length = if old < SMALL_SHARD { (old * 2).max(16) } else { old / 5 * 7 };
-        self.room = if length <= SMALL_SHARD { length / 4 } else { length / 4 * 3 };
+        self.room = Self::capacity(length);
         for slot in std::mem::replace(&mut self.slots, empty_slots(length)) {
             if !is_empty(&slot) {
                 let position = self.probe(slot[0], hash(slot[0]));
@@ -177,6 +181,10 @@ impl BlockTable {
         Some(Block::unpack(slot))
     }
 
+    pub fn count(&self) -> usize {
+        self.shards.iter().map(|shard| Shard::capacity(shard.slots.len()) - shard.room).sum()
+    }
+
     /// Whether the table has outgrown the processor's nearer caches.
     pub fn is_large(&self) -> bool {
         self.shards[0].slots.len() >= 2048
@@ -229,6 +237,7 @@ mod tests {
                 assert_eq!(table.insert(address, block), model.insert(address, block));
             }
         }
+        assert_eq!(table.count(), model.len());
         assert!(table.shards[0].slots.len() > SMALL_SHARD);
         assert_eq!(table.iter().collect::<HashMap<_, _>>(), model);
     }

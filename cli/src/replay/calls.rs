@@ -2,7 +2,8 @@
 
 use super::blocks::{Birth, Block};
 use super::heaps::Heap;
-use super::ledger::Clock;
+use super::ledger::{Clock, Ledger};
+use super::ranges::Ranges;
 use super::stacks::Renumbering;
 use hashbrown::HashMap;
 use track_format::event::{Event, StackId, ThreadId};
@@ -16,6 +17,8 @@ struct Thread {
     just_allocated: Birth,
     /// The address and the block that it has passed to `realloc`.
     reallocating: Option<(u64, Block)>,
+    /// Its next mapping is the new place of one that was not recorded.
+    remaps_unknown: bool,
 }
 
 pub struct Calls {
@@ -126,6 +129,33 @@ impl Calls {
             heap.place(address, block);
             heap.ledger.hold(block, &self.clock);
         }
+    }
+
+    /// A mapping takes the place of any that it covers, which were unmapped unseen.
+    pub fn map(&mut self, (ranges, ledger): (&mut Ranges, &mut Ledger), address: u64, size: u64, stack: StackId) {
+        let size = size.min(Block::MAX_SIZE);
+        ranges.cut(address, address.saturating_add(size.max(1)), ledger);
+        if !std::mem::take(&mut self.threads[self.current].remaps_unknown) {
+            self.clock.birth += 1;
+            let block = Block { size, birth: self.clock.birth, account: ledger.account(stack, self.owner) };
+            ranges.insert(address, block).into_iter().for_each(|old| ledger.release(old));
+            ledger.allocate(block, &self.clock);
+            self.threads[self.current].just_allocated = block.birth;
+        }
+    }
+
+    pub fn unmap(&mut self, (ranges, ledger): (&mut Ranges, &mut Ledger), address: u64, size: u64) {
+        let just_allocated = std::mem::take(&mut self.threads[self.current].just_allocated);
+        let gone = ranges.cut(address, address.saturating_add(size), ledger);
+        if let Some(&block) = gone.iter().find(|block| block.birth == just_allocated && block.birth > self.opened_at) {
+            ledger.count_temporary(block);
+        }
+    }
+
+    pub fn remap(&mut self, mappings: (&mut Ranges, &mut Ledger), address: u64, size: u64) {
+        let unknown = mappings.0.overlapping(address, address.saturating_add(1)).next().is_none();
+        self.threads[self.current].remaps_unknown = unknown;
+        self.unmap(mappings, address, size);
     }
 
     /// Puts back the blocks of the `realloc` calls that never returned.

@@ -59,6 +59,7 @@ pub struct Ledger {
     timeline: Timeline,
     /// Each account's live bytes when the window opened.
     live_at_opening: Vec<i64>,
+    allocated_before: i64,
     /// The figures as they stood when the window closed.
     closed: Option<(Vec<Figures>, Peak)>,
 }
@@ -78,6 +79,7 @@ impl Ledger {
             interval_peak: 0,
             timeline: Timeline::default(),
             live_at_opening: Vec::new(),
+            allocated_before: 0,
             closed: None,
         }
     }
@@ -149,6 +151,21 @@ impl Ledger {
         self.change_live(block.account, -(block.size as i64), -1);
     }
 
+    /// Takes back a part of a block that was just released, which cannot make a new peak.
+    pub fn keep(&mut self, part: Block) {
+        self.change_live(part.account, part.size as i64, 1);
+    }
+
+    /// The most that was live since the latest tick.
+    pub fn interval_peak(&self) -> u64 {
+        self.interval_peak.max(0) as u64
+    }
+
+    /// In the whole run, whatever the window.
+    pub fn allocated_bytes(&self) -> i64 {
+        self.accounts.iter().map(|account| account.allocated_bytes).fold(self.allocated_before, i64::wrapping_add)
+    }
+
     #[inline]
     pub fn count_temporary(&mut self, block: Block) {
         self.accounts[block.account as usize].temporary_allocations += 1;
@@ -173,6 +190,7 @@ impl Ledger {
 
     /// Counts, and looks for the peak, from here on.
     pub fn open_window(&mut self, clock: &Clock) {
+        self.allocated_before = self.allocated_bytes();
         self.live_at_opening = self.accounts.iter().map(|account| account.live_bytes).collect();
         for account in &mut self.accounts {
             (account.allocations, account.allocated_bytes, account.temporary_allocations) = (0, 0, 0);

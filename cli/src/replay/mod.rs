@@ -2,18 +2,23 @@
 
 mod blocks;
 mod calls;
+mod family;
 mod heaps;
 mod ledger;
 mod process;
+mod ranges;
+mod resident;
 mod stacks;
 mod summary;
 mod timeline;
 mod window;
 
+pub use family::{Parent, ProcessKey};
 pub use ledger::Peak;
+pub use resident::RssParts;
 pub use stacks::{LoadedModule, StackTable};
 pub use summary::{
-    Ended, HeapKind, HeapSummary, MALLOC, MMAP, Mark, ProcessFacts, ProcessSummary, Row, ThreadName,
+    Ended, HeapKind, HeapSummary, Launch, MALLOC, MMAP, Mark, ProcessFacts, ProcessSummary, Row, ThreadName,
     UnwinderComparison, highest_peak, process_matches, program_name,
 };
 pub use timeline::{MAX_POINTS, Point, Timeline};
@@ -21,6 +26,7 @@ pub use window::{Moment, Window};
 
 use crate::trace::{self, Member, Trace};
 use anyhow::{Result, anyhow, bail, ensure};
+use family::Family;
 use process::ProcessReplay;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -52,6 +58,8 @@ pub struct Snapshot {
     pub processes: Vec<Arc<ProcessSummary>>,
     /// What is wrong with the files, a sentence each.
     pub damage: Vec<String>,
+    /// The programs that were started and did not join.
+    pub untraced: Vec<Launch>,
     pub window: Window,
 }
 
@@ -67,8 +75,8 @@ pub struct Replay {
     options: ReplayOptions,
     since: Placed,
     at: Placed,
-    /// By the position of the trace, and of the process in it.
-    slots: BTreeMap<(usize, usize), Slot>,
+    slots: BTreeMap<ProcessKey, Slot>,
+    family: Family,
     damage: Vec<String>,
 }
 
@@ -91,7 +99,14 @@ impl Replay {
         let heap = options.heap.as_deref().unwrap_or(MALLOC);
         let (since, at) = (place(since, survey.as_ref(), heap)?, place(at, survey.as_ref(), heap)?);
         drop(survey);
-        let mut replay = Self { options: options.clone(), since, at, slots: BTreeMap::new(), damage: Vec::new() };
+        let mut replay = Self {
+            options: options.clone(),
+            since,
+            at,
+            slots: BTreeMap::new(),
+            family: Family::default(),
+            damage: Vec::new(),
+        };
         replay.advance(traces, progress);
         if !options.window.is_whole_run() {
             replay.check_window()?;
@@ -115,11 +130,21 @@ impl Replay {
     /// Replays what the same traces have gained by [`Trace::refresh`], the processes side by side.
     pub fn advance(&mut self, traces: &[Trace], progress: Progress) {
         self.damage = traces.iter().flat_map(Trace::damage).collect();
+        self.family = Family::of(traces);
         for (key, process) in selected(traces, &self.options) {
             self.slots.entry(key).or_insert_with(|| {
                 let window = [self.since.boundary_in(process.id), self.at.boundary_in(process.id)];
-                let (start, start_us) = (process.start.clone(), traces[key.0].offset_us(process));
-                let replay = ProcessReplay::new(process.id, start, start_us, window, self.options.by_thread);
+                let facts = ProcessFacts {
+                    id: process.id,
+                    run: process.run,
+                    key,
+                    trace: (traces.len() > 1).then(|| traces[key.0].path().display().to_string()),
+                    parent: self.family.parent(key),
+                    start: process.start.clone(),
+                    start_us: traces[key.0].offset_us(process),
+                    ..ProcessFacts::default()
+                };
+                let replay = ProcessReplay::new(facts, window, self.options.by_thread);
                 Slot { replay: Some(Box::new(replay)), finished: None, members_read: 0 }
             });
         }
@@ -167,7 +192,8 @@ impl Replay {
                 Arc::make_mut(process).heaps.iter_mut().for_each(|heap| heap.vacate(before_opening));
             }
         }
-        Snapshot { processes, damage: self.damage.clone(), window: self.options.window.clone() }
+        let untraced = self.family.untraced(processes.iter().map(|process| &process.facts));
+        Snapshot { processes, untraced, damage: self.damage.clone(), window: self.options.window.clone() }
     }
 }
 
@@ -197,7 +223,7 @@ fn weight(member: &Member) -> u64 {
 fn selected<'a>(
     traces: &'a [Trace],
     options: &'a ReplayOptions,
-) -> impl Iterator<Item = ((usize, usize), &'a trace::Process)> {
+) -> impl Iterator<Item = (ProcessKey, &'a trace::Process)> {
     let all = traces.iter().enumerate().flat_map(|(trace_at, trace)| {
         trace.processes().iter().enumerate().map(move |(process_at, process)| ((trace_at, process_at), process))
     });

@@ -4,19 +4,23 @@ use super::blocks::Birth;
 use super::calls::Calls;
 use super::heaps::Heaps;
 use super::ledger::Clock;
+use super::resident::Resident;
 use super::stacks::{LoadedModule, Renumbering, StackTable};
-use super::summary::{Ended, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, text};
+use super::summary::{Ended, Launch, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, text};
 use super::window::Boundary;
 use anyhow::{Result, ensure};
 use std::sync::Arc;
-use track_format::event::{Event, HeapId, MALLOC_HEAP, Tick};
+use track_format::event::{Event, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};
 use track_format::note::{Ending, Note};
-use track_format::process::{Origin, ProcessId, ProcessStart};
+use track_format::process::Origin;
 use track_format::unpack::Batch;
 
 /// Bounds the memory that a program can claim by marking in a loop, or by losing events for ever new reasons.
 const MAX_MARKS: usize = 100_000;
 const MAX_LOSSES: usize = 8;
+const MAX_LAUNCHES: usize = 1 << 20;
+/// A failure follows its launch at once, but for those of other threads.
+const LAUNCHES_IN_FLIGHT: usize = 4096;
 
 pub struct ProcessReplay {
     facts: ProcessFacts,
@@ -29,20 +33,18 @@ pub struct ProcessReplay {
     since: Option<Boundary>,
     at: Option<Boundary>,
     ending: Option<Ending>,
-    /// Some blocks were allocated unseen, so their frees match nothing.
-    has_unseen_blocks: bool,
+    resident: Resident,
 }
 
 impl ProcessReplay {
-    /// `start_us` is how long after the start of its run the process started.
-    pub fn new(id: ProcessId, start: ProcessStart, start_us: u64, window: [Boundary; 2], by_thread: bool) -> Self {
-        let clock = Clock { time_us: start_us, ..Clock::default() };
+    /// `facts` are those that are known before any event.
+    pub fn new(facts: ProcessFacts, window: [Boundary; 2], by_thread: bool) -> Self {
+        let (clock, start) = (Clock { time_us: facts.start_us, ..Clock::default() }, &facts.start);
+        let missed_allocations = start.origin == Origin::Attach || start.paused || start.sample_bytes != 0;
         let [since, at] = window.map(Some);
         let mut replay = Self {
-            has_unseen_blocks: matches!(start.origin, Origin::Fork(_) | Origin::Attach)
-                || start.paused
-                || start.sample_bytes != 0,
-            facts: ProcessFacts { id, start, start_us, end_us: start_us, ..ProcessFacts::default() },
+            facts: ProcessFacts { end_us: facts.start_us, missed_allocations, ..facts },
+            resident: Resident::default(),
             stacks: Arc::default(),
             heaps: Heaps::new(&clock),
             calls: Calls::new(clock, by_thread),
@@ -72,6 +74,10 @@ impl ProcessReplay {
                 Event::Thread(thread) => self.calls.switch_to(thread),
                 Event::Tick(position) => self.tick(batch.ticks[position as usize]),
                 Event::Note(position) => batch.note(position).into_iter().for_each(|note| self.note(note)),
+                Event::Alloc { address, size, stack } if heap == MMAP_HEAP => {
+                    self.calls.map(self.heaps.mappings(), address, size, stacks.apply(stack));
+                    self.cross_boundaries(None);
+                }
                 // A realloc is always malloc's, though another thread may have changed the heap since it began.
                 Event::Alloc { .. } | Event::Free { .. } => applied = self.apply_calls(heap, events, stacks),
                 _ if heap == MALLOC_HEAP => applied = self.apply_calls(heap, events, stacks),
@@ -84,7 +90,7 @@ impl ProcessReplay {
 
     /// Applies at least one event, and gives how many.
     fn apply_calls(&mut self, id: HeapId, mut events: &[Event], stacks: Renumbering) -> usize {
-        let Some(mut heap) = self.heaps.get(id, &self.calls.clock) else { return 1 };
+        let Some(mut heap) = self.heaps.get(id) else { return 1 };
         if id != MALLOC_HEAP {
             let plain = |event: &&Event| matches!(event, Event::Alloc { .. } | Event::Free { .. });
             events = &events[..events.iter().take(4096).take_while(plain).count()];
@@ -95,7 +101,7 @@ impl ProcessReplay {
         });
         let applied = self.calls.apply(&mut heap, events, stacks, births.min().unwrap_or(Birth::MAX));
         let unknown_frees = std::mem::take(&mut self.calls.unknown_frees);
-        if id == MALLOC_HEAP && !self.has_unseen_blocks && self.ending.is_none() {
+        if id == MALLOC_HEAP && !self.facts.has_unseen_blocks() && self.ending.is_none() {
             self.facts.unmatched_frees += unknown_frees;
         }
         self.cross_boundaries(None);
@@ -140,6 +146,7 @@ impl ProcessReplay {
     }
 
     fn tick(&mut self, tick: Tick) {
+        self.resident.read(tick, self.heaps.usage());
         self.heaps.end_interval(&self.calls.clock);
         self.calls.clock.time_us = self.run_time(tick.time_us).max(self.calls.clock.time_us);
         self.calls.clock.rss_bytes = self.note_rss(tick.rss_kib);
@@ -164,7 +171,7 @@ impl ProcessReplay {
             Note::UnwindersCompared { stacks, differences } => {
                 self.facts.unwinders = Some(UnwinderComparison { stacks, differences });
             }
-            Note::Recording { on, .. } => self.has_unseen_blocks |= !on,
+            Note::Recording { on, .. } => self.facts.missed_allocations |= !on,
             Note::Mark { label, time_us } => {
                 let mark = Mark { label: text(label), time_us: self.run_time(time_us) };
                 let awaited = Some(Boundary::Mark(mark.label.clone()));
@@ -173,25 +180,33 @@ impl ProcessReplay {
                 self.facts.marks.extend(keep.then_some(mark));
             }
             Note::HeapCreated { heap, kind, name } => self.heaps.create(heap, text(name), kind.into(), clock),
-            Note::HeapDestroyed { heap } => self.heaps.destroy(heap, clock),
-            Note::FreeAll { heap } => self.heaps.free_all(heap, clock),
+            Note::HeapDestroyed { heap } => self.heaps.destroy(heap),
+            Note::FreeAll { heap } => self.heaps.free_all(heap),
+            Note::FreeRange { heap: MMAP_HEAP, address, size } => {
+                self.calls.unmap(self.heaps.mappings(), address, size)
+            }
+            Note::Remapped { address, size } => self.calls.remap(self.heaps.mappings(), address, size),
+            Note::Launch { pid, path } if self.facts.launches.len() < MAX_LAUNCHES => {
+                self.facts.launches.push(Launch { pid, path: text(path), time_us: clock.time_us });
+            }
+            Note::LaunchFailed { pid } => {
+                let launches = &mut self.facts.launches;
+                if let Some(age) = launches.iter().rev().take(LAUNCHES_IN_FLIGHT).position(|launch| launch.pid == pid) {
+                    launches.remove(launches.len() - 1 - age);
+                }
+            }
             Note::FreeRange { heap, .. }
             | Note::Split { heap, .. }
             | Note::Unallocated { heap, .. }
-            | Note::Move { heap, .. } => self.heaps.mark_unsupported(heap, clock),
+            | Note::Move { heap, .. } => self.heaps.mark_unsupported(heap),
             // These change no figure.
-            Note::Launch { .. }
-            | Note::LaunchFailed { .. }
-            | Note::Name { .. }
-            | Note::Transfer { .. }
-            | Note::Remapped { .. }
-            | Note::Misuse { .. } => {}
+            Note::Launch { .. } | Note::Name { .. } | Note::Transfer { .. } | Note::Misuse { .. } => {}
         }
     }
 
     /// Records that events are missing.
     pub fn lose(&mut self, reason: String) {
-        self.has_unseen_blocks = true;
+        self.facts.missed_allocations = true;
         if self.facts.losses.len() < MAX_LOSSES && !self.facts.losses.contains(&reason) {
             self.facts.losses.push(reason);
         }
@@ -206,6 +221,7 @@ impl ProcessReplay {
             Some(Ending::Killed) => Ended::Killed,
             Some(Ending::Detached) | None => Ended::Running,
         };
+        self.explain_rss(&mut facts);
         let mut heaps = self.heaps.summaries(self.calls.opened_at, &self.calls.clock, facts.ended != Ended::Running);
         if self.since.is_some() {
             heaps.iter_mut().for_each(|heap| heap.empty_window());
@@ -213,9 +229,20 @@ impl ProcessReplay {
         ProcessSummary { facts, stacks: Arc::clone(&self.stacks), heaps }
     }
 
+    fn explain_rss(&self, facts: &mut ProcessFacts) {
+        let mut resident = self.resident.clone();
+        resident.note_usage(self.heaps.usage());
+        facts.rss_parts = resident.explain(facts.peak_rss_bytes, matches!(facts.start.origin, Origin::Fork(_)));
+        let most = resident.high_water();
+        facts.most_held_bytes = most.malloc_bytes.saturating_add(most.mmap_bytes);
+        // Holes, and arenas that peak at different times, can double what malloc takes, if that much was ever freed.
+        let allocated = self.heaps.malloc_ledger().allocated_bytes() as u64;
+        facts.rss_doubt_bytes = allocated.saturating_sub(most.malloc_bytes).min(most.malloc_bytes);
+    }
+
     /// The figures of a process that writes no more. `still_running` says that its replay stopped early instead.
     pub fn finish(mut self, still_running: bool) -> ProcessSummary {
-        if let Some(mut malloc) = self.heaps.get(MALLOC_HEAP, &self.calls.clock) {
+        if let Some(mut malloc) = self.heaps.get(MALLOC_HEAP) {
             self.calls.abandon_reallocs(&mut malloc);
         }
         if self.ending.is_none() && !still_running {

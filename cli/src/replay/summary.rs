@@ -1,6 +1,8 @@
 //! What replay knows of a process at some point, without its blocks.
 
+use super::family::{Parent, ProcessKey};
 use super::ledger::Peak;
+use super::resident::RssParts;
 use super::stacks::StackTable;
 use super::timeline::Timeline;
 use crate::figures::Figures;
@@ -9,7 +11,7 @@ use serde::Serialize;
 use std::sync::Arc;
 use track_format::event::{StackId, ThreadId};
 use track_format::note;
-use track_format::process::{ProcessId, ProcessStart};
+use track_format::process::{Origin, ProcessId, ProcessStart, RunId};
 
 pub const MALLOC: &str = "malloc";
 pub const MMAP: &str = "mmap";
@@ -119,10 +121,24 @@ pub struct UnwinderComparison {
     pub differences: u64,
 }
 
+/// The process with this pid started a program that should join the trace.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Launch {
+    pub pid: u32,
+    /// Empty if it was named by a descriptor.
+    pub path: String,
+    pub time_us: u64,
+}
+
 /// What a process says about itself. All times count from the start of its run.
 #[derive(Debug, Clone, Default)]
 pub struct ProcessFacts {
     pub id: ProcessId,
+    pub run: RunId,
+    pub key: ProcessKey,
+    /// The path of its trace, if several are replayed.
+    pub trace: Option<String>,
+    pub parent: Option<Parent>,
     pub start: ProcessStart,
     pub start_us: u64,
     /// The latest time that it reported.
@@ -130,6 +146,14 @@ pub struct ProcessFacts {
     pub ended: Ended,
     /// 0 if unknown.
     pub peak_rss_bytes: u64,
+    pub rss_parts: Option<RssParts>,
+    /// How much of the unexplained part may have a harmless cause.
+    pub rss_doubt_bytes: u64,
+    /// The highest that the malloc heap and the mmap heap reached in the whole run, added.
+    pub most_held_bytes: u64,
+    /// Some of its own allocations are not in the trace: it was attached to, stopped or sampled, or lost events.
+    pub missed_allocations: bool,
+    pub launches: Vec<Launch>,
     pub marks: Vec<Mark>,
     pub threads: HashMap<ThreadId, ThreadName>,
     /// Why events are missing, a clause each.
@@ -139,6 +163,23 @@ pub struct ProcessFacts {
     pub unwinders: Option<UnwinderComparison>,
     /// The window closed before it opened.
     pub window_reversed: bool,
+}
+
+impl ProcessFacts {
+    /// Whether it may hold blocks that it was not seen to allocate.
+    pub fn has_unseen_blocks(&self) -> bool {
+        self.missed_allocations || matches!(self.start.origin, Origin::Fork(_))
+    }
+
+    /// Tells apart the processes of several traces, whose pids may clash.
+    pub fn in_trace(&self) -> String {
+        self.trace.as_ref().map(|trace| format!(" in {trace}")).unwrap_or_default()
+    }
+
+    /// As in `cc1plus (pid 4711)`.
+    pub fn label(&self) -> String {
+        format!("{} (pid {}{})", program_name(&self.start), self.start.pid, self.in_trace())
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -165,7 +206,7 @@ pub(super) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-fn file_name(path: &[u8]) -> &[u8] {
+pub(super) fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
 }
 

@@ -4,7 +4,7 @@ use super::Listing;
 use super::escape::shell_command;
 use crate::figures::{Figure, Figures};
 use crate::profile::{
-    CallTree, Ended, Frame, GroupBy, Heap, Module, Process, Profile, Ranked, Site, Stack, Truncation,
+    CallTree, Ended, Frame, GroupBy, Heap, Module, Process, Profile, Ranked, RssParts, Site, Stack, Truncation,
     UnwinderComparison, Warning,
 };
 use serde::{Serialize, Serializer};
@@ -56,6 +56,8 @@ struct ProcessEntry<'a> {
     start_ms: u64,
     end_ms: u64,
     peak_rss_bytes: Option<u64>,
+    peak_rss_parts: Option<RssParts>,
+    started_by: Option<usize>,
     #[serde(flatten)]
     figures: Figures,
 }
@@ -181,6 +183,8 @@ fn process_entry(process: &Process) -> ProcessEntry<'_> {
         start_ms: process.start_us / 1000,
         end_ms: process.end_us / 1000,
         peak_rss_bytes: process.peak_rss_bytes,
+        peak_rss_parts: process.rss_parts,
+        started_by: process.started_by,
         figures: process.figures,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::escape::markdown;
 use super::outline::{self, Headline, Section};
-use super::{Listing, names, units};
+use super::{Listing, names, processes, units};
 use crate::profile::{Profile, Site};
 use std::io::{self, Write};
 
@@ -15,12 +15,13 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
     if let Some(scope) = outline::scope(profile) {
         writeln!(out, "{}.\n", markdown(&scope))?;
     }
-    for Headline { before, value, after } in outline::headlines(profile) {
+    for Headline { before, value, after } in outline::headlines(profile).into_iter().chain(outline::resident(profile)) {
         writeln!(out, "- {before}**{value}**{}", markdown(&after))?;
     }
     for warning in &profile.warnings {
         writeln!(out, "\n> **Warning:** {}", markdown(&warning.message))?;
     }
+    write_processes(out, profile)?;
     for section in outline::sections(profile, listing, SITES_PER_SECTION) {
         write_table(out, profile, &section)?;
         if let Some(count) = listing.stacks {
@@ -28,6 +29,18 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
         }
     }
     Ok(())
+}
+
+fn write_processes(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    let rows = processes::rows(profile);
+    if !rows.is_empty() {
+        writeln!(out, "\n### Processes\n\n| peak | peak RSS | allocations | process | |")?;
+        writeln!(out, "| ---: | ---: | ---: | --- | --- |")?;
+    }
+    rows.iter().try_for_each(|row| {
+        let branch = if row.depth == 0 { String::new() } else { format!("{}└ ", "&emsp;".repeat(row.depth - 1)) };
+        writeln!(out, "| {} | {branch}{} | {} |", row.cells().join(" | "), markdown(&row.name), markdown(&row.remarks))
+    })
 }
 
 fn write_table(out: &mut dyn Write, profile: &Profile, section: &Section) -> io::Result<()> {

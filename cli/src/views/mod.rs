@@ -6,8 +6,10 @@ pub mod json;
 pub mod markdown;
 pub mod names;
 mod outline;
+mod processes;
 pub mod text;
-pub mod units;
+
+pub use crate::units;
 
 use crate::figures::Figure;
 use crate::profile::Profile;

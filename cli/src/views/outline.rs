@@ -1,7 +1,7 @@
 //! What a report for people says, whether it is set as text or as Markdown. Nothing here is escaped yet.
 
 use super::escape::shell_command;
-use super::{Listing, units};
+use super::{Listing, processes, units};
 use crate::figures::Figure;
 use crate::profile::{Ended, Moment, Profile, Ranked, Site};
 
@@ -89,12 +89,12 @@ pub fn command(profile: &Profile) -> String {
 /// As in `3 processes, 42.1 s, exact`.
 pub fn run_facts(profile: &Profile) -> String {
     let killed = profile.processes.iter().filter(|process| process.ended == Ended::Killed).count();
+    let count = processes::count(&profile.processes);
     let facts = [
-        (profile.processes.len() > 1).then(|| units::counted(profile.processes.len() as i64, "process")),
+        (count > 1).then(|| units::counted(count as i64, "process")),
         Some(units::duration(profile.duration_us)),
         is_running(profile).then(|| "still running".to_owned()),
-        (killed != 0)
-            .then(|| if profile.processes.len() == 1 { "killed".to_owned() } else { format!("{killed} killed") }),
+        (killed != 0).then(|| if count == 1 { "killed".to_owned() } else { format!("{killed} killed") }),
         Some(
             profile
                 .sample_bytes
@@ -149,4 +149,28 @@ pub fn headlines(profile: &Profile) -> Vec<Headline> {
     let rest = format!(" {noun} ({}, {temporary} temporary)", units::bytes(totals.allocated_bytes));
     lines.push(line("", Figure::Allocations, rest));
     lines
+}
+
+/// The highest peak RSS of any process, and its parts.
+pub fn resident(profile: &Profile) -> Option<Headline> {
+    let process = profile.processes.iter().rev().max_by_key(|process| process.peak_rss_bytes)?;
+    let value = units::bytes(process.peak_rss_bytes? as i64);
+    let mut after = if profile.processes.len() > 1 { format!(" in {}", process.program) } else { String::new() };
+    if let Some(parts) = process.rss_parts {
+        let parts = [
+            (": malloc", parts.malloc_bytes),
+            (", malloc overhead", parts.malloc_overhead_bytes),
+            (", mmap", parts.mmap_bytes),
+            (", inherited", parts.inherited_bytes),
+            (", files", parts.file_bytes),
+            (", unexplained", parts.unexplained_bytes),
+            ("; recorder", parts.recorder_bytes),
+        ];
+        for ((name, _), amount) in parts.into_iter().zip(units::parts(parts.map(|(_, bytes)| bytes))) {
+            if matches!(name, ": malloc" | ", unexplained") || amount.parse() != Ok(0.0) {
+                after += &format!("{name} {amount}");
+            }
+        }
+    }
+    Some(Headline { before: "Peak RSS ", value, after })
 }

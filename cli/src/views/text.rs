@@ -2,7 +2,7 @@
 
 use super::escape::{printable, shell_command};
 use super::outline::{self, Headline, Section};
-use super::{Listing, names, units};
+use super::{Listing, names, processes, units};
 use crate::figures::Figure;
 use crate::profile::{GroupBy, Profile, Site};
 use anstyle::{AnsiColor, Style};
@@ -37,6 +37,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing, page: &P
         let (peak, leaked) = (units::bytes(heap.figures.peak_bytes), units::bytes(heap.figures.leaked_bytes));
         writeln!(out, "{FAINT}Also the heap {}: peak {peak}, leaked {leaked}{FAINT:#}", printable(&heap.name))?;
     }
+    write_processes(out, profile)?;
     let sections = outline::sections(profile, listing, SITES_PER_SECTION);
     let columns = Columns::fitting(&sections, page);
     for section in &sections {
@@ -80,7 +81,24 @@ fn write_totals(out: &mut dyn Write, profile: &Profile, page: &Page) -> io::Resu
         writeln!(out, "{}", printable(&scope))?;
     }
     let styled = |Headline { before, value, after }| format!("{before}{STRONG}{value}{STRONG:#}{}", printable(&after));
-    writeln!(out, "{}", outline::headlines(profile).into_iter().map(styled).collect::<Vec<_>>().join("    "))
+    writeln!(out, "{}", outline::headlines(profile).into_iter().map(styled).collect::<Vec<_>>().join("    "))?;
+    outline::resident(profile).map_or(Ok(()), |resident| writeln!(out, "{}", styled(resident)))
+}
+
+fn write_processes(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    let rows = processes::rows(profile);
+    if !rows.is_empty() {
+        writeln!(out, "\n{HEADING}Processes{HEADING:#}")?;
+        writeln!(out, "{FAINT}{:>VALUE_WIDTH$} {:>10} {:>12}{FAINT:#}", "peak", "peak RSS", "allocations")?;
+    }
+    for row in rows {
+        let [peak, rss, allocations] = row.cells();
+        let branch = if row.depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(row.depth - 1)) };
+        write!(out, "{STRONG}{peak:>VALUE_WIDTH$}{STRONG:#} {rss:>10} {allocations:>12}  {branch}")?;
+        let gap = if row.remarks.is_empty() { "" } else { "  " };
+        writeln!(out, "{}{gap}{FAINT}{}{FAINT:#}", printable(&row.name), printable(&row.remarks))?;
+    }
+    Ok(())
 }
 
 fn write_warnings(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {

@@ -4,7 +4,7 @@ use serde_json::Value;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 use tempfile::TempDir;
-use track_format::event::{Frame, MALLOC_HEAP, Tick};
+use track_format::event::{Frame, HeapId, MALLOC_HEAP, Tick};
 use track_format::member::{Effort, Framer, Header, Kind};
 use track_format::note::{Ending, Module, Note};
 use track_format::pack::Packer;
@@ -58,9 +58,16 @@ pub struct Recording {
 
 impl Recording {
     pub fn new(pid: u32, program: &str, origin: Origin, start_ms: u64) -> Self {
-        let (id, command) = (u64::from(pid) << 8, vec![program.into(), b"an argument".to_vec()]);
-        let monotonic_us = 9_000_000 + start_ms * 1000;
-        let start = ProcessStart { origin, pid, parent_pid: 1, monotonic_us, command, ..ProcessStart::default() };
+        Self::started(Self::start(pid, program, origin, start_ms))
+    }
+
+    pub fn start(pid: u32, program: &str, origin: Origin, start_ms: u64) -> ProcessStart {
+        let (monotonic_us, command) = (9_000_000 + start_ms * 1000, vec![program.into(), b"an argument".to_vec()]);
+        ProcessStart { origin, pid, parent_pid: 1, monotonic_us, command, ..ProcessStart::default() }
+    }
+
+    pub fn started(start: ProcessStart) -> Self {
+        let id = u64::from(start.pid) << 8 | u64::from(start.origin == Origin::Exec);
         let mut recording =
             Self { id, packer: Packer::new(0), members: vec![member(Kind::START, id, 0, &[&start.encode()])] };
         let (path, end) = (PROGRAM.as_bytes(), BIAS + 0x10000);
@@ -76,7 +83,13 @@ impl Recording {
 
     /// `stack` runs outermost first, as in `main serve parse`.
     pub fn alloc(&mut self, address: u64, size: u64, stack: &str) -> &mut Self {
-        self.alloc_at(address, size, &stack.split_whitespace().map(|name| frame(name, false)).collect::<Vec<_>>())
+        self.alloc_in(MALLOC_HEAP, address, size, stack)
+    }
+
+    pub fn alloc_in(&mut self, heap: HeapId, address: u64, size: u64, stack: &str) -> &mut Self {
+        let stack = self.packer.stack(&stack.split_whitespace().map(|name| frame(name, false)).collect::<Vec<_>>());
+        self.packer.alloc(heap, address, size, stack);
+        self
     }
 
     pub fn alloc_at(&mut self, address: u64, size: u64, frames: &[Frame]) -> &mut Self {

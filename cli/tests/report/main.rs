@@ -1,5 +1,6 @@
 //! Replay, reports and `tracker run`, on traces that are made by hand.
 
+mod coverage;
 mod errors;
 mod fixture;
 mod model;

@@ -20,6 +20,7 @@ fn text_puts_totals_first_and_its_rows_add_up() {
     let expected = "\
 ./app 'an argument'    40 ms, exact
 Peak 4.0 MiB at 10 ms    Leaked 1.0 MiB in 1 block    6 allocations (4.0 MiB, 50% temporary)
+Peak RSS 8.0 KiB: malloc 8.0, unexplained 0.0
 Heap  ▃██▃▃
 
 At the peak

@@ -67,6 +67,10 @@ unsafe extern "C" fn _Fork() -> libc::pid_t {
     lifecycle::before_fork();
     // SAFETY: the program's own call, passed on.
     let child = unsafe { real() };
-    if child == 0 { lifecycle::after_fork_in_child() } else { lifecycle::after_fork_in_parent() }
+    if child == 0 {
+        lifecycle::after_fork_in_child()
+    } else {
+        lifecycle::after_fork_in_parent()
+    }
     child
 }

@@ -15,6 +15,21 @@ pub fn bytes(count: i64) -> String {
     format!("{scaled:.1} EiB")
 }
 
+/// Parts of a whole, as bare numbers in the unit that [`bytes`] gives the whole. They are rounded so that they add up.
+pub fn parts<const N: usize>(parts: [u64; N]) -> [String; N] {
+    let (mut whole, mut unit) = (parts.iter().map(|&part| part as f64).sum::<f64>(), 1.0);
+    while whole >= 1023.5 {
+        (whole, unit) = (whole / 1024.0, unit * 1024.0);
+    }
+    let decimals = usize::from(unit != 1.0 && whole < 99.95);
+    let (mut sum, mut shown) = (0.0, 0.0);
+    parts.map(|part| {
+        sum += part as f64 / unit;
+        let before = std::mem::replace(&mut shown, format!("{sum:.decimals$}").parse().unwrap_or(sum));
+        format!("{:.decimals$}", shown - before)
+    })
+}
+
 /// As in `724,310`.
 pub fn count(count: i64) -> String {
     let digits = count.unsigned_abs().to_string();
@@ -75,6 +90,7 @@ mod tests {
         assert_eq!(sizes, ["0 B", "1023 B", "1.0 KiB", "-1.5 KiB", "471 KiB", "1.0 MiB", "-8.0 EiB"]);
         assert_eq!([0, 999, -1000, 724_310].map(count), ["0", "999", "-1,000", "724,310"]);
         assert_eq!([0, 1, 840, 999, 1000].map(|part| percent(part, 1000)), ["0%", "<1%", "84%", ">99%", "100%"]);
+        assert_eq!(parts([1400, 1400, 1400]), ["1.4", "1.3", "1.4"]);
         let times = [1500, 250_000, 42_100_000, 700_000_000].map(duration);
         assert_eq!(times, ["1.5 ms", "250 ms", "42.1 s", "11 min 40 s"]);
         assert_eq!([counted(1, "site"), counted(2, "process")], ["1 site", "2 processes"]);

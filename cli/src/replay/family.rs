@@ -1,0 +1,101 @@
+//! Which process started which, and which programs were started but never joined the trace.
+
+use super::summary::{Ended, Launch, ProcessFacts, file_name};
+use crate::trace::Trace;
+use hashbrown::HashMap;
+use track_format::process::{Origin, ProcessId, RunId};
+
+/// A program that was started this recently may yet join.
+const PATIENCE_US: u64 = 1_000_000;
+
+/// A process, by the position of its trace and its own position in that.
+pub type ProcessKey = (usize, usize);
+/// Pids are unique only within one run.
+type RunPid = (usize, RunId, u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Parent {
+    pub key: ProcessKey,
+    /// The process took its parent's place, by an exec.
+    pub replaced: bool,
+}
+
+struct Arrival {
+    key: ProcessKey,
+    program: Vec<u8>,
+}
+
+/// Known from the starts alone, so it covers the processes that are not replayed too.
+#[derive(Default)]
+pub struct Family {
+    parents: HashMap<ProcessKey, Parent>,
+    /// The processes that joined by an exec, in order.
+    arrivals: HashMap<RunPid, Vec<Arrival>>,
+}
+
+impl Family {
+    pub fn of(traces: &[Trace]) -> Self {
+        let mut family = Self::default();
+        let mut by_id = HashMap::<(usize, ProcessId), ProcessKey>::new();
+        // With each, its parent's pid.
+        let mut latest = HashMap::<RunPid, (ProcessKey, u32)>::new();
+        for (trace, processes) in traces.iter().map(Trace::processes).enumerate() {
+            for (position, process) in processes.iter().enumerate() {
+                let (key, start) = ((trace, position), &process.start);
+                let own = (trace, process.run, start.pid);
+                let child_of = |key| Parent { key, replaced: false };
+                let by_pid = latest.get(&(trace, process.run, start.parent_pid)).map(|&(key, _)| child_of(key));
+                let parent = match (start.origin, latest.get(&own)) {
+                    (Origin::Fork(id), _) => by_id.get(&(trace, id)).copied().map(child_of).or(by_pid),
+                    // An earlier holder of the pid under another living parent is an unrelated process.
+                    (Origin::Exec, Some(&(key, parent_pid))) if parent_pid == start.parent_pid || by_pid.is_none() => {
+                        Some(Parent { key, replaced: true })
+                    }
+                    (Origin::Exec, _) => by_pid,
+                    (Origin::First | Origin::Attach, _) => None,
+                };
+                family.parents.extend(parent.map(|parent| (key, parent)));
+                if start.origin == Origin::Exec {
+                    let program = file_name(start.command.first().unwrap_or(&start.executable)).to_vec();
+                    family.arrivals.entry(own).or_default().push(Arrival { key, program });
+                }
+                by_id.insert((trace, process.id), key);
+                latest.insert(own, (key, start.parent_pid));
+            }
+        }
+        family
+    }
+
+    pub fn parent(&self, process: ProcessKey) -> Option<Parent> {
+        self.parents.get(&process).copied()
+    }
+
+    /// The launches that no process answered. `processes` are in the order of their keys.
+    pub fn untraced<'a>(&self, processes: impl Iterator<Item = &'a ProcessFacts>) -> Vec<Launch> {
+        let mut waiting: HashMap<RunPid, Vec<&Arrival>> =
+            self.arrivals.iter().map(|(&pid, arrivals)| (pid, arrivals.iter().collect())).collect();
+        let mut unanswered = Vec::new();
+        for process in processes {
+            for launch in &process.launches {
+                let arrivals = waiting.entry((process.key.0, process.run, launch.pid)).or_default();
+                match arrivals.iter().position(|arrival| arrival.key > process.key) {
+                    Some(answer) => _ = arrivals.remove(answer),
+                    None if process.ended == Ended::Running && process.end_us - launch.time_us < PATIENCE_US => {}
+                    None => unanswered.push((process, launch)),
+                }
+            }
+        }
+        // In a new pid namespace a child knows itself by another pid than its parent does.
+        let mut strangers = HashMap::<_, usize>::new();
+        for (&(trace, run, _), arrivals) in &waiting {
+            for arrival in arrivals.iter().filter(|arrival| !self.parents.contains_key(&arrival.key)) {
+                *strangers.entry((trace, run, arrival.program.as_slice())).or_default() += 1;
+            }
+        }
+        unanswered.retain(|(process, launch)| {
+            let stranger = strangers.get_mut(&(process.key.0, process.run, file_name(launch.path.as_bytes())));
+            stranger.filter(|count| **count != 0).map(|count| *count -= 1).is_none()
+        });
+        unanswered.into_iter().map(|(_, launch)| launch.clone()).collect()
+    }
+}

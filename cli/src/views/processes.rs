@@ -1,0 +1,140 @@
+//! The process tree, cut down to the processes that matter. Nothing here is escaped yet.
+
+use super::units;
+use crate::profile::{Ended, Process, Profile};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// How many processes get a row for their size, and how many more for being killed or still running.
+const LARGEST: usize = 6;
+const UNFINISHED: usize = 3;
+const NAMES: usize = 3;
+
+pub struct Row {
+    pub depth: usize,
+    pub name: String,
+    /// How it ended if that is notable, and the programs between it and the row above it.
+    pub remarks: String,
+    pub peak_bytes: i64,
+    pub peak_rss_bytes: Option<u64>,
+    pub allocations: i64,
+}
+
+impl Row {
+    /// The peak, the peak RSS and the allocations.
+    pub fn cells(&self) -> [String; 3] {
+        let rss = self.peak_rss_bytes.map(|bytes| units::bytes(bytes as i64)).unwrap_or_default();
+        [units::bytes(self.peak_bytes), rss, units::count(self.allocations)]
+    }
+}
+
+/// An exec makes no new process.
+pub fn count<'a>(processes: impl IntoIterator<Item = &'a Process>) -> usize {
+    processes.into_iter().filter(|process| !process.replaced).count()
+}
+
+fn is_unfinished(process: &Process) -> bool {
+    matches!(process.ended, Ended::Killed | Ended::Running)
+}
+
+/// The processes that get a row: the notable ones, and those that began their runs.
+fn chosen(processes: &[Process], by_size: &[usize]) -> Vec<bool> {
+    let highest = processes[by_size[0]].figures.peak_bytes;
+    let highest_rss = (0..processes.len()).min_by_key(|&position| Reverse(processes[position].peak_rss_bytes));
+    let is_large = |&position: &usize| {
+        let process = &processes[position];
+        process.figures.peak_bytes > highest / 50 || (processes.len() <= LARGEST && !process.replaced)
+    };
+    let largest = by_size.iter().copied().take(LARGEST).filter(is_large);
+    let unfinished = by_size.iter().copied().filter(|&position| is_unfinished(&processes[position])).take(UNFINISHED);
+    let mut chosen = vec![false; processes.len()];
+    for position in largest.chain(unfinished).chain(highest_rss) {
+        chosen[position] = true;
+        chosen[ancestors(processes, position).last().unwrap_or(position)] = true;
+    }
+    chosen
+}
+
+fn ancestors(processes: &[Process], position: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(processes[position].started_by, |&position| processes[position].started_by)
+}
+
+/// Empty for a single process. Each row follows its nearest ancestor's, and the larger branch comes first.
+pub fn rows(profile: &Profile) -> Vec<Row> {
+    let processes = &profile.processes;
+    if processes.len() < 2 {
+        return Vec::new();
+    }
+    let mut by_size: Vec<_> = (0..processes.len()).collect();
+    by_size.sort_by_key(|&position| Reverse(processes[position].figures.peak_bytes));
+    let chosen = chosen(processes, &by_size);
+    // Ranking each ancestor by its largest descendant makes the paths sort into the tree's order.
+    let (mut ranks, mut paths) = (BTreeMap::new(), Vec::new());
+    for (rank, &position) in by_size.iter().filter(|&&position| chosen[position]).enumerate() {
+        let line = [position].into_iter().chain(ancestors(processes, position)).filter(|&member| chosen[member]);
+        let mut path: Vec<_> = line.map(|member| *ranks.entry(member).or_insert(rank)).collect();
+        path.reverse();
+        paths.push((path, position));
+    }
+    paths.sort();
+    let mut rows: Vec<_> =
+        paths.iter().map(|(path, position)| row(processes, &chosen, *position, path.len())).collect();
+    let others: Vec<_> =
+        processes.iter().zip(&chosen).filter(|(_, chosen)| !**chosen).map(|(other, _)| other).collect();
+    rows.extend((count(others.iter().copied()) != 0).then(|| row_of_others(&others)));
+    rows
+}
+
+fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) -> Row {
+    let process = &processes[position];
+    let mut via: Vec<_> = ancestors(processes, position)
+        .take_while(|&ancestor| !chosen[ancestor])
+        .filter(|&ancestor| !processes[ancestor].forked)
+        .map(|ancestor| processes[ancestor].program.as_str())
+        .collect();
+    via.dedup();
+    if via.len() > NAMES {
+        via.splice(NAMES.., ["…"]);
+    }
+    via.reverse();
+    let remarks = [
+        match process.ended {
+            Ended::Killed => Some("killed".to_owned()),
+            Ended::Running => Some("still running".to_owned()),
+            Ended::Exec => Some("until its exec".to_owned()),
+            Ended::Exit => None,
+        },
+        process.forked.then(|| "forked".to_owned()),
+        (!via.is_empty()).then(|| format!("via {}", via.join(" > "))),
+        processes.iter().any(|other| other.host != process.host).then(|| format!("on {}", process.host)),
+    ];
+    Row {
+        depth: level - 1,
+        name: process.label.clone(),
+        remarks: remarks.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        peak_bytes: process.figures.peak_bytes,
+        peak_rss_bytes: process.peak_rss_bytes,
+        allocations: process.figures.allocations,
+    }
+}
+
+fn row_of_others(others: &[&Process]) -> Row {
+    let mut programs = BTreeMap::<&str, usize>::new();
+    others.iter().filter(|other| !other.replaced).for_each(|other| *programs.entry(&other.program).or_default() += 1);
+    let mut programs = Vec::from_iter(programs);
+    programs.sort_by_key(|&(_, count)| Reverse(count));
+    let mut remarks: Vec<_> = programs.iter().take(NAMES).map(|(name, count)| format!("{count} {name}")).collect();
+    remarks.extend((programs.len() > NAMES).then(|| "…".to_owned()));
+    for (ended, word) in [(Ended::Killed, "killed"), (Ended::Running, "still running")] {
+        let count = others.iter().filter(|other| other.ended == ended).count();
+        remarks.extend((count != 0).then(|| format!("{count} {word}")));
+    }
+    Row {
+        depth: 0,
+        name: units::counted(count(others.iter().copied()) as i64, "other process"),
+        remarks: remarks.join(", "),
+        peak_bytes: others.iter().map(|other| other.figures.peak_bytes).max().unwrap_or(0),
+        peak_rss_bytes: others.iter().filter_map(|other| other.peak_rss_bytes).max(),
+        allocations: others.iter().map(|other| other.figures.allocations).fold(0, i64::wrapping_add),
+    }
+}
