@@ -20,6 +20,7 @@ mod local;
 mod log;
 mod next;
 mod recorder;
+mod strays;
 mod sys;
 mod unwind;
 mod writer;

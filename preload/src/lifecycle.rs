@@ -10,7 +10,7 @@ use crate::sys::stderr::{self, printable, say};
 use crate::sys::{self, heap, memory};
 use crate::unwind::{self, Code, loaded};
 use crate::writer::{Descriptors, Link, Opening, Place, Writer};
-use crate::{environment, next};
+use crate::{environment, next, strays};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use track_format::journal::SLOT_BYTES;
@@ -122,7 +122,11 @@ fn start_forked(cold: &Cold, heritage: &'static Heritage) -> Option<&'static Rec
     let run = heritage.run.get().filter(|run| run.id != 0 && heritage.config.children)?;
     let parent = std::num::NonZero::new(LATEST_PROCESS.swap(0, Ordering::Relaxed))?;
     let opened = open(cold, heritage, Origin::Fork(parent.get()), Place { run: run.id, path: run.path.clone() }, lent);
-    opened.inspect_err(|reason| say(&format!("not recording process {}: {reason}", sys::pid()))).ok().map(|it| it.0)
+    let refuse = |reason: &String| {
+        strays::report();
+        say(&format!("not recording process {}: {reason}", sys::pid()));
+    };
+    opened.inspect_err(refuse).ok().map(|(recorder, _)| recorder)
 }
 
 /// Gives the recorder and the path that the trace turned out to have.
@@ -183,6 +187,7 @@ pub extern "C" fn before_fork() {
         LATEST_PROCESS.store(0, Ordering::Relaxed);
     }
     with_recorder(|recorder, cold| {
+        strays::prepare(cold);
         if recorder.config.children && !recorder.place.is_reachable() {
             let Descriptors { trace, journal, .. } = recorder.link.borrow(cold, Writer::admit_guest);
             if trace.is_none() {
@@ -256,6 +261,21 @@ pub fn enter_sandbox() {
         with_recorder(|recorder, cold| recorder.link.shut_down(cold, reason));
         SANDBOXED.store(true, Ordering::Relaxed);
     }
+}
+
+/// The writer must not outlive the program's last thread, and without /proc it cannot tell when that has gone.
+pub fn before_bare_thread_exit() {
+    with_recorder(|recorder, cold| {
+        if recorder.link.call(cold, |writer| writer.proc_directory().is_none()) != Some(true) {
+            return;
+        }
+        if recorder.lanes.get(cold).len() <= 1 && sys::tid() == recorder.pid {
+            exit();
+            recorder.link.dismiss_thread(cold);
+        } else {
+            recorder.link.shut_down(cold, "a thread left by the bare exit call, and /proc is out of reach");
+        }
+    });
 }
 
 /// The process goes on after all.

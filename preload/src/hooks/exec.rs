@@ -2,7 +2,7 @@
 //! reader can tell when a program did not join.
 
 use super::unsupported;
-use crate::arch::export_with_list;
+use crate::arch::{ResultOrForward, export_or_forward, export_with_list};
 use crate::cold::cold;
 use crate::config::Run;
 use crate::next::Next;
@@ -112,6 +112,8 @@ macro_rules! execs {
             $($real.resolve();)*
             SPAWN.resolve();
             SPAWN_SEARCHING.resolve();
+            SYSTEM.resolve();
+            POPEN.resolve();
         }
     };
 }
@@ -179,4 +181,36 @@ macro_rules! spawns {
 spawns! {
     posix_spawn => SPAWN;
     posix_spawnp => SPAWN_SEARCHING;
+}
+
+static SYSTEM: Next<unsafe extern "C" fn()> = Next::new(c"system");
+static POPEN: Next<unsafe extern "C" fn()> = Next::new(c"popen");
+
+// Jumped to, since a thread may be cancelled in them.
+export_or_forward! {
+    system => on_system;
+    popen => on_popen;
+}
+
+extern "C" fn on_system() -> ResultOrForward {
+    before_shell(&SYSTEM)
+}
+
+extern "C" fn on_popen() -> ResultOrForward {
+    before_shell(&POPEN)
+}
+
+/// These start the shell past the hooks and do not give its pid, so only one that cannot join is noted.
+fn before_shell(real: &Next<unsafe extern "C" fn()>) -> ResultOrForward {
+    let list = environment::current();
+    let can_join = |recorder: &recorder::Recorder| {
+        // SAFETY: the real function reads the same list.
+        let is_set = |name| unsafe { environment::find(list, name) }.is_some();
+        is_set(Run::VARIABLE) && is_set(b"LD_PRELOAD") && recorder.place.is_reachable()
+    };
+    if lifecycle::with_recorder(|recorder, _| can_join(recorder)) == Some(false) {
+        note_launch(0, Program::Path(c"/bin/sh".as_ptr()), list, true);
+    }
+    real.get();
+    ResultOrForward { result: std::ptr::null_mut(), forward_to: real.address() }
 }

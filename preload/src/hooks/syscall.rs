@@ -2,6 +2,7 @@
 
 use super::identity::as_only_thread;
 use super::{exec, exit, sandbox, unsupported};
+use crate::lifecycle;
 use crate::next::Next;
 use libc::{c_int, c_long};
 
@@ -22,6 +23,10 @@ unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: us
         libc::SYS_execve => exec::exec_by_number(Some(a), c, || Some(real() as c_int)).into(),
         libc::SYS_execveat => exec::exec_by_number(None, d, || Some(real() as c_int)).into(),
         libc::SYS_exit_group => exit::_exit(a as c_int),
+        libc::SYS_exit => {
+            lifecycle::before_bare_thread_exit();
+            real()
+        }
         libc::SYS_seccomp => {
             sandbox::before_seccomp(a, b, c);
             real()

@@ -47,6 +47,12 @@ pub fn map(bytes: usize) -> Option<NonNull<u8>> {
     NonNull::new(start.cast())
 }
 
+/// Zeroed pages that forked children share.
+pub fn map_for_family(bytes: usize) -> Option<NonNull<u8>> {
+    // SAFETY: the kernel picks an unused range.
+    NonNull::new(unsafe { mm::mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::SHARED) }.ok()?.cast())
+}
+
 /// Keeps a mapping out of forked children.
 ///
 /// # Safety

@@ -6,7 +6,7 @@ use super::rule::{Kind, Rule};
 use super::stack::{Stack, Step};
 use super::window::Window;
 use super::{Code, code, general, loaded};
-use crate::arch::Caller;
+use crate::arch::{Caller, PAGE};
 use crate::cold::cold;
 use crate::config::Unwinder;
 use crate::recorder::Recorder;
@@ -193,7 +193,11 @@ impl Walker {
             }
         };
         // SAFETY: that many steps were written.
-        self.stack.replace(unsafe { std::slice::from_raw_parts(self.steps.as_ptr(), walk.steps) }, marker, reusable);
+        let steps = unsafe { std::slice::from_raw_parts(self.steps.as_ptr(), walk.steps) };
+        if may_have_left_stack(steps, walk.at) {
+            (self.window, reusable) = (Window::new(), false);
+        }
+        self.stack.replace(steps, marker, reusable);
         true
     }
 
@@ -202,13 +206,16 @@ impl Walker {
         // Wrong tables can lead in a circle.
         const MOST_FRAMES: usize = 1 << 20;
         let (mut at, mut interrupted) = (Registers::of(caller), false);
+        // Kept only if the walk ends well: otherwise its pages may not be a stack's.
+        let mut window = self.window.clone();
         for _ in 0..MOST_FRAMES {
             if library.contains(&at.address) {
+                self.window = window;
                 return if interrupted { Nesting::Interrupt } else { Nesting::Direct };
             }
             let (_, rule) = self.rules.get(at.address, announce);
             interrupted |= rule.is(Kind::Signal);
-            match at.outward(rule, &mut self.window).and_then(|outer| outer.check().map(|()| outer)) {
+            match at.outward(rule, &mut window).and_then(|outer| outer.check().map(|()| outer)) {
                 Ok(outer) => at = outer,
                 Err(end) if end == End::NullReturn || rule.is(Kind::Outermost) => return Nesting::None,
                 Err(_) => break,
@@ -222,4 +229,13 @@ impl Walker {
     fn fits(&self, levels: usize) -> bool {
         if self.stack.is_cut { levels == self.depth + 1 } else { levels <= self.depth }
     }
+}
+
+/// Whether the last return address, which gave `end`, is no code and was read from a page that had no frame. A wrong
+/// table may then have led off the stack, into memory that is readable now and later is not.
+fn may_have_left_stack(steps: &[Step], end: Registers) -> bool {
+    let page_of_return_slot = |stack_pointer: usize| stack_pointer.wrapping_sub(8) / PAGE;
+    let inner = steps.iter().rev().map(|step| step.stack_pointer).find(|&it| it != end.stack_pointer);
+    inner.is_some_and(|inner| page_of_return_slot(inner) != page_of_return_slot(end.stack_pointer))
+        && (end.check().is_err() || !loaded::may_be_code(end.address))
 }

@@ -9,6 +9,7 @@ const KNOWN_PAGES: usize = 128;
 /// The window grows across a gap of up to this, and otherwise moves.
 const WIDEST_GAP: usize = 64 * PAGE;
 
+#[derive(Clone)]
 pub struct Window {
     start: usize,
     end: usize,

@@ -187,20 +187,31 @@ impl Link {
     /// Runs `change` while the writer has no thread, and starts a new one that inherits the caller's user,
     /// capabilities and namespaces.
     pub fn without_thread<T>(&'static self, cold: &Cold, change: impl FnOnce() -> T) -> T {
-        let Some(task) = self.task.as_ref().filter(|_| self.threaded.load(Relaxed)) else { return change() };
-        let (borrowed, tid) = (self.borrow(cold, |_| {}), task.tid());
+        if !self.threaded.load(Relaxed) {
+            return change();
+        }
+        let borrowed = self.borrow(cold, |_| {});
+        let dismissed = self.dismiss_thread(cold);
+        let result = change();
+        if dismissed {
+            self.start(cold, borrowed, |slot, given| slot.as_mut().map(|writer| writer.adopt(given)));
+        }
+        result
+    }
+
+    /// Leaves the writer to be run by whoever needs it, and tells whether it had a thread.
+    pub fn dismiss_thread(&self, cold: &Cold) -> bool {
+        let Some(task) = self.task.as_ref().filter(|_| self.threaded.load(Relaxed)) else { return false };
+        let tid = task.tid();
         let dismissed = self.call(cold, |writer| {
             writer.close_descriptors();
             self.dismissed.store(true, Relaxed);
         });
         if dismissed.is_some() {
             task::await_gone(task, tid);
+            self.threaded.store(false, Relaxed);
         }
-        let result = change();
-        if dismissed.is_some() {
-            self.start(cold, borrowed, |slot, given| slot.as_mut().map(|writer| writer.adopt(given)));
-        }
-        result
+        dismissed.is_some()
     }
 
     pub fn journals(&self) -> u32 {

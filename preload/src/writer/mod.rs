@@ -11,10 +11,10 @@ pub use claim::Place;
 pub use link::Link;
 
 use crate::chunk::Chunk;
-use crate::recorder;
 use crate::sys::descriptors::File;
 use crate::sys::stderr::printable;
 use crate::sys::{self, memory};
+use crate::{recorder, strays};
 use backlog::Backlog;
 use journal::Journal;
 use link::Channels;
@@ -149,6 +149,10 @@ impl Writer {
             self.offer_idle_chunks();
         }
         self.header.watermark = watermark;
+        if strays::take_report() {
+            self.packer.thread(0);
+            self.packer.note(&Note::Lost { reason: b"a forked child could not open the trace" });
+        }
         if let Some(tick) = tick {
             self.packer.tick(tick);
             self.next_tick_us = (tick.time_us / self.interval_us + 1) * self.interval_us;

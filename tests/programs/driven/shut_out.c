@@ -2,6 +2,7 @@
 // Then it, a child or a new image makes 100,000 allocations, and prints "done".
 #include "case.h"
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -29,6 +30,20 @@ static void drop_root(void) {
 
 static void limit(int resource, rlim_t most) { CHECK(setrlimit(resource, &(struct rlimit){most, most}) == 0); }
 
+static void allow_only_write_brk_and_exit(void) {
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_write, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_brk, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_exit_group, 1, 0),
+        BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    KEEP(malloc(1));
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){sizeof filter / sizeof *filter, filter}) == 0);
+}
+
 int main(int argc, char **argv) {
 #define WAY(name) (argc > 1 && strcmp(argv[1], name) == 0)
     if (WAY("fork_without_descriptors")) {
@@ -53,6 +68,11 @@ int main(int argc, char **argv) {
     } else if (WAY("system_after_setuid")) {
         drop_root();
         CHECK(system("./app") == 0);
+    } else if (WAY("system_without_environment")) {
+        CHECK(clearenv() == 0 && system("./app") == 0);
+    } else if (WAY("allow_list")) {
+        allow_only_write_brk_and_exit();
+        work();
     } else if (WAY("exec_after_setuid")) {
         drop_root();
         CHECK(execl("./app", "./app", NULL) == 0);

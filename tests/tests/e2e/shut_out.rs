@@ -24,6 +24,7 @@ macro_rules! ways {
 }
 
 ways! {
-    exec_after_setuid fork_without_descriptors raw_fork_after_setuid setuid_in_a_pid_namespace
+    allow_list exec_after_setuid fork_without_descriptors raw_fork_after_setuid setuid_in_a_pid_namespace
     setuid_without_descriptors setuid_without_threads strict_seccomp system_after_setuid
+    system_without_environment
 }
