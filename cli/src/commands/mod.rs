@@ -5,6 +5,7 @@ mod output;
 mod query;
 mod report;
 mod run;
+mod symbolize;
 
 use crate::views::escape::printable;
 use clap::{Parser, Subcommand};
@@ -30,6 +31,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Report(Box<report::Args>),
+    Symbolize(symbolize::Args),
     LibPath(lib_path::Args),
 }
 
@@ -37,6 +39,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::execute(&args),
         Command::Report(args) => report::execute(&args),
+        Command::Symbolize(args) => symbolize::execute(&args),
         Command::LibPath(args) => lib_path::execute(&args),
     };
     outcome.unwrap_or_else(|error| {
@@ -48,4 +51,8 @@ pub fn main() -> ExitCode {
 fn complain(error: &anyhow::Error) {
     // There is nowhere left to report a failure to write to stderr.
     let _ = writeln!(io::stderr(), "tracker: {}", printable(&format!("{error:#}")));
+}
+
+fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "warning: {}", printable(message));
 }

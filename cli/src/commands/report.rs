@@ -2,13 +2,11 @@ use super::output::Output;
 use super::query::Query;
 use crate::figures::Figure;
 use crate::profile::GroupBy;
-use crate::views::escape::printable;
+use crate::trace::is_same_file;
 use crate::views::{Listing, csv, json, markdown, text};
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use track_format::settings::DEFAULT_OUTPUT;
 
@@ -61,15 +59,10 @@ fn figure_parser() -> impl TypedValueParser<Value = Figure> {
     names.try_map(|name| Figure::from_name(&name).ok_or("not a figure"))
 }
 
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity =
-        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    identity(one).is_some_and(|one| Some(one) == identity(other))
-}
-
 pub fn execute(args: &Args) -> Result<ExitCode> {
     if let Some(output) = &args.output {
-        let overwrites = args.traces.iter().any(|trace| is_same_file(trace, output));
+        let overwrites =
+            args.traces.iter().any(|trace| trace.is_file() && is_same_file(trace.metadata(), output.metadata()));
         ensure!(!overwrites, "the report would overwrite the trace {}", output.display());
     }
     let profile = args.query.profile(&args.traces, args.group_by)?;
@@ -87,9 +80,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         Format::Csv => {
             output.write(|out| csv::write(out, &profile, &listing))?;
             // A table has no place for warnings.
-            for warning in &profile.warnings {
-                let _ = writeln!(io::stderr(), "warning: {}", printable(&warning.message));
-            }
+            profile.warnings.iter().for_each(|warning| super::warn(&warning.message));
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -1,15 +1,16 @@
-use super::complain;
 use super::output::Output;
-use super::query::{self, SymbolArgs};
+use super::query::SymbolArgs;
+use super::symbolize::make_self_contained;
+use super::{complain, warn};
 use crate::launch::{self, Destination, Supervised};
-use crate::profile::{Profile, ProfileOptions};
-use crate::replay::ReplayOptions;
+use crate::trace::Trace;
 use crate::views::text;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::time::{Duration, Instant};
 use track_format::journal::record::MAX_DEPTH;
 use track_format::settings::{DEFAULT_OUTPUT, parse_duration};
 
@@ -46,8 +47,8 @@ pub struct Args {
 }
 
 fn interval(text: &str) -> Result<String, &'static str> {
-    let valid = parse_duration(text).is_some_and(|time| !time.is_zero());
-    valid.then(|| text.to_owned()).ok_or("an interval is a time above zero with its unit, such as 10ms")
+    let valid = parse_duration(text).is_some_and(|time| time.as_micros() >= 100);
+    valid.then(|| text.to_owned()).ok_or("an interval is a time of 100us or more with its unit, such as 10ms")
 }
 
 impl Args {
@@ -82,7 +83,9 @@ impl Args {
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
     let destination = args.destination()?;
-    let child = match Supervised::spawn(args.child_command(&destination)?) {
+    let command = args.child_command(&destination)?;
+    let obstacle = launch::obstacle(&args.command[0], &launch::library()?).inspect(|obstacle| warn(obstacle));
+    let child = match Supervised::spawn(command) {
         Ok(child) => child,
         Err(error) => {
             let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
@@ -93,27 +96,35 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let pid = child.pid();
     let status = child.wait().context("cannot wait for the program")?;
     // Whatever goes wrong with the trace, the status is the program's.
-    if let Err(error) = conclude(&destination, pid) {
+    let concluded = match destination.find(pid, obstacle.is_some()) {
+        Some(trace) => conclude(trace, status),
+        None => Err(anyhow!("nothing was recorded in {}", destination.path(pid).display())),
+    };
+    if let Err(error) = concluded {
         complain(&error);
     }
     Ok(launch::end_like(status))
 }
 
-/// Stores the names of the trace's frames in it, and prints the summary.
-fn conclude(destination: &Destination, pid: u32) -> Result<()> {
-    let traces = [destination.find(pid).with_context(|| {
-        let path = destination.path(pid);
-        format!("nothing was recorded in {}; a static or setuid program does not load the library", path.display())
-    })?];
-    let [trace] = &traces;
-    let mut symbolizer = SymbolArgs::default().symbolizer(&traces)?;
-    let snapshot = query::replay(&traces, &ReplayOptions::default())?;
-    let profile = Profile::build(&snapshot, &mut symbolizer, &ProfileOptions::default())?;
-    if let Err(error) = trace.append_symbols(&symbolizer.unstored()) {
+/// Children often end just after the program, above all when one signal has hit them all. A daemon is not waited for.
+fn await_stragglers(trace: &mut Trace, status: ExitStatus) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_millis(if status.success() { 100 } else { 1000 });
+    while trace.is_recording() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(5));
+        trace.refresh()?;
+    }
+    Ok(())
+}
+
+/// Leaves one file that needs no other, and prints the summary.
+fn conclude(mut trace: Trace, status: ExitStatus) -> Result<()> {
+    await_stragglers(&mut trace, status)?;
+    let command = vec!["tracker".to_owned(), "report".to_owned(), trace.path().display().to_string()];
+    let (profile, stored) = make_self_contained(trace, &SymbolArgs::default())?;
+    if let Err(error) = stored {
         complain(&error);
     }
     let output = Output::standard_error()?;
-    let command = vec!["tracker".to_owned(), "report".to_owned(), trace.path().display().to_string()];
     let page = text::Page { width: output.width(), command };
     output.write_styled(|out| text::write_summary(out, &profile, &page))
 }

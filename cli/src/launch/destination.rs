@@ -9,6 +9,9 @@ use std::time::{Duration, SystemTime};
 use track_format::process::Origin;
 use track_format::settings::{OutputFacts, diverted_output, expand_output};
 
+/// How many names the recorder tries.
+const DIVERSIONS: usize = 16;
+
 pub struct Destination {
     /// Only `%p` and `%%` are left in it.
     pattern: Vec<u8>,
@@ -40,17 +43,22 @@ impl Destination {
         OsString::from_vec(expand_output(&self.pattern, &facts).unwrap_or_default()).into()
     }
 
-    /// The trace that this process started: at its path, or beside it if another run held that.
-    pub fn find(&self, pid: u32) -> Option<Trace> {
-        let path = self.path(pid);
-        let diverted = OsString::from_vec(diverted_output(path.as_os_str().as_bytes(), pid)).into();
+    /// The trace that this process started: at its path, or beside it if other runs held that, or moved aside by a
+    /// rerun. `through_child` says that it could not record, so that the trace may be a descendant's.
+    pub fn find(&self, pid: u32, through_child: bool) -> Option<Trace> {
+        let divert = |path: &Vec<u8>| Some(diverted_output(path, pid));
+        let mut names: Vec<_> =
+            std::iter::successors(Some(self.path(pid).into_os_string().into_vec()), divert).take(DIVERSIONS).collect();
+        names.reverse();
+        let moved_aside: Vec<_> = names.iter().map(|name| [name, &b".old"[..]].concat()).collect();
         // In a container every run may have the same pid, so the time must fit too.
         let is_ours = |Process { start, .. }: &Process| {
             let started = SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(start.unix_time_us));
-            start.origin == Origin::First && start.pid == pid && started >= Some(self.started)
+            start.origin == Origin::First && (start.pid == pid || through_child) && started >= Some(self.started)
         };
-        let files = [diverted, path].into_iter().filter(|path: &PathBuf| path.is_file());
-        files.filter_map(|path| Trace::open(&path).ok()).find(|trace| trace.processes().iter().any(is_ours))
+        let paths = names.into_iter().chain(moved_aside).map(|name| PathBuf::from(OsString::from_vec(name)));
+        let mut traces = paths.filter(|path| path.is_file()).filter_map(|path| Trace::open(&path).ok());
+        traces.find(|trace| trace.processes().iter().any(is_ours))
     }
 }
 

@@ -1,9 +1,11 @@
 //! Starts a program under the library, and stands in for it towards whoever started `tracker`.
 
 mod destination;
+mod obstacle;
 mod supervise;
 
 pub use destination::Destination;
+pub use obstacle::obstacle;
 pub use supervise::{Supervised, end_like};
 
 use anyhow::{Context, Result, ensure};

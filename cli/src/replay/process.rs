@@ -162,7 +162,8 @@ impl ProcessReplay {
             }
             Note::Thread { id, tid, name } => _ = self.facts.threads.insert(id, ThreadName { tid, name: text(name) }),
             Note::End { how, time_us, peak_rss_kib } => {
-                self.ending = Some(how);
+                // A journal can outlive its process's own ending, which recovery does not overrule.
+                self.ending = self.ending.filter(|_| how == Ending::Killed).or(Some(how));
                 self.run_time(time_us);
                 self.note_rss(peak_rss_kib);
             }

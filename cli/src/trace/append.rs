@@ -1,41 +1,93 @@
-//! Adds members to a trace, to which processes of the run may still be writing.
+//! Adds members to a trace, to which processes of the run may still be writing. It is never replaced or renamed.
 
-use super::Trace;
-use anyhow::{Context, Result, ensure};
-use std::fs::OpenOptions;
-use std::io::Write;
-use track_format::member::{Effort, Framer, Header, Kind};
+use super::journal::Journal;
+use super::source::is_same_file;
+use super::{FILE, Trace, locks};
+use anyhow::{Context, Result, bail, ensure};
+use flate2::read::MultiGzDecoder;
+use std::fs::{File, OpenOptions};
+use std::io::{ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
+use track_format::member::{Effort, Framer, Header, Kind, MAGIC};
 
 impl Trace {
+    /// Appends what was recovered from journals, and removes those that no process needs any more.
+    pub fn fold_journals(&mut self) -> Result<()> {
+        if self.recovered().count() > self.folded {
+            self.append_recovered().with_context(|| format!("cannot fold journals into {}", self.path.display()))?;
+            self.folded = self.recovered().count();
+        }
+        for journal in Journal::beside(&self.path).into_iter().filter(|journal| self.is_spent(journal)) {
+            if let Err(error) = std::fs::remove_file(&journal.path)
+                && error.kind() != ErrorKind::NotFound
+            {
+                bail!("cannot remove {}: {error}", journal.path.display());
+            }
+        }
+        Ok(())
+    }
+
+    fn append_recovered(&mut self) -> Result<()> {
+        let file = self.reopen()?;
+        // gzip would stop at a torn member. A tail that cost events stays, as the evidence.
+        if let Some(torn) = self.damage.tail.filter(|tail| self.is_harmless(tail))
+            && cut(&file, torn.offset + torn.length, torn.offset)
+        {
+            self.damage.tail = None;
+        }
+        self.recovered().skip(self.folded).try_for_each(|members| self.append(&file, members))?;
+        // The only other copy is about to be removed.
+        Ok(file.sync_data()?)
+    }
+
     /// Appends a member of stored symbols for each body.
     pub fn append_symbols(&self, bodies: &[Vec<u8>]) -> Result<()> {
-        let append = || {
-            ensure!(self.tail.is_none() || self.is_recording(), "its end is damaged");
-            let mut file = OpenOptions::new().append(true).open(&self.path)?;
-            ensure!(self.source.is_same_file(&file), "another run has replaced it");
-            let header =
-                Header { kind: Kind::SYMBOLS, run: self.processes[0].run, process: 0, sequence: 0, watermark: 0 };
-            let (mut framer, mut member) = (Framer::default(), Vec::new());
-            for body in bodies {
-                member.clear();
-                framer.frame(&header, &[body], Effort::Thorough, &mut member);
-                let end = file.metadata()?.len();
-                ensure!(end + member.len() as u64 <= file_size_limit(), "it would pass the limit on a file's size");
-                // One write: another process's member could land between two.
-                let written = file.write(&member)?;
-                if written < member.len() && !self.is_recording() {
-                    file.set_len(end)?;
-                }
-                ensure!(written == member.len(), "the disk is full");
-            }
-            Ok(())
-        };
         if bodies.is_empty() {
-            Ok(())
-        } else {
-            append().with_context(|| format!("cannot store names in {}", self.path.display()))
+            return Ok(());
         }
+        let header = Header { kind: Kind::SYMBOLS, run: self.processes[0].run, process: 0, sequence: 0, watermark: 0 };
+        let (mut framer, mut members) = (Framer::default(), Vec::new());
+        bodies.iter().for_each(|body| framer.frame(&header, &[body], Effort::Thorough, &mut members));
+        let appended = self.reopen().and_then(|file| self.append(&file, &members));
+        appended.with_context(|| format!("cannot store names in {}", self.path.display()))
     }
+
+    /// The file that was read, though a rerun may have moved it aside since.
+    fn reopen(&self) -> Result<File> {
+        let read = self.file().context("it is not a regular file")?;
+        let mut options = OpenOptions::new();
+        let file = options.append(true).open(format!("/proc/self/fd/{}", read.as_raw_fd()));
+        let file = file.or_else(|_| options.open(&self.path))?;
+        ensure!(is_same_file(read.metadata(), file.metadata()), "another run has replaced it");
+        Ok(file)
+    }
+
+    fn append(&self, mut file: &File, members: &[u8]) -> Result<()> {
+        let (mut head, mut payloads) = (Vec::new(), Vec::new());
+        self.sources[FILE].read(0, MAGIC.len(), &mut head)?;
+        // A gunzipped trace stays one.
+        let members = if head == MAGIC {
+            MultiGzDecoder::new(members).read_to_end(&mut payloads)?;
+            &payloads
+        } else {
+            members
+        };
+        let end = file.metadata()?.len();
+        ensure!(end + members.len() as u64 <= file_size_limit(), "it would pass the limit on a file's size");
+        // One write: another process's member could land between two.
+        let written = file.write(members)?;
+        if written < members.len() {
+            cut(file, end + written as u64, end);
+            bail!("the disk is full");
+        }
+        Ok(())
+    }
+}
+
+/// Shortens the file, provided that it has this size and that nothing can be appending to it.
+fn cut(file: &File, size: u64, new_size: u64) -> bool {
+    let work = || file.metadata().is_ok_and(|now| now.len() == size) && file.set_len(new_size).is_ok();
+    locks::if_alone(file, work) == Some(true)
 }
 
 /// Writing past it would end `tracker` by SIGXFSZ.

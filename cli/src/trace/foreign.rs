@@ -3,7 +3,6 @@
 use flate2::read::GzDecoder;
 use std::io::Read;
 use std::path::Path;
-use track_format::member::MAGIC;
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
@@ -14,12 +13,12 @@ pub fn describe(path: &Path, head: &[u8]) -> &'static str {
     let _ = GzDecoder::new(head).take(64).read_to_end(&mut inflated);
     let content = if inflated.is_empty() { head } else { &inflated };
     let named_for_heaptrack = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"heaptrack"));
-    if content.starts_with(&MAGIC) {
-        "is a trace that was unpacked or recompressed; give the file as it was recorded"
-    } else if is_heaptrack(content) || (head.starts_with(&ZSTD_MAGIC) && named_for_heaptrack) {
+    if is_heaptrack(content) || (head.starts_with(&ZSTD_MAGIC) && named_for_heaptrack) {
         "is a heaptrack trace; read it with heaptrack_print, or record again with `tracker run`"
     } else if head.starts_with(&ZSTD_MAGIC) {
-        "is not a trace: it is zstd data, as heaptrack writes"
+        "is zstd data; if it is a recompressed trace, unpack it first with `zstd -d`"
+    } else if head.starts_with(b"\xfd7zXZ") {
+        "is xz data; if it is a recompressed trace, unpack it first with `xz -d`"
     } else if head.starts_with(b"\x7fELF") {
         "is a program, not a trace; record it with `tracker run`"
     } else {

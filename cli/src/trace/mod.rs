@@ -2,22 +2,38 @@
 
 mod append;
 mod batches;
+mod damage;
 mod foreign;
+mod journal;
+mod locks;
+mod recompressed;
+mod recovery;
+mod scan;
 mod source;
 
+pub(crate) use source::is_same_file;
+
 use anyhow::{Context, Result, bail};
+use damage::Damage;
 use hashbrown::{HashMap, HashSet};
 use source::Source;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use track_format::Error;
-use track_format::member::{GZIP_HEADER_LEN, Header, Index, Kind, Payload};
+use track_format::member::{Index, Payload};
 use track_format::process::{ProcessId, ProcessStart, RunId};
 
-/// Where a member lies. Its contents are checked only when it is read.
+/// The position of the trace itself among its sources.
+const FILE: usize = 0;
+
+/// Where a member lies. Its contents may be checked only when it is read.
 #[derive(Debug, Clone, Copy)]
 pub struct Member {
     pub offset: u64,
     pub index: Index,
+    source: usize,
+    /// It is a payload without its gzip wrapping.
+    bare: bool,
 }
 
 /// One program image, and the members that it has written so far.
@@ -27,23 +43,33 @@ pub struct Process {
     pub run: RunId,
     pub start: ProcessStart,
     pub events: Vec<Member>,
-    /// Once this is false, `events` has all that the process wrote.
+    /// Once this is false, `events` has all that the process wrote or left in a journal.
     pub recording: bool,
+    /// The lowest number that none of its members has.
+    next_sequence: u32,
 }
 
 /// The table of contents of a file that may still grow.
+#[derive(Default)]
 pub struct Trace {
     path: PathBuf,
-    source: Source,
+    sources: Vec<Source>,
     scanned: u64,
     processes: Vec<Process>,
     positions: HashMap<ProcessId, usize>,
     run_starts_us: HashMap<RunId, u64>,
     symbols: Vec<Member>,
+    damage: Damage,
     /// Processes with events but no readable start.
-    orphans: HashSet<ProcessId>,
-    /// Why the bytes from `scanned` on are not a member.
-    tail: Option<Error>,
+    startless: HashSet<ProcessId>,
+    /// Dead processes whose journals have given all that they have.
+    settled: HashSet<ProcessId>,
+    /// How many of the recovered sources have been appended to the file.
+    folded: usize,
+    /// How many of the sources came out of a recompressed stream.
+    streams: usize,
+    /// The size of all starts and stored names.
+    kept_bytes: u64,
 }
 
 /// Working memory for reading members.
@@ -55,17 +81,7 @@ struct Buffers {
 
 impl Trace {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut trace = Self {
-            path: path.to_owned(),
-            source: Source::open(path)?,
-            scanned: 0,
-            processes: Vec::new(),
-            positions: HashMap::new(),
-            run_starts_us: HashMap::new(),
-            symbols: Vec::new(),
-            orphans: HashSet::new(),
-            tail: None,
-        };
+        let mut trace = Self { path: path.to_owned(), sources: vec![Source::open(path)?], ..Self::default() };
         trace.refresh()?;
         if trace.processes.is_empty() {
             bail!("{} {}", path.display(), trace.why_unusable()?);
@@ -75,12 +91,16 @@ impl Trace {
 
     fn why_unusable(&self) -> Result<String> {
         let mut head = Vec::new();
-        self.source.read(0, self.source.size()?.min(4096) as usize, &mut head)?;
-        Ok(match self.tail {
+        self.sources[FILE].read(0, 4096, &mut head)?;
+        let Damage { flaws, tail, remarks, .. } = &self.damage;
+        Ok(match (remarks.first(), flaws.first().or(tail.as_ref())) {
             _ if head.is_empty() => "is empty".to_owned(),
-            Some(Error::NoMagic) if self.scanned == 0 => foreign::describe(&self.path, &head).to_owned(),
-            Some(error) => format!("is damaged before its first process: {error}"),
-            None => "is damaged: it has no readable process".to_owned(),
+            (Some(remark), _) => remark.clone(),
+            (_, Some(flaw)) if flaw.error == Error::NoMagic && flaw.offset == 0 && self.startless.is_empty() => {
+                foreign::describe(&self.path, &head).to_owned()
+            }
+            (_, Some(flaw)) => format!("is damaged before its first process: {}", flaw.error),
+            (_, None) => "is damaged: it has no readable process".to_owned(),
         })
     }
 
@@ -88,9 +108,17 @@ impl Trace {
         &self.path
     }
 
+    fn file(&self) -> Option<&File> {
+        self.sources[FILE].file()
+    }
+
     /// In the order in which they joined the trace. A refresh only appends.
     pub fn processes(&self) -> &[Process] {
         &self.processes
+    }
+
+    fn process(&self, id: ProcessId) -> Option<&Process> {
+        self.positions.get(&id).map(|&position| &self.processes[position])
     }
 
     /// Whether any process may write more.
@@ -98,22 +126,33 @@ impl Trace {
         self.processes.iter().any(|process| process.recording)
     }
 
-    /// How long after the start of its run the process started.
-    pub fn offset_us(&self, process: &Process) -> u64 {
-        process.start.monotonic_us - self.run_starts_us[&process.run]
+    fn is_locked_by(&self, process: ProcessId) -> bool {
+        self.sources[FILE].is_recording(process)
     }
 
-    /// Takes in what was appended since the last call.
+    /// How long after the start of its run the process started.
+    pub fn offset_us(&self, process: &Process) -> u64 {
+        self.run_starts_us.get(&process.run).map_or(0, |&first| process.start.monotonic_us.saturating_sub(first))
+    }
+
+    /// Takes in what was appended since the last call, and the journals of the processes that have died since.
     pub fn refresh(&mut self) -> Result<()> {
         // A lock is asked about before the scan that is trusted to hold all that its process wrote.
         // Each round finds fewer new processes; those of the last round count as recording until the next call.
         const ROUNDS: usize = 8;
         for _ in 0..ROUNDS {
+            let mut dead = HashSet::new();
             for process in self.processes.iter_mut().filter(|process| process.recording) {
-                process.recording = self.source.is_recording(process.id);
+                process.recording = self.sources[FILE].is_recording(process.id);
+                dead.extend((!process.recording).then_some(process.id));
             }
             let known = self.processes.len();
-            self.scan().with_context(|| format!("cannot read {}", self.path.display()))?;
+            self.scan_file()?;
+            if !dead.is_empty() {
+                self.recover(&dead);
+                // Someone else may just have folded a journal in, and removed it.
+                self.scan_file()?;
+            }
             if self.processes.len() == known {
                 break;
             }
@@ -121,78 +160,21 @@ impl Trace {
         Ok(())
     }
 
-    fn scan(&mut self) -> Result<()> {
-        let size = self.source.size()?;
-        let mut buffers = Buffers::default();
-        self.tail = None;
-        while self.scanned < size {
-            let left = size - self.scanned;
-            self.source.read(self.scanned, left.min(GZIP_HEADER_LEN as u64) as usize, &mut buffers.compressed)?;
-            let whole = |index: Index| if left < index.member_len.into() { Err(Error::Truncated) } else { Ok(index) };
-            match Index::parse(&buffers.compressed).and_then(whole) {
-                Ok(index) => {
-                    self.add(Member { offset: self.scanned, index }, &mut buffers)?;
-                    self.scanned += u64::from(index.member_len);
-                }
-                Err(error) => {
-                    self.tail = Some(error);
-                    break;
-                }
-            }
-        }
+    fn scan_file(&mut self) -> Result<()> {
+        self.damage.tail = None;
+        self.scanned = self.scan(FILE, self.scanned).with_context(|| format!("cannot read {}", self.path.display()))?;
         Ok(())
-    }
-
-    fn add(&mut self, member: Member, buffers: &mut Buffers) -> Result<()> {
-        let id = member.index.process;
-        match (member.index.kind, self.positions.get(&id)) {
-            (Kind::START, None) => match self.read_start(&member, buffers) {
-                Ok((header, start)) => {
-                    let run_start = self.run_starts_us.entry(header.run).or_insert(u64::MAX);
-                    *run_start = start.monotonic_us.min(*run_start);
-                    self.positions.insert(id, self.processes.len());
-                    self.processes.push(Process { id, run: header.run, start, events: Vec::new(), recording: true });
-                }
-                Err(error) if matches!(error.downcast_ref(), Some(Error::NewerVersion(_))) => return Err(error),
-                Err(_) => _ = self.orphans.insert(id),
-            },
-            (Kind::EVENTS, Some(&position)) => self.processes[position].events.push(member),
-            (Kind::EVENTS, None) => _ = self.orphans.insert(id),
-            (Kind::SYMBOLS, _) => self.symbols.push(member),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn read_start(&self, member: &Member, buffers: &mut Buffers) -> Result<(Header, ProcessStart)> {
-        let payload = self.read(member, buffers)?;
-        Ok((payload.header, ProcessStart::decode(payload.body)?))
     }
 
     fn read<'a>(&self, member: &Member, buffers: &'a mut Buffers) -> Result<Payload<'a>> {
-        self.source.read(member.offset, member.index.member_len as usize, &mut buffers.compressed)?;
-        Ok(member.index.inflate(&buffers.compressed, &mut buffers.inflated)?)
+        let Buffers { compressed, inflated } = buffers;
+        self.sources[member.source].read(member.offset, member.index.member_len as usize, compressed)?;
+        Ok(if member.bare { Payload::parse(compressed)? } else { member.index.inflate(compressed, inflated)? })
     }
 
     /// The body of each member of stored symbols.
     pub fn stored_symbols(&self) -> impl Iterator<Item = Result<Vec<u8>>> {
         let mut buffers = Buffers::default();
         self.symbols.iter().map(move |member| Ok(self.read(member, &mut buffers)?.body.to_vec()))
-    }
-
-    /// What is wrong with the file as a whole, a sentence each. Replay finds what is wrong inside a member.
-    pub fn damage(&self) -> Vec<String> {
-        let (path, at) = (self.path.display(), self.scanned);
-        let mut damage = Vec::new();
-        match self.tail {
-            None => {}
-            Some(Error::Truncated) if self.is_recording() => {}
-            Some(Error::Truncated) => damage.push(format!("{path} is cut short after byte {at}")),
-            Some(error) => damage.push(format!("{path} is damaged from byte {at} on: {error}")),
-        }
-        if !self.orphans.is_empty() {
-            damage.push(format!("{path} has lost the start of {} of its processes", self.orphans.len()));
-        }
-        damage
     }
 }

@@ -1,18 +1,31 @@
 //! Where a trace's bytes come from.
 
+use super::locks;
 use anyhow::{Context, Result, bail};
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::AsRawFd;
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use track_format::process::{ProcessId, liveness_byte};
+use track_format::member::MAGIC;
+use track_format::process::ProcessId;
+
+pub const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
 
 pub enum Source {
     /// Read piece by piece and never mapped: it may be huge, and may shrink while it is read.
     File(File),
-    /// What came through a pipe.
-    Memory(Vec<u8>),
+    /// A nameless file with what came through a pipe, or out of a recompressed stream.
+    Spool(File),
+    /// Members that were made of a journal.
+    Recovered(Vec<u8>),
+}
+
+pub fn new_spool() -> Result<File> {
+    tempfile::tempfile().with_context(|| format!("cannot make a temporary file in {}", std::env::temp_dir().display()))
+}
+
+pub fn is_same_file(one: io::Result<Metadata>, other: io::Result<Metadata>) -> bool {
+    matches!((one, other), (Ok(one), Ok(other)) if (one.dev(), one.ino()) == (other.dev(), other.ino()))
 }
 
 impl Source {
@@ -25,49 +38,55 @@ impl Source {
         if kind.is_file() {
             return Ok(Self::File(file));
         }
-        // The first bytes decide, so that an endless device is not read to its end.
-        let mut bytes = Vec::new();
-        let unreadable = || format!("cannot read {}", path.display());
-        file.by_ref().take(2).read_to_end(&mut bytes).with_context(unreadable)?;
-        if bytes == [0x1f, 0x8b] {
-            file.read_to_end(&mut bytes).with_context(unreadable)?;
-        }
-        Ok(Self::Memory(bytes))
+        let (mut spool, mut head) = (new_spool()?, Vec::new());
+        let mut copy = || {
+            // The first bytes decide, so that an endless device is not read to its end.
+            (&file).take(MAGIC.len() as u64).read_to_end(&mut head)?;
+            spool.write_all(&head)?;
+            if head.starts_with(&GZIP_MAGIC) || head == MAGIC { io::copy(&mut file, &mut spool) } else { Ok(0) }
+        };
+        copy().with_context(|| format!("cannot copy {} to a temporary file", path.display()))?;
+        Ok(Self::Spool(spool))
+    }
+
+    /// `None` unless this is a trace file with a name.
+    pub fn file(&self) -> Option<&File> {
+        if let Self::File(file) = self { Some(file) } else { None }
     }
 
     pub fn size(&self) -> io::Result<u64> {
         match self {
-            Self::File(file) => Ok(file.metadata()?.len()),
-            Self::Memory(bytes) => Ok(bytes.len() as u64),
+            Self::File(file) | Self::Spool(file) => Ok(file.metadata()?.len()),
+            Self::Recovered(bytes) => Ok(bytes.len() as u64),
         }
     }
 
-    /// Replaces the contents of `buffer` with `length` bytes from `offset`.
+    /// Replaces the contents of `buffer` with `length` bytes from `offset`, or as many as there are.
     pub fn read(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
         buffer.resize(length, 0);
-        match self {
-            Self::File(file) => file.read_exact_at(buffer, offset),
-            Self::Memory(bytes) => bytes.get(offset as usize..).unwrap_or_default().read_exact(buffer),
+        let filled = match self {
+            Self::File(file) | Self::Spool(file) => fill(file, offset, buffer)?,
+            Self::Recovered(bytes) => bytes.get(offset as usize..).unwrap_or_default().read(buffer)?,
+        };
+        buffer.truncate(filled);
+        Ok(())
+    }
+
+    pub fn is_recording(&self, process: ProcessId) -> bool {
+        self.file().is_some_and(|file| locks::is_recording(file, process))
+    }
+}
+
+/// Reads until the buffer is full or the file ends, and gives how much that was.
+pub fn fill(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match file.read_at(&mut buffer[filled..], offset + filled as u64) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
         }
     }
-
-    pub fn is_same_file(&self, other: &File) -> bool {
-        let identity = |file: &File| file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        matches!(self, Self::File(file) if identity(file) == identity(other))
-    }
-
-    /// Whether the process still holds the lock that it keeps while it records.
-    pub fn is_recording(&self, process: ProcessId) -> bool {
-        let Self::File(file) = self else { return false };
-        let mut lock = libc::flock {
-            l_type: libc::F_WRLCK as _,
-            l_whence: libc::SEEK_SET as _,
-            l_start: liveness_byte(process) as _,
-            l_len: 1,
-            l_pid: 0,
-        };
-        // SAFETY: the descriptor is open, and the call writes only to `lock`.
-        let answered = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &mut lock) } == 0;
-        answered && i32::from(lock.l_type) != libc::F_UNLCK
-    }
+    Ok(filled)
 }

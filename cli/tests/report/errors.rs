@@ -1,12 +1,8 @@
 //! Bad usage and bad input.
 
-use crate::fixture::{Folder, Recording, column};
-use flate2::{Compression, write::GzEncoder};
+use crate::fixture::{Folder, Recording, column, gzip};
 use serde_json::json;
-use std::io::Write;
 use track_format::note::Note;
-use tracker::replay::{Replay, ReplayOptions};
-use tracker::trace::Trace;
 
 fn three_members() -> Recording {
     let mut app = Recording::first();
@@ -17,13 +13,11 @@ fn three_members() -> Recording {
 
 #[test]
 fn a_file_that_is_no_trace_is_named_for_what_it_is() {
-    let mut heaptrack = GzEncoder::new(Vec::new(), Compression::fast());
-    heaptrack.write_all(b"v 10400 3\nX ./app\n").unwrap();
     for (bytes, cause) in [
         (&b""[..], "trace.gz is empty"),
         (b"hello", "trace.gz is not a trace"),
         (b"\x7fELF\x02", "is a program"),
-        (&heaptrack.finish().unwrap(), "is a heaptrack trace"),
+        (&gzip(b"v 10400 3\nX ./app\n", 1), "is a heaptrack trace"),
         (&three_members().bytes()[..50], "damaged before its first process"),
     ] {
         let message = Folder::with_bytes(bytes).refusal("");
@@ -61,22 +55,4 @@ fn a_missing_member_leaves_what_came_before_it() {
     let report = Folder::with(&[&app]).json("");
     assert_eq!((&report["complete"], &report["totals"]["allocations"]), (&json!(false), &json!(1)));
     assert_eq!(column(&report["warnings"], "code"), json!(["incomplete"]));
-}
-
-#[test]
-fn no_cut_and_no_changed_byte_gives_wrong_figures_unannounced() {
-    let whole = three_members().bytes();
-    let folder = Folder::with_bytes(&[]);
-    for position in 0..whole.len() {
-        let mut changed = whole.clone();
-        changed[position] ^= 0x11;
-        for bytes in [&whole[..position], &changed] {
-            std::fs::write(folder.trace(), bytes).unwrap();
-            let Ok(trace) = Trace::open(&folder.trace()) else { continue };
-            let snapshot = Replay::run(&[trace], &ReplayOptions::default(), &|_, _| {}).unwrap().snapshot();
-            let process = &snapshot.processes[0];
-            let announced = !snapshot.damage.is_empty() || !process.facts.losses.is_empty();
-            assert!(announced || process.heaps[0].totals().leaked_bytes == 60, "at byte {position}");
-        }
-    }
 }

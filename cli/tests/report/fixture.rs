@@ -1,6 +1,11 @@
 //! Writes traces, and runs the command on them.
 
+use flate2::Compression;
+use flate2::read::{GzEncoder, MultiGzDecoder};
 use serde_json::Value;
+use std::fs::{File, OpenOptions};
+use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 use tempfile::TempDir;
@@ -8,7 +13,7 @@ use track_format::event::{Frame, HeapId, MALLOC_HEAP, Tick};
 use track_format::member::{Effort, Framer, Header, Kind};
 use track_format::note::{Ending, Module, Note};
 use track_format::pack::Packer;
-use track_format::process::{Origin, ProcessId, ProcessStart};
+use track_format::process::{Origin, ProcessId, ProcessStart, liveness_byte};
 use track_format::symbols::{Entry, Place, Symbols};
 
 pub const PROGRAM: &str = "/nowhere/app";
@@ -32,6 +37,18 @@ pub fn member(kind: Kind, process: ProcessId, sequence: u32, parts: &[&[u8]]) ->
         &mut bytes,
     );
     bytes
+}
+
+pub fn gzip(bytes: &[u8], level: u32) -> Vec<u8> {
+    let mut packed = Vec::new();
+    GzEncoder::new(bytes, Compression::new(level)).read_to_end(&mut packed).unwrap();
+    packed
+}
+
+pub fn gunzip(bytes: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    MultiGzDecoder::new(bytes).read_to_end(&mut plain).unwrap();
+    plain
 }
 
 pub fn stored_symbols() -> Vec<u8> {
@@ -128,6 +145,25 @@ impl Recording {
     }
 }
 
+/// The trace, open for appending.
+pub struct HeldLock(pub File, ProcessId);
+
+impl HeldLock {
+    fn set(&self, kind: i32) {
+        let lock =
+            libc::flock { l_type: kind as _, l_whence: 0, l_start: liveness_byte(self.1) as _, l_len: 1, l_pid: 0 };
+        // SAFETY: the descriptor is open, and the call only reads `lock`.
+        assert_eq!(unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_OFD_SETLK, &lock) }, 0);
+    }
+}
+
+impl Drop for HeldLock {
+    /// Closing would not do: another test's child may have the descriptor until it execs.
+    fn drop(&mut self) {
+        self.set(libc::F_UNLCK);
+    }
+}
+
 /// A folder with a `trace.gz`.
 pub struct Folder(pub TempDir);
 
@@ -145,6 +181,13 @@ impl Folder {
 
     pub fn trace(&self) -> PathBuf {
         self.0.path().join("trace.gz")
+    }
+
+    /// Shows the process as alive until the result is dropped.
+    pub fn hold_lock(&self, process: ProcessId) -> HeldLock {
+        let held = HeldLock(OpenOptions::new().read(true).append(true).open(self.trace()).unwrap(), process);
+        held.set(libc::F_RDLCK);
+        held
     }
 
     pub fn command(&self, arguments: &str) -> Command {

@@ -1,8 +1,10 @@
 //! Replay, reports and `tracker run`, on traces that are made by hand.
 
 mod coverage;
+mod damage;
 mod errors;
 mod fixture;
+mod journals;
 mod model;
 mod processes;
 mod run;

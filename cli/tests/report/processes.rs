@@ -2,11 +2,9 @@
 
 use crate::fixture::{Folder, Recording, column, frame};
 use serde_json::json;
-use std::fs::OpenOptions;
 use std::io::Write;
-use std::os::fd::AsRawFd;
 use track_format::note::{Ending, HeapKind, Note};
-use track_format::process::{Origin, liveness_byte};
+use track_format::process::Origin;
 use tracker::replay::{Ended, Replay, ReplayOptions};
 use tracker::trace::Trace;
 
@@ -120,11 +118,7 @@ fn a_replay_follows_a_growing_trace() {
     app.alloc(16, 10, "main").end_member().alloc(32, 20, "main").exit();
     let (last, early) = app.members.split_last().unwrap();
     let folder = Folder::with_bytes(&[&early.concat(), &last[..20]].concat());
-    let mut file = OpenOptions::new().read(true).append(true).open(folder.trace()).unwrap();
-    let l_start = liveness_byte(app.id) as _;
-    let lock = libc::flock { l_type: libc::F_RDLCK as _, l_whence: 0, l_start, l_len: 1, l_pid: 0 };
-    // SAFETY: the descriptor is open, and the call only reads `lock`.
-    assert_eq!(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &lock) }, 0);
+    let mut held = folder.hold_lock(app.id);
 
     let state = |replay: &Replay| {
         let snapshot = replay.snapshot();
@@ -134,7 +128,7 @@ fn a_replay_follows_a_growing_trace() {
     let mut traces = [Trace::open(&folder.trace()).unwrap()];
     let mut replay = Replay::run(&traces, &ReplayOptions::default(), &|_, _| {}).unwrap();
     assert_eq!(state(&replay), (Ended::Running, 10, 0, 0));
-    file.write_all(&last[20..]).unwrap();
+    held.0.write_all(&last[20..]).unwrap();
     traces[0].refresh().unwrap();
     replay.advance(&traces, &|_, _| {});
     assert_eq!(state(&replay), (Ended::Exit, 30, 30, 0));

@@ -75,3 +75,27 @@ fn a_signal_to_tracker_alone_reaches_the_program() {
     assert_eq!(unsafe { libc::kill(tracker.id() as libc::pid_t, libc::SIGTERM) }, 0);
     assert_eq!(tracker.wait().unwrap().code(), Some(7));
 }
+
+#[test]
+fn it_says_up_front_what_cannot_load_the_library() {
+    let folder = installed();
+    let setup = r##"mkdir bin; echo 'int puts(); int main() { puts("ran"); }' >a.c
+        cc a.c -o bin/dynamic && cc a.c -static -o bin/fixed && cc a.c -static-pie -o bin/movable
+        cp bin/dynamic bin/foreign && printf '\267' | dd of=bin/foreign bs=1 seek=18 conv=notrunc
+        echo "#!$PWD/bin/fixed -x" >inner; echo '#! ./inner' >outer; echo '#!/usr/bin/env -S A=1 movable' >by-env
+        echo '#!./loop' >loop; chmod +x inner outer by-env loop"##;
+    assert!(shell(&folder, setup).status().unwrap().success());
+    let output = |program| printed(&folder, &format!("PATH=bin:$PATH ./tracker run {program} 2>&1"));
+    for (program, cause) in [
+        ("fixed", "bin/fixed is statically linked"),
+        ("./outer", "bin/fixed, which runs ./outer, is statically linked"),
+        ("./by-env", "bin/movable, which runs ./by-env, is statically linked"),
+    ] {
+        let expected = format!("{cause}, so its allocations cannot be recorded\nran\n");
+        assert!(output(program).contains(&expected), "{}", output(program));
+    }
+    assert!(output("foreign").starts_with("warning: bin/foreign is for another architecture"));
+    for program in ["dynamic", "./loop", "/lib64/ld-linux-x86-64.so.2 bin/dynamic"] {
+        assert!(!output(program).contains("warning"), "{program}");
+    }
+}

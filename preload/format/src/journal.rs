@@ -12,6 +12,13 @@ pub fn file_suffix(process: ProcessId) -> String {
     format!(".{process:016x}{EXTENSION}")
 }
 
+/// The trace's name and the creator, if this is the name of a journal.
+pub fn split_file_name(name: &[u8]) -> Option<(&[u8], ProcessId)> {
+    let (trace, suffix) = name.split_at(name.len().checked_sub(file_suffix(0).len())?);
+    let creator = u64::from_str_radix(str::from_utf8(&suffix[1..17]).ok()?, 16).ok()?;
+    (file_suffix(creator).as_bytes() == suffix).then_some((trace, creator))
+}
+
 pub const EXTENSION: &str = ".journal";
 
 /// Word positions in the one slot that describes a process. A journal starts with its creator's.

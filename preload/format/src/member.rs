@@ -143,7 +143,7 @@ impl Index {
             sequence: u32::from_le_bytes(field(member, 32)?),
             kind: Kind(u16::from_le_bytes(field(member, 36)?)),
         };
-        if index.payload_len as usize > HEADER_LEN + MAX_BODY {
+        if index.payload_len as usize > HEADER_LEN + MAX_BODY || index.member_len as usize > 2 * MAX_BODY {
             return Err(Error::PastLimit("a member's length"));
         }
         if (index.member_len as usize) < GZIP_HEADER_LEN + GZIP_TRAILER_LEN {

@@ -7,6 +7,7 @@ use crate::merge::{LaneState, Merged, Source, merge};
 use crate::note::{Ending, Note};
 use crate::pack::Packer;
 use crate::process::ProcessId;
+use crate::unpack::Batch;
 use std::collections::{BTreeMap, VecDeque};
 
 /// Far from the numbers that the recorder gives its stack tables.
@@ -23,6 +24,11 @@ fn word(slot: &[u8], position: usize) -> u64 {
 /// The processes that have a ledger in this journal.
 pub fn processes(journal: &[u8]) -> impl Iterator<Item = ProcessId> {
     journal.chunks(SLOT_BYTES).filter(|slot| word(slot, 0) == ledger::MAGIC).map(|slot| word(slot, ledger::PROCESS))
+}
+
+/// Whether [`recover`] made this member. The highest table is that of a recorder which gives up.
+pub fn is_recovered(batch: &Batch) -> bool {
+    (RECOVERED_TABLE..u32::MAX).contains(&batch.table)
 }
 
 #[derive(Default)]

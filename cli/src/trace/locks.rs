@@ -1,0 +1,27 @@
+//! The locks on a trace file, by which its processes show that they are alive.
+
+use libc::{F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, c_int};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use track_format::process::{ProcessId, liveness_byte};
+
+/// Gives the kind of lock that the kernel answers with. A length of 0 has no end.
+fn lock(file: &File, command: c_int, kind: c_int, start: u64, length: i64) -> Option<c_int> {
+    let mut range = libc::flock { l_type: kind as _, l_whence: 0, l_start: start as _, l_len: length, l_pid: 0 };
+    // SAFETY: the descriptor is open, and the call writes only to `range`.
+    let answered = unsafe { libc::fcntl(file.as_raw_fd(), command, &mut range) } == 0;
+    answered.then_some(range.l_type.into())
+}
+
+/// Whether the process still holds the lock that it keeps while it records.
+pub fn is_recording(file: &File, process: ProcessId) -> bool {
+    lock(file, F_OFD_GETLK, F_WRLCK, liveness_byte(process), 1) == Some(F_RDLCK)
+}
+
+/// Does `work` if no process records to the file, and lets none join meanwhile.
+pub fn if_alone<T>(writable: &File, work: impl FnOnce() -> T) -> Option<T> {
+    lock(writable, F_OFD_SETLK, F_WRLCK, liveness_byte(0), 0)?;
+    let result = work();
+    lock(writable, F_OFD_SETLK, F_UNLCK, liveness_byte(0), 0);
+    Some(result)
+}

@@ -1,0 +1,96 @@
+//! Gives dead processes the events that they left in journals. No file is changed.
+
+use super::journal::{Contents, Journal};
+use super::source::Source;
+use super::{Buffers, Member, Trace};
+use anyhow::Result;
+use hashbrown::HashSet;
+use std::io::ErrorKind;
+use track_format::note::Note;
+use track_format::process::ProcessId;
+use track_format::recover::{is_recovered, recover};
+use track_format::unpack::Batch;
+
+impl Trace {
+    /// All that these processes wrote must have been scanned.
+    pub(super) fn recover(&mut self, dead: &HashSet<ProcessId>) {
+        if self.file().is_none() {
+            return;
+        }
+        let mut journals = Journal::beside(&self.path);
+        journals.retain(|journal| self.positions.contains_key(&journal.creator));
+        for journal in journals {
+            let outcomes = match journal.open() {
+                Ok(contents) => {
+                    let users = contents.ledgers.keys().filter(|&&id| dead.contains(&id) && !journal.is_recording(id));
+                    users.map(|&id| self.recover_process(&contents, id)).collect()
+                }
+                // A live process may remove its journal at any time.
+                Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound) => continue,
+                Err(_) if !dead.contains(&journal.creator) => continue,
+                Err(error) => vec![Err(error)],
+            };
+            for error in outcomes.into_iter().filter_map(Result::err) {
+                self.damage.remark(format!("cannot be completed from {}: {error:#}", journal.path.display()));
+            }
+        }
+    }
+
+    fn recover_process(&mut self, journal: &Contents, id: ProcessId) -> Result<()> {
+        let process = &self.processes[self.positions[&id]];
+        let mut next_sequence = process.events.last().map_or(1, |last| last.index.sequence.saturating_add(1));
+        // A fold that was interrupted has left only its first members. Recovery makes the same ones again.
+        for member in process.events.iter().rev() {
+            match self.batch(member) {
+                Some(batch) if has_ended(&batch) => {
+                    self.settled.insert(id);
+                    return Ok(());
+                }
+                Some(batch) if is_recovered(&batch) => next_sequence = member.index.sequence,
+                _ => break,
+            }
+        }
+        self.sources.push(Source::Recovered(recover(&journal.slots_of(id)?, id, next_sequence)?));
+        self.scan(self.sources.len() - 1, 0)?;
+        self.settled.insert(id);
+        Ok(())
+    }
+
+    /// Replay reports a member that gives none.
+    fn batch(&self, member: &Member) -> Option<Batch> {
+        Batch::decode(self.read(member, &mut Buffers::default()).ok()?.body).ok()
+    }
+
+    /// The members that were made of each journal.
+    pub(super) fn recovered(&self) -> impl Iterator<Item = &[u8]> {
+        self.sources.iter().filter_map(|source| match source {
+            Source::Recovered(members) => Some(members.as_slice()),
+            _ => None,
+        })
+    }
+
+    /// Whether a journal would have nothing left to give, once all that was recovered is in the file.
+    pub(super) fn is_spent(&self, journal: &Journal) -> bool {
+        let Some(file) = self.file() else { return false };
+        let creator = self.process(journal.creator);
+        let needed_by_copy = || creator.is_none_or(|creator| journal.namesake_may_be_of(creator.run));
+        if !journal.is_named_after(file) && needed_by_copy() || self.is_locked_by(journal.creator) {
+            return false;
+        }
+        let Ok(contents) = journal.open() else { return false };
+        contents.ledgers.iter().all(|(&id, ledger)| {
+            // Killed between opening its journal and writing its start.
+            let stillborn = ledger.members_written == 0 && self.run_starts_us.contains_key(&ledger.run);
+            self.settled.contains(&id) || stillborn && self.process(id).is_none() && !self.is_locked_by(id)
+        })
+    }
+}
+
+fn has_ended(batch: &Batch) -> bool {
+    let notes = (0..batch.notes.len() as u32).filter_map(|position| batch.note(position));
+    notes.fold(false, |ended, note| match note {
+        Note::End { .. } => true,
+        Note::Resumed => false,
+        _ => ended,
+    })
+}
