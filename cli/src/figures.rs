@@ -9,6 +9,7 @@ macro_rules! figures {
     ($($variant:ident $field:ident),* $(,)?) => {
         /// Signed, so that a difference of two is of the same type. Sums wrap: a trace may claim any size.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+        #[serde(default)]
         pub struct Figures {
             $(pub $field: i64,)*
         }
@@ -80,6 +81,8 @@ figures! {
     LiveAllocations live_allocations,
     GrowthBytes growth_bytes,
     SurvivorBytes survivor_bytes,
+    ToDeviceBytes to_device_bytes,
+    ToHostBytes to_host_bytes,
 }
 
 impl Figure {

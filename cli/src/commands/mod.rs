@@ -1,5 +1,6 @@
 //! The command line: a file for each command, and the flags and streams that they share.
 
+mod find;
 mod lib_path;
 mod output;
 mod query;
@@ -32,6 +33,7 @@ enum Command {
     Run(run::Args),
     Report(Box<report::Args>),
     Symbolize(symbolize::Args),
+    Find(find::Args),
     LibPath(lib_path::Args),
 }
 
@@ -40,6 +42,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::execute(&args),
         Command::Report(args) => report::execute(&args),
         Command::Symbolize(args) => symbolize::execute(&args),
+        Command::Find(args) => find::execute(&args),
         Command::LibPath(args) => lib_path::execute(&args),
     };
     outcome.unwrap_or_else(|error| {

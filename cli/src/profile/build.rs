@@ -4,13 +4,14 @@ use super::grouping::{Grouper, Owner};
 use super::naming::{Named, name_stacks};
 use super::suppressed::Suppressed;
 use super::{
-    Ended, Frame, GroupBy, Heap, Process, Profile, Site, UnwinderComparison, WarningCode, coverage, timeline, warnings,
+    Ended, Frame, Fullness, GroupBy, Heap, Process, Profile, Site, Transfers, UnwinderComparison, WarningCode,
+    coverage, timeline, warnings,
 };
 use crate::figures::Figures;
 use crate::replay::{MALLOC, MMAP, ProcessSummary, Snapshot, program_name};
 use crate::suppressions::Suppressions;
 use crate::symbols::{Plumbing, Symbolizer};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use hashbrown::HashMap;
 use regex::Regex;
 use track_format::process::Origin;
@@ -44,9 +45,6 @@ impl Profile {
         let named = name_stacks(processes, symbolizer, &options.plumbing);
         let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
         let heaps = heaps(snapshot, &suppressed, heap);
-        let listed = heaps.iter().any(|listed| listed.name == heap);
-        ensure!(listed, "the heap `{heap}` has operations that this release cannot replay");
-
         let sites = sites(snapshot, &named, &suppressed, peak_process, options);
         let facts = || processes.iter().map(|process| &process.facts);
         let unwinders = facts().filter_map(|facts| facts.unwinders).reduce(|sum, more| UnwinderComparison {
@@ -58,6 +56,8 @@ impl Profile {
         warnings.extend(warnings::of_downloads(symbolizer.take_problems()));
         warnings.extend(coverage::of_memory(snapshot).into_iter().chain(coverage::of_launches(snapshot)));
         warnings.extend(coverage::of_stacks(&named.tree, &sites));
+        let mut transfers = Transfers::default();
+        facts().for_each(|facts| transfers += facts.transfers);
         let mut marks: Vec<_> = facts().flat_map(|facts| facts.marks.iter().cloned()).collect();
         marks.sort_by_key(|mark| mark.time_us);
         let timelines: Vec<_> = processes.iter().filter_map(|process| Some(&process.heap(heap)?.timeline)).collect();
@@ -76,6 +76,7 @@ impl Profile {
             peak_time_us: peak.time_us,
             filter: options.filter.as_ref().map(Regex::to_string),
             totals: sites.iter().map(|site| site.figures).sum(),
+            transfers,
             timeline: timeline::sum(&timelines),
             marks,
             group_by: options.group_by,
@@ -95,16 +96,16 @@ fn sites(
     let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| matches(filter, frame)));
     let mut grouper = Grouper::new(&named.tree, options.group_by);
     for (position, (process, nodes)) in snapshot.processes.iter().zip(&named.nodes).enumerate() {
-        let mut rows: Vec<_> = process.heap(&options.heap).into_iter().flat_map(|heap| &heap.rows).collect();
-        if options.group_by == GroupBy::Thread {
-            rows.sort_by_key(|row| process.facts.threads.get(&row.thread).map_or(row.thread, |thread| thread.tid));
-        }
-        for row in rows {
+        for row in process.heap(&options.heap).into_iter().flat_map(|heap| &heap.rows) {
             let node = nodes[row.stack as usize];
             let peak_bytes = if position == peak_process { row.figures.peak_bytes } else { 0 };
             let figures = Figures { peak_bytes, ..suppressed.figures(position, row) };
             if !figures.is_zero() && matched.as_ref().is_none_or(|matched| matched[node as usize].is_some()) {
-                grouper.add(node, Owner { position, process: &process.facts, thread: row.thread }, figures);
+                grouper.add(
+                    node,
+                    Owner { position, process: &process.facts, thread: row.thread, name: row.name.as_deref() },
+                    figures,
+                );
             }
         }
     }
@@ -119,24 +120,29 @@ fn matches(filter: &Regex, frame: &Frame) -> bool {
         .any(|text| filter.is_match(text))
 }
 
-/// In the order in which they first appear, without those whose figures are unknown.
+/// In the order in which they first appear.
 fn heaps(snapshot: &Snapshot, suppressed: &Suppressed, chosen: &str) -> Vec<Heap> {
     let (mut heaps, mut positions) = (Vec::new(), HashMap::new());
     let processes = snapshot.processes.iter().enumerate();
     for (process, summary) in processes.flat_map(|(at, process)| process.heaps.iter().map(move |heap| (at, heap))) {
         let position = *positions.entry(&summary.name).or_insert(heaps.len());
         if position == heaps.len() {
-            heaps.push(Some(Heap { name: summary.name.clone(), kind: summary.kind, figures: Figures::default() }));
+            let (name, kind, figures) = (summary.name.clone(), summary.kind, Figures::default());
+            heaps.push(Heap { name, kind, peak_fullness: None, live_fullness: None, figures });
         }
-        heaps[position].take_if(|_| summary.unsupported);
-        if let Some(Heap { figures, .. }) = &mut heaps[position] {
-            let peak_bytes = figures.peak_bytes.max(summary.peak.bytes);
-            *figures += suppressed.totals(process, summary);
-            figures.peak_bytes = peak_bytes;
+        let Heap { figures, peak_fullness, live_fullness, .. } = &mut heaps[position];
+        if summary.peak.bytes > figures.peak_bytes {
+            *peak_fullness = Some(summary.peak.fullness).filter(|fullness| fullness.backing_bytes != 0);
         }
+        if let Fullness { held_bytes, backing_bytes: backing_bytes @ 1.. } = summary.fullness {
+            live_fullness.get_or_insert_default().add(held_bytes, backing_bytes);
+        }
+        let peak_bytes = figures.peak_bytes.max(summary.peak.bytes);
+        *figures += suppressed.totals(process, summary);
+        figures.peak_bytes = peak_bytes;
     }
-    let is_unused = |heap: &Heap| heap.name == MMAP && heap.name != chosen && heap.figures.is_zero();
-    heaps.into_iter().flatten().filter(|heap| !is_unused(heap)).collect()
+    heaps.retain(|heap| heap.name != MMAP || heap.name == chosen || !heap.figures.is_zero());
+    heaps
 }
 
 fn family(snapshot: &Snapshot, heap: &str, suppressed: &Suppressed) -> Vec<Process> {

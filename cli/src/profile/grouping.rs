@@ -3,7 +3,7 @@
 use super::tree::{CallTree, Frame, FrameId, NodeId};
 use super::{Site, Stack};
 use crate::figures::Figures;
-use crate::replay::{ProcessFacts, program_name};
+use crate::replay::ProcessFacts;
 use hashbrown::HashMap;
 use serde::Serialize;
 use track_format::event::ThreadId;
@@ -18,6 +18,7 @@ pub enum GroupBy {
     Module,
     Thread,
     Process,
+    Name,
 }
 
 impl GroupBy {
@@ -30,6 +31,7 @@ impl GroupBy {
             Self::Module => "module",
             Self::Thread => "thread",
             Self::Process => "process",
+            Self::Name => "name",
         }
     }
 }
@@ -40,12 +42,14 @@ pub(super) struct Owner<'a> {
     pub position: usize,
     pub process: &'a ProcessFacts,
     pub thread: ThreadId,
+    pub name: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Key {
+enum Key<'a> {
     Frame(Option<FrameId>),
     Owner(usize, ThreadId),
+    Name(&'a str),
 }
 
 pub(super) struct Grouper<'a> {
@@ -54,10 +58,12 @@ pub(super) struct Grouper<'a> {
     /// Each node's innermost frame that is not plumbing.
     site_frames: Vec<Option<FrameId>>,
     sites: Vec<Site>,
-    by_key: HashMap<Key, u32>,
+    by_key: HashMap<Key<'a>, u32>,
     by_id: HashMap<String, u32>,
-    /// Where each node was last put: one more than its site, and its position among the site's stacks.
+    /// Where each node was first put: one more than its site, and its position among the site's stacks.
     places: Vec<(u32, u32)>,
+    /// Its position in each further site.
+    later_places: HashMap<(NodeId, u32), u32>,
 }
 
 impl<'a> Grouper<'a> {
@@ -70,14 +76,15 @@ impl<'a> Grouper<'a> {
             by_key: HashMap::new(),
             by_id: HashMap::new(),
             places: vec![(0, 0); tree.node_count()],
+            later_places: HashMap::new(),
         }
     }
 
-    /// All rows of one owner must be added in a run.
-    pub fn add(&mut self, node: NodeId, owner: Owner, figures: Figures) {
+    pub fn add(&mut self, node: NodeId, owner: Owner<'a>, figures: Figures) {
         let key = match self.group_by {
             GroupBy::Thread => Key::Owner(owner.position, owner.thread),
             GroupBy::Process => Key::Owner(owner.position, 0),
+            GroupBy::Name => Key::Name(owner.name.unwrap_or_default()),
             // A stack of nothing but plumbing has its innermost frame for a site.
             _ => Key::Frame(
                 self.site_frames[node as usize].or_else(|| self.tree.calls_of(node).next()?.frames.first().copied()),
@@ -87,19 +94,27 @@ impl<'a> Grouper<'a> {
             let site = match key {
                 Key::Frame(frame) => site_of_frame(frame.map(|frame| self.tree.frame(frame)), self.group_by),
                 Key::Owner(..) => site_of_owner(owner, self.group_by),
+                Key::Name(name) => {
+                    let label = if name.is_empty() { "(unnamed)" } else { name };
+                    Site { id: id(name), label: Some(label.to_owned()), ..Site::default() }
+                }
             };
             *self.by_id.entry(site.id.clone()).or_insert_with(|| {
                 self.sites.push(site);
                 self.sites.len() as u32 - 1
             })
         });
-        let (site, place) = (&mut self.sites[position as usize], &mut self.places[node as usize]);
+        let (site, first) = (&mut self.sites[position as usize], &mut self.places[node as usize]);
+        let new = site.stacks.len() as u32;
+        if first.0 == 0 {
+            *first = (position + 1, new);
+        }
+        let place =
+            if first.0 == position + 1 { first.1 } else { *self.later_places.entry((node, position)).or_insert(new) };
         site.figures += figures;
-        if place.0 == position + 1 {
-            site.stacks[place.1 as usize].figures += figures;
-        } else {
-            *place = (position + 1, site.stacks.len() as u32);
-            site.stacks.push(Stack { node, figures });
+        match site.stacks.get_mut(place as usize) {
+            Some(stack) => stack.figures += figures,
+            None => site.stacks.push(Stack { node, figures }),
         }
     }
 
@@ -126,15 +141,8 @@ fn site_of_frame(frame: Option<&Frame>, group_by: GroupBy) -> Site {
     site
 }
 
-fn site_of_owner(Owner { position, process, thread }: Owner, group_by: GroupBy) -> Site {
-    let (program, pid) = (program_name(&process.start), process.start.pid);
-    let trace = process.in_trace();
-    let label = match (group_by, process.threads.get(&thread)) {
-        (GroupBy::Process, _) => process.label(),
-        (_, Some(named)) if !named.name.is_empty() => format!("{} (tid {}{trace})", named.name, named.tid),
-        (_, Some(named)) => format!("{program} (tid {}{trace})", named.tid),
-        (_, None) => format!("{program} (pid {pid}, thread {thread}{trace})"),
-    };
+fn site_of_owner(Owner { position, process, thread, .. }: Owner, group_by: GroupBy) -> Site {
+    let label = if group_by == GroupBy::Process { process.label() } else { process.thread_label(thread) };
     Site { id: id(&format!("{position}\0{label}")), label: Some(label), ..Site::default() }
 }
 

@@ -2,15 +2,18 @@
 
 mod build;
 mod coverage;
+mod found;
 mod grouping;
+mod misuse;
 mod naming;
 mod suppressed;
 mod timeline;
 mod tree;
 mod warnings;
 
-pub use crate::replay::{Ended, HeapKind, Mark, Moment, RssParts, UnwinderComparison, Window};
+pub use crate::replay::{Ended, Fullness, HeapKind, Mark, Moment, RssParts, Transfers, UnwinderComparison, Window};
 pub use build::ProfileOptions;
+pub use found::{Found, FoundBlock, FoundThread};
 pub use grouping::GroupBy;
 pub use tree::{Call, CallId, CallTree, Frame, FrameId, Module, NodeId, Truncation};
 pub use warnings::{Warning, WarningCode};
@@ -42,6 +45,8 @@ pub struct Profile {
     pub filter: Option<String>,
     /// The sum of `sites`.
     pub totals: Figures,
+    /// Of all heaps, unfiltered.
+    pub transfers: Transfers,
     pub timeline: Vec<TimelinePoint>,
     pub marks: Vec<Mark>,
     pub group_by: GroupBy,
@@ -78,6 +83,10 @@ pub struct Process {
 pub struct Heap {
     pub name: String,
     pub kind: HeapKind,
+    /// `None` if no live block then lay in a malloc block or a mapping.
+    pub peak_fullness: Option<Fullness>,
+    /// The same when the window closes.
+    pub live_fullness: Option<Fullness>,
     #[serde(flatten)]
     pub figures: Figures,
 }
@@ -103,7 +112,7 @@ pub struct Site {
     pub module: Option<Arc<Module>>,
     /// The address in the module, where the function has no name.
     pub offset: Option<u64>,
-    /// Names a thread or a process.
+    /// Names a thread, a process or the blocks of one name.
     pub label: Option<String>,
     /// The sum of `stacks`.
     pub figures: Figures,

@@ -1,7 +1,7 @@
 //! What a reader must know before believing the figures.
 
-use super::{Module, Site, UnwinderComparison};
-use crate::replay::Snapshot;
+use super::{Module, Site, UnwinderComparison, misuse};
+use crate::replay::{Fault, Snapshot};
 use crate::symbols::Status;
 use serde::Serialize;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ pub enum WarningCode {
     UnwindersDiffer,
     UntrackedMemory,
     BrokenStacks,
+    HeapMisuse,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -37,13 +38,15 @@ pub(super) fn first_few(code: WarningCode, mut messages: Vec<String>) -> impl It
 
 pub(super) fn of_events(snapshot: &Snapshot, unwinders: Option<UnwinderComparison>) -> Vec<Warning> {
     let (mut incomplete, mut unmatched) = (snapshot.damage.clone(), Vec::new());
-    for process in snapshot.processes.iter().map(|process| &process.facts) {
+    for (process, heaps) in snapshot.processes.iter().map(|process| (&process.facts, &process.heaps)) {
         if !process.losses.is_empty() {
             incomplete.push(format!("events of {} are missing: {}", process.label(), process.losses.join("; ")));
         }
-        if process.unmatched_frees != 0 {
-            let (who, count) = (process.label(), process.unmatched_frees);
-            unmatched.push(format!("{who} freed blocks that it was not seen to allocate, {count} in all"));
+        let custom = heaps.iter().filter_map(|heap| heap.faults.get(&Fault::UnknownFree));
+        let count = process.unmatched_frees + custom.sum::<u64>();
+        if count != 0 {
+            unmatched
+                .push(format!("{} freed blocks that it was not seen to allocate, {count} in all", process.label()));
         }
     }
     let differ = unwinders.filter(|compared| compared.differences != 0).map(|compared| Warning {
@@ -52,7 +55,7 @@ pub(super) fn of_events(snapshot: &Snapshot, unwinders: Option<UnwinderCompariso
     });
     let warnings =
         first_few(WarningCode::Incomplete, incomplete).chain(first_few(WarningCode::UnmatchedFrees, unmatched));
-    warnings.chain(differ).collect()
+    warnings.chain(misuse::warning(snapshot)).chain(differ).collect()
 }
 
 pub(super) fn of_downloads(problems: Vec<String>) -> impl Iterator<Item = Warning> {

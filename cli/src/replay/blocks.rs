@@ -181,6 +181,12 @@ impl BlockTable {
         Some(Block::unpack(slot))
     }
 
+    pub fn get(&self, address: u64) -> Option<Block> {
+        let hash = hash(address);
+        let shard = Some(&self.shards[shard_of(hash)]).filter(|shard| !shard.slots.is_empty())?;
+        Some(shard.slots[shard.probe(address, hash)]).filter(|slot| !is_empty(slot)).map(Block::unpack)
+    }
+
     pub fn count(&self) -> usize {
         self.shards.iter().map(|shard| Shard::capacity(shard.slots.len()) - shard.room).sum()
     }

@@ -1,10 +1,11 @@
 //! The path that nearly every event takes: allocations, frees and changes of thread.
 
 use super::blocks::{Birth, Block};
-use super::heaps::Heap;
-use super::ledger::{Clock, Ledger};
-use super::ranges::Ranges;
+use super::heap::{Heap, Target};
+use super::ledger::Clock;
+use super::observer::{Began, Ending};
 use super::stacks::Renumbering;
+use super::store::end_of;
 use hashbrown::HashMap;
 use track_format::event::{Event, StackId, ThreadId};
 
@@ -23,14 +24,12 @@ struct Thread {
 
 pub struct Calls {
     pub clock: Clock,
-    /// The latest allocation before the window opened.
-    pub opened_at: Birth,
     /// Frees of blocks that were not live, since this was last reset.
     pub unknown_frees: u64,
     threads: Vec<Thread>,
     positions: HashMap<ThreadId, usize>,
     current: usize,
-    by_thread: bool,
+    pub by_thread: bool,
     /// The current thread if threads are kept apart, else 0.
     owner: ThreadId,
 }
@@ -38,7 +37,7 @@ pub struct Calls {
 impl Calls {
     pub fn new(clock: Clock, by_thread: bool) -> Self {
         let (threads, positions) = (vec![Thread::default()], HashMap::from([(0, 0)]));
-        Self { clock, opened_at: 0, unknown_frees: 0, threads, positions, current: 0, by_thread, owner: 0 }
+        Self { clock, unknown_frees: 0, threads, positions, current: 0, by_thread, owner: 0 }
     }
 
     #[inline]
@@ -47,21 +46,22 @@ impl Calls {
         if self.current == self.threads.len() {
             self.threads.push(Thread::default());
         }
+        self.clock.thread = thread;
         self.owner = if self.by_thread { thread } else { 0 };
     }
 
     /// Applies events up to the first tick, note or change of heap, or until the birth `last`.
     /// Gives how many it applied.
-    pub fn apply(&mut self, heap: &mut Heap, events: &[Event], stacks: Renumbering, last: Birth) -> usize {
-        let prefetch = heap.blocks.is_large();
+    pub fn apply(&mut self, heap: &mut impl Target, events: &[Event], stacks: Renumbering, last: Birth) -> usize {
         for (position, &event) in events.iter().enumerate() {
-            if prefetch
+            if let Some(table) = heap.large_table()
                 && let Some(Event::Alloc { address, .. } | Event::Free { address }) =
                     events.get(position + PREFETCH_DISTANCE)
             {
-                heap.blocks.prefetch(*address);
+                table.prefetch(*address);
             }
             match event {
+                Event::Alloc { address, .. } | Event::Free { address } if heap.ignores(address) => {}
                 Event::Alloc { address, size, stack } | Event::Realloc { address, size, stack } => {
                     if matches!(event, Event::Realloc { .. }) {
                         self.end_realloc(heap);
@@ -72,11 +72,12 @@ impl Calls {
                     }
                 }
                 Event::Free { address } => {
-                    let block = self.take(heap, address);
+                    let block = self.take(heap, address, Ending::Freed);
                     self.count_free(heap, block);
                 }
                 Event::ReallocBegin { address } => {
-                    self.threads[self.current].reallocating = self.take(heap, address).map(|block| (address, block));
+                    let block = self.take(heap, address, Ending::Reallocated);
+                    self.threads[self.current].reallocating = block.map(|block| (address, block));
                 }
                 Event::ReallocFreed => self.end_realloc(heap),
                 Event::ReallocFailed => {
@@ -93,73 +94,81 @@ impl Calls {
     }
 
     #[inline(always)]
-    fn allocate(&mut self, heap: &mut Heap, address: u64, size: u64, stack: StackId) {
+    fn allocate(&mut self, heap: &mut impl Target, address: u64, size: u64, stack: StackId) {
         self.clock.birth += 1;
-        let account = heap.ledger.account(stack, self.owner);
+        let account = heap.ledger().account(stack, self.owner);
         let block = Block { size: size.min(Block::MAX_SIZE), birth: self.clock.birth, account };
-        heap.place(address, block);
-        heap.ledger.allocate(block, &self.clock);
+        heap.ledger().count_allocation(block);
+        heap.add(address, block, Began::Allocated, &self.clock);
         self.threads[self.current].just_allocated = block.birth;
     }
 
     #[inline(always)]
-    fn take(&mut self, heap: &mut Heap, address: u64) -> Option<Block> {
-        let block = heap.take(address);
-        self.unknown_frees += u64::from(block.is_none());
+    fn take(&mut self, heap: &mut impl Target, address: u64, how: Ending) -> Option<Block> {
+        let block = heap.take(address, how, &self.clock);
+        self.unknown_frees += u64::from(block.is_none() && !heap.absorb(address));
         block
     }
 
     #[inline(always)]
-    fn count_free(&mut self, heap: &mut Heap, block: Option<Block>) {
+    fn count_free(&mut self, heap: &mut impl Target, block: Option<Block>) {
         let just_allocated = std::mem::take(&mut self.threads[self.current].just_allocated);
-        if let Some(block) = block.filter(|block| block.birth == just_allocated && block.birth > self.opened_at) {
-            heap.ledger.count_temporary(block);
+        if let Some(block) = block.filter(|block| block.birth == just_allocated) {
+            heap.ledger().count_temporary(block);
         }
     }
 
-    fn end_realloc(&mut self, heap: &mut Heap) {
+    fn end_realloc(&mut self, heap: &mut impl Target) {
         let old = self.threads[self.current].reallocating.take();
         self.count_free(heap, old.map(|(_, block)| block));
     }
 
-    fn undo_realloc(&mut self, heap: &mut Heap, thread: usize) {
+    fn undo_realloc(&mut self, heap: &mut impl Target, thread: usize) {
         if let Some((address, block)) = self.threads[thread].reallocating.take() {
             // The block keeps its own birth, but its return may be the peak, which needs a number too.
             self.clock.birth += 1;
-            heap.place(address, block);
-            heap.ledger.hold(block, &self.clock);
+            heap.add(address, block, Began::Restored, &self.clock);
         }
-    }
-
-    /// A mapping takes the place of any that it covers, which were unmapped unseen.
-    pub fn map(&mut self, (ranges, ledger): (&mut Ranges, &mut Ledger), address: u64, size: u64, stack: StackId) {
-        let size = size.min(Block::MAX_SIZE);
-        ranges.cut(address, address.saturating_add(size.max(1)), ledger);
-        if !std::mem::take(&mut self.threads[self.current].remaps_unknown) {
-            self.clock.birth += 1;
-            let block = Block { size, birth: self.clock.birth, account: ledger.account(stack, self.owner) };
-            ranges.insert(address, block).into_iter().for_each(|old| ledger.release(old));
-            ledger.allocate(block, &self.clock);
-            self.threads[self.current].just_allocated = block.birth;
-        }
-    }
-
-    pub fn unmap(&mut self, (ranges, ledger): (&mut Ranges, &mut Ledger), address: u64, size: u64) {
-        let just_allocated = std::mem::take(&mut self.threads[self.current].just_allocated);
-        let gone = ranges.cut(address, address.saturating_add(size), ledger);
-        if let Some(&block) = gone.iter().find(|block| block.birth == just_allocated && block.birth > self.opened_at) {
-            ledger.count_temporary(block);
-        }
-    }
-
-    pub fn remap(&mut self, mappings: (&mut Ranges, &mut Ledger), address: u64, size: u64) {
-        let unknown = mappings.0.overlapping(address, address.saturating_add(1)).next().is_none();
-        self.threads[self.current].remaps_unknown = unknown;
-        self.unmap(mappings, address, size);
     }
 
     /// Puts back the blocks of the `realloc` calls that never returned.
     pub fn abandon_reallocs(&mut self, malloc: &mut Heap) {
         (0..self.threads.len()).for_each(|thread| self.undo_realloc(malloc, thread));
+    }
+
+    pub fn map(&mut self, mmap: &mut Heap, address: u64, size: u64, stack: StackId) {
+        if std::mem::take(&mut self.threads[self.current].remaps_unknown) {
+            mmap.make_room(address, end_of(address, size), &self.clock);
+        } else {
+            self.allocate(mmap, address, size, stack);
+        }
+    }
+
+    pub fn remap(&mut self, mmap: &mut Heap, address: u64, size: u64) {
+        self.threads[self.current].remaps_unknown = !mmap.holds(address);
+        self.free_range(mmap, address, size);
+    }
+
+    pub fn free_range(&mut self, heap: &mut Heap, address: u64, size: u64) {
+        let newest = self.threads[self.current].just_allocated;
+        let gone = heap.cut(address, address.saturating_add(size), Ending::Freed, &self.clock);
+        self.count_free(heap, gone.into_iter().find(|block| block.birth == newest));
+    }
+
+    pub fn free_all(&mut self, heap: &mut Heap) {
+        let newest = heap.clear(self.threads[self.current].just_allocated, &self.clock);
+        self.count_free(heap, newest);
+    }
+
+    pub fn split(&mut self, heap: &mut Heap, address: u64, old_size: u64, new_size: u64) {
+        self.threads[self.current].just_allocated = 0;
+        heap.split(address, old_size, new_size, &self.clock);
+    }
+
+    pub fn move_block(&mut self, heap: &mut Heap, from: u64, to: u64, size: u64) {
+        self.threads[self.current].just_allocated = 0;
+        // The block may grow, and so make the peak.
+        self.clock.birth += 1;
+        heap.move_block(from, to, size, &self.clock);
     }
 }

@@ -1,158 +1,230 @@
-//! The heaps of one process. Each has its own blocks, and those of one name share a ledger.
+//! The heaps of one process. Each handle has its own addresses, and those of one name share a ledger.
 
-use super::blocks::{Birth, Block, BlockTable};
+use super::blocks::{Block, BlockTable};
+use super::heap::{Heap, Layer, PlainHeap, Space};
 use super::ledger::{Clock, Ledger};
-use super::ranges::Ranges;
+use super::observer::{Ending, Observer, Watch};
 use super::resident::Usage;
+use super::store::Store;
 use super::summary::{HeapKind, HeapSummary, MALLOC, MMAP};
-use hashbrown::HashMap;
+use super::transfers;
+use crate::figures::Figure;
+use hashbrown::{HashMap, HashSet};
+use std::sync::Arc;
 use track_format::event::{HeapId, MALLOC_HEAP, MMAP_HEAP};
+use track_format::process::{Origin, ProcessStart};
 
-/// All the heaps of one name.
-struct Layer {
-    ledger: Ledger,
-    /// A heap has a table from its first use until it is emptied.
-    tables: HashMap<HeapId, BlockTable>,
-    /// In place of a table, for the mmap heap.
-    ranges: Ranges,
-}
-
-/// One heap, ready for events.
-pub struct Heap<'a> {
-    pub blocks: &'a mut BlockTable,
-    pub ledger: &'a mut Ledger,
-}
-
-impl Heap<'_> {
-    /// Stores a block. One that is still at the address was freed unseen, and is released.
-    #[inline(always)]
-    pub fn place(&mut self, address: u64, block: Block) {
-        if let Some(old) = self.blocks.insert(address, block) {
-            self.ledger.release(old);
-        }
-    }
-
-    #[inline(always)]
-    pub fn take(&mut self, address: u64) -> Option<Block> {
-        let block = self.blocks.remove(address)?;
-        self.ledger.release(block);
-        Some(block)
-    }
-}
+/// Bound the memory that a program can claim by putting a serial number in its names.
+const MAX_HEAP_NAMES: usize = 4096;
+const MAX_BLOCK_NAME_BYTES: usize = 256 << 20;
+/// About what a name's account and its place in the tables take.
+const NAME_OVERHEAD: usize = 192;
 
 pub struct Heaps {
+    /// The built-in heaps are first, at their ids.
     layers: Vec<Layer>,
     layer_of_name: HashMap<String, usize>,
-    layer_of_heap: HashMap<HeapId, usize>,
-    window_closed: bool,
+    malloc: Space,
+    mmap: Space,
+    custom: HashMap<HeapId, Space>,
+    block_names: HashSet<Arc<str>>,
+    block_name_bytes: usize,
+    /// How often allocations began to go unrecorded.
+    gaps: u64,
+    stopped: bool,
+    /// A heap may have blocks already when it is announced.
+    inherits: bool,
+    watch: Option<Watch>,
 }
 
 impl Heaps {
-    pub fn new(clock: &Clock) -> Self {
-        let (layer_of_name, layer_of_heap) = Default::default();
-        let mut heaps = Self { layers: Vec::new(), layer_of_name, layer_of_heap, window_closed: false };
-        heaps.create(MALLOC_HEAP, MALLOC.to_owned(), HeapKind::Malloc, clock);
-        heaps.create(MMAP_HEAP, MMAP.to_owned(), HeapKind::Mmap, clock);
+    pub fn new(start: &ProcessStart, clock: &Clock) -> Self {
+        let inherits = matches!(start.origin, Origin::Fork(_) | Origin::Attach);
+        let known_at_gap = (!inherits && !start.paused && start.sample_bytes == 0).then_some(0);
+        let mut heaps = Self {
+            layers: Vec::new(),
+            layer_of_name: HashMap::new(),
+            malloc: Space { blocks: Store::Hashed(BlockTable::default()), known_at_gap, ..Space::default() },
+            mmap: Space { layer: MMAP_HEAP as usize, ..Space::default() },
+            custom: HashMap::new(),
+            block_names: HashSet::new(),
+            block_name_bytes: 0,
+            gaps: 0,
+            stopped: start.paused,
+            inherits,
+            watch: None,
+        };
+        heaps.layer_named(MALLOC.to_owned(), HeapKind::Malloc, clock);
+        heaps.layer_named(MMAP.to_owned(), HeapKind::Mmap, clock);
         heaps
     }
 
-    /// Does nothing if the heap exists.
-    pub fn create(&mut self, heap: HeapId, mut name: String, kind: HeapKind, clock: &Clock) {
-        if self.layer_of_heap.contains_key(&heap) {
-            return;
-        }
-        if heap > MMAP_HEAP && [MALLOC, MMAP].contains(&name.as_str()) {
-            name.push_str(" (custom)");
-        }
-        let layer = *self.layer_of_name.entry(name.clone()).or_insert(self.layers.len());
-        if layer == self.layers.len() {
-            let mut ledger = Ledger::new(name, kind, clock);
-            if self.window_closed {
+    fn layer_named(&mut self, name: String, kind: HeapKind, clock: &Clock) -> usize {
+        let has_room = self.layers.len() < MAX_HEAP_NAMES || self.layer_of_name.contains_key(&name);
+        let name = if has_room { name } else { "(other heaps)".to_owned() };
+        *self.layer_of_name.entry(name).or_insert_with_key(|name| {
+            let mut ledger = Ledger::new(name.clone(), kind, clock);
+            if self.layers.first().is_some_and(|malloc| malloc.ledger.is_closed()) {
                 ledger.close_window(std::iter::empty(), clock);
             }
-            self.layers.push(Layer { ledger, tables: HashMap::new(), ranges: Ranges::default() });
-        }
-        self.layer_of_heap.insert(heap, layer);
+            self.layers.push(Layer { ledger, backing: Default::default(), faults: Default::default() });
+            self.layers.len() - 1
+        })
     }
 
-    fn layer(&mut self, heap: HeapId) -> Option<&mut Layer> {
-        Some(&mut self.layers[*self.layer_of_heap.get(&heap)?])
+    /// Does nothing if the heap exists.
+    pub fn create(&mut self, id: HeapId, mut name: String, kind: HeapKind, clock: &Clock) {
+        if id <= MMAP_HEAP || self.custom.contains_key(&id) {
+            return;
+        }
+        if [MALLOC, MMAP].contains(&name.as_str()) {
+            name.push_str(" (custom)");
+        } else if name.is_empty() {
+            name.push_str("(unnamed)");
+        }
+        let known_at_gap = (!self.inherits && !self.stopped).then_some(self.gaps);
+        let layer = self.layer_named(name, kind, clock);
+        self.custom.insert(id, Space { layer, known_at_gap, ..Space::default() });
+    }
+
+    /// Notes that a custom heap was just emptied, of its unrecorded blocks too.
+    pub fn cleared(&mut self, id: HeapId) {
+        if let Some(space) = self.custom.get_mut(&id) {
+            space.known_at_gap = (!self.stopped).then_some(self.gaps);
+        }
+    }
+
+    /// The heap must be empty.
+    pub fn destroy(&mut self, id: HeapId) {
+        self.custom.remove(&id);
+    }
+
+    pub fn set_recording(&mut self, on: bool) {
+        self.stopped = !on;
+        self.gaps += u64::from(!on);
+    }
+
+    pub fn lose_events(&mut self) {
+        self.gaps += 1;
     }
 
     /// `None` if the heap was never created, or was destroyed.
-    pub fn get(&mut self, heap: HeapId) -> Option<Heap<'_>> {
-        let Layer { ledger, tables, .. } = self.layer(heap)?;
-        Some(Heap { blocks: tables.entry(heap).or_default(), ledger })
+    pub fn get(&mut self, id: HeapId) -> Option<Heap<'_>> {
+        let (space, below) = match id {
+            MALLOC_HEAP => (&mut self.malloc, None),
+            MMAP_HEAP => (&mut self.mmap, None),
+            _ => (self.custom.get_mut(&id)?, Some([&mut self.mmap.blocks, &mut self.malloc.blocks])),
+        };
+        let (layer, knows_all) = (&mut self.layers[space.layer], space.known_at_gap == Some(self.gaps));
+        let below = below.filter(|_| layer.ledger.kind != HeapKind::Device);
+        Some(Heap { id, space, layer, below, watch: self.watch.as_mut(), knows_all })
     }
 
-    pub fn mappings(&mut self) -> (&mut Ranges, &mut Ledger) {
-        let layer = &mut self.layers[MMAP_HEAP as usize];
-        (&mut layer.ranges, &mut layer.ledger)
+    /// The malloc heap, if it can take the fast way.
+    pub fn plain_malloc(&mut self) -> Option<PlainHeap<'_>> {
+        match &mut self.malloc.blocks {
+            Store::Hashed(blocks) if self.watch.is_none() && self.malloc.cells.is_empty() => {
+                Some(PlainHeap { blocks, ledger: &mut self.layers[MALLOC_HEAP as usize].ledger })
+            }
+            _ => None,
+        }
+    }
+
+    pub fn block_name(&mut self, name: &[u8]) -> Arc<str> {
+        let name = String::from_utf8_lossy(name);
+        let has_room = self.block_name_bytes < MAX_BLOCK_NAME_BYTES || self.block_names.contains(&*name);
+        let name = self.block_names.get_or_insert_with(if has_room { &*name } else { "(other names)" }, |name| {
+            self.block_name_bytes += name.len() + NAME_OVERHEAD;
+            name.into()
+        });
+        Arc::clone(name)
+    }
+
+    /// Charges the bytes in `start..end` to the blocks that hold them, and tells whether there were any.
+    pub fn transfer(&mut self, start: u64, end: u64, figure: Figure) -> bool {
+        let others = self.custom.values_mut().chain([&mut self.mmap]);
+        let shares = transfers::shares(&mut self.malloc, others, &self.layers, start, end);
+        for share in &shares {
+            self.layers[share.layer].ledger.charge(share.account, figure, share.bytes);
+        }
+        !shares.is_empty()
     }
 
     /// The most that the built-in heaps held since the latest tick.
     pub fn usage(&self) -> Usage {
-        let (malloc, mmap) = (&self.layers[MALLOC_HEAP as usize], &self.layers[MMAP_HEAP as usize]);
         Usage {
-            malloc_bytes: malloc.ledger.interval_peak(),
-            malloc_blocks: malloc.tables.values().map(|table| table.count() as u64).sum(),
-            mmap_bytes: mmap.ledger.interval_peak(),
+            malloc_bytes: self.malloc_ledger().interval_peak(),
+            malloc_blocks: self.malloc.blocks.count() as u64,
+            mmap_bytes: self.layers[MMAP_HEAP as usize].ledger.interval_peak(),
         }
     }
 
     pub fn malloc_ledger(&self) -> &Ledger {
-        &self.layers[0].ledger
+        &self.layers[MALLOC_HEAP as usize].ledger
     }
 
-    pub fn free_all(&mut self, heap: HeapId) {
-        if let Some(Layer { ledger, tables, .. }) = self.layer(heap)
-            && let Some(table) = tables.remove(&heap)
-        {
-            table.iter().for_each(|(_, block)| ledger.release(block));
-        }
-    }
-
-    /// The built-in heaps cannot be destroyed.
-    pub fn destroy(&mut self, heap: HeapId) {
-        if heap > MMAP_HEAP {
-            self.free_all(heap);
-            self.layer_of_heap.remove(&heap);
-        }
-    }
-
-    pub fn mark_unsupported(&mut self, heap: HeapId) {
-        if let Some(layer) = self.layer(heap) {
-            layer.ledger.unsupported = true;
-        }
-    }
-
-    pub fn end_interval(&mut self, clock: &Clock) {
+    /// Ends the interval that began at `clock`'s time, and begins the one of `next`.
+    pub fn tick(&mut self, clock: &Clock, next: &Clock) {
         self.layers.iter_mut().for_each(|layer| layer.ledger.end_interval(clock));
+        if let Some(watch) = &mut self.watch {
+            watch.end_interval(clock);
+            watch.observer.tick(next.time_us, next.rss_bytes);
+        }
     }
 
     pub fn open_window(&mut self, clock: &Clock) {
         self.layers.iter_mut().for_each(|layer| layer.ledger.open_window(clock));
     }
 
-    pub fn close_window(&mut self, opened_at: Birth, clock: &Clock) {
-        self.window_closed = true;
-        for Layer { ledger, tables, ranges } in &mut self.layers {
-            ledger.close_window(born_after(tables, ranges, opened_at), clock);
+    pub fn close_window(&mut self, clock: &Clock) {
+        let stores = stores_by_layer(&self.malloc, &self.mmap, &self.custom, self.layers.len());
+        for (layer, stores) in self.layers.iter_mut().zip(&stores) {
+            layer.ledger.close_window(blocks(stores), clock);
         }
     }
 
-    pub fn summaries(&self, opened_at: Birth, clock: &Clock, has_ended: bool) -> Vec<HeapSummary> {
-        let summary =
-            |layer: &Layer| layer.ledger.summary(born_after(&layer.tables, &layer.ranges, opened_at), clock, has_ended);
-        self.layers.iter().map(summary).collect()
+    pub fn summaries(&self, clock: &Clock, has_ended: bool) -> Vec<HeapSummary> {
+        let stores = stores_by_layer(&self.malloc, &self.mmap, &self.custom, self.layers.len());
+        let summary = |(layer, stores): (&Layer, &Vec<_>)| HeapSummary {
+            faults: layer.faults.clone(),
+            ..layer.ledger.summary(blocks(stores), clock, has_ended)
+        };
+        self.layers.iter().zip(&stores).map(summary).collect()
+    }
+
+    pub fn watch(&mut self, observer: Box<dyn Observer>) {
+        self.watch = Some(Watch::new(observer));
+    }
+
+    /// Shows the observer what is still live at `end_us`, and gives it back.
+    pub fn end_watch(&mut self, clock: &Clock, end_us: u64) -> Option<Box<dyn Observer>> {
+        let mut watch = self.watch.take()?;
+        watch.end_interval(clock);
+        let clock = Clock { time_us: end_us, thread: 0, ..*clock };
+        let custom = self.custom.iter().map(|(&id, space)| (id, space));
+        for (id, space) in [(MALLOC_HEAP, &self.malloc), (MMAP_HEAP, &self.mmap)].into_iter().chain(custom) {
+            for (address, piece) in space.blocks.iter() {
+                let (observer, mut block) =
+                    watch.sight((id, &self.layers[space.layer].ledger), address, piece.block, &clock);
+                block.after_window = true;
+                observer.ended(&block, Ending::Live);
+            }
+        }
+        Some(watch.observer)
     }
 }
 
-fn born_after(tables: &HashMap<HeapId, BlockTable>, ranges: &Ranges, birth: Birth) -> impl Iterator<Item = Block> {
-    tables
-        .values()
-        .flat_map(BlockTable::iter)
-        .map(|(_, block)| block)
-        .chain(ranges.blocks())
-        .filter(move |block| block.birth > birth)
+fn stores_by_layer<'a>(
+    malloc: &'a Space,
+    mmap: &'a Space,
+    custom: &'a HashMap<HeapId, Space>,
+    layers: usize,
+) -> Vec<Vec<&'a Store>> {
+    let mut stores = vec![Vec::new(); layers];
+    [malloc, mmap].into_iter().chain(custom.values()).for_each(|space| stores[space.layer].push(&space.blocks));
+    stores
+}
+
+fn blocks(stores: &[&Store]) -> impl Iterator<Item = Block> {
+    stores.iter().flat_map(|store| store.iter()).map(|(_, piece)| piece.block)
 }

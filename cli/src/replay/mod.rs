@@ -1,20 +1,32 @@
 //! Turns events into figures for each stack. Memory follows live blocks and distinct stacks, never events.
 
+mod backing;
 mod blocks;
 mod calls;
+mod cells;
 mod family;
+mod heap;
 mod heaps;
+mod holders;
 mod ledger;
+mod misuse;
+mod observer;
 mod process;
-mod ranges;
 mod resident;
 mod stacks;
+mod store;
 mod summary;
 mod timeline;
+mod transfers;
 mod window;
 
+pub use backing::Fullness;
+pub use blocks::Birth;
 pub use family::{Parent, ProcessKey};
+pub use holders::{Holder, Holders, Search};
 pub use ledger::Peak;
+pub use misuse::Fault;
+pub use observer::{Began, Ending, Observer, Sighting};
 pub use resident::RssParts;
 pub use stacks::{LoadedModule, StackTable};
 pub use summary::{
@@ -22,12 +34,14 @@ pub use summary::{
     UnwinderComparison, highest_peak, process_matches, program_name,
 };
 pub use timeline::{MAX_POINTS, Point, Timeline};
+pub use transfers::Transfers;
 pub use window::{Moment, Window};
 
 use crate::trace::{self, Member, Trace};
 use anyhow::{Result, anyhow, bail, ensure};
 use family::Family;
 use process::ProcessReplay;
+use std::any::Any;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -67,6 +81,8 @@ pub struct Snapshot {
 struct Slot {
     replay: Option<Box<ProcessReplay>>,
     finished: Option<Arc<ProcessSummary>>,
+    /// Its observer, once it has finished.
+    observer: Option<Box<dyn Observer>>,
     members_read: usize,
 }
 
@@ -83,6 +99,35 @@ pub struct Replay {
 impl Replay {
     /// Replays all that the traces hold now. Some moments take a first pass to find.
     pub fn run(traces: &[Trace], options: &ReplayOptions, progress: Progress) -> Result<Self> {
+        let mut replay = Self::prepare(traces, options, progress)?;
+        replay.advance(traces, progress);
+        replay.check_window()?;
+        Ok(replay)
+    }
+
+    /// Like [`Self::run`], with an observer for each process. They come back in the order of the snapshot's processes.
+    pub fn observe<O: Observer>(
+        traces: &[Trace],
+        options: &ReplayOptions,
+        progress: Progress,
+        mut observer: impl FnMut(&ProcessFacts) -> O,
+    ) -> Result<(Snapshot, Vec<O>)> {
+        let mut replay = Self::prepare(traces, options, progress)?;
+        replay.admit(traces);
+        for process in replay.slots.values_mut().filter_map(|slot| slot.replay.as_mut()) {
+            process.watch(|facts| Box::new(observer(facts)));
+        }
+        replay.advance(traces, progress);
+        replay.check_window()?;
+        let snapshot = replay.snapshot();
+        let observers = replay.slots.into_values().filter_map(|slot| {
+            let observer: Box<dyn Any> = slot.observer.or_else(|| slot.replay?.end_watch())?;
+            Some(*observer.downcast().ok()?)
+        });
+        Ok((snapshot, observers.collect()))
+    }
+
+    fn prepare(traces: &[Trace], options: &ReplayOptions, progress: Progress) -> Result<Self> {
         let selected = selected(traces, options).count();
         if let Some(wanted) = options.process.as_ref().filter(|_| selected == 0) {
             let processes = traces.iter().flat_map(Trace::processes);
@@ -98,23 +143,14 @@ impl Replay {
         }
         let heap = options.heap.as_deref().unwrap_or(MALLOC);
         let (since, at) = (place(since, survey.as_ref(), heap)?, place(at, survey.as_ref(), heap)?);
-        drop(survey);
-        let mut replay = Self {
-            options: options.clone(),
-            since,
-            at,
-            slots: BTreeMap::new(),
-            family: Family::default(),
-            damage: Vec::new(),
-        };
-        replay.advance(traces, progress);
-        if !options.window.is_whole_run() {
-            replay.check_window()?;
-        }
-        Ok(replay)
+        let (slots, family, damage) = Default::default();
+        Ok(Self { options: options.clone(), since, at, slots, family, damage })
     }
 
     fn check_window(&self) -> Result<()> {
+        if self.options.window.is_whole_run() {
+            return Ok(());
+        }
         let (snapshot, Window { since, at }) = (self.snapshot(), &self.options.window);
         for moment in [since, at] {
             if let Moment::Mark(label) = moment {
@@ -127,9 +163,8 @@ impl Replay {
         Ok(())
     }
 
-    /// Replays what the same traces have gained by [`Trace::refresh`], the processes side by side.
-    pub fn advance(&mut self, traces: &[Trace], progress: Progress) {
-        self.damage = traces.iter().flat_map(Trace::damage).collect();
+    /// Gives each new process its slot.
+    fn admit(&mut self, traces: &[Trace]) {
         self.family = Family::of(traces);
         for (key, process) in selected(traces, &self.options) {
             self.slots.entry(key).or_insert_with(|| {
@@ -145,9 +180,15 @@ impl Replay {
                     ..ProcessFacts::default()
                 };
                 let replay = ProcessReplay::new(facts, window, self.options.by_thread);
-                Slot { replay: Some(Box::new(replay)), finished: None, members_read: 0 }
+                Slot { replay: Some(Box::new(replay)), finished: None, observer: None, members_read: 0 }
             });
         }
+    }
+
+    /// Replays what the same traces have gained by [`Trace::refresh`], the processes side by side.
+    pub fn advance(&mut self, traces: &[Trace], progress: Progress) {
+        self.damage = traces.iter().flat_map(Trace::damage).collect();
+        self.admit(traces);
         let unfinished = self.slots.iter_mut().filter(|(_, slot)| slot.replay.is_some());
         let mut jobs: Vec<_> = unfinished
             .map(|(&(trace, process), slot)| {
@@ -189,7 +230,9 @@ impl Replay {
             };
             let (before_opening, before_closing) = (gone_at(&self.since), gone_at(&self.at));
             if before_opening || before_closing {
-                Arc::make_mut(process).heaps.iter_mut().for_each(|heap| heap.vacate(before_opening));
+                let process = Arc::make_mut(process);
+                process.facts.gone_at_closing = before_closing;
+                process.heaps.iter_mut().for_each(|heap| heap.vacate(before_opening));
             }
         }
         let untraced = self.family.untraced(processes.iter().map(|process| &process.facts));
@@ -212,6 +255,7 @@ impl Slot {
             self.replay = Some(replay);
         } else {
             self.finished = Some(Arc::new(replay.finish(process.recording)));
+            self.observer = replay.end_watch();
         }
     }
 }

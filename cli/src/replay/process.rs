@@ -2,16 +2,21 @@
 
 use super::blocks::Birth;
 use super::calls::Calls;
+use super::heap::Heap;
 use super::heaps::Heaps;
 use super::ledger::Clock;
+use super::misuse::Fault;
+use super::observer::Observer;
 use super::resident::Resident;
 use super::stacks::{LoadedModule, Renumbering, StackTable};
 use super::summary::{Ended, Launch, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, text};
+use super::transfers::Transfers;
 use super::window::Boundary;
+use crate::figures::Figure;
 use anyhow::{Result, ensure};
 use std::sync::Arc;
 use track_format::event::{Event, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};
-use track_format::note::{Ending, Note};
+use track_format::note::{Direction, Ending, Note};
 use track_format::process::Origin;
 use track_format::unpack::Batch;
 
@@ -43,10 +48,10 @@ impl ProcessReplay {
         let missed_allocations = start.origin == Origin::Attach || start.paused || start.sample_bytes != 0;
         let [since, at] = window.map(Some);
         let mut replay = Self {
+            heaps: Heaps::new(start, &clock),
             facts: ProcessFacts { end_us: facts.start_us, missed_allocations, ..facts },
             resident: Resident::default(),
             stacks: Arc::default(),
-            heaps: Heaps::new(&clock),
             calls: Calls::new(clock, by_thread),
             next_sequence: 1,
             since,
@@ -55,6 +60,16 @@ impl ProcessReplay {
         };
         replay.cross_boundaries(None);
         replay
+    }
+
+    /// Must come before any event.
+    pub fn watch(&mut self, observer: impl FnOnce(&ProcessFacts) -> Box<dyn Observer>) {
+        self.calls.by_thread = true;
+        self.heaps.watch(observer(&self.facts));
+    }
+
+    pub fn end_watch(&mut self) -> Option<Box<dyn Observer>> {
+        self.heaps.end_watch(&self.calls.clock, self.facts.end_us)
     }
 
     /// Applies the member with this sequence number. After an error nothing more can be applied.
@@ -75,8 +90,7 @@ impl ProcessReplay {
                 Event::Tick(position) => self.tick(batch.ticks[position as usize]),
                 Event::Note(position) => batch.note(position).into_iter().for_each(|note| self.note(note)),
                 Event::Alloc { address, size, stack } if heap == MMAP_HEAP => {
-                    self.calls.map(self.heaps.mappings(), address, size, stacks.apply(stack));
-                    self.cross_boundaries(None);
+                    self.change(heap, |calls, mmap| calls.map(mmap, address, size, stacks.apply(stack)));
                 }
                 // A realloc is always malloc's, though another thread may have changed the heap since it began.
                 Event::Alloc { .. } | Event::Free { .. } => applied = self.apply_calls(heap, events, stacks),
@@ -90,7 +104,6 @@ impl ProcessReplay {
 
     /// Applies at least one event, and gives how many.
     fn apply_calls(&mut self, id: HeapId, mut events: &[Event], stacks: Renumbering) -> usize {
-        let Some(mut heap) = self.heaps.get(id) else { return 1 };
         if id != MALLOC_HEAP {
             let plain = |event: &&Event| matches!(event, Event::Alloc { .. } | Event::Free { .. });
             events = &events[..events.iter().take(4096).take_while(plain).count()];
@@ -99,13 +112,55 @@ impl ProcessReplay {
             Some(Boundary::Birth(birth)) => Some(*birth),
             _ => None,
         });
-        let applied = self.calls.apply(&mut heap, events, stacks, births.min().unwrap_or(Birth::MAX));
+        let (last, mut applied) = (births.min().unwrap_or(Birth::MAX), 1);
+        match self.heaps.plain_malloc().filter(|_| id == MALLOC_HEAP) {
+            Some(mut malloc) => applied = self.calls.apply(&mut malloc, events, stacks, last),
+            None => self.change(id, |calls, heap| {
+                applied = calls.apply(heap, events, stacks, last);
+                if id != MALLOC_HEAP {
+                    heap.fault(Fault::UnknownFree, std::mem::take(&mut calls.unknown_frees));
+                }
+            }),
+        }
         let unknown_frees = std::mem::take(&mut self.calls.unknown_frees);
-        if id == MALLOC_HEAP && !self.facts.has_unseen_blocks() && self.ending.is_none() {
+        if !self.facts.has_unseen_blocks() && self.ending.is_none() {
             self.facts.unmatched_frees += unknown_frees;
         }
         self.cross_boundaries(None);
         applied
+    }
+
+    /// Does something to a heap, if there is one with this handle.
+    fn change(&mut self, id: HeapId, change: impl FnOnce(&mut Calls, &mut Heap)) {
+        match self.heaps.get(id) {
+            Some(mut heap) => change(&mut self.calls, &mut heap),
+            None if self.facts.start.origin == Origin::Attach || !self.facts.losses.is_empty() => {}
+            None => self.facts.misuse.unknown_handles += 1,
+        }
+        self.cross_boundaries(None);
+    }
+
+    fn free_all(&mut self, id: HeapId) {
+        self.change(
+            id,
+            |calls, heap| if id > MMAP_HEAP { calls.free_all(heap) } else { heap.fault(Fault::BuiltIn, 1) },
+        );
+        self.heaps.cleared(id);
+    }
+
+    fn transfer(&mut self, address: u64, size: u64, direction: Direction) {
+        if self.since.is_some() || self.at.is_none() || size == 0 {
+            return;
+        }
+        let (bytes, none) = (size as i64, Transfers::default());
+        let (figure, mut transfer) = match direction {
+            Direction::ToDevice => (Figure::ToDeviceBytes, Transfers { to_device_bytes: bytes, ..none }),
+            Direction::ToHost => (Figure::ToHostBytes, Transfers { to_host_bytes: bytes, ..none }),
+        };
+        if !self.heaps.transfer(address, address.saturating_add(size), figure) {
+            transfer.unplaced_bytes = bytes;
+        }
+        self.facts.transfers += transfer;
     }
 
     fn cross_boundaries(&mut self, mark: Option<&str>) {
@@ -117,20 +172,15 @@ impl ProcessReplay {
             Boundary::End => false,
         };
         if self.since.take_if(reached).is_some() {
-            self.open_window();
+            self.heaps.open_window(&clock);
         }
         if self.at.take_if(reached).is_some() {
             if self.since.take().is_some() {
                 self.facts.window_reversed = true;
-                self.open_window();
+                self.heaps.open_window(&clock);
             }
-            self.heaps.close_window(self.calls.opened_at, &clock);
+            self.heaps.close_window(&clock);
         }
-    }
-
-    fn open_window(&mut self) {
-        self.calls.opened_at = self.calls.clock.birth;
-        self.heaps.open_window(&self.calls.clock);
     }
 
     fn run_time(&mut self, process_time_us: u64) -> u64 {
@@ -147,9 +197,10 @@ impl ProcessReplay {
 
     fn tick(&mut self, tick: Tick) {
         self.resident.read(tick, self.heaps.usage());
-        self.heaps.end_interval(&self.calls.clock);
+        let ended = self.calls.clock;
         self.calls.clock.time_us = self.run_time(tick.time_us).max(self.calls.clock.time_us);
         self.calls.clock.rss_bytes = self.note_rss(tick.rss_kib);
+        self.heaps.tick(&ended, &self.calls.clock);
         self.cross_boundaries(None);
     }
 
@@ -172,7 +223,10 @@ impl ProcessReplay {
             Note::UnwindersCompared { stacks, differences } => {
                 self.facts.unwinders = Some(UnwinderComparison { stacks, differences });
             }
-            Note::Recording { on, .. } => self.facts.missed_allocations |= !on,
+            Note::Recording { on, .. } => {
+                self.facts.missed_allocations |= !on;
+                self.heaps.set_recording(on);
+            }
             Note::Mark { label, time_us } => {
                 let mark = Mark { label: text(label), time_us: self.run_time(time_us) };
                 let awaited = Some(Boundary::Mark(mark.label.clone()));
@@ -181,12 +235,30 @@ impl ProcessReplay {
                 self.facts.marks.extend(keep.then_some(mark));
             }
             Note::HeapCreated { heap, kind, name } => self.heaps.create(heap, text(name), kind.into(), clock),
-            Note::HeapDestroyed { heap } => self.heaps.destroy(heap),
-            Note::FreeAll { heap } => self.heaps.free_all(heap),
-            Note::FreeRange { heap: MMAP_HEAP, address, size } => {
-                self.calls.unmap(self.heaps.mappings(), address, size)
+            Note::HeapDestroyed { heap } => {
+                self.free_all(heap);
+                self.heaps.destroy(heap);
             }
-            Note::Remapped { address, size } => self.calls.remap(self.heaps.mappings(), address, size),
+            Note::FreeAll { heap } => self.free_all(heap),
+            Note::FreeRange { heap, address, size } => {
+                self.change(heap, |calls, heap| calls.free_range(heap, address, size))
+            }
+            Note::Remapped { address, size } => self.change(MMAP_HEAP, |calls, mmap| calls.remap(mmap, address, size)),
+            Note::Split { heap, address, old_size, new_size } => {
+                self.change(heap, |calls, heap| calls.split(heap, address, old_size, new_size));
+            }
+            Note::Unallocated { heap, begin, end, cell } => {
+                self.change(heap, |_, heap| heap.add_cells(begin, end, cell))
+            }
+            Note::Move { heap, from, to, size } => {
+                self.change(heap, |calls, heap| calls.move_block(heap, from, to, size))
+            }
+            Note::Name { heap, address, name } => {
+                let name = self.heaps.block_name(name);
+                self.change(heap, |calls, heap| heap.name(address, name, &calls.clock));
+            }
+            Note::Transfer { address, size, direction, .. } => self.transfer(address, size, direction),
+            Note::Misuse { what } => self.facts.misuse.refuse(text(what)),
             Note::Launch { pid, path } if self.facts.launches.len() < MAX_LAUNCHES => {
                 self.facts.launches.push(Launch { pid, path: text(path), time_us: clock.time_us });
             }
@@ -196,18 +268,14 @@ impl ProcessReplay {
                     launches.remove(launches.len() - 1 - age);
                 }
             }
-            Note::FreeRange { heap, .. }
-            | Note::Split { heap, .. }
-            | Note::Unallocated { heap, .. }
-            | Note::Move { heap, .. } => self.heaps.mark_unsupported(heap),
-            // These change no figure.
-            Note::Launch { .. } | Note::Name { .. } | Note::Transfer { .. } | Note::Misuse { .. } => {}
+            Note::Launch { .. } => {}
         }
     }
 
     /// Records that events are missing.
     pub fn lose(&mut self, reason: String) {
         self.facts.missed_allocations = true;
+        self.heaps.lose_events();
         if self.facts.losses.len() < MAX_LOSSES && !self.facts.losses.contains(&reason) {
             self.facts.losses.push(reason);
         }
@@ -223,7 +291,7 @@ impl ProcessReplay {
             Some(Ending::Detached) | None => Ended::Running,
         };
         self.explain_rss(&mut facts);
-        let mut heaps = self.heaps.summaries(self.calls.opened_at, &self.calls.clock, facts.ended != Ended::Running);
+        let mut heaps = self.heaps.summaries(&self.calls.clock, facts.ended != Ended::Running);
         if self.since.is_some() {
             heaps.iter_mut().for_each(|heap| heap.empty_window());
         }
@@ -242,7 +310,7 @@ impl ProcessReplay {
     }
 
     /// The figures of a process that writes no more. `still_running` says that its replay stopped early instead.
-    pub fn finish(mut self, still_running: bool) -> ProcessSummary {
+    pub fn finish(&mut self, still_running: bool) -> ProcessSummary {
         if let Some(mut malloc) = self.heaps.get(MALLOC_HEAP) {
             self.calls.abandon_reallocs(&mut malloc);
         }

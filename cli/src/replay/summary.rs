@@ -1,10 +1,13 @@
 //! What replay knows of a process at some point, without its blocks.
 
+use super::backing::Fullness;
 use super::family::{Parent, ProcessKey};
 use super::ledger::Peak;
+use super::misuse::{Faults, Misuse};
 use super::resident::RssParts;
 use super::stacks::StackTable;
 use super::timeline::Timeline;
+use super::transfers::Transfers;
 use crate::figures::Figures;
 use hashbrown::HashMap;
 use serde::Serialize;
@@ -49,12 +52,13 @@ pub enum Ended {
     Running,
 }
 
-/// The figures of one stack.
-#[derive(Debug, Clone, Copy)]
+/// The figures of the blocks of one stack and one name.
+#[derive(Debug, Clone)]
 pub struct Row {
     pub stack: StackId,
     /// 0 unless threads are kept apart.
     pub thread: ThreadId,
+    pub name: Option<Arc<str>>,
     pub figures: Figures,
 }
 
@@ -63,9 +67,10 @@ pub struct Row {
 pub struct HeapSummary {
     pub name: String,
     pub kind: HeapKind,
-    /// The heap had an operation that replay does not model, so its figures must not be shown.
-    pub unsupported: bool,
     pub peak: Peak,
+    /// When the window closed.
+    pub fullness: Fullness,
+    pub faults: Faults,
     pub rows: Vec<Row>,
     pub timeline: Timeline,
 }
@@ -80,6 +85,7 @@ impl HeapSummary {
         }
         self.rows.retain(|row| !row.figures.is_zero());
         self.peak.bytes = self.totals().peak_bytes;
+        self.peak.fullness = self.fullness;
         self.peak.time_us = self.timeline.points().last().map_or(0, |point| point.time_us);
         self.timeline.clear_survivors();
     }
@@ -94,6 +100,10 @@ impl HeapSummary {
         }
         self.rows.retain(|row| !row.figures.is_zero());
         self.peak.bytes = self.totals().peak_bytes;
+        self.fullness = Fullness::default();
+        if before_opening {
+            self.peak.fullness = self.fullness;
+        }
         self.timeline.clear_survivors();
     }
 
@@ -160,7 +170,11 @@ pub struct ProcessFacts {
     pub losses: Vec<String>,
     /// Frees in the malloc heap of unknown blocks, where none was to be expected.
     pub unmatched_frees: u64,
+    pub misuse: Misuse,
+    pub transfers: Transfers,
     pub unwinders: Option<UnwinderComparison>,
+    /// It had ended when the window closed, and so holds nothing then.
+    pub gone_at_closing: bool,
     /// The window closed before it opened.
     pub window_reversed: bool,
 }
@@ -174,6 +188,16 @@ impl ProcessFacts {
     /// Tells apart the processes of several traces, whose pids may clash.
     pub fn in_trace(&self) -> String {
         self.trace.as_ref().map(|trace| format!(" in {trace}")).unwrap_or_default()
+    }
+
+    /// As in `worker (tid 4712)`.
+    pub fn thread_label(&self, thread: ThreadId) -> String {
+        let (program, trace) = (program_name(&self.start), self.in_trace());
+        match self.threads.get(&thread) {
+            Some(named) if !named.name.is_empty() => format!("{} (tid {}{trace})", named.name, named.tid),
+            Some(named) => format!("{program} (tid {}{trace})", named.tid),
+            None => format!("{program} (pid {}, thread {thread}{trace})", self.start.pid),
+        }
     }
 
     /// As in `cc1plus (pid 4711)`.

@@ -4,14 +4,14 @@ use super::Listing;
 use super::escape::shell_command;
 use crate::figures::{Figure, Figures};
 use crate::profile::{
-    CallTree, Ended, Frame, GroupBy, Heap, Module, Process, Profile, Ranked, RssParts, Site, Stack, Truncation,
-    UnwinderComparison, Warning,
+    CallTree, Ended, Frame, GroupBy, Heap, Module, Process, Profile, Ranked, RssParts, Site, Stack, Transfers,
+    Truncation, UnwinderComparison, Warning,
 };
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-const SCHEMA: u32 = 1;
+pub(super) const SCHEMA: u32 = 1;
 const DEFAULT_STACKS: usize = 5;
 
 /// An array whose elements are made while it is written.
@@ -39,6 +39,7 @@ struct Report<'a, Sites> {
     processes: Vec<ProcessEntry<'a>>,
     heaps: &'a [Heap],
     totals: Figures,
+    transfers: Transfers,
     timeline: Vec<PointEntry>,
     marks: Vec<MarkEntry<'a>>,
     sites: Sites,
@@ -110,7 +111,7 @@ struct StackEntry<Frames> {
 }
 
 #[derive(Serialize)]
-struct FrameEntry<'a> {
+pub(super) struct FrameEntry<'a> {
     function: Option<&'a str>,
     file: Option<&'a str>,
     line: Option<u32>,
@@ -144,6 +145,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
         processes: profile.processes.iter().map(process_entry).collect(),
         heaps: &profile.heaps,
         totals: profile.totals,
+        transfers: profile.transfers,
         timeline: points.collect(),
         marks: profile
             .marks
@@ -213,7 +215,7 @@ fn stack_entry(tree: &CallTree, Stack { node, figures }: Stack) -> impl Serializ
     }
 }
 
-fn frame_entry(frame: &Frame) -> FrameEntry<'_> {
+pub(super) fn frame_entry(frame: &Frame) -> FrameEntry<'_> {
     FrameEntry {
         function: frame.function.as_deref(),
         file: frame.file.as_deref(),

@@ -2,7 +2,7 @@
 
 use super::escape::markdown;
 use super::outline::{self, Headline, Section};
-use super::{Listing, names, processes, units};
+use super::{Listing, heaps, names, processes, units};
 use crate::profile::{Profile, Site};
 use std::io::{self, Write};
 
@@ -15,12 +15,14 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
     if let Some(scope) = outline::scope(profile) {
         writeln!(out, "{}.\n", markdown(&scope))?;
     }
-    for Headline { before, value, after } in outline::headlines(profile).into_iter().chain(outline::resident(profile)) {
+    let more = outline::resident(profile).into_iter().chain(outline::transfers(profile));
+    for Headline { before, value, after } in outline::headlines(profile).into_iter().chain(more) {
         writeln!(out, "- {before}**{value}**{}", markdown(&after))?;
     }
     for warning in &profile.warnings {
         writeln!(out, "\n> **Warning:** {}", markdown(&warning.message))?;
     }
+    write_heaps(out, profile, listing)?;
     write_processes(out, profile)?;
     for section in outline::sections(profile, listing, SITES_PER_SECTION) {
         write_table(out, profile, &section)?;
@@ -29,6 +31,14 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
         }
     }
     Ok(())
+}
+
+fn write_heaps(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::Result<()> {
+    let Some(table) = heaps::table(profile, listing) else { return Ok(()) };
+    writeln!(out, "\n### Heaps\n\n| {} | heap | |\n| ---: | ---: | ---: | --- | --- |", table.titles.join(" | "))?;
+    table.rows.iter().try_for_each(|row| {
+        writeln!(out, "| {} | {} | {} |", row.cells.join(" | "), markdown(&row.name), markdown(&row.remarks))
+    })
 }
 
 fn write_processes(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {

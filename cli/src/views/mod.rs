@@ -2,6 +2,8 @@
 
 pub mod csv;
 pub mod escape;
+pub mod found;
+mod heaps;
 pub mod json;
 pub mod markdown;
 pub mod names;

@@ -3,7 +3,7 @@
 use super::escape::shell_command;
 use super::{Listing, processes, units};
 use crate::figures::Figure;
-use crate::profile::{Ended, Moment, Profile, Ranked, Site};
+use crate::profile::{Ended, Moment, Profile, Ranked, Site, Transfers};
 
 /// One list of sites.
 pub struct Section<'a> {
@@ -45,6 +45,8 @@ fn title(profile: &Profile, figure: Figure) -> String {
         Figure::LiveAllocations => format!("Live blocks at {at}"),
         Figure::GrowthBytes => format!("Growth from {since} to {at}"),
         Figure::SurvivorBytes => format!("Allocated after {since} and live at {at}"),
+        Figure::ToDeviceBytes => "Sent to the device".to_owned(),
+        Figure::ToHostBytes => "Sent to the host".to_owned(),
     }
 }
 
@@ -58,7 +60,8 @@ pub fn sections<'a>(profile: &'a Profile, listing: &Listing, default_top: usize)
     match listing.sort {
         Some(figure) => vec![section(figure, default_top * 4)],
         None => {
-            let all = main_figures(profile).iter().map(|&figure| section(figure, default_top));
+            let figures = main_figures(profile).iter().chain(&[Figure::ToDeviceBytes, Figure::ToHostBytes]);
+            let all = figures.map(|&figure| section(figure, default_top));
             all.filter(|section| !section.sites.top.is_empty()).collect()
         }
     }
@@ -173,4 +176,14 @@ pub fn resident(profile: &Profile) -> Option<Headline> {
         }
     }
     Some(Headline { before: "Peak RSS ", value, after })
+}
+
+pub fn transfers(profile: &Profile) -> Option<Headline> {
+    let Transfers { to_device_bytes, to_host_bytes, unplaced_bytes } = profile.transfers;
+    let mut after = format!(" to the device, {} to the host", units::bytes(to_host_bytes));
+    if unplaced_bytes != 0 {
+        after += &format!(" ({} in no recorded block)", units::bytes(unplaced_bytes));
+    }
+    let line = Headline { before: "Sent ", value: units::bytes(to_device_bytes), after };
+    (profile.transfers != Transfers::default()).then_some(line)
 }

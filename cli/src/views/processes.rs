@@ -37,18 +37,27 @@ fn is_unfinished(process: &Process) -> bool {
     matches!(process.ended, Ended::Killed | Ended::Running)
 }
 
+/// The heap's peak, or all the memory of its own if that is more: a compiler keeps most of it in mappings.
+fn size(process: &Process) -> i64 {
+    let own = process
+        .peak_rss_bytes
+        .zip(process.rss_parts)
+        .map_or(0, |(rss_bytes, parts)| rss_bytes - parts.file_bytes - parts.recorder_bytes - parts.inherited_bytes);
+    process.figures.peak_bytes.max(own as i64)
+}
+
 /// The processes that get a row: the notable ones, and those that began their runs.
-fn chosen(processes: &[Process], by_size: &[usize]) -> Vec<bool> {
-    let highest = processes[by_size[0]].figures.peak_bytes;
+fn chosen(profile: &Profile, by_size: &[usize]) -> Vec<bool> {
+    let processes = &profile.processes;
+    let highest = size(&processes[by_size[0]]);
     let highest_rss = (0..processes.len()).min_by_key(|&position| Reverse(processes[position].peak_rss_bytes));
     let is_large = |&position: &usize| {
-        let process = &processes[position];
-        process.figures.peak_bytes > highest / 50 || (processes.len() <= LARGEST && !process.replaced)
+        size(&processes[position]) > highest / 50 || (processes.len() <= LARGEST && !processes[position].replaced)
     };
     let largest = by_size.iter().copied().take(LARGEST).filter(is_large);
     let unfinished = by_size.iter().copied().filter(|&position| is_unfinished(&processes[position])).take(UNFINISHED);
     let mut chosen = vec![false; processes.len()];
-    for position in largest.chain(unfinished).chain(highest_rss) {
+    for position in largest.chain(unfinished).chain(highest_rss).chain([profile.peak_process]) {
         chosen[position] = true;
         chosen[ancestors(processes, position).last().unwrap_or(position)] = true;
     }
@@ -66,8 +75,8 @@ pub fn rows(profile: &Profile) -> Vec<Row> {
         return Vec::new();
     }
     let mut by_size: Vec<_> = (0..processes.len()).collect();
-    by_size.sort_by_key(|&position| Reverse(processes[position].figures.peak_bytes));
-    let chosen = chosen(processes, &by_size);
+    by_size.sort_by_key(|&position| Reverse(size(&processes[position])));
+    let chosen = chosen(profile, &by_size);
     // Ranking each ancestor by its largest descendant makes the paths sort into the tree's order.
     let (mut ranks, mut paths) = (BTreeMap::new(), Vec::new());
     for (rank, &position) in by_size.iter().filter(|&&position| chosen[position]).enumerate() {

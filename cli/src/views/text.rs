@@ -2,14 +2,14 @@
 
 use super::escape::{printable, shell_command};
 use super::outline::{self, Headline, Section};
-use super::{Listing, names, processes, units};
+use super::{Listing, heaps, names, processes, units};
 use crate::figures::Figure;
-use crate::profile::{GroupBy, Profile, Site};
+use crate::profile::{CallTree, GroupBy, NodeId, Profile, Site, Warning};
 use anstyle::{AnsiColor, Style};
 use std::io::{self, Write};
 
-const STRONG: Style = Style::new().bold();
-const FAINT: Style = Style::new().dimmed();
+pub(super) const STRONG: Style = Style::new().bold();
+pub(super) const FAINT: Style = Style::new().dimmed();
 const HEADING: Style = Style::new().bold().underline();
 const PLACE: Style = AnsiColor::Cyan.on_default();
 const GRAPH: Style = AnsiColor::Green.on_default();
@@ -33,10 +33,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing, page: &P
     if let Some(graph) = graph(profile, GRAPH_WIDTH.min(page.width.saturating_sub(6))) {
         writeln!(out, "Heap  {GRAPH}{graph}{GRAPH:#}")?;
     }
-    for heap in profile.heaps.iter().filter(|heap| heap.name != profile.heap && !heap.figures.is_zero()) {
-        let (peak, leaked) = (units::bytes(heap.figures.peak_bytes), units::bytes(heap.figures.leaked_bytes));
-        writeln!(out, "{FAINT}Also the heap {}: peak {peak}, leaked {leaked}{FAINT:#}", printable(&heap.name))?;
-    }
+    write_heaps(out, profile, listing)?;
     write_processes(out, profile)?;
     let sections = outline::sections(profile, listing, SITES_PER_SECTION);
     let columns = Columns::fitting(&sections, page);
@@ -50,14 +47,14 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing, page: &P
     if hint.is_some() || !profile.warnings.is_empty() {
         writeln!(out)?;
     }
-    write_warnings(out, profile)?;
+    write_warnings(out, &profile.warnings)?;
     hint.map_or(Ok(()), |hint| writeln!(out, "{FAINT}More: {}{FAINT:#}", printable(&hint)))
 }
 
 /// The totals, the warnings and how to see more.
 pub fn write_summary(out: &mut dyn Write, profile: &Profile, page: &Page) -> io::Result<()> {
     write_totals(out, profile, page)?;
-    write_warnings(out, profile)?;
+    write_warnings(out, &profile.warnings)?;
     writeln!(out, "{FAINT}More: {}{FAINT:#}", printable(&shell_command(&page.command)))
 }
 
@@ -82,27 +79,39 @@ fn write_totals(out: &mut dyn Write, profile: &Profile, page: &Page) -> io::Resu
     }
     let styled = |Headline { before, value, after }| format!("{before}{STRONG}{value}{STRONG:#}{}", printable(&after));
     writeln!(out, "{}", outline::headlines(profile).into_iter().map(styled).collect::<Vec<_>>().join("    "))?;
-    outline::resident(profile).map_or(Ok(()), |resident| writeln!(out, "{}", styled(resident)))
+    let mut more = outline::resident(profile).into_iter().chain(outline::transfers(profile));
+    more.try_for_each(|line| writeln!(out, "{}", styled(line)))
+}
+
+fn write_table_head(out: &mut dyn Write, title: &str, [first, second, third]: [&str; 3]) -> io::Result<()> {
+    writeln!(out, "\n{HEADING}{title}{HEADING:#}\n{FAINT}{first:>VALUE_WIDTH$} {second:>10} {third:>12}{FAINT:#}")
+}
+
+fn write_table_row(out: &mut dyn Write, cells: &[String; 3], name: &str, remarks: &str) -> io::Result<()> {
+    let ([first, second, third], gap) = (cells, if remarks.is_empty() { "" } else { "  " });
+    write!(out, "{STRONG}{first:>VALUE_WIDTH$}{STRONG:#} {second:>10} {third:>12}  ")?;
+    writeln!(out, "{}{gap}{FAINT}{}{FAINT:#}", printable(name), printable(remarks))
+}
+
+fn write_heaps(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::Result<()> {
+    let Some(table) = heaps::table(profile, listing) else { return Ok(()) };
+    write_table_head(out, "Heaps", table.titles)?;
+    table.rows.iter().try_for_each(|row| write_table_row(out, &row.cells, &row.name, &row.remarks))
 }
 
 fn write_processes(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let rows = processes::rows(profile);
     if !rows.is_empty() {
-        writeln!(out, "\n{HEADING}Processes{HEADING:#}")?;
-        writeln!(out, "{FAINT}{:>VALUE_WIDTH$} {:>10} {:>12}{FAINT:#}", "peak", "peak RSS", "allocations")?;
+        write_table_head(out, "Processes", ["peak", "peak RSS", "allocations"])?;
     }
-    for row in rows {
-        let [peak, rss, allocations] = row.cells();
+    rows.iter().try_for_each(|row| {
         let branch = if row.depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(row.depth - 1)) };
-        write!(out, "{STRONG}{peak:>VALUE_WIDTH$}{STRONG:#} {rss:>10} {allocations:>12}  {branch}")?;
-        let gap = if row.remarks.is_empty() { "" } else { "  " };
-        writeln!(out, "{}{gap}{FAINT}{}{FAINT:#}", printable(&row.name), printable(&row.remarks))?;
-    }
-    Ok(())
+        write_table_row(out, &row.cells(), &(branch + &row.name), &row.remarks)
+    })
 }
 
-fn write_warnings(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    let mut messages = profile.warnings.iter().map(|warning| printable(&warning.message));
+pub(super) fn write_warnings(out: &mut dyn Write, warnings: &[Warning]) -> io::Result<()> {
+    let mut messages = warnings.iter().map(|warning| printable(&warning.message));
     messages.try_for_each(|message| writeln!(out, "{WARNING}warning:{WARNING:#} {message}"))
 }
 
@@ -204,30 +213,33 @@ fn site_row(site: &Site, callers: &[String], columns: &Columns) -> String {
     row
 }
 
+/// A stack from its site outwards.
+pub(super) fn stack_lines(tree: &CallTree, node: NodeId) -> Vec<String> {
+    let mut lines = Vec::new();
+    for run in names::frames_from_site(tree, node).chunk_by(|inner, outer| inner == outer) {
+        let name = names::frame(run[0]);
+        let mut line = printable(&name.what).into_owned();
+        if !name.place.is_empty() {
+            line += &format!("  {PLACE}{}{PLACE:#}", printable(&name.place));
+        }
+        if run[0].inlined {
+            line += &format!(" {FAINT}(inlined){FAINT:#}");
+        }
+        if run.len() > 1 {
+            line += &format!(" {FAINT}({} times){FAINT:#}", run.len());
+        }
+        lines.push(line);
+    }
+    lines.extend(tree.truncation(node).map(|why| format!("{FAINT}{}{FAINT:#}", names::truncation(why))));
+    lines
+}
+
 fn write_stacks(out: &mut dyn Write, profile: &Profile, site: &Site, by: Figure, count: usize) -> io::Result<()> {
     const INDENT: usize = NUMBERS_WIDTH - 2;
     let site = site.with_plumbing_joined(&profile.tree);
     let stacks = site.ranked_nonzero(by, count);
     for stack in &stacks.top {
-        let mut lines = Vec::new();
-        for run in names::frames_from_site(&profile.tree, stack.node).chunk_by(|inner, outer| inner == outer) {
-            let name = names::frame(run[0]);
-            let mut line = printable(&name.what).into_owned();
-            if !name.place.is_empty() {
-                line += &format!("  {PLACE}{}{PLACE:#}", printable(&name.place));
-            }
-            if run[0].inlined {
-                line += &format!(" {FAINT}(inlined){FAINT:#}");
-            }
-            if run.len() > 1 {
-                line += &format!(" {FAINT}({} times){FAINT:#}", run.len());
-            }
-            lines.push(line);
-        }
-        lines.extend(
-            profile.tree.truncation(stack.node).map(|why| format!("{FAINT}{}{FAINT:#}", names::truncation(why))),
-        );
-        let mut lines = lines.into_iter();
+        let mut lines = stack_lines(&profile.tree, stack.node).into_iter();
         writeln!(out, "{:>INDENT$}    {}", units::figure(by, stack.figures[by]), lines.next().unwrap_or_default())?;
         lines.try_for_each(|line| writeln!(out, "{:INDENT$}    {FAINT}<{FAINT:#} {line}", ""))?;
     }

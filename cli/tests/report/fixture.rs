@@ -191,8 +191,12 @@ impl Folder {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
+        self.tracker(&format!("report {arguments}"))
+    }
+
+    pub fn tracker(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tracker"));
-        command.arg("report").args(arguments.split_whitespace()).current_dir(&self.0).env_remove("CLICOLOR_FORCE");
+        command.args(arguments.split_whitespace()).current_dir(&self.0).env_remove("CLICOLOR_FORCE");
         command
     }
 

@@ -3,7 +3,10 @@
 mod coverage;
 mod damage;
 mod errors;
+mod find;
 mod fixture;
+mod heap_model;
+mod heaps;
 mod journals;
 mod model;
 mod processes;

@@ -1,0 +1,86 @@
+use super::output::{Output, ReplayProgress};
+use super::query::SymbolArgs;
+use crate::profile::Found;
+use crate::replay::{Moment, ReplayOptions, Search, Window};
+use crate::trace::Trace;
+use crate::views::found;
+use anyhow::Result;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+const BLOCKS_IN_TEXT: usize = 10;
+
+const EXAMPLES: &str = "Examples:
+  tracker find trace.gz 0x7f3a5c001040
+  tracker find trace.gz 0x7f3a5c001040 --at mark:solved --heap device --format json";
+
+/// Show the blocks that held an address: their names, sizes, threads, times and stacks
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A finished or a growing trace
+    trace: PathBuf,
+    /// Any address in a block: hexadecimal after 0x, or else decimal
+    #[arg(value_parser = address)]
+    address: u64,
+    /// Only the blocks that hold it at this moment: start, peak, end, a time such as 12.5s, or mark:LABEL
+    #[arg(long, value_name = "MOMENT")]
+    at: Option<Moment>,
+    /// Only this heap [default: all]
+    #[arg(long, value_name = "NAME")]
+    heap: Option<String>,
+    /// Only the processes with this pid or program name
+    #[arg(long, value_name = "PID|NAME")]
+    process: Option<String>,
+    /// How many of the latest blocks to list; 0 lists all [default: 10 in text, all in JSON]
+    #[arg(long, value_name = "N")]
+    last: Option<usize>,
+    /// The form of the answer
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+fn address(text: &str) -> Result<u64, &'static str> {
+    let number = match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16),
+        None => text.parse(),
+    };
+    number.map_err(|_| "an address is hexadecimal after 0x, as in 0x7f3a5c001040, or else decimal")
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    let traces = [Trace::open(&args.trace)?];
+    let mut symbolizer = args.symbols.symbolizer(&traces)?;
+    let last = args.last.or((args.format == Format::Text).then_some(BLOCKS_IN_TEXT));
+    let search = Search {
+        address: args.address,
+        heap: args.heap.clone(),
+        at_closing: args.at.is_some(),
+        limit: last.filter(|&count| count != 0).unwrap_or(usize::MAX),
+    };
+    let options = ReplayOptions {
+        window: Window { since: Moment::Start, at: args.at.clone().unwrap_or(Moment::End) },
+        heap: args.heap.clone(),
+        process: args.process.clone(),
+        ..ReplayOptions::default()
+    };
+    let progress = ReplayProgress::start();
+    let holders = search.run(&traces, &options, &|done, total| progress.update(done, total))?;
+    drop(progress);
+    let found = Found::build(&search, holders, &mut symbolizer);
+    let output = Output::open(None)?;
+    match args.format {
+        Format::Text => output.write_styled(|out| found::write_text(out, &found))?,
+        Format::Json => output.write(|out| found::write_json(out, &found))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,122 @@
+//! Tells those who need more than figures of each block that begins or ends.
+
+use super::blocks::{Birth, Block};
+use super::ledger::{Clock, Ledger};
+use serde::Serialize;
+use std::any::Any;
+use std::sync::Arc;
+use track_format::event::{HeapId, StackId, ThreadId};
+
+/// Follows the blocks of one process, in the order of its events. See [`super::Replay::observe`].
+///
+/// Every block that begins also ends, and until then no other begins at its address in its handle. A block that moves
+/// or is cut ends, and what is left of it begins again with the same [`Sighting::birth`].
+pub trait Observer: Any + Send {
+    fn began(&mut self, _block: &Sighting, _how: Began) {}
+    fn ended(&mut self, block: &Sighting, how: Ending);
+    fn named(&mut self, _block: &Sighting) {}
+    /// The clock was read. `rss_bytes` is 0 if unknown.
+    fn tick(&mut self, _time_us: u64, _rss_bytes: u64) {}
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Began {
+    Allocated,
+    /// It arrived from another address.
+    Moved,
+    /// It is a part of a block that was split, or partly freed.
+    Cut,
+    /// A `realloc` of it failed, or never returned.
+    Restored,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ending {
+    Freed,
+    /// It was passed to `realloc`.
+    Reallocated,
+    /// Its heap was emptied or destroyed.
+    Cleared,
+    /// Another block took its place.
+    Overwritten,
+    Moved,
+    Cut,
+    /// It was live after the process's last event.
+    Live,
+}
+
+/// A block at the instant when it begins, ends or is named.
+pub struct Sighting<'a> {
+    pub heap: &'a str,
+    /// Heaps of one name have different handles, and each its own addresses.
+    pub handle: HeapId,
+    pub address: u64,
+    pub size: u64,
+    /// Tells its allocation from all others of the process, and orders them.
+    pub birth: Birth,
+    /// In the process's [`super::StackTable`].
+    pub stack: StackId,
+    pub name: Option<&'a Arc<str>>,
+    pub allocating_thread: ThreadId,
+    /// The thread whose event this is.
+    pub thread: ThreadId,
+    /// Since the start of the run.
+    pub time_us: u64,
+    /// The window's closing moment has passed.
+    pub after_window: bool,
+    intervals: &'a [(Birth, u64)],
+}
+
+impl Sighting<'_> {
+    /// When it was allocated.
+    pub fn born_us(&self) -> u64 {
+        let interval = self.intervals.partition_point(|&(last_birth, _)| last_birth < self.birth);
+        self.intervals.get(interval).map_or(self.time_us, |&(_, time_us)| time_us)
+    }
+}
+
+pub(super) struct Watch {
+    pub observer: Box<dyn Observer>,
+    /// The last birth and the time of each past interval that had any.
+    intervals: Vec<(Birth, u64)>,
+}
+
+impl Watch {
+    pub fn new(observer: Box<dyn Observer>) -> Self {
+        Self { observer, intervals: Vec::new() }
+    }
+
+    pub fn end_interval(&mut self, clock: &Clock) {
+        if self.intervals.last().is_none_or(|&(birth, _)| birth != clock.birth) {
+            self.intervals.push((clock.birth, clock.time_us));
+        }
+    }
+
+    /// The observer, and the block as it is to see it.
+    pub fn sight<'a>(
+        &'a mut self,
+        (handle, ledger): (HeapId, &'a Ledger),
+        address: u64,
+        Block { size, birth, account }: Block,
+        clock: &Clock,
+    ) -> (&'a mut dyn Observer, Sighting<'a>) {
+        let (stack, allocating_thread, name) = ledger.owner_of(account);
+        let sighting = Sighting {
+            heap: &ledger.name,
+            handle,
+            address,
+            size,
+            birth,
+            stack,
+            name,
+            allocating_thread,
+            thread: clock.thread,
+            time_us: clock.time_us,
+            after_window: ledger.is_closed(),
+            intervals: &self.intervals,
+        };
+        (&mut *self.observer, sighting)
+    }
+}

@@ -1,0 +1,139 @@
+//! The blocks that held an address, for a terminal and for programs.
+
+use super::escape::printable;
+use super::json::{FrameEntry, SCHEMA, frame_entry};
+use super::text::{FAINT, STRONG, stack_lines, write_warnings};
+use super::units;
+use crate::profile::{Ended, Found, FoundBlock, FoundThread, Truncation, Warning};
+use crate::replay::{Began, Ending};
+use serde::{Serialize, Serializer};
+use std::io::{self, Write};
+
+pub fn write_text(out: &mut dyn Write, found: &Found) -> io::Result<()> {
+    let count = found.blocks.len() + found.left_out;
+    let who = if count == 0 { "No recorded block".to_owned() } else { units::counted(count as i64, "block") };
+    let when = found.at.as_ref().map(|at| format!(" at {at}")).unwrap_or_default();
+    write!(out, "{who} held {STRONG}{:#x}{STRONG:#}{}", found.address, printable(&when))?;
+    if found.left_out != 0 {
+        write!(out, "; these are the last {}, and --last 0 lists all", found.blocks.len())?;
+    }
+    writeln!(out, "{}", if found.partial { " (not all allocations were recorded)" } else { "" })?;
+    found.blocks.iter().try_for_each(|block| write_block(out, found, block))?;
+    if !found.warnings.is_empty() {
+        writeln!(out)?;
+    }
+    write_warnings(out, &found.warnings)
+}
+
+fn write_block(out: &mut dyn Write, found: &Found, block: &FoundBlock) -> io::Result<()> {
+    let holder = &block.holder;
+    let name = holder.name.as_ref().map(|name| format!("{}: ", printable(name))).unwrap_or_default();
+    let (size, offset) = (units::counted(holder.size as i64, "byte"), found.address - holder.start);
+    write!(out, "\n{STRONG}{name}{size} at {:#x}{STRONG:#} in {}", holder.start, printable(&holder.heap))?;
+    if found.several_processes {
+        write!(out, " of {}", printable(&block.process))?;
+    }
+    if offset != 0 {
+        write!(out, ", offset {}", units::count(offset as i64))?;
+    }
+    writeln!(out, "\n  allocated at {} by {}", units::duration(holder.allocated_us), printable(&block.thread.label))?;
+    for (depth, line) in stack_lines(&found.tree, block.node).iter().enumerate() {
+        writeln!(out, "    {FAINT}{}{FAINT:#}{line}", if depth == 0 { "" } else { "< " })?;
+    }
+    let arrival = match holder.began {
+        Began::Allocated => None,
+        Began::Moved => Some("moved here"),
+        Began::Cut => Some("cut to this size"),
+        Began::Restored => Some("kept by a failed realloc"),
+    };
+    if let Some(arrival) = arrival {
+        writeln!(out, "  {arrival} at {}", units::duration(holder.from_us))?;
+    }
+    let ending = match holder.ended {
+        Ending::Freed => "freed",
+        Ending::Reallocated => "passed to realloc",
+        Ending::Cleared => "freed with its whole heap",
+        Ending::Overwritten => "replaced by another block",
+        Ending::Moved => "moved away",
+        Ending::Cut => "cut",
+        Ending::Live if block.process_ended == Ended::Running => "still live",
+        Ending::Live => "never freed; its process ended",
+    };
+    let by = block.ending_thread.as_ref().map(|thread| format!(" by {}", printable(&thread.label)));
+    writeln!(out, "  {ending} at {}{}", units::duration(holder.until_us), by.unwrap_or_default())
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    schema: u32,
+    complete: bool,
+    warnings: &'a [Warning],
+    address: String,
+    at: Option<String>,
+    #[serde(serialize_with = "block_entries")]
+    blocks: &'a Found,
+    earlier_blocks: usize,
+}
+
+#[derive(Serialize)]
+struct BlockEntry<'a> {
+    pid: u32,
+    heap: &'a str,
+    start: String,
+    size: u64,
+    offset: u64,
+    name: Option<&'a str>,
+    thread: ThreadEntry<'a>,
+    allocated_ms: u64,
+    began: Began,
+    from_ms: u64,
+    ended: Ending,
+    until_ms: Option<u64>,
+    ending_thread: Option<ThreadEntry<'a>>,
+    truncated: Option<Truncation>,
+    frames: Vec<FrameEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct ThreadEntry<'a> {
+    tid: Option<u32>,
+    name: Option<&'a str>,
+}
+
+fn thread_entry(thread: &FoundThread) -> ThreadEntry<'_> {
+    ThreadEntry { tid: thread.tid, name: thread.name.as_deref() }
+}
+
+fn block_entries<S: Serializer>(found: &&Found, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(found.blocks.iter().map(|block @ FoundBlock { holder, .. }| BlockEntry {
+        pid: block.pid,
+        heap: &holder.heap,
+        start: format!("{:#x}", holder.start),
+        size: holder.size,
+        offset: found.address - holder.start,
+        name: holder.name.as_deref(),
+        thread: thread_entry(&block.thread),
+        allocated_ms: holder.allocated_us / 1000,
+        began: holder.began,
+        from_ms: holder.from_us / 1000,
+        ended: holder.ended,
+        until_ms: (holder.ended != Ending::Live).then_some(holder.until_us / 1000),
+        ending_thread: block.ending_thread.as_ref().map(thread_entry),
+        truncated: found.tree.truncation(block.node),
+        frames: found.tree.frames_of(block.node).map(frame_entry).collect(),
+    }))
+}
+
+pub fn write_json(out: &mut dyn Write, found: &Found) -> io::Result<()> {
+    let answer = Answer {
+        schema: SCHEMA,
+        complete: found.complete,
+        warnings: &found.warnings,
+        address: format!("{:#x}", found.address),
+        at: found.at.as_ref().map(ToString::to_string),
+        blocks: found,
+        earlier_blocks: found.left_out,
+    };
+    serde_json::to_writer(&mut *out, &answer)?;
+    writeln!(out)
+}

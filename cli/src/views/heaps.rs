@@ -1,0 +1,69 @@
+//! The heaps side by side. Nothing here is escaped yet.
+
+use super::{Listing, outline, units};
+use crate::figures::Figure;
+use crate::profile::{Fullness, Heap, HeapKind, Profile};
+use std::cmp::Reverse;
+
+/// Unless `--top` asks for more.
+const LISTED: usize = 20;
+
+pub struct Table {
+    pub titles: [&'static str; 3],
+    pub rows: Vec<Row>,
+}
+
+pub struct Row {
+    pub cells: [String; 3],
+    pub name: String,
+    pub remarks: String,
+}
+
+/// `None` if there is only the malloc heap.
+pub fn table(profile: &Profile, listing: &Listing) -> Option<Table> {
+    let mut heaps: Vec<_> = profile.heaps.iter().collect();
+    heaps.sort_by_key(|heap| kind(heap).map(|_| Reverse(heap.figures.peak_bytes)));
+    let shows_leaks = outline::main_figures(profile).contains(&Figure::LeakedBytes);
+    let (title, held) = if shows_leaks { ("leaked", Figure::LeakedBytes) } else { ("live", Figure::LiveBytes) };
+    let row = |heap: &&Heap| Row {
+        cells: [Figure::PeakBytes, held, Figure::Allocations].map(|figure| units::figure(figure, heap.figures[figure])),
+        name: heap.name.clone(),
+        remarks: remarks(heap, !shows_leaks),
+    };
+    let listed = if listing.top == Some(0) { heaps.len() } else { listing.top.unwrap_or(0).max(LISTED) };
+    let mut rows: Vec<_> = heaps.iter().take(listed).map(row).collect();
+    // Heaps are never added, so the others have no figures.
+    rows.extend((heaps.len() > listed).then(|| Row {
+        cells: Default::default(),
+        name: units::counted((heaps.len() - listed) as i64, "smaller heap"),
+        remarks: "--top 0 lists all".to_owned(),
+    }));
+    (rows.len() > 1).then_some(Table { titles: ["peak", title, "allocations"], rows })
+}
+
+/// `None` for the built-in heaps.
+fn kind(heap: &Heap) -> Option<&'static str> {
+    match heap.kind {
+        HeapKind::Malloc | HeapKind::Mmap => None,
+        HeapKind::Arena => Some("arena"),
+        HeapKind::Gc => Some("collected"),
+        HeapKind::Pages => Some("pages"),
+        HeapKind::Device => Some("device"),
+    }
+}
+
+fn remarks(heap: &Heap, with_live: bool) -> String {
+    let fills = |Fullness { held_bytes, backing_bytes }, live_bytes: i64, when| {
+        let who = if held_bytes == live_bytes { String::new() } else { format!("{} of it ", units::bytes(held_bytes)) };
+        format!("{who}fills {} of {} {when}", units::percent(held_bytes, backing_bytes), units::bytes(backing_bytes))
+    };
+    let sent = |bytes, place| (bytes != 0).then(|| format!("{} to the {place}", units::bytes(bytes)));
+    let remarks = [
+        kind(heap).map(str::to_owned),
+        heap.peak_fullness.map(|fullness| fills(fullness, heap.figures.peak_bytes, "at its peak")),
+        heap.live_fullness.filter(|_| with_live).map(|fullness| fills(fullness, heap.figures.live_bytes, "live")),
+        sent(heap.figures.to_device_bytes, "device"),
+        sent(heap.figures.to_host_bytes, "host"),
+    ];
+    remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
