@@ -20,6 +20,12 @@ pub struct Config {
     pub children: bool,
     pub interval_us: u64,
     pub unwinder: Unwinder,
+    /// 0 if exact.
+    pub sample_bytes: u64,
+    pub seed: Option<u64>,
+    pub paused: bool,
+    pub lookup: bool,
+    pub log: u8,
 }
 
 impl Config {
@@ -34,7 +40,22 @@ impl Config {
             "compare" => Some(Unwinder::Compare),
             _ => None,
         };
+        let lookup = read.switch("TRACK_LOOKUP").unwrap_or(false);
+        let sample = |text: &str| if text == "off" { Some(0) } else { settings::parse_size(text) };
+        let sample_bytes = match lookup {
+            true => read.value("TRACK_SAMPLE", "0, since TRACK_LOOKUP needs every block", |text| {
+                sample(text).filter(|&it| it == 0)
+            }),
+            false => read.value("TRACK_SAMPLE", "a size such as 512KiB", sample),
+        };
         Self {
+            sample_bytes: sample_bytes.unwrap_or(0),
+            seed: read.value("TRACK_SEED", "a whole number", |text| text.parse().ok()),
+            paused: read.switch("TRACK_PAUSED").unwrap_or(false),
+            lookup,
+            log: read
+                .value("TRACK_LOG", "0, 1 or 2", |text| text.parse().ok().filter(|&level| level <= 2))
+                .unwrap_or(0),
             output: variable(b"TRACK_OUTPUT"),
             depth: read.value("TRACK_DEPTH", &format!("a number from 0 to {MAX_DEPTH}"), depth).unwrap_or(256),
             children: read.switch("TRACK_CHILDREN").unwrap_or(true),

@@ -5,7 +5,7 @@ use crate::cold::cold;
 use crate::lane::Lane;
 use crate::local::{Role, local};
 use crate::recorder::{self, Recorder};
-use crate::unwind::{Nesting, loaded};
+use crate::unwind::Nesting;
 use crate::{lifecycle, next};
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
@@ -13,9 +13,20 @@ use std::sync::atomic::{Ordering, compiler_fence};
 /// Runs the body of a hook. It gets no lane if the call is not the program's, or nothing is recording.
 #[inline(always)]
 pub fn with_lane<T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
+    enter::<false, T>(caller, body)
+}
+
+/// For annotations, which count also when the allocator beneath a hook makes them.
+#[inline(always)]
+pub fn with_lane_even_in_allocator<T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
+    enter::<true, T>(caller, body)
+}
+
+#[inline(always)]
+fn enter<const IN_ALLOCATOR: bool, T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
     let local = local();
     if local.guard.get() != 0 || local.ticket.get() + 1 != recorder::epoch() {
-        return with_lane_slowly(caller, body);
+        return enter_slowly(caller, IN_ALLOCATOR, body);
     }
     local.guard.set(caller.stack_pointer());
     // The fences order the guard for a signal handler on this thread.
@@ -29,8 +40,8 @@ pub fn with_lane<T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -
 
 #[cold]
 #[inline(never)]
-fn with_lane_slowly<T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
-    let Some(admission) = admit(caller) else { return body(None) };
+fn enter_slowly<T>(caller: Caller, in_allocator: bool, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
+    let Some(admission) = admit(caller, in_allocator) else { return body(None) };
     // SAFETY: the admission has set the guard for this lane.
     let result = body(Some(unsafe { &mut *local().lane.get().cast() }));
     admission.end();
@@ -58,7 +69,7 @@ impl Admission {
 }
 
 #[inline(never)]
-fn admit(caller: Caller) -> Option<Admission> {
+fn admit(caller: Caller, in_allocator: bool) -> Option<Admission> {
     let local = local();
     if local.role.get() != Role::Program {
         return None;
@@ -72,7 +83,7 @@ fn admit(caller: Caller) -> Option<Admission> {
         return None;
     };
     if local.guard.get() != 0 {
-        return admit_nested(recorder, caller);
+        return admit_nested(recorder, caller, in_allocator);
     }
     // Signals stay blocked until the lane and the guard are both in place.
     let _blocked = crate::sys::signals::Blocked::most();
@@ -102,7 +113,7 @@ fn ready_lane(recorder: &'static Recorder, lane: Option<NonNull<Lane>>) -> Optio
 }
 
 /// A hook is entered while the guard says that another is running. Its stack tells what that means.
-fn admit_nested(recorder: &'static Recorder, caller: Caller) -> Option<Admission> {
+fn admit_nested(recorder: &'static Recorder, caller: Caller, in_allocator: bool) -> Option<Admission> {
     let local = local();
     let _blocked = crate::sys::signals::Blocked::most();
     // A child that was forked inside a hook has no lane yet.
@@ -116,8 +127,8 @@ fn admit_nested(recorder: &'static Recorder, caller: Caller) -> Option<Admission
     // SAFETY: the spare is this thread's, and only a hook nested directly in `outer` uses it.
     let lane = unsafe { spare.as_mut() };
     let interrupted = match lane.walker.nesting(caller, &next::own_module(), &mut |note| lane.log.note(note)) {
-        Nesting::Direct => return None,
-        Nesting::Interrupt => {
+        Nesting::Direct if !in_allocator => return None,
+        Nesting::Direct | Nesting::Interrupt => {
             lane.introduce();
             local.lane.set(spare.as_ptr().cast());
             Some((local.guard.get(), outer.cast()))
@@ -135,18 +146,9 @@ fn admit_nested(recorder: &'static Recorder, caller: Caller) -> Option<Admission
     Some(Admission { interrupted })
 }
 
-/// Call it with every block that is about to be freed: the loader frees its record of each module that it unloads.
-#[inline(always)]
+/// Call it with each block that is freed while the loader is unloading: it frees its record of each module.
 pub fn notice_unloading(block: usize) {
-    #[cold]
-    #[inline(never)]
-    fn forget(block: usize) {
-        if let Some(recorder) = recorder::current().filter(|_| local().role.get() != Role::Cold) {
-            cold(|cold| recorder.code.get(cold).forget(block).then(recorder::next_epoch));
-        }
-    }
-
-    if loaded::is_unloading() {
-        forget(block);
+    if let Some(recorder) = recorder::current().filter(|_| local().role.get() != Role::Cold) {
+        cold(|cold| recorder.code.get(cold).forget(block).then(recorder::next_epoch));
     }
 }

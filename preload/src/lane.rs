@@ -17,6 +17,8 @@ pub struct Lane {
     pub log: Log,
     pub walker: Walker,
     pub recorder: &'static Recorder,
+    /// How many blocks the thread has allocated in the malloc heap, and their bytes.
+    pub totals: (u64, u64),
     /// For a signal handler that allocates while this lane is in use.
     pub spare: Option<NonNull<Lane>>,
     /// A thread that the trace has not been told of yet.
@@ -56,6 +58,7 @@ impl Lane {
     /// Call it after the block is allocated: until then its last owner's free may not be stamped.
     #[inline(never)]
     pub fn allocated(&mut self, tag: u8, address: u64, size: u64, caller: Caller) {
+        self.totals = (self.totals.0 + 1, self.totals.1.wrapping_add(size));
         self.capture(caller);
         if address <= MAX_VALUE && size <= MAX_SHAPE_SIZE {
             self.with_stack([head(tag, address)], size);
@@ -133,7 +136,7 @@ impl Lanes {
         // SAFETY: the lane is new, or its thread is gone.
         let taken = unsafe { lane.as_mut() };
         taken.walker.reset();
-        (taken.spare, taken.newcomer) = (None, Some(self.last_thread));
+        (taken.spare, taken.newcomer, taken.totals) = (None, Some(self.last_thread), (0, 0));
         let tenancy = Tenancy { lane, tid, pthread: crate::arch::thread_pointer(), thread: self.last_thread };
         match vacant {
             Some(position) => self.all[position] = tenancy,
@@ -151,7 +154,7 @@ impl Lanes {
 
     fn new_lane(&self, recorder: &'static Recorder, cold: &Cold) -> NonNull<Lane> {
         let (log, walker) = (Log::new(recorder, self.all.len()), Walker::new(recorder, &recorder.code.get(cold)));
-        NonNull::from(Box::leak(Box::new(Lane { log, walker, recorder, spare: None, newcomer: None })))
+        NonNull::from(Box::leak(Box::new(Lane { log, walker, recorder, totals: (0, 0), spare: None, newcomer: None })))
     }
 
     /// The id and tid under which a living pthread records, if it has yet.

@@ -6,7 +6,9 @@
 // Without the hooks nothing calls the recorder, but it is still built for its unit tests.
 #![cfg_attr(any(not(feature = "hooks"), test), allow(dead_code, unused_imports, unused_macros))]
 
+mod annotations;
 mod arch;
+mod blocks;
 mod chunk;
 mod cold;
 mod config;
@@ -14,12 +16,16 @@ mod entry;
 mod environment;
 #[cfg(all(feature = "hooks", not(test)))]
 mod hooks;
+mod inherited;
 mod lane;
 mod lifecycle;
 mod local;
 mod log;
 mod next;
 mod recorder;
+mod sampled;
+mod sampler;
+mod selection;
 mod strays;
 mod sys;
 mod unwind;

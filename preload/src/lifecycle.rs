@@ -1,5 +1,6 @@
 //! When a process starts recording, and what a fork, an exec and an exit do to that.
 
+use crate::annotations::{self, Symbols};
 use crate::cold::{self, Cold, ColdCell, cold};
 use crate::config::{self, Config, Run, Unwinder};
 use crate::lane::Lanes;
@@ -10,7 +11,7 @@ use crate::sys::stderr::{self, printable, say};
 use crate::sys::{self, heap, memory};
 use crate::unwind::{self, Code, loaded};
 use crate::writer::{Descriptors, Link, Opening, Place, Writer};
-use crate::{environment, next, strays};
+use crate::{environment, inherited, next, sampler, selection, strays};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use track_format::journal::SLOT_BYTES;
@@ -71,6 +72,7 @@ fn start_loaded(cold: &Cold, hiding: Option<usize>) -> Option<&'static Recorder>
         allocator: module_name(next::malloc_address()),
         hiding_allocator: hiding.map(module_name).unwrap_or_default(),
     });
+    selection::configure(&heritage.config, may_call_hooks(&heritage.allocator));
     let pattern = heritage.config.output_pattern();
     let (origin, run) = match inherited {
         Some(run) if run.id != 0 && (heritage.config.children || run.first_pid == sys::pid()) => (Origin::Exec, run),
@@ -96,6 +98,12 @@ fn start_loaded(cold: &Cold, hiding: Option<usize>) -> Option<&'static Recorder>
     }
 }
 
+/// A wrapper's `calloc` may call `malloc`. These allocators do no such thing.
+fn may_call_hooks(allocator: &[u8]) -> bool {
+    let name = allocator.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    !["libc.so", "libjemalloc", "libtcmalloc", "libmimalloc"].iter().any(|known| name.starts_with(known.as_bytes()))
+}
+
 fn output_path(pattern: &[u8]) -> Result<Vec<u8>, String> {
     let (program, system) = (environment::program_name(), rustix::system::uname());
     let facts = OutputFacts {
@@ -118,6 +126,10 @@ fn output_path(pattern: &[u8]) -> Result<Vec<u8>, String> {
 fn start_forked(cold: &Cold, heritage: &'static Heritage) -> Option<&'static Recorder> {
     memory::forget_mapped_bytes();
     unwind::comparisons();
+    inherited::release_in_child();
+    if selection::mode().is_sampled() {
+        sampler::reseed(&local().sampler, sys::random());
+    }
     let lent = take_lent();
     let run = heritage.run.get().filter(|run| run.id != 0 && heritage.config.children)?;
     let parent = std::num::NonZero::new(LATEST_PROCESS.swap(0, Ordering::Relaxed))?;
@@ -126,7 +138,9 @@ fn start_forked(cold: &Cold, heritage: &'static Heritage) -> Option<&'static Rec
         strays::report();
         say(&format!("not recording process {}: {reason}", sys::pid()));
     };
-    opened.inspect_err(refuse).ok().map(|(recorder, _)| recorder)
+    let (recorder, _) = opened.inspect_err(refuse).ok()?;
+    annotations::announce_inherited(recorder, cold);
+    Some(recorder)
 }
 
 /// Gives the recorder and the path that the trace turned out to have.
@@ -150,16 +164,19 @@ fn open(
         hiding_allocator: heritage.hiding_allocator.clone(),
         depth: config.depth as u32,
         interval_us: config.interval_us,
+        sample_bytes: config.sample_bytes,
+        paused: selection::mode().is_stopped(),
         ..ProcessStart::default()
     };
-    let (process, pid, wanted) = (sys::random(), start.pid, place.path.clone());
+    let (process, pid, started_us, wanted) = (sys::random(), start.pid, start.monotonic_us, place.path.clone());
     let (link, place) = Link::open(cold, lent, Opening { process, start, place })?;
     if origin == Origin::First && place.path != wanted {
         say(&format!("{} belongs to another run; writing to {}", printable(&wanted), printable(&place.path)));
     }
     LATEST_PROCESS.store(process, Ordering::Relaxed);
     let (lanes, code, path) = (ColdCell::new(Lanes::default()), ColdCell::new(Code::new()), place.path.clone());
-    Ok((Box::leak(Box::new(Recorder { config, place, process, pid, link, lanes, code })), path))
+    let symbols = ColdCell::new(Symbols::default());
+    Ok((Box::leak(Box::new(Recorder { config, place, process, pid, link, lanes, code, symbols, started_us })), path))
 }
 
 /// Lets descendants find the run. Not done by [`start`], which may be running inside `setenv`.
@@ -188,6 +205,7 @@ pub extern "C" fn before_fork() {
     }
     with_recorder(|recorder, cold| {
         strays::prepare(cold);
+        inherited::hold_for_fork(cold);
         if recorder.config.children && !recorder.place.is_reachable() {
             let Descriptors { trace, journal, .. } = recorder.link.borrow(cold, Writer::admit_guest);
             if trace.is_none() {
@@ -206,6 +224,7 @@ fn take_lent() -> Descriptors {
 }
 
 pub extern "C" fn after_fork_in_parent() {
+    inherited::release();
     drop(take_lent());
     if local().daemonising.get() {
         end(Ending::Exit);
@@ -252,6 +271,11 @@ pub fn end(how: Ending) {
         });
         compared.inspect(|(stacks, differences)| say(&format!("{stacks} stacks compared, {differences} differ")));
     });
+}
+
+/// Starts or stops the recording of allocations, and tells whether it could.
+pub fn set_recording(on: bool) -> bool {
+    with_recorder(|recorder, cold| recorder.link.call(cold, |writer| writer.set_recording(on))).flatten().is_some()
 }
 
 /// Stops for good, so that no hook makes a system call of its own from here on.

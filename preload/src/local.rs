@@ -1,6 +1,7 @@
 //! What each thread keeps for itself. It starts as zeroes.
 
 use crate::arch;
+use crate::sampler::Sampler;
 use rustix::fd::RawFd;
 use std::cell::Cell;
 
@@ -29,6 +30,9 @@ pub struct Local {
     pub exiting: Cell<bool>,
     /// This thread is in `daemon`, whose parent exits without passing any hook.
     pub daemonising: Cell<bool>,
+    /// This thread is between the fork handlers.
+    pub forking: Cell<bool>,
+    pub sampler: Sampler,
     /// Descriptors on their way to a forked child, each plus one.
     pub lent: Cell<[RawFd; 2]>,
 }

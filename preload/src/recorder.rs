@@ -1,5 +1,6 @@
 //! What the threads of one recording process share.
 
+use crate::annotations::Symbols;
 use crate::cold::{self, ColdCell};
 use crate::config::Config;
 use crate::lane::Lanes;
@@ -18,9 +19,16 @@ pub struct Recorder {
     pub link: &'static Link,
     pub lanes: ColdCell<Lanes>,
     pub code: ColdCell<Code>,
+    pub symbols: ColdCell<Symbols>,
+    pub started_us: u64,
 }
 
 impl Recorder {
+    /// Since the process's time 0.
+    pub fn time_us(&self) -> u64 {
+        sys::monotonic_us().saturating_sub(self.started_us)
+    }
+
     /// False in a vfork child, which runs in its parent's memory and must leave the trace to it.
     pub fn is_this_process(&self) -> bool {
         self.pid == sys::pid()

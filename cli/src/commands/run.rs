@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 use track_format::journal::record::MAX_DEPTH;
-use track_format::settings::{DEFAULT_OUTPUT, parse_duration};
+use track_format::settings::{DEFAULT_OUTPUT, parse_duration, parse_size};
 
 /// As a shell ends when it cannot start a program.
 const NOT_FOUND: u8 = 127;
@@ -41,6 +41,18 @@ pub struct Args {
     /// How stacks are taken; `compare` runs both ways and reports differences [default: cached]
     #[arg(long, value_parser = ["cached", "backtrace", "compare"])]
     unwinder: Option<String>,
+    /// Record a sample, with this many bytes between samples on average, such as 512KiB [default: exact]
+    #[arg(long, value_name = "SIZE", value_parser = size, conflicts_with = "lookup")]
+    sample: Option<u64>,
+    /// Start with recording stopped, until `tracker ctl PID start` or `track_start`
+    #[arg(long)]
+    paused: bool,
+    /// Keep live blocks in the process, for `track_find` and `track_live`
+    #[arg(long)]
+    lookup: bool,
+    /// 1 prints the events of custom heaps to stderr; 2 adds their stacks
+    #[arg(long, value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=2))]
+    log: Option<u8>,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -49,6 +61,10 @@ pub struct Args {
 fn interval(text: &str) -> Result<String, &'static str> {
     let valid = parse_duration(text).is_some_and(|time| time.as_micros() >= 100);
     valid.then(|| text.to_owned()).ok_or("an interval is a time of 100us or more with its unit, such as 10ms")
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size(text).ok_or("a size is a number of bytes, or has a unit, such as 512KiB")
 }
 
 impl Args {
@@ -75,6 +91,10 @@ impl Args {
             ("TRACK_CHILDREN", self.no_children.then(|| "0".to_owned())),
             ("TRACK_INTERVAL", self.interval.clone()),
             ("TRACK_UNWINDER", self.unwinder.clone()),
+            ("TRACK_SAMPLE", self.sample.map(|bytes| bytes.to_string())),
+            ("TRACK_PAUSED", self.paused.then(|| "1".to_owned())),
+            ("TRACK_LOOKUP", self.lookup.then(|| "1".to_owned())),
+            ("TRACK_LOG", self.log.map(|level| level.to_string())),
         ];
         command.envs(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
         Ok(command)

@@ -20,6 +20,13 @@ fn is_recorder(file: &ModuleFile) -> bool {
     file.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libtrack.so"))
 }
 
+/// Nor are the functions of `track.h`, which are always inlined.
+fn is_header(location: &Location) -> bool {
+    location.inlined
+        && location.file.as_deref().is_some_and(|file| Path::new(file).ends_with("track.h"))
+        && location.function.as_deref().is_some_and(|function| function.starts_with("track_"))
+}
+
 /// Every address in the processes' stacks, by module and in order.
 fn requests_for(processes: &[Arc<ProcessSummary>]) -> Vec<(ModuleFile, Vec<u64>)> {
     let mut addresses = BTreeMap::<&ModuleFile, Vec<u64>>::new();
@@ -85,7 +92,7 @@ impl Namer<'_> {
             let frame = Frame { function, file, line, module: module.cloned(), offset, inlined, plumbing: false };
             self.builder.frame(frame, || self.plumbing.matches(location, path))
         };
-        let frames = locations.iter().map(frame).collect();
+        let frames = locations.iter().filter(|location| !is_header(location)).map(frame).collect();
         self.builder.call(Call { frames, truncation: None })
     }
 

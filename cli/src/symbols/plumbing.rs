@@ -19,7 +19,7 @@ const LIBRARIES: &[&str] = &[
 const FUNCTIONS: &[&str] = &[
     // The allocator itself.
     "malloc", "calloc", "realloc", "reallocarray", "posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc",
-    "mmap", "mmap64", "mremap", "operator new", "operator new[]", "__cxa_allocate_*",
+    "mmap", "mmap64", "mremap", "operator new", "operator new[]", "__cxa_allocate_*", "track_api::*",
     // Containers from outside the standard library.
     "absl::container_internal::*", "boost::container::*", "boost::unordered::*", "llvm::SmallVector*", "QArrayData::*",
     // The C library, where it is inlined or copied.

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod columns;
+pub mod control;
 pub mod event;
 mod intern;
 pub mod journal;

@@ -5,16 +5,16 @@
 //! failure, for its `new_handler` and its exception. If the program replaces any operator or `malloc`, the standard
 //! has the others build on the replacement, so the hooks only forward, and what reaches `malloc` is recorded there.
 
-use super::malloc::{allocate, on_free};
+use super::malloc::on_free;
 use crate::arch::{Caller, ResultOrForward, export_or_forward, export_with_caller};
+use crate::blocks::{Pointer, allocate};
 use crate::local::{Role, local};
 use crate::next::{self, Next};
 use crate::unwind::loaded;
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-type Pointer = *mut c_void;
 type Operator = Next<unsafe extern "C" fn(usize, usize, usize)>;
 
 const UNDECIDED: u8 = 0;
@@ -116,7 +116,7 @@ fn are_plain_malloc() -> bool {
 fn on_new(real: &Operator, size: usize, alignment: Option<usize>, caller: Caller) -> ResultOrForward {
     if is_direct() || real.known().is_none() {
         // SAFETY: any size may be asked for. C++ wants a distinct block even for none.
-        let result = allocate(size, caller, move || unsafe {
+        let result = allocate(size, caller, move |size| unsafe {
             let mut block = null_mut();
             match alignment {
                 None => block = next::malloc(size.max(1)),

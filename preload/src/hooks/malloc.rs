@@ -2,13 +2,12 @@
 
 use super::set_errno;
 use crate::arch::{Caller, export_with_caller};
-use crate::entry::{notice_unloading, with_lane};
+use crate::blocks::{Pointer, allocate, reallocate, release};
+use crate::entry::notice_unloading;
 use crate::next::{self, bootstrap};
-use std::ffi::{c_int, c_void};
+use crate::unwind::loaded;
+use std::ffi::c_int;
 use std::ptr::null_mut;
-use track_format::journal::record::{self, head};
-
-type Pointer = *mut c_void;
 
 export_with_caller! {
     malloc => on_malloc;
@@ -26,65 +25,66 @@ export_with_caller! {
     free_aligned_sized => on_free;
 }
 
-#[inline(always)]
-pub fn allocate(size: usize, caller: Caller, real: impl FnOnce() -> Pointer) -> Pointer {
-    with_lane(caller, move |lane| {
-        let block = real();
-        if let Some(lane) = lane.filter(|_| !block.is_null()) {
-            lane.allocated(record::ALLOC, block as u64, size as u64, caller);
-        }
-        block
-    })
-}
-
-/// Defines hooks that pass their arguments on and allocate `$size` bytes.
+/// Defines hooks that take a size, after the argument that is named.
 macro_rules! allocating {
-    ($($body:ident = $real:ident($($arg:ident),*) of $size:expr;)*) => {$(
-        unsafe extern "C" fn $body($($arg: usize,)* caller: Caller) -> Pointer {
+    ($($body:ident = $real:ident($($arg:ident)?);)*) => {$(
+        unsafe extern "C" fn $body($($arg: usize,)? size: usize, caller: Caller) -> Pointer {
             // SAFETY: the program's own call, passed on.
-            allocate($size, caller, move || unsafe { next::$real($($arg),*) })
+            allocate(size, caller, move |size| unsafe { next::$real($($arg,)? size) })
         }
     )*};
 }
 
 allocating! {
-    on_malloc = malloc(size) of size;
-    on_calloc = calloc(count, size) of count.wrapping_mul(size);
-    on_aligned_alloc = aligned_alloc(alignment, size) of size;
-    on_memalign = memalign(alignment, size) of size;
-    on_valloc = valloc(size) of size;
-    on_pvalloc = pvalloc(size) of size;
+    on_malloc = malloc();
+    on_aligned_alloc = aligned_alloc(alignment);
+    on_memalign = memalign(alignment);
+    on_valloc = valloc();
+    on_pvalloc = pvalloc();
+}
+
+unsafe extern "C" fn on_calloc(count: usize, size: usize, caller: Caller) -> Pointer {
+    // SAFETY: the program's own call, passed on.
+    allocate(count.wrapping_mul(size), caller, move |_| unsafe { next::calloc(count, size) })
 }
 
 unsafe extern "C" fn on_posix_memalign(out: *mut Pointer, alignment: usize, size: usize, caller: Caller) -> c_int {
     let mut error = 0;
     // SAFETY: the program's own call, passed on; success has written `out`.
-    allocate(size, caller, || unsafe {
+    allocate(size, caller, |size| unsafe {
         error = next::posix_memalign(out, alignment, size);
         if error == 0 { *out } else { null_mut() }
     });
     error
 }
 
+#[inline(always)]
 pub unsafe extern "C" fn on_free(block: Pointer, caller: Caller) {
+    #[cold]
+    #[inline(never)]
+    unsafe fn free_while_unloading(block: Pointer, caller: Caller) {
+        notice_unloading(block as usize);
+        // SAFETY: the program's own call, passed on.
+        release(block, caller, |block| unsafe { next::free(block) });
+    }
+
     if block.is_null() || bootstrap::owns(block) {
         return;
     }
-    notice_unloading(block as usize);
-    with_lane(caller, move |lane| {
-        if let Some(lane) = lane {
-            lane.freeing(record::FREE, block as u64);
+    // SAFETY: the program's own call, passed on.
+    unsafe {
+        if loaded::is_unloading() {
+            free_while_unloading(block, caller)
+        } else {
+            release(block, caller, |block| next::free(block))
         }
-        // SAFETY: the program's own call, passed on.
-        unsafe { next::free(block) }
-    })
+    }
 }
 
 unsafe extern "C" fn on_realloc(old: Pointer, size: usize, caller: Caller) -> Pointer {
-    // SAFETY: the program's own call, passed on.
-    let real = move || unsafe { next::realloc(old, size) };
     if old.is_null() {
-        return allocate(size, caller, real);
+        // SAFETY: the program's own call, passed on.
+        return allocate(size, caller, |size| unsafe { next::realloc(null_mut(), size) });
     }
     if bootstrap::owns(old) {
         // SAFETY: the copy stays within the new block and the bootstrap buffer.
@@ -96,17 +96,8 @@ unsafe extern "C" fn on_realloc(old: Pointer, size: usize, caller: Caller) -> Po
             block
         };
     }
-    with_lane(caller, move |lane| {
-        let Some(lane) = lane else { return real() };
-        lane.freeing(record::REALLOC_BEGIN, old as u64);
-        let block = real();
-        match (block.is_null(), size) {
-            (false, _) => lane.allocated(record::REALLOC, block as u64, size as u64, caller),
-            (true, 0) => lane.log.append([head(record::REALLOC_FREED, 0)]),
-            (true, _) => lane.log.append([head(record::REALLOC_FAILED, 0)]),
-        }
-        block
-    })
+    // SAFETY: the program's own call, passed on.
+    reallocate(old, size, caller, |old, size| unsafe { next::realloc(old, size) })
 }
 
 /// The C library's calls `realloc`, and so would be counted twice.

@@ -2,15 +2,15 @@
 
 use super::{errno, set_errno};
 use crate::arch::{Caller, PAGE, export_with_caller};
+use crate::blocks::Pointer;
 use crate::cold::cold;
 use crate::entry::with_lane;
 use crate::lane::Lane;
 use crate::next::{self, Next};
-use libc::{MAP_FAILED, c_int, c_void};
+use crate::selection::mode;
+use libc::{MAP_FAILED, c_int};
 use track_format::event::MMAP_HEAP;
 use track_format::note::Note;
-
-type Pointer = *mut c_void;
 
 static MMAP: Next<unsafe extern "C" fn(Pointer, usize, c_int, c_int, c_int, i64) -> Pointer> = Next::new(c"mmap");
 static MUNMAP: Next<unsafe extern "C" fn(Pointer, usize) -> c_int> = Next::new(c"munmap");
@@ -32,7 +32,10 @@ pub fn prepare() {
 /// What the allocator maps for itself is already in the malloc heap, also when a thread of its own does it.
 fn with_lane_unless_allocator<T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
     next::resolve_allocator();
-    if next::allocator_module().contains(&caller.return_address()) { body(None) } else { with_lane(caller, body) }
+    if next::allocator_module().contains(&caller.return_address()) {
+        return body(None);
+    }
+    with_lane(caller, |lane| body(lane.filter(|_| mode().has_started())))
 }
 
 fn whole_pages(length: usize) -> u64 {
@@ -63,7 +66,7 @@ unsafe extern "C" fn on_mmap(
                 if flags & libc::MAP_FIXED != 0 {
                     free_range(lane, start, length);
                 }
-                if flags & libc::MAP_ANONYMOUS != 0 {
+                if flags & libc::MAP_ANONYMOUS != 0 && !mode().is_stopped() {
                     lane.allocated_in(MMAP_HEAP, start as u64, length as u64, caller);
                 }
             });
@@ -108,6 +111,9 @@ unsafe extern "C" fn on_mremap(
                         free_range(lane, start, length);
                     }
                     let size = if flags & libc::MREMAP_DONTUNMAP != 0 { 0 } else { whole_pages(old_length) };
+                    if mode().is_stopped() {
+                        return free_range(lane, old, size as usize);
+                    }
                     lane.capture(caller);
                     lane.log.note(&Note::Remapped { address: old as u64, size });
                     lane.allocated_in(MMAP_HEAP, start as u64, length as u64, caller);

@@ -1,8 +1,10 @@
 //! The functions that the library exports, a file for each family.
 
+mod api;
 mod cxx;
 mod exec;
 mod exit;
+mod heaptrack;
 mod identity;
 mod malloc;
 mod mapping;

@@ -102,7 +102,7 @@ impl Stack {
     }
 
     /// Innermost first, without a marker.
-    pub(super) fn frames(&self) -> impl Iterator<Item = Frame> {
+    pub fn frames(&self) -> impl Iterator<Item = Frame> {
         self.in_use(0).iter().rev().map(|level| level.frame).filter(|&it| it != Frame::CUT && it != Frame::BROKEN)
     }
 

@@ -2,7 +2,6 @@
 
 use super::claim::Place;
 use super::output::within_size_limit;
-use crate::arch::PAGE;
 use crate::chunk::Chunk;
 use crate::recorder;
 use crate::sys::descriptors::File;
@@ -12,13 +11,14 @@ use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags};
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicU64, Ordering};
+use track_format::control::{self, Command};
 use track_format::journal::{SLOT_BYTES, file_suffix, ledger};
 use track_format::process::ProcessId;
 
 /// What a short process needs, its ledger included.
 const FIRST_SLOTS: usize = 4;
 
-type Ledger = &'static [AtomicU64; 8];
+type Ledger = &'static [AtomicU64; control::END];
 
 struct Segment {
     start: NonNull<u8>,
@@ -83,7 +83,7 @@ impl Journal {
         let Some(place) = place else { return journal };
         if let Some(lent) = lent {
             // SAFETY: the file starts with a ledger, and the mapping is never removed.
-            journal.shared = map_shared(&lent, 0, PAGE).map(|start| unsafe { start.cast().as_ref() });
+            journal.shared = map_shared(&lent, 0, SLOT_BYTES).map(|start| unsafe { start.cast().as_ref() });
             journal.file = journal.shared.map(|_| lent);
         } else {
             journal.path = [&place.path, file_suffix(process).as_bytes()].concat();
@@ -163,6 +163,18 @@ impl Journal {
 
     pub fn has(&self, chunk: Chunk) -> bool {
         self.ranges.iter().any(|range| range.contains(&chunk.start().addr().get()))
+    }
+
+    /// The number of an unanswered command, and the command if it is known.
+    pub fn mail(&self) -> Option<(u64, Option<Command>)> {
+        let own = self.own?;
+        let serial = own[control::ASKED].load(Ordering::Acquire);
+        let words = own[control::COMMAND..].iter().map(|word| word.load(Ordering::Relaxed));
+        (serial != own[control::ANSWERED].load(Ordering::Relaxed)).then(|| (serial, Command::decode(words)))
+    }
+
+    pub fn answer(&self, serial: u64) {
+        self.own.inspect(|own| own[control::ANSWERED].store(serial, Ordering::Release));
     }
 
     fn set_lossy(&self, lossy: bool) {

@@ -14,7 +14,7 @@ use crate::chunk::Chunk;
 use crate::sys::descriptors::File;
 use crate::sys::stderr::printable;
 use crate::sys::{self, memory};
-use crate::{recorder, strays};
+use crate::{recorder, selection, strays};
 use backlog::Backlog;
 use journal::Journal;
 use link::Channels;
@@ -22,6 +22,7 @@ use output::Output;
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
 use std::sync::atomic::Ordering;
+use track_format::control::Command;
 use track_format::event::Tick;
 use track_format::member::{Effort, Framer, Header, Kind};
 use track_format::merge::Merged;
@@ -124,12 +125,35 @@ impl Writer {
         if self.ending_since_us.is_some_and(|since| now < since + ENDING_GRACE_US) {
             return ENDING_GRACE_US / 10;
         }
+        self.obey();
         self.gather(now >= self.next_tick_us);
         if now >= self.next_flush_us || self.backlog.spent() >= CHUNKS_PER_MEMBER {
             self.flush(self.affordable_effort());
         }
         self.refill();
         self.next_tick_us.min(self.next_flush_us).saturating_sub(self.now_us())
+    }
+
+    /// Carries out a command from `tracker ctl`, if one is waiting.
+    fn obey(&mut self) {
+        let Some((serial, command)) = self.journal.mail() else { return };
+        match command {
+            Some(Command::Mark(label)) => {
+                self.gather(true);
+                self.note(&Note::Mark { label: &label, time_us: self.now_us() });
+            }
+            Some(command) => self.set_recording(command == Command::Start),
+            None => {}
+        }
+        self.write_out();
+        self.journal.answer(serial);
+    }
+
+    pub fn set_recording(&mut self, on: bool) {
+        if on == selection::mode().is_stopped() {
+            self.note(&Note::Recording { on, time_us: self.now_us() });
+            selection::set_recording(on);
+        }
     }
 
     /// Packs every event that was committed before this call.

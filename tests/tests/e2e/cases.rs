@@ -21,6 +21,10 @@ cases! {
         cxx_own_new cxx_own_pool deep_recursion dynamic_frames errno_failures many_threads peak_handoff
         realloc_race same_depth signal_handler
     }
+    heaps {
+        annotated_allocator arena collector for_heaptrack marks misuse named_lookup obstack pages questions
+        threads_and_forks
+    }
     hostile {
         cancel_threads change_directory change_root children_off_raw_fork clear_environment closed_pipe
         cxx_exceptions cxx_plugin daemon_fds dl_concurrent dl_phdr_callback dl_reuse dl_runpath

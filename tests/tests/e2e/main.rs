@@ -1,6 +1,7 @@
 //! End-to-end tests of the release build. They are one binary, since linking is slow.
 
 mod allocators;
+mod annotations;
 mod as_if_untraced;
 mod cases;
 mod death;

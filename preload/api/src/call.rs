@@ -1,0 +1,95 @@
+//! Finding and calling the library's one entry point.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Numbered as in `track.h`.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Call {
+    IsActive,
+    Record,
+    Mark,
+    HeapCreate,
+    HeapDestroy,
+    Alloc,
+    Free,
+    FreeAll,
+    FreeRange,
+    Split,
+    Unallocated,
+    Move,
+    Name,
+    Transfer,
+    Find,
+    Live,
+    ThreadAllocated,
+    AllocThrough,
+    ReallocThrough,
+    FreeThrough,
+}
+
+type Entry = unsafe extern "C" fn(Call, u32, usize, usize, usize) -> usize;
+
+const UNKNOWN: usize = 0;
+const ABSENT: usize = 1;
+static STATE: AtomicUsize = AtomicUsize::new(UNKNOWN);
+
+#[cfg(target_os = "linux")]
+fn find_entry() -> Option<usize> {
+    use std::ffi::{c_char, c_void};
+    unsafe extern "C" {
+        fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_void;
+    }
+    // SAFETY: a plain look-up in the default scope.
+    Some(unsafe { dlsym(std::ptr::null_mut(), c"track_call".as_ptr()) } as usize).filter(|&found| found != 0)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn find_entry() -> Option<usize> {
+    None
+}
+
+#[cold]
+fn look_up() -> usize {
+    let found = find_entry().unwrap_or(ABSENT);
+    STATE.store(found, Ordering::Relaxed);
+    found
+}
+
+#[inline(always)]
+fn entry() -> Option<Entry> {
+    let state = match STATE.load(Ordering::Relaxed) {
+        UNKNOWN => look_up(),
+        known => known,
+    };
+    // SAFETY: any other state is the address of the library's function, which has this type.
+    (state != ABSENT).then(|| unsafe { std::mem::transmute::<usize, Entry>(state) })
+}
+
+#[inline(always)]
+pub fn is_loaded() -> bool {
+    entry().is_some()
+}
+
+/// 0 without the library. An argument that the call reads or writes through must be valid for that.
+#[inline(always)]
+pub fn call(call: Call, heap: u32, [p, a, b]: [usize; 3]) -> usize {
+    // SAFETY: this function is private, and its callers pass the addresses of their own variables.
+    let result = entry().map_or(0, |entry| unsafe { entry(call, heap, p, a, b) });
+    // A tail call would take the caller off the stack.
+    std::hint::black_box(());
+    result
+}
+
+/// Passes the address of a C string without allocating, since an allocator may be the caller.
+#[inline]
+pub fn with_text(text: &str, work: impl FnOnce(usize) -> usize) -> usize {
+    const LONGEST: usize = 4096;
+    if !is_loaded() {
+        return 0;
+    }
+    let mut buffer = [MaybeUninit::uninit(); LONGEST + 1];
+    buffer.iter_mut().zip(text.bytes().take(LONGEST).chain([0])).for_each(|(slot, byte)| _ = slot.write(byte));
+    work(buffer.as_ptr() as usize)
+}

@@ -1,0 +1,39 @@
+//! Steering a running process, through a mailbox in its ledger. Only who may write its journal can do so.
+
+use crate::note::MAX_TEXT;
+
+/// Word positions in the ledger. A sender locks the journal, writes the command, and then raises `ASKED`.
+pub const ASKED: usize = 8;
+/// Set to `ASKED` once the command has taken effect and is in the trace.
+pub const ANSWERED: usize = 9;
+/// The kind of command, the length of its label in bytes, and the label.
+pub const COMMAND: usize = 10;
+pub const END: usize = COMMAND + 2 + MAX_TEXT / 8;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Command {
+    Start,
+    Stop,
+    Mark(Vec<u8>),
+}
+
+impl Command {
+    /// The bytes from word [`COMMAND`] on.
+    pub fn encode(&self) -> Vec<u8> {
+        let (kind, label): (u64, &[u8]) = match self {
+            Self::Start => (1, b""),
+            Self::Stop => (2, b""),
+            Self::Mark(label) => (3, &label[..label.len().min(MAX_TEXT)]),
+        };
+        [&kind.to_le_bytes(), &(label.len() as u64).to_le_bytes(), label].concat()
+    }
+
+    pub fn decode(mut words: impl Iterator<Item = u64>) -> Option<Self> {
+        match (words.next()?, words.next()?) {
+            (1, _) => Some(Self::Start),
+            (2, _) => Some(Self::Stop),
+            (3, length) => Some(Self::Mark(words.flat_map(u64::to_le_bytes).take(length as usize).collect())),
+            _ => None,
+        }
+    }
+}

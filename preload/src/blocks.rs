@@ -1,0 +1,124 @@
+//! Records the three things that can happen to a block of the malloc heap, around the allocator's own call.
+//!
+//! Each has a plain path for exact recording, a check that lets a skipped call jump straight on, and a general path.
+
+use crate::annotations::lookup;
+use crate::arch::Caller;
+use crate::entry::with_lane;
+use crate::lane::Lane;
+use crate::selection::mode;
+use std::ffi::c_void;
+use track_format::journal::record::{self, head};
+
+pub type Pointer = *mut c_void;
+
+#[inline(always)]
+pub fn allocate(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
+    match mode() {
+        mode if mode.is_plain() => allocate_plainly(size, caller, real),
+        mode if mode.skips_allocation(size) => real(size),
+        _ => allocate_in_general(size, caller, real),
+    }
+}
+
+#[inline(never)]
+fn allocate_plainly(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
+    with_lane(caller, move |lane| {
+        let block = real(size);
+        if let Some(lane) = lane.filter(|_| !block.is_null()) {
+            lane.allocated(record::ALLOC, block as u64, size as u64, caller);
+        }
+        block
+    })
+}
+
+#[inline(never)]
+fn allocate_in_general(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
+    with_lane(caller, move |lane| {
+        // Decided whatever follows: a draw that was due and is left would make the next block likelier.
+        let taken = mode().takes_allocation(size);
+        let block = real(size);
+        if let Some(lane) = lane.filter(|_| taken && !block.is_null()) {
+            keep(lane, record::ALLOC, block, size, caller);
+        }
+        block
+    })
+}
+
+fn keep(lane: &mut Lane, tag: u8, block: Pointer, size: usize, caller: Caller) {
+    lane.allocated(tag, block as u64, size as u64, caller);
+    mode().expect_free(block as usize);
+    lookup::add_to_malloc(lane, block as u64, size as u64);
+}
+
+#[inline(always)]
+pub fn release(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
+    match mode() {
+        mode if mode.is_plain() => release_plainly(block, caller, real),
+        mode if mode.skips_free(block as usize) => real(block),
+        _ => release_in_general(block, caller, real),
+    }
+}
+
+#[inline(never)]
+fn release_plainly(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
+    with_lane(caller, move |lane| {
+        if let Some(lane) = lane {
+            lane.freeing(record::FREE, block as u64);
+        }
+        real(block);
+    })
+}
+
+#[inline(never)]
+fn release_in_general(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
+    with_lane(caller, move |lane| {
+        if let Some(lane) = lane.filter(|_| mode().takes_free(block as usize)) {
+            lane.freeing(record::FREE, block as u64);
+            lookup::take_from_malloc(lane, block as u64);
+        }
+        real(block);
+    })
+}
+
+/// `old` is not null.
+#[inline(always)]
+pub fn reallocate(old: Pointer, size: usize, caller: Caller, real: impl FnOnce(Pointer, usize) -> Pointer) -> Pointer {
+    match mode() {
+        mode if mode.skips_free(old as usize) && mode.skips_allocation(size) => real(old, size),
+        _ => reallocate_in_general(old, size, caller, real),
+    }
+}
+
+#[inline(never)]
+fn reallocate_in_general(
+    old: Pointer,
+    size: usize,
+    caller: Caller,
+    real: impl FnOnce(Pointer, usize) -> Pointer,
+) -> Pointer {
+    with_lane(caller, move |lane| {
+        let taken = mode().takes_allocation(size);
+        let Some(lane) = lane else { return real(old, size) };
+        if !mode().takes_free(old as usize) {
+            let block = real(old, size);
+            if taken && !block.is_null() {
+                keep(lane, record::ALLOC, block, size, caller);
+            }
+            return block;
+        }
+        lane.freeing(record::REALLOC_BEGIN, old as u64);
+        let entry = lookup::take_from_malloc(lane, old as u64);
+        let block = real(old, size);
+        if block.is_null() && size != 0 {
+            lane.log.append([head(record::REALLOC_FAILED, 0)]);
+            mode().expect_free(old as usize);
+            entry.inspect(|&entry| lookup::put_back_in_malloc(old as u64, entry));
+        } else if taken && !block.is_null() {
+            keep(lane, record::REALLOC, block, size, caller);
+        } else {
+            lane.log.append([head(record::REALLOC_FREED, 0)]);
+        }
+        block
+    })
+}

@@ -1,0 +1,92 @@
+//! The addresses of the live blocks that were sampled. Every `free` asks, so a miss is one load.
+//!
+//! No lock is taken, and a forked child finds it whole. Only the owner of a block adds or removes its address.
+
+use crate::cold::cold;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
+
+const BUCKETS: usize = 1 << 16;
+const VACANT: usize = 0;
+const ONE_INSERTION: u64 = 1 << 32;
+
+/// Never freed or unlinked.
+struct Node {
+    address: AtomicUsize,
+    next: Option<&'static Node>,
+}
+
+/// The low half has a bit for each address of the bucket, which others may share. The high half counts insertions.
+static FILTERS: [AtomicU64; BUCKETS] = [const { AtomicU64::new(0) }; BUCKETS];
+static CHAINS: [AtomicPtr<Node>; BUCKETS] = [const { AtomicPtr::new(null_mut()) }; BUCKETS];
+
+/// Neighbours share a bucket, so the filter is as local as the program's own accesses.
+#[inline(always)]
+fn bucket(address: usize) -> usize {
+    (address >> 9 ^ address >> 25) % BUCKETS
+}
+
+#[inline(always)]
+fn bit(address: usize) -> u32 {
+    1 << ((address >> 4) % 32)
+}
+
+fn nodes(address: usize) -> impl Iterator<Item = &'static Node> {
+    // SAFETY: null, or a node that `insert` leaked.
+    std::iter::successors(unsafe { CHAINS[bucket(address)].load(Ordering::Acquire).as_ref() }, |node| node.next)
+}
+
+#[inline(always)]
+pub fn may_hold(address: usize) -> bool {
+    FILTERS[bucket(address)].load(Ordering::Relaxed) as u32 & bit(address) != 0
+}
+
+pub fn insert(address: usize) {
+    let is_there = nodes(address).any(|node| node.address.load(Ordering::Acquire) == address);
+    let occupy =
+        |node: &Node| node.address.compare_exchange(VACANT, address, Ordering::AcqRel, Ordering::Relaxed).is_ok();
+    if !is_there && !nodes(address).any(occupy) {
+        cold(|_| {
+            let node = Node { address: AtomicUsize::new(address), next: nodes(address).next() };
+            CHAINS[bucket(address)].store(Box::into_raw(Box::new(node)), Ordering::Release);
+        });
+    }
+    let with_bit = |filter: u64| Some(filter.wrapping_add(ONE_INSERTION) | u64::from(bit(address)));
+    let _ = FILTERS[bucket(address)].fetch_update(Ordering::AcqRel, Ordering::Acquire, with_bit);
+}
+
+/// Tells whether it was there.
+pub fn remove(address: usize) -> bool {
+    let Some(node) = nodes(address).find(|node| node.address.load(Ordering::Acquire) == address) else { return false };
+    node.address.store(VACANT, Ordering::SeqCst);
+    let shares_bit = |other: usize| other != VACANT && bit(other) == bit(address);
+    // An insertion during the search changes the count, and so makes it start again.
+    let without_bit = |filter: u64| {
+        let is_shared = nodes(address).any(|node| shares_bit(node.address.load(Ordering::SeqCst)));
+        (!is_shared).then_some(filter & !u64::from(bit(address)))
+    };
+    let _ = FILTERS[bucket(address)].fetch_update(Ordering::AcqRel, Ordering::Acquire, without_bit);
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_whose_addresses_share_a_bit_never_hide_each_others() {
+        let addresses = [1, 2, 3].map(|n: usize| 0x7000 + (n << 41));
+        assert!(addresses.iter().all(|&it| (bucket(it), bit(it)) == (bucket(0x7000), bit(0x7000))));
+        std::thread::scope(|scope| {
+            for address in addresses {
+                scope.spawn(move || {
+                    for _ in 0..50_000 {
+                        insert(address);
+                        assert!(may_hold(address) && remove(address) && !remove(address));
+                    }
+                });
+            }
+        });
+        assert!(!may_hold(addresses[0]));
+    }
+}

@@ -1,0 +1,92 @@
+//! Picks allocations so that a block of `s` bytes is taken with probability `1 - exp(-s / mean)`.
+
+use crate::sys;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+
+static MEAN_BYTES: AtomicU64 = AtomicU64::new(0);
+/// Each thread's seed comes from this, with no system call.
+static SEEDS: AtomicU64 = AtomicU64::new(0);
+
+pub fn configure(mean_bytes: u64, seed: Option<u64>) {
+    MEAN_BYTES.store(mean_bytes, Ordering::Relaxed);
+    if mean_bytes != 0 {
+        SEEDS.store(seed.unwrap_or_else(sys::random), Ordering::Relaxed);
+    }
+}
+
+/// A forked child would otherwise take the same samples as its parent and its siblings.
+pub fn reseed(own: &Sampler, entropy: u64) {
+    SEEDS.fetch_xor(entropy, Ordering::Relaxed);
+    own.countdown.set(0);
+}
+
+/// SplitMix64's output function.
+fn mix(state: u64) -> u64 {
+    let state = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let state = (state ^ state >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    state ^ state >> 31
+}
+
+/// One for each thread. It starts as zeroes.
+#[derive(Default)]
+pub struct Sampler {
+    /// The block that holds the byte of this number is taken. 0 until the first draw.
+    countdown: Cell<u64>,
+    state: Cell<u64>,
+}
+
+impl Sampler {
+    /// Counts the block off, unless it may be due.
+    #[inline(always)]
+    pub fn passes(&self, size: usize) -> bool {
+        let (countdown, bytes) = (self.countdown.get(), size.max(1) as u64);
+        if countdown > bytes {
+            self.countdown.set(countdown - bytes);
+        }
+        countdown > bytes
+    }
+
+    pub fn takes(&self, size: usize) -> bool {
+        if self.countdown.get() == 0 {
+            self.state.set(mix(SEEDS.fetch_add(GOLDEN, Ordering::Relaxed)));
+            self.draw();
+        }
+        let taken = !self.passes(size);
+        if taken {
+            self.draw();
+        }
+        taken
+    }
+
+    fn draw(&self) {
+        self.state.set(self.state.get().wrapping_add(GOLDEN));
+        let uniform = ((mix(self.state.get()) >> 11) + 1) as f64 / (1_u64 << 53) as f64;
+        // The standard library's logarithm would make every traced program load libm.
+        let bytes = -libm::log(uniform) * MEAN_BYTES.load(Ordering::Relaxed) as f64;
+        self.countdown.set((bytes as u64).saturating_add(1));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use track_format::process::sample_probability;
+
+    #[test]
+    fn blocks_are_taken_as_often_as_the_reader_assumes_even_as_a_threads_first() {
+        const TRIES: usize = 50_000;
+        configure(8, Some(1));
+        for size in [0, 1, 3, 8, 40] {
+            let (chance, lasting) = (sample_probability(size as u64, 8), Sampler::default());
+            let expected = chance * TRIES as f64;
+            let in_a_row = (0..TRIES).filter(|_| lasting.takes(size)).count();
+            let first = (0..TRIES).filter(|_| Sampler::default().takes(size)).count();
+            for taken in [in_a_row, first] {
+                assert!((taken as f64 - expected).abs() < 4.0 * (expected * (1.0 - chance)).sqrt(), "{size}: {taken}");
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Which of the program's calls are recorded: all of them, a sample, or while recording is stopped only frees.
+
+use crate::config::Config;
+use crate::local::local;
+use crate::{sampled, sampler};
+use std::sync::atomic::{AtomicU8, Ordering};
+
+const SAMPLED: u8 = 1;
+const STOPPED: u8 = 2;
+/// Stopped from the start, so that no free can be of a recorded block.
+const NEVER_STARTED: u8 = 4;
+/// No call may pass without entering its hook.
+const ATTENDED: u8 = 8;
+
+/// A forked child keeps its parent's.
+static MODE: AtomicU8 = AtomicU8::new(ATTENDED);
+
+#[derive(Clone, Copy)]
+pub struct Mode(u8);
+
+#[inline(always)]
+pub fn mode() -> Mode {
+    Mode(MODE.load(Ordering::Acquire))
+}
+
+/// `reentrant` says that the allocator may call the hooks itself, so that a call could be sampled twice.
+pub fn configure(config: &Config, reentrant: bool) {
+    let sampled = config.sample_bytes != 0;
+    let flags = [
+        (sampled, SAMPLED),
+        (config.paused, STOPPED | NEVER_STARTED),
+        (config.lookup || sampled && reentrant, ATTENDED),
+    ];
+    sampler::configure(config.sample_bytes, config.seed);
+    MODE.store(flags.iter().filter(|(set, _)| *set).fold(0, |mode, (_, flag)| mode | flag), Ordering::Release);
+}
+
+/// Only the writer calls it, so that the trace's notes agree with it.
+pub fn set_recording(on: bool) {
+    match on {
+        true => MODE.fetch_and(!(STOPPED | NEVER_STARTED), Ordering::Release),
+        false => MODE.fetch_or(STOPPED, Ordering::Release),
+    };
+}
+
+impl Mode {
+    /// Every call is recorded, and nothing more is done with it.
+    #[inline(always)]
+    pub fn is_plain(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn is_sampled(self) -> bool {
+        self.0 & SAMPLED != 0
+    }
+
+    pub fn is_stopped(self) -> bool {
+        self.0 & STOPPED != 0
+    }
+
+    /// Whether the trace may have a block for a free or a move to apply to.
+    pub fn has_started(self) -> bool {
+        self.0 & NEVER_STARTED == 0
+    }
+
+    /// True if this allocation is dealt with and needs no record. Otherwise [`Self::takes_allocation`] must decide.
+    #[inline(always)]
+    pub fn skips_allocation(self, size: usize) -> bool {
+        if self.0 == SAMPLED { local().sampler.passes(size) } else { self.is_stopped() }
+    }
+
+    pub fn takes_allocation(self, size: usize) -> bool {
+        !self.is_stopped() && (!self.is_sampled() || local().sampler.takes(size))
+    }
+
+    /// True if this free needs no record. Otherwise [`Self::takes_free`] must decide.
+    #[inline(always)]
+    pub fn skips_free(self, block: usize) -> bool {
+        if self.0 & !STOPPED == SAMPLED { !sampled::may_hold(block) } else { !self.has_started() }
+    }
+
+    pub fn takes_free(self, block: usize) -> bool {
+        self.has_started() && (!self.is_sampled() || sampled::remove(block))
+    }
+
+    /// The trace has this block of the malloc heap, and so must get its free.
+    pub fn expect_free(self, block: usize) {
+        if self.is_sampled() {
+            sampled::insert(block);
+        }
+    }
+}
