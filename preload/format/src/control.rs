@@ -3,11 +3,11 @@
 use crate::note::MAX_TEXT;
 
 /// Word positions in the ledger. A sender locks the journal, writes the command, and then raises `ASKED`.
-pub const ASKED: usize = 8;
+pub const ASKED: usize = 16;
 /// Set to `ASKED` once the command has taken effect and is in the trace.
-pub const ANSWERED: usize = 9;
+pub const ANSWERED: usize = 17;
 /// The kind of command, the length of its label in bytes, and the label.
-pub const COMMAND: usize = 10;
+pub const COMMAND: usize = 18;
 pub const END: usize = COMMAND + 2 + MAX_TEXT / 8;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

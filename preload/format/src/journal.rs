@@ -33,6 +33,9 @@ pub mod ledger {
     /// In the first slot only: how many processes use the file, and how many slots they have claimed.
     pub const USERS: usize = 5;
     pub const SLOTS_CLAIMED: usize = 6;
+    /// The highest of the ticks so far, and then the four fields of the latest.
+    pub const PEAK_RSS_KIB: usize = 7;
+    pub const TICK: usize = 8;
 }
 
 /// Word positions in a slot of records.

@@ -1,6 +1,7 @@
 //! Makes the members that a dead process would have written, from what it left in a journal.
 
 use crate::Error;
+use crate::event::Tick;
 use crate::journal::{Progress, SLOT_BYTES, chunk, ledger};
 use crate::member::{Effort, Framer, Header, Kind};
 use crate::merge::{LaneState, Merged, Source, merge};
@@ -51,7 +52,7 @@ impl Source for Lane {
     }
 }
 
-/// Gzip members to append to the trace. The last says that the process was killed, at time 0 as none is known.
+/// Gzip members to append to the trace. The last says that the process was killed, at its latest tick.
 ///
 /// `next_sequence` is one more than the highest sequence number among the process's whole members in the trace.
 pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result<Vec<u8>, Error> {
@@ -101,7 +102,11 @@ pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result
     if word(ledger, ledger::LOSSY) != 0 {
         packer.note(&Note::Lost { reason: b"its last events were not all in its journal" });
     }
-    packer.note(&Note::End { how: Ending::Killed, time_us: 0, peak_rss_kib: 0 });
+    let [time_us, rss_kib, file_kib, recorder_kib] = std::array::from_fn(|field| word(ledger, ledger::TICK + field));
+    if time_us != 0 {
+        packer.tick(Tick { time_us, rss_kib, file_kib, recorder_kib });
+    }
+    packer.note(&Note::End { how: Ending::Killed, time_us, peak_rss_kib: word(ledger, ledger::PEAK_RSS_KIB) });
     header.watermark = u64::MAX;
     packer.finish(|parts| framer.frame(&header, parts, Effort::Thorough, &mut members));
     Ok(members)

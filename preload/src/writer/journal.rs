@@ -12,6 +12,7 @@ use rustix::mm::{self, Advice, MapFlags};
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicU64, Ordering};
 use track_format::control::{self, Command};
+use track_format::event::Tick;
 use track_format::journal::{SLOT_BYTES, file_suffix, ledger};
 use track_format::process::ProcessId;
 
@@ -163,6 +164,14 @@ impl Journal {
 
     pub fn has(&self, chunk: Chunk) -> bool {
         self.ranges.iter().any(|range| range.contains(&chunk.start().addr().get()))
+    }
+
+    /// Ticks are in no chunk, so a process that is killed before its next member would lose them all.
+    pub fn keep_tick(&self, tick: Tick) {
+        let Some(own) = self.own else { return };
+        own[ledger::PEAK_RSS_KIB].fetch_max(tick.rss_kib, Ordering::Relaxed);
+        let fields = [tick.time_us, tick.rss_kib, tick.file_kib, tick.recorder_kib];
+        own[ledger::TICK..].iter().zip(fields).for_each(|(word, field)| word.store(field, Ordering::Relaxed));
     }
 
     /// The number of an unanswered command, and the command if it is known.

@@ -179,6 +179,7 @@ impl Writer {
         }
         if let Some(tick) = tick {
             self.packer.tick(tick);
+            self.journal.keep_tick(tick);
             self.next_tick_us = (tick.time_us / self.interval_us + 1) * self.interval_us;
         }
     }

@@ -58,6 +58,16 @@ fn by_sigkill() {
 }
 
 #[test]
+fn the_time_and_resident_memory_of_a_short_life_are_kept() {
+    let scratch = Scratch::empty();
+    let script = "import os, time; held = b'x' * 50_000_000; time.sleep(0.3); os.kill(os.getpid(), 9)";
+    scratch.traced(&["/usr/bin/python3", "-c", script]).run();
+    let report = scratch.report();
+    assert!(report.processes()[0]["peak_rss_bytes"].as_u64() > Some(50_000_000));
+    assert!(report.json["timeline"].as_array().unwrap().last().unwrap()["time_ms"].as_f64() > Some(0.0));
+}
+
+#[test]
 fn by_sigkill_of_the_whole_group() {
     kill_at_random_moments(libc::SIGKILL, 3, 5);
 }
