@@ -1,6 +1,6 @@
 //! The path that nearly every event takes: allocations, frees and changes of thread.
 
-use super::blocks::{Birth, Block};
+use super::blocks::{Birth, Block, BlockTable};
 use super::heap::{Heap, Target};
 use super::ledger::Clock;
 use super::observer::{Began, Ending};
@@ -52,9 +52,12 @@ impl Calls {
 
     /// Applies events up to the first tick, note or change of heap, or until the birth `last`.
     /// Gives how many it applied.
+    #[inline(never)]
     pub fn apply(&mut self, heap: &mut impl Target, events: &[Event], stacks: Renumbering, last: Birth) -> usize {
+        let prefetch = heap.table().is_some_and(BlockTable::is_large);
         for (position, &event) in events.iter().enumerate() {
-            if let Some(table) = heap.large_table()
+            if prefetch
+                && let Some(table) = heap.table()
                 && let Some(Event::Alloc { address, .. } | Event::Free { address }) =
                     events.get(position + PREFETCH_DISTANCE)
             {
@@ -98,7 +101,6 @@ impl Calls {
         self.clock.birth += 1;
         let account = heap.ledger().account(stack, self.owner);
         let block = Block { size: size.min(Block::MAX_SIZE), birth: self.clock.birth, account };
-        heap.ledger().count_allocation(block);
         heap.add(address, block, Began::Allocated, &self.clock);
         self.threads[self.current].just_allocated = block.birth;
     }

@@ -31,8 +31,8 @@ pub struct Space {
 /// What ordinary allocations and frees need of a heap.
 pub trait Target {
     fn ledger(&mut self) -> &mut Ledger;
-    /// The table, if it is worth fetching its slots ahead.
-    fn large_table(&self) -> Option<&BlockTable>;
+    /// Its hash table, if it has one, whose slots can be fetched ahead.
+    fn table(&self) -> Option<&BlockTable>;
     /// Whether a call with this address stands for one that failed, or that did nothing.
     fn ignores(&self, address: u64) -> bool;
     /// Makes a block live, in the place of any that were freed unseen.
@@ -55,8 +55,8 @@ impl Target for PlainHeap<'_> {
     }
 
     #[inline(always)]
-    fn large_table(&self) -> Option<&BlockTable> {
-        self.blocks.is_large().then_some(self.blocks)
+    fn table(&self) -> Option<&BlockTable> {
+        Some(self.blocks)
     }
 
     #[inline(always)]
@@ -65,11 +65,11 @@ impl Target for PlainHeap<'_> {
     }
 
     #[inline(always)]
-    fn add(&mut self, address: u64, block: Block, _: Began, clock: &Clock) {
+    fn add(&mut self, address: u64, block: Block, how: Began, clock: &Clock) {
         if let Some(old) = self.blocks.insert(address, block) {
             self.ledger.release(old);
         }
-        self.ledger.hold(block, clock);
+        self.ledger.hold(block, how, clock);
     }
 
     #[inline(always)]
@@ -102,9 +102,9 @@ impl Target for Heap<'_> {
         &mut self.layer.ledger
     }
 
-    fn large_table(&self) -> Option<&BlockTable> {
+    fn table(&self) -> Option<&BlockTable> {
         match &self.space.blocks {
-            Store::Hashed(table) | Store::Indexed(table, _) => table.is_large().then_some(table),
+            Store::Hashed(table) | Store::Indexed(table, _) => Some(table),
             Store::Ordered(_) => None,
         }
     }
@@ -155,7 +155,7 @@ impl Heap<'_> {
         let below = self.below.iter_mut().flatten().find_map(|blocks| blocks.holding(address));
         piece.holder = below.map(|below| backing.enter(below, address, piece.block.size, &mut ledger.fullness));
         self.space.blocks.insert(address, piece);
-        ledger.hold(piece.block, clock);
+        ledger.hold(piece.block, how, clock);
         self.tell(address, piece.block, clock, |observer, block| observer.began(block, how));
     }
 

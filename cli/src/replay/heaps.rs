@@ -32,7 +32,7 @@ pub struct Heaps {
     /// How often allocations began to go unrecorded.
     gaps: u64,
     stopped: bool,
-    /// A heap may have blocks already when it is announced.
+    /// The process is older than its recording, so the heaps that the recorder itself announces may have blocks.
     inherits: bool,
     watch: Option<Watch>,
 }
@@ -82,7 +82,8 @@ impl Heaps {
         } else if name.is_empty() {
             name.push_str("(unnamed)");
         }
-        let known_at_gap = (!self.inherits && !self.stopped).then_some(self.gaps);
+        let inherited = self.inherits && clock.thread == 0;
+        let known_at_gap = (!inherited && !self.stopped).then_some(self.gaps);
         let layer = self.layer_named(name, kind, clock);
         self.custom.insert(id, Space { layer, known_at_gap, ..Space::default() });
     }

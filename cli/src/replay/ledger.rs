@@ -2,6 +2,7 @@
 
 use super::backing::Fullness;
 use super::blocks::{Birth, Block};
+use super::observer::Began;
 use super::summary::{HeapKind, HeapSummary, Row};
 use super::timeline::{Point, Timeline};
 use crate::figures::{Figure, Figures};
@@ -201,17 +202,14 @@ impl Ledger {
         account
     }
 
-    #[inline]
-    pub fn count_allocation(&mut self, block: Block) {
-        let account = &mut self.accounts[block.account as usize];
-        account.allocations += 1;
-        account.allocated_bytes = account.allocated_bytes.wrapping_add(block.size as i64);
-    }
-
     /// Makes a block live.
-    #[inline]
-    pub fn hold(&mut self, block: Block, clock: &Clock) {
-        self.change_live(block.account, block.size as i64, 1);
+    #[inline(always)]
+    pub fn hold(&mut self, block: Block, how: Began, clock: &Clock) {
+        let account = self.change_live(block.account, block.size as i64, 1);
+        if how == Began::Allocated {
+            account.allocations += 1;
+            account.allocated_bytes = account.allocated_bytes.wrapping_add(block.size as i64);
+        }
         self.interval_peak = self.interval_peak.max(self.live_bytes);
         if self.live_bytes > self.peak.bytes {
             self.set_peak(clock);

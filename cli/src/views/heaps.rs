@@ -2,8 +2,9 @@
 
 use super::{Listing, outline, units};
 use crate::figures::Figure;
-use crate::profile::{Fullness, Heap, HeapKind, Profile};
+use crate::profile::{Fullness, Heap, HeapKind, Moment, Profile};
 use std::cmp::Reverse;
+use std::fmt::Display;
 
 /// Unless `--top` asks for more.
 const LISTED: usize = 20;
@@ -28,7 +29,7 @@ pub fn table(profile: &Profile, listing: &Listing) -> Option<Table> {
     let row = |heap: &&Heap| Row {
         cells: [Figure::PeakBytes, held, Figure::Allocations].map(|figure| units::figure(figure, heap.figures[figure])),
         name: heap.name.clone(),
-        remarks: remarks(heap, !shows_leaks),
+        remarks: remarks(heap, (!shows_leaks).then_some(&profile.window.at)),
     };
     let listed = if listing.top == Some(0) { heaps.len() } else { listing.top.unwrap_or(0).max(LISTED) };
     let mut rows: Vec<_> = heaps.iter().take(listed).map(row).collect();
@@ -52,16 +53,17 @@ fn kind(heap: &Heap) -> Option<&'static str> {
     }
 }
 
-fn remarks(heap: &Heap, with_live: bool) -> String {
-    let fills = |Fullness { held_bytes, backing_bytes }, live_bytes: i64, when| {
+/// Tells how full it is at its peak, and also at `at`.
+fn remarks(heap: &Heap, at: Option<&Moment>) -> String {
+    let fills = |Fullness { held_bytes, backing_bytes }, live_bytes: i64, when: &dyn Display| {
         let who = if held_bytes == live_bytes { String::new() } else { format!("{} of it ", units::bytes(held_bytes)) };
-        format!("{who}fills {} of {} {when}", units::percent(held_bytes, backing_bytes), units::bytes(backing_bytes))
+        format!("{who}fills {} of {} at {when}", units::percent(held_bytes, backing_bytes), units::bytes(backing_bytes))
     };
     let sent = |bytes, place| (bytes != 0).then(|| format!("{} to the {place}", units::bytes(bytes)));
     let remarks = [
         kind(heap).map(str::to_owned),
-        heap.peak_fullness.map(|fullness| fills(fullness, heap.figures.peak_bytes, "at its peak")),
-        heap.live_fullness.filter(|_| with_live).map(|fullness| fills(fullness, heap.figures.live_bytes, "live")),
+        heap.peak_fullness.map(|fullness| fills(fullness, heap.figures.peak_bytes, &"its peak")),
+        heap.live_fullness.zip(at).map(|(fullness, at)| fills(fullness, heap.figures.live_bytes, at)),
         sent(heap.figures.to_device_bytes, "device"),
         sent(heap.figures.to_host_bytes, "host"),
     ];

@@ -24,6 +24,7 @@ Heaps
 ";
     assert!(folder.report("").contains(expected), "{}", folder.report(""));
     assert!(folder.report("--format markdown").contains("| 10.0 MiB | 4.0 MiB | 2 | nodes | arena, fills 62%"));
+    assert!(folder.report("--at 1s").contains("at its peak, fills 25% of 16.0 MiB at 1s\n"));
     let heaps = &folder.json("")["heaps"];
     assert_eq!(column(heaps, "live_fullness"), json!([null, { "held_bytes": 4 << 20, "backing_bytes": 16 << 20 }]));
 }
@@ -91,10 +92,18 @@ fn blocks_that_were_inherited_or_made_while_stopped_give_no_warning() {
         app.note(Note::Split { heap: 2, address: 16, old_size: 8, new_size: 4 });
         app.note(Note::Move { heap: 2, from: 16, to: 64, size: 4 }).packer.free(2, 64);
     };
-    let child = with_heap(Recording::new(101, "app", Origin::Fork(1), 0), HeapKind::Gc, "objects");
+    let child = |announcing_thread| {
+        let mut child = Recording::new(101, "app", Origin::Fork(1), 0);
+        child.packer.thread(announcing_thread);
+        with_heap(child, HeapKind::Gc, "objects")
+    };
+    let mut with_own_heap = child(1);
+    use_unknown_block(&mut with_own_heap);
+    assert_eq!(Folder::with(&[with_own_heap.exit()]).json("")["warnings"][1]["code"], "heap_misuse");
+
     let mut stopped = with_heap(Recording::first(), HeapKind::Gc, "objects");
     stopped.note(Note::Recording { on: false, time_us: 0 }).note(Note::Recording { on: true, time_us: 0 });
-    for mut app in [child, stopped] {
+    for mut app in [child(0), stopped] {
         use_unknown_block(&mut app);
         assert_eq!(Folder::with(&[app.exit()]).json("")["warnings"], json!([]));
         // Once the heap has been emptied, nothing unknown is left in it.
