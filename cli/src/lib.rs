@@ -5,6 +5,7 @@ pub mod commands;
 pub mod figures;
 mod launch;
 pub mod profile;
+mod remote;
 pub mod replay;
 pub mod suppressions;
 pub mod symbols;

@@ -3,13 +3,15 @@
 //! Everything here panics with the cause when something is wrong, since only tests call it.
 
 mod case;
+mod dialogue;
 mod paths;
 mod process;
 mod report;
 mod scratch;
 
 pub use case::{Case, case_names};
+pub use dialogue::Dialogue;
 pub use paths::{library, programs, project, tracker, workloads};
-pub use process::{Outcome, Run, Running, wait_until};
+pub use process::{Outcome, Run, Running, is_root, wait_until};
 pub use report::{Report, Stack};
 pub use scratch::Scratch;

@@ -9,6 +9,11 @@ use std::time::{Duration, Instant};
 /// Only a hang should reach it, even on a slow and busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+pub fn is_root() -> bool {
+    // SAFETY: the call only asks.
+    unsafe { libc::geteuid() == 0 }
+}
+
 /// Polls until `ready` gives something.
 #[track_caller]
 pub fn wait_until<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
@@ -34,6 +39,12 @@ impl Outcome {
     pub fn succeeded(self) -> Self {
         assert!(self.status.success(), "{}\n{}{}", self.status, self.stdout, self.stderr);
         self
+    }
+
+    /// Requires status 2, and a message with these words.
+    #[track_caller]
+    pub fn refused(&self, words: &str) {
+        assert!(self.status.code() == Some(2) && self.stderr.contains(words), "not refused with {words:?}: {self:?}");
     }
 
     /// Requires that standard error is one line from the library, and gives it.
@@ -93,6 +104,23 @@ impl Running {
     fn send(&self, target: i32, signal: i32) {
         // SAFETY: kill takes no pointers. The child is not yet reaped, so the id is still its own and its group's.
         unsafe { libc::kill(target, signal) };
+    }
+
+    /// Standard output so far.
+    pub fn output(&self) -> String {
+        contents(&self.stdout)
+    }
+
+    /// Standard error so far.
+    pub fn messages(&self) -> String {
+        contents(&self.stderr)
+    }
+
+    /// Stops it, and waits until that has taken effect.
+    pub fn suspend(&self) {
+        self.signal(libc::SIGSTOP);
+        let status = || std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        wait_until("the stop", || status().contains("State:\tT").then_some(()));
     }
 
     pub fn wait_for_output(&self, text: &str) {

@@ -4,6 +4,7 @@ use crate::{Case, Report, Run, library, programs, project, tracker};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
@@ -78,6 +79,18 @@ impl Scratch {
 
     pub fn tracker(&self, arguments: &[&str]) -> Command {
         self.untraced(&[&[tracker().as_str()], arguments].concat())
+    }
+
+    /// Run by nobody if the tests run as root, and so from a copy that anyone can reach.
+    pub fn unprivileged_tracker(&self, arguments: &[&str]) -> Command {
+        const NOBODY: u32 = 65534;
+        // By another process: a descriptor that a fork of this one inherited would make the copy busy.
+        self.untraced(&["install", "-m", "755", &tracker(), &library(), "."]).succeed();
+        let mut command = self.untraced(&[&["./tracker"], arguments].concat());
+        if crate::is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
     }
 
     /// The report on `trace.gz`, which must be complete.

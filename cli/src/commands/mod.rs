@@ -1,5 +1,6 @@
 //! The command line: a file for each command, and the flags and streams that they share.
 
+mod ctl;
 mod find;
 mod lib_path;
 mod output;
@@ -34,6 +35,7 @@ enum Command {
     Report(Box<report::Args>),
     Symbolize(symbolize::Args),
     Find(find::Args),
+    Ctl(ctl::Args),
     LibPath(lib_path::Args),
 }
 
@@ -43,6 +45,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::execute(&args),
         Command::Symbolize(args) => symbolize::execute(&args),
         Command::Find(args) => find::execute(&args),
+        Command::Ctl(args) => ctl::execute(&args),
         Command::LibPath(args) => lib_path::execute(&args),
     };
     outcome.unwrap_or_else(|error| {

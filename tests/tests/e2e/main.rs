@@ -4,6 +4,7 @@ mod allocators;
 mod annotations;
 mod as_if_untraced;
 mod cases;
+mod ctl;
 mod death;
 mod failing_output;
 mod library;

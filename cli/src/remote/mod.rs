@@ -1,0 +1,7 @@
+//! Reaches a process that is already running.
+
+mod mailbox;
+mod process;
+
+pub use mailbox::Mailbox;
+pub use process::Process;

@@ -1,0 +1,162 @@
+//! What /proc says about another process.
+
+use anyhow::{Context, Result, bail, ensure};
+use std::ffi::OsStr;
+use std::fs;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The name that the recorder gives its thread.
+const WRITER: &str = "libtrack";
+
+#[derive(Clone, Copy)]
+pub struct Process {
+    pub pid: u32,
+}
+
+/// A thread, as it was when it was listed.
+pub struct Thread {
+    pub folder: PathBuf,
+    status: String,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Mapping {
+    pub range: Range<u64>,
+    pub executable: bool,
+    pub shared: bool,
+    pub offset: u64,
+    pub inode: u64,
+    pub path: PathBuf,
+    pub deleted: bool,
+}
+
+fn numbered_entries(folder: impl AsRef<Path>) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+impl Process {
+    /// The id of any of its threads will do.
+    pub fn find(id: u32) -> Result<Self> {
+        let thread = Thread::read(format!("/proc/{id}").into());
+        let thread = thread.with_context(|| format!("there is no process {id}, or it is hidden from this user"))?;
+        let process = Self { pid: thread.number("Tgid").unwrap_or(id) };
+        process.any_thread()?;
+        Ok(process)
+    }
+
+    /// Those that have not exited.
+    pub fn threads(self) -> impl Iterator<Item = Thread> {
+        let folder = PathBuf::from(format!("/proc/{}/task", self.pid));
+        let threads = numbered_entries(folder.clone());
+        let threads = threads.filter_map(move |tid| Thread::read(folder.join(tid.to_string())));
+        threads.filter(|thread| !thread.field("State").starts_with(['Z', 'X']))
+    }
+
+    /// The process's own folder says nothing once its first thread has exited.
+    pub fn any_thread(self) -> Result<Thread> {
+        self.threads().next().with_context(|| format!("process {} has ended", self.pid))
+    }
+
+    pub fn ensure_not_stopped(self) -> Result<()> {
+        let stopped = self.any_thread()?.field("State").starts_with('T');
+        ensure!(!stopped, "process {0} is stopped; let it go on first, with `kill -CONT {0}`", self.pid);
+        Ok(())
+    }
+
+    pub fn mappings(self) -> Result<Vec<Mapping>> {
+        match fs::read(self.any_thread()?.folder.join("maps")) {
+            Ok(text) => Ok(text.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect()),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(self.denied()),
+            Err(error) => Err(error).with_context(|| format!("cannot look into process {}", self.pid)),
+        }
+    }
+
+    /// Why the kernel keeps this user out of the process's memory.
+    pub fn denied(self) -> String {
+        let ids = self.any_thread().map(|thread| thread.field("Uid").to_owned()).unwrap_or_default();
+        // SAFETY: the call only asks.
+        let own = unsafe { libc::geteuid() }.to_string();
+        let (cause, cure) = match ids.split_whitespace().find(|&id| id != own) {
+            _ if own == "0" => ("root lacks a capability here".to_owned(), "give tracker CAP_SYS_PTRACE"),
+            Some(owner) => (format!("it belongs to user {owner}"), "run tracker as that user, or as root"),
+            None => ("it has changed its identity, or is not dumpable".to_owned(), "run tracker as root"),
+        };
+        format!("no permission for process {}: {cause}; {cure}", self.pid)
+    }
+
+    /// Children, then theirs, and so on.
+    pub fn descendants(self) -> Vec<Self> {
+        let with_parent = |pid| Some((pid, Thread::read(format!("/proc/{pid}").into())?.number("PPid")?));
+        let mut others: Vec<_> = numbered_entries("/proc").filter_map(with_parent).collect();
+        let (mut found, mut next) = (vec![self], 0);
+        while let Some(&Self { pid: elder }) = found.get(next) {
+            found.extend(others.extract_if(.., |&mut (_, parent)| parent == elder).map(|(pid, _)| Self { pid }));
+            next += 1;
+        }
+        found.split_off(1)
+    }
+}
+
+impl Thread {
+    fn read(folder: PathBuf) -> Option<Self> {
+        let status = String::from_utf8_lossy(&fs::read(folder.join("status")).ok()?).into_owned();
+        Some(Self { folder, status })
+    }
+
+    /// A line of its `status`; empty if there is none.
+    pub fn field(&self, name: &str) -> &str {
+        self.status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or_default().trim()
+    }
+
+    /// The last number of a line.
+    pub fn number(&self, name: &str) -> Option<u32> {
+        self.field(name).split_whitespace().next_back()?.parse().ok()
+    }
+
+    pub fn is_writer(&self) -> bool {
+        self.field("Name") == WRITER
+    }
+
+    /// Where the file is that the thread knows by this absolute path.
+    pub fn view_of(&self, path: &Path) -> PathBuf {
+        self.folder.join("root").join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    pub fn descriptors(&self) -> Vec<PathBuf> {
+        let folder = self.folder.join("fd");
+        numbered_entries(&folder).map(|fd| folder.join(fd.to_string())).collect()
+    }
+}
+
+impl Mapping {
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut field = || str::from_utf8(fields.next()?).ok();
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let ((start, end), rights, offset, _, inode) =
+            (field()?.split_once('-')?, field()?, field()?, field()?, field()?);
+        let name = fields.next().unwrap_or_default().trim_ascii_start();
+        let former_name = name.strip_suffix(b" (deleted)");
+        Some(Self {
+            range: hex(start)?..hex(end)?,
+            executable: rights.contains('x'),
+            shared: rights.contains('s'),
+            offset: hex(offset)?,
+            inode: inode.parse().ok()?,
+            path: OsStr::from_bytes(former_name.unwrap_or(name)).into(),
+            deleted: former_name.is_some(),
+        })
+    }
+
+    pub fn is_library(&self) -> bool {
+        self.path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libtrack.so"))
+    }
+
+    pub fn is_journal(&self) -> bool {
+        self.shared && track_format::journal::split_file_name(self.path.as_os_str().as_bytes()).is_some()
+    }
+}
