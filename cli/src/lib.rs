@@ -2,6 +2,7 @@
 //! [`trace`] -> [`replay`] -> [`symbols`] -> [`profile`] -> [`views`], driven by [`commands`].
 
 pub mod commands;
+pub mod compare;
 pub mod figures;
 mod launch;
 pub mod profile;
@@ -10,5 +11,6 @@ pub mod replay;
 pub mod suppressions;
 pub mod symbols;
 pub mod trace;
+mod typed;
 pub mod units;
 pub mod views;

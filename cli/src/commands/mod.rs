@@ -1,7 +1,12 @@
 //! The command line: a file for each command, and the flags and streams that they share.
 
+mod baseline;
+mod check;
 mod ctl;
+mod diff;
 mod find;
+mod input;
+mod judging;
 mod lib_path;
 mod output;
 mod query;
@@ -36,6 +41,9 @@ enum Command {
     Symbolize(symbolize::Args),
     Find(find::Args),
     Ctl(ctl::Args),
+    Baseline(Box<baseline::Args>),
+    Diff(Box<diff::Args>),
+    Check(Box<check::Args>),
     LibPath(lib_path::Args),
 }
 
@@ -46,6 +54,9 @@ pub fn main() -> ExitCode {
         Command::Symbolize(args) => symbolize::execute(&args),
         Command::Find(args) => find::execute(&args),
         Command::Ctl(args) => ctl::execute(&args),
+        Command::Baseline(args) => baseline::execute(&args),
+        Command::Diff(args) => diff::execute(&args),
+        Command::Check(args) => check::execute(&args),
         Command::LibPath(args) => lib_path::execute(&args),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,7 +1,8 @@
 //! Where a command's results and progress go.
 
+use crate::trace::is_same_file;
 use anstream::{AutoStream, ColorChoice};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -12,6 +13,15 @@ use std::time::{Duration, Instant};
 
 /// The width of text that goes to no terminal.
 const DEFAULT_WIDTH: usize = 120;
+
+pub fn refuse_to_overwrite<'a>(output: Option<&Path>, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
+    match output
+        .filter(|output| inputs.any(|input| input.is_file() && is_same_file(input.metadata(), output.metadata())))
+    {
+        Some(output) => bail!("the output would overwrite the input {}", output.display()),
+        None => Ok(()),
+    }
+}
 
 /// A file, or standard output.
 pub struct Output {

@@ -1,10 +1,9 @@
-use super::output::Output;
+use super::output::{Output, refuse_to_overwrite};
 use super::query::Query;
 use crate::figures::Figure;
 use crate::profile::GroupBy;
-use crate::trace::is_same_file;
 use crate::views::{Listing, csv, json, markdown, text};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -60,11 +59,7 @@ fn figure_parser() -> impl TypedValueParser<Value = Figure> {
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    if let Some(output) = &args.output {
-        let overwrites =
-            args.traces.iter().any(|trace| trace.is_file() && is_same_file(trace.metadata(), output.metadata()));
-        ensure!(!overwrites, "the report would overwrite the trace {}", output.display());
-    }
+    refuse_to_overwrite(args.output.as_deref(), args.traces.iter().map(|trace| &**trace))?;
     let profile = args.query.profile(&args.traces, args.group_by)?;
     let listing = Listing { sort: args.sort, top: args.top, stacks: args.stacks };
     let output = Output::open(args.output.as_deref())?;

@@ -6,7 +6,7 @@ mod runtime;
 
 use crate::symbols::Location;
 use anyhow::Context;
-use pattern::Pattern;
+pub use pattern::Pattern;
 use runtime::Role;
 use std::path::Path;
 
@@ -37,9 +37,15 @@ impl Suppressions {
     /// Adds the `leak:` lines of a LeakSanitizer suppression file.
     pub fn add_file(&mut self, path: &Path) -> anyhow::Result<()> {
         let bytes = std::fs::read(path).with_context(|| format!("cannot read suppressions from {}", path.display()))?;
-        let patterns = file::parse(&bytes).map_err(|fault| anyhow::anyhow!("{}:{fault}", path.display()))?;
+        let patterns = file::parse(&bytes).map_err(|fault| fault.in_file(path))?;
         self.patterns.extend(patterns);
         Ok(())
+    }
+
+    /// Tells one set of patterns from another, whatever their order. `None` if there are none.
+    pub fn fingerprint(&self) -> Option<u32> {
+        let patterns: std::collections::BTreeSet<_> = self.patterns.iter().map(Pattern::as_str).collect();
+        (!patterns.is_empty()).then(|| crc32fast::hash(Vec::from_iter(patterns).join("\n").as_bytes()))
     }
 
     /// `module` is empty for code that lies in none.

@@ -8,6 +8,10 @@ impl Pattern {
         Self(text.into())
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn matches(&self, text: &str) -> bool {
         !text.is_empty() && self.rest_after_match(text).is_some()
     }

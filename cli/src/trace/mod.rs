@@ -11,7 +11,7 @@ mod recovery;
 mod scan;
 mod source;
 
-pub(crate) use source::is_same_file;
+pub(crate) use source::{is_same_file, may_begin_with};
 
 use anyhow::{Context, Result, bail};
 use damage::Damage;

@@ -28,6 +28,10 @@ pub fn is_same_file(one: io::Result<Metadata>, other: io::Result<Metadata>) -> b
     matches!((one, other), (Ok(one), Ok(other)) if (one.dev(), one.ino()) == (other.dev(), other.ino()))
 }
 
+pub fn may_begin_with(head: &[u8]) -> bool {
+    head.starts_with(&GZIP_MAGIC) || head.starts_with(&MAGIC)
+}
+
 impl Source {
     pub fn open(path: &Path) -> Result<Self> {
         let mut file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
@@ -43,7 +47,7 @@ impl Source {
             // The first bytes decide, so that an endless device is not read to its end.
             (&file).take(MAGIC.len() as u64).read_to_end(&mut head)?;
             spool.write_all(&head)?;
-            if head.starts_with(&GZIP_MAGIC) || head == MAGIC { io::copy(&mut file, &mut spool) } else { Ok(0) }
+            if may_begin_with(&head) { io::copy(&mut file, &mut spool) } else { Ok(0) }
         };
         copy().with_context(|| format!("cannot copy {} to a temporary file", path.display()))?;
         Ok(Self::Spool(spool))

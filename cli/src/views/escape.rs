@@ -35,6 +35,14 @@ pub fn markdown(text: &str) -> String {
     escaped
 }
 
+/// Safe in an XML element and in an attribute in double quotes.
+pub fn xml(text: &str) -> String {
+    let escapes = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;")];
+    // XML has no way to write these two.
+    let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    escapes.iter().fold(text, |text, (plain, escaped)| text.replace(plain, escaped))
+}
+
 /// Keeps a spreadsheet from reading a cell as a formula.
 pub fn csv_cell(text: &str) -> String {
     let quote = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };

@@ -1,6 +1,7 @@
 //! Ways to show a [`crate::profile::Profile`]. None of them replays or reads a file.
 
 pub mod csv;
+pub mod diff;
 pub mod escape;
 pub mod found;
 mod heaps;

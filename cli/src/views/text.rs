@@ -10,10 +10,10 @@ use std::io::{self, Write};
 
 pub(super) const STRONG: Style = Style::new().bold();
 pub(super) const FAINT: Style = Style::new().dimmed();
-const HEADING: Style = Style::new().bold().underline();
-const PLACE: Style = AnsiColor::Cyan.on_default();
+pub(super) const HEADING: Style = Style::new().bold().underline();
+pub(super) const PLACE: Style = AnsiColor::Cyan.on_default();
 const GRAPH: Style = AnsiColor::Green.on_default();
-const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub(super) const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
 const SITES_PER_SECTION: usize = 5;
 const VALUE_WIDTH: usize = 11;
@@ -62,7 +62,7 @@ fn length(text: &str) -> usize {
     text.chars().count()
 }
 
-fn clipped(text: &str, width: usize) -> String {
+pub(super) fn clipped(text: &str, width: usize) -> String {
     if length(text) <= width {
         text.to_owned()
     } else {

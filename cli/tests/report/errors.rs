@@ -40,7 +40,7 @@ fn bad_usage_names_its_cause() {
         ("--sort peak", "peak_bytes"),
         ("--filter (", "unclosed group"),
         ("--debug-dir nowhere", "nowhere is not a folder"),
-        ("-o ./trace.gz", "would overwrite the trace"),
+        ("-o ./trace.gz", "would overwrite the input"),
         ("-o nowhere/report.txt", "cannot write to nowhere/report.txt"),
     ] {
         let message = folder.refusal(arguments);

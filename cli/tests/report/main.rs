@@ -1,10 +1,12 @@
 //! Replay, reports and `tracker run`, on traces that are made by hand.
 
+mod compare;
 mod coverage;
 mod damage;
 mod errors;
 mod find;
 mod fixture;
+mod gate;
 mod heap_model;
 mod heaps;
 mod journals;

@@ -7,6 +7,7 @@ mod cases;
 mod ctl;
 mod death;
 mod failing_output;
+mod gate;
 mod library;
 mod output_file;
 mod process_tree;

@@ -1,0 +1,33 @@
+use super::judging::Judging;
+use crate::compare::Side;
+use anyhow::{Result, ensure};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use track_format::settings::DEFAULT_OUTPUT;
+
+const EXAMPLES: &str = "Examples:
+  tracker check trace.gz --fail-on 'peak_bytes>10MiB' --fail-on 'leaked_bytes>0'
+  tracker check trace.gz --since mark:warm --fail-on 'allocations>0'
+  tracker check trace.gz --budget heap.toml --format junit -o heap.xml
+
+The status is 0 if no rule is broken, 1 if one is, and 2 if the input cannot be judged.";
+
+/// Fail if a run exceeds absolute limits
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A trace, TRACE@MOMENT, or a baseline
+    #[arg(default_value = DEFAULT_OUTPUT)]
+    trace: PathBuf,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    let counting = &args.judging.counting;
+    let input = counting.input(&args.trace)?;
+    let gate = args.judging.gate(&[&input.path])?;
+    ensure!(!gate.rules.is_empty(), "there is nothing to check; give --budget FILE or --fail-on 'peak_bytes>10MiB'");
+    let summary = counting.summarize(&mut counting.open(&input.path)?, &gate.spans(&input.span))?;
+    args.judging.conclude(&gate.judge(None, &Side { summary, span: input.span })?)
+}

@@ -1,0 +1,48 @@
+use super::input::Opened;
+use super::judging::Judging;
+use crate::compare::Side;
+use crate::trace::is_same_file;
+use anyhow::Result;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+const EXAMPLES: &str = "Examples:
+  tracker diff old.gz new.gz
+  tracker diff heap.baseline trace.gz --fail-on 'peak_bytes>+5%' --fail-on 'leaked_bytes>+0'
+  tracker diff heap.baseline trace.gz --budget heap.toml --format markdown
+  tracker diff trace.gz@5s trace.gz
+
+The status is 0 if no rule is broken, 1 if one is, and 2 if the input cannot be judged.";
+
+/// Show what changed between two runs or two moments, and fail if it breaks a rule
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A baseline, a trace, or TRACE@MOMENT
+    base: PathBuf,
+    /// The same, to compare with it
+    new: PathBuf,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    let counting = &args.judging.counting;
+    let (base, new) = (counting.input(&args.base)?, counting.input(&args.new)?);
+    let mut gate = args.judging.gate(&[&base.path, &new.path])?;
+    let one_file = is_same_file(base.path.metadata(), new.path.metadata());
+
+    let mut opened = counting.open(&base.path)?;
+    gate.one_run = one_file && base.span != new.span;
+    let mut before = counting.summarize(&mut opened, &gate.spans(&base.span))?;
+    if matches!(opened, Opened::Trace(_)) {
+        counting.abridge(&mut before);
+    }
+    // A trace that grows must be the same one for both sides.
+    if !one_file {
+        opened = counting.open(&new.path)?;
+    }
+    let after = counting.summarize(&mut opened, &gate.spans(&new.span))?;
+    let (base, new) = (Side { summary: before, span: base.span }, Side { summary: after, span: new.span });
+    args.judging.conclude(&gate.judge(Some(&base), &new)?)
+}

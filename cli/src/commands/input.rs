@@ -1,0 +1,135 @@
+//! What `diff`, `check` and `baseline` read: a trace, perhaps at a moment, or a baseline.
+
+use super::query::{self, Query};
+use crate::compare::{Flaw, Span, SpanSummary, Summary, baseline};
+use crate::profile::{GroupBy, Moment, Profile, Window};
+use crate::replay::{MALLOC, ReplayOptions};
+use crate::symbols::Symbolizer;
+use crate::trace::{self, Trace};
+use crate::views::escape::shell_word;
+use anyhow::{Context, Result, anyhow};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+const DEFAULT_CALLERS: usize = 8;
+
+/// The flags that decide what a summary holds.
+#[derive(clap::Args)]
+pub struct Counting {
+    /// The most callers to keep of a path; 0 keeps every path whole
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_CALLERS)]
+    callers: usize,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+/// `FILE` or `FILE@MOMENT`.
+pub struct Input {
+    pub path: PathBuf,
+    pub span: Span,
+}
+
+pub enum Opened {
+    Trace(Box<([Trace; 1], Symbolizer)>),
+    Baseline(Summary),
+}
+
+impl Counting {
+    /// A file whose own name has an `@` is taken as it is.
+    pub fn input(&self, argument: &Path) -> Result<Input> {
+        let Query { process, since, at, .. } = &self.query;
+        let window = Window { since: since.clone(), at: at.clone() };
+        let mut input = Input { path: argument.to_owned(), span: Span { process: process.clone(), window } };
+        let bytes = argument.as_os_str().as_bytes();
+        let before = |at: usize| Path::new(OsStr::from_bytes(&bytes[..at]));
+        let split = memchr::memrchr_iter(b'@', bytes).find(|&at| before(at).exists() && !before(at).is_dir());
+        if let Some(at) = split.filter(|_| !argument.exists()) {
+            let moment = String::from_utf8_lossy(&bytes[at + 1..]).parse();
+            input.span.window.at = moment.map_err(|why| anyhow!("{}: {why}", argument.display()))?;
+            input.path = before(at).to_owned();
+        }
+        Ok(input)
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Opened> {
+        let (mut bytes, mut copy) = (Vec::new(), None);
+        // What cannot be read is left to the reader of traces to explain.
+        if let Ok(mut file) = File::open(path)
+            && Read::by_ref(&mut file).take(4096).read_to_end(&mut bytes).is_ok()
+        {
+            let unreadable = || format!("cannot read {}", path.display());
+            if baseline::is_baseline(&bytes) {
+                file.read_to_end(&mut bytes).with_context(unreadable)?;
+                return baseline::parse(&bytes).map(Opened::Baseline).map_err(|fault| fault.in_file(path));
+            }
+            // A pipe can be read only once.
+            if file.metadata()?.file_type().is_fifo() {
+                let copy = copy.insert(tempfile::NamedTempFile::new()?);
+                copy.write_all(&bytes)?;
+                if trace::may_begin_with(&bytes) {
+                    io::copy(&mut file, copy).with_context(unreadable)?;
+                }
+            }
+        }
+        let traces = [match &copy {
+            Some(copy) => Trace::open(copy.path()).with_context(|| format!("in what came from {}", path.display()))?,
+            None => Trace::open(path)?,
+        }];
+        let symbolizer = self.query.symbols.symbolizer(&traces)?;
+        Ok(Opened::Trace(Box::new((traces, symbolizer))))
+    }
+
+    /// Every heap in each span of a trace; or a baseline as it is.
+    pub fn summarize(&self, opened: &mut Opened, spans: &[Span]) -> Result<Summary> {
+        let (traces, symbolizer) = match opened {
+            Opened::Baseline(summary) => return Ok(summary.clone()),
+            Opened::Trace(opened) => &mut **opened,
+        };
+        let mut options = self.query.profile_options(GroupBy::Site)?;
+        let suppressions = options.suppressions.fingerprint();
+        let mut summary = Summary { runs: 1, options: self.options(), suppressions, ..Summary::default() };
+        for span in spans {
+            let replay = |heap: Option<&str>| {
+                let (Span { process, window }, heap) = (span.clone(), heap.map(str::to_owned));
+                let options = ReplayOptions { process, window, heap, ..ReplayOptions::default() };
+                query::replay(traces, &options).with_context(|| format!("in {}", traces[0].path().display()))
+            };
+            let snapshot = replay(None)?;
+            let mut part = SpanSummary { span: span.clone(), flaws: Flaw::of(&snapshot), ..SpanSummary::default() };
+            let heaps = snapshot.processes.iter().flat_map(|process| &process.heaps);
+            for heap in heaps.map(|heap| &heap.name).collect::<BTreeSet<_>>() {
+                // Each heap has a peak of its own.
+                let is_own = heap != MALLOC && [&span.window.since, &span.window.at].contains(&&Moment::Peak);
+                let own = is_own.then(|| replay(Some(heap))).transpose()?;
+                options.heap.clone_from(heap);
+                let profile = Profile::build(own.as_ref().unwrap_or(&snapshot), symbolizer, &options)?;
+                summary.sample_bytes = profile.sample_bytes;
+                part.add(&profile, if self.callers == 0 { usize::MAX } else { self.callers });
+            }
+            summary.spans.push(part);
+        }
+        Ok(summary)
+    }
+
+    /// Leaves a summary as a baseline would have it.
+    pub fn abridge(&self, summary: &mut Summary) {
+        if self.callers != 0 {
+            summary.abridge();
+        }
+    }
+
+    fn options(&self) -> Vec<String> {
+        let query = &self.query;
+        let patterns = query.filter.iter().map(|pattern| ("--filter", pattern));
+        let patterns = patterns.chain(query.skip.iter().map(|pattern| ("--skip", pattern)));
+        let switches = [(query.no_skip, "--no-skip"), (query.no_builtin_suppressions, "--no-builtin-suppressions")];
+        let patterns = patterns.map(|(flag, pattern)| format!("{flag} {}", shell_word(pattern.as_str())));
+        let switches = switches.into_iter().filter(|switch| switch.0).map(|switch| switch.1.to_owned());
+        Vec::from_iter(patterns.chain(switches).collect::<BTreeSet<_>>())
+    }
+}

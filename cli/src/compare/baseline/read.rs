@@ -1,0 +1,215 @@
+use super::{CUT, Cell, SIGNATURE, VERSION, implied};
+use crate::compare::names::SiteKey;
+use crate::compare::paths::{CallerPath, Flow};
+use crate::compare::summary::{Call, Flaw, FlawKind, HeapSites, Site, Span, SpanSummary, Summary};
+use crate::compare::tolerance::Measure;
+use crate::figures::{Figure, Figures};
+use crate::profile::Window;
+use crate::typed::{self, Fault, quoted};
+use std::collections::HashMap;
+use std::str::FromStr;
+
+const KEYWORDS: [&str; 11] =
+    ["runs", "sample_bytes", "option", "suppressions", "span", "flaw", "heap", "site", "call", "from", "end"];
+const AGAIN: &str = "write the baseline again with `tracker baseline`";
+
+/// `head` is the start of a file.
+pub fn is_baseline(head: &[u8]) -> bool {
+    typed::decode(head).lines().any(|line| version(line).is_some())
+}
+
+fn version(line: &str) -> Option<&str> {
+    let mut words = line.split_whitespace();
+    SIGNATURE.split(' ').all(|word| words.next() == Some(word)).then(|| words.next().unwrap_or_default())
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Summary, Fault> {
+    let text = typed::decode(bytes);
+    let lines = text.lines().map(str::trim).zip(1..);
+    let mut reader = Reader::default();
+    for (text, line) in lines.filter(|(text, _)| !text.is_empty() && !text.starts_with('#')) {
+        reader.line = line;
+        reader.take(text)?;
+    }
+    if !reader.ended {
+        return Err(reader.fault(format!("the baseline is cut short here; {AGAIN}")));
+    }
+    Ok(reader.summary)
+}
+
+/// A site or a heap that is still being read, and the line that began it.
+struct Open<Name, T>(Name, T, usize);
+
+#[derive(Default)]
+struct Reader {
+    summary: Summary,
+    heap: Option<Open<String, HeapSites>>,
+    site: Option<Open<SiteKey, Site>>,
+    line: usize,
+    begun: bool,
+    ended: bool,
+}
+
+impl Reader {
+    fn fault(&self, message: String) -> Fault {
+        Fault { line: self.line, message }
+    }
+
+    fn take(&mut self, text: &str) -> Result<(), Fault> {
+        if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| text.starts_with(marker)) {
+            return Err(self.fault(format!("the baseline has a merge conflict; {AGAIN}")));
+        }
+        if !std::mem::replace(&mut self.begun, true) {
+            return match version(text).map(str::parse::<u32>) {
+                Some(Ok(1..=VERSION)) => Ok(()),
+                Some(Ok(newer @ 1..)) => Err(self.fault(format!(
+                    "this is a version {newer} baseline, and this release reads up to version {VERSION}; update tracker"
+                ))),
+                _ => Err(self.fault(format!("a baseline begins with `{SIGNATURE} {VERSION}`, not {}", quoted(text)))),
+            };
+        }
+        if self.ended {
+            return Err(self.fault(format!("there is more after `end`; {AGAIN}")));
+        }
+        let (keyword, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        if ["site", "heap", "span", "end"].contains(&keyword) {
+            self.close_site()?;
+        }
+        if ["heap", "span", "end"].contains(&keyword) {
+            self.close_heap()?;
+        }
+        Fields::parse(rest).and_then(|fields| self.add(keyword, fields)).map_err(|message| self.fault(message))
+    }
+
+    fn add(&mut self, keyword: &str, Fields { words, cut, measure }: Fields) -> Result<(), String> {
+        let misplaced = || format!("this `{keyword}` line is out of place or has the wrong fields; {AGAIN}");
+        let summary = &mut self.summary;
+        match (keyword, &words[..]) {
+            ("runs", [count]) => summary.runs = number(count)?,
+            ("sample_bytes", [bytes]) => summary.sample_bytes = Some(number(bytes)?),
+            ("option", [option]) => summary.options.push(option.clone()),
+            ("suppressions", [fingerprint]) => summary.suppressions = Some(number(fingerprint)?),
+            ("span", [since, at, process @ ..]) if process.len() < 2 => {
+                let window = Window { since: since.parse()?, at: at.parse()? };
+                let span = Span { process: process.first().cloned(), window };
+                summary.spans.push(SpanSummary { span, ..SpanSummary::default() });
+            }
+            ("flaw", [code]) => {
+                let known = FlawKind::ALL.iter().find(|known| known.1 == code);
+                let kind = known.ok_or_else(|| typed::unknown("flaw", code, FlawKind::ALL.map(|known| known.1)))?.0;
+                summary.spans.last_mut().ok_or_else(misplaced)?.flaws.push(Flaw { kind, detail: None });
+            }
+            ("heap", [name]) if summary.spans.last().is_some_and(|span| !span.heaps.contains_key(name)) => {
+                let heap = HeapSites { totals: measure.unwrap_or_default(), ..HeapSites::default() };
+                self.heap = Some(Open(name.clone(), heap, self.line));
+            }
+            ("site", [place, function]) => {
+                let key = SiteKey { place: place.as_str().into(), function: function.as_str().into() };
+                self.heap.as_ref().filter(|heap| !heap.1.sites.contains_key(&key)).ok_or_else(misplaced)?;
+                self.site =
+                    Some(Open(key, Site { measure: measure.unwrap_or_default(), ..Site::default() }, self.line));
+            }
+            ("call", []) => {
+                let call = Call { figures: measure.unwrap_or_default().value, spot: None };
+                self.site.as_mut().ok_or_else(misplaced)?.1.calls.push(call);
+            }
+            ("from", callers) => {
+                let site = &mut self.site.as_mut().ok_or_else(misplaced)?.1;
+                let figures = measure
+                    .map_or(if site.paths.is_empty() { site.measure.value } else { Figures::default() }, |own| {
+                        own.value
+                    });
+                let path = CallerPath { callers: callers.iter().map(|caller| caller.as_str().into()).collect(), cut };
+                path.add_to(&mut site.paths, Flow { figures, spots: Vec::new() });
+            }
+            ("end", []) => self.ended = true,
+            _ if KEYWORDS.contains(&keyword) => return Err(misplaced()),
+            _ => return Err(typed::unknown("key", keyword, KEYWORDS)),
+        }
+        Ok(())
+    }
+
+    fn close_site(&mut self) -> Result<(), Fault> {
+        let (Some(Open(key, mut site, line)), Some(heap)) = (self.site.take(), &mut self.heap) else { return Ok(()) };
+        if site.calls.is_empty() && !site.paths.is_empty() {
+            site.calls.push(Call { figures: site.measure.value, spot: None });
+        }
+        check_sum(site.paths.values().map(|flow| flow.figures).sum(), &site.measure, "paths", line)?;
+        heap.1.sites.insert(key, site);
+        Ok(())
+    }
+
+    fn close_heap(&mut self) -> Result<(), Fault> {
+        if let (Some(Open(name, heap, line)), Some(span)) = (self.heap.take(), self.summary.spans.last_mut()) {
+            check_sum(heap.sites.values().map(|site| site.measure.value).sum(), &heap.totals, "sites", line)?;
+            span.heaps.insert(name, heap);
+        }
+        Ok(())
+    }
+}
+
+/// Two branches that each wrote the baseline can merge without a conflict, and still be wrong together.
+fn check_sum(sum: Figures, whole: &Measure, parts: &str, line: usize) -> Result<(), Fault> {
+    let Some(&figure) = Figure::ALL.iter().find(|&&figure| sum[figure] != whole.value[figure]) else { return Ok(()) };
+    let (whole, sum) = (whole.value[figure], sum[figure]);
+    Err(Fault { line, message: format!("{figure} is {whole}, but the {parts} below add up to {sum}; {AGAIN}") })
+}
+
+fn number<T: FromStr>(text: &str) -> Result<T, String> {
+    text.replace('_', "").parse().map_err(|_| format!("{} is not a whole number", quoted(text)))
+}
+
+/// What follows a line's keyword.
+#[derive(Default)]
+struct Fields {
+    words: Vec<String>,
+    cut: bool,
+    measure: Option<Measure>,
+}
+
+impl Fields {
+    fn parse(mut rest: &str) -> Result<Self, String> {
+        let (mut fields, mut cells) = (Self::default(), HashMap::new());
+        loop {
+            rest = rest.trim_start();
+            if rest.starts_with('"') {
+                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+                let word = strings.next().and_then(Result::ok);
+                fields.words.push(word.ok_or_else(|| format!("{} is not a whole string", quoted(rest)))?);
+                rest = &rest[strings.byte_offset()..];
+                continue;
+            }
+            let word;
+            (word, rest) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+            match (word, word.split_once('=')) {
+                _ if word.is_empty() || word.starts_with('#') => break,
+                ("<", _) => {}
+                (CUT, _) => fields.cut = true,
+                (_, None) => fields.words.push(word.to_owned()),
+                (_, Some((name, text))) => {
+                    let unknown = || typed::unknown("figure", name, Figure::ALL.iter().map(|figure| figure.name()));
+                    cells.insert(Figure::from_name(name).ok_or_else(unknown)?, parse_cell(text)?);
+                }
+            }
+        }
+        if !cells.is_empty() {
+            let measure = fields.measure.insert(Measure::default());
+            for &figure in Figure::ALL {
+                let cell = cells.get(&figure).copied().unwrap_or_else(|| implied(measure, figure));
+                [measure.value[figure], measure.low[figure], measure.high[figure], measure.error[figure]] = cell;
+            }
+        }
+        Ok(fields)
+    }
+}
+
+/// `VALUE`, then perhaps `(LOW..HIGH)`, then perhaps `~ERROR`.
+fn parse_cell(text: &str) -> Result<Cell, String> {
+    let (rest, error) = text.split_once('~').unwrap_or((text, "0"));
+    let spread = rest.strip_suffix(')').and_then(|rest| rest.split_once('('));
+    let (value, (low, high)) =
+        spread.and_then(|(value, ends)| Some((value, ends.split_once("..")?))).unwrap_or((rest, (rest, rest)));
+    let [value, low, high, error] = [number(value)?, number(low)?, number(high)?, number(error)?];
+    let is_sound = (low..=high).contains(&value) && error >= 0;
+    is_sound.then_some([value, low, high, error]).ok_or_else(|| format!("{} lies outside its own spread", quoted(text)))
+}

@@ -1,0 +1,368 @@
+//! Holds summaries against rules, and refuses to pass what it cannot see.
+
+use super::changes::{HeapChange, SiteChange, Standing};
+use super::names::{PROGRAM, SiteKey};
+use super::rule::Rule;
+use super::summary::{FlawKind, HeapSites, Span, SpanSummary, Summary};
+use super::tolerance::{Measure, NoiseFloor};
+use crate::figures::Figure;
+use crate::replay::MMAP;
+use crate::typed;
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+pub struct Gate {
+    /// The heap of the totals, and of rules that name none.
+    pub heap: String,
+    pub rules: Vec<Rule>,
+    pub noise: NoiseFloor,
+    pub allow_incomplete: bool,
+    /// The two sides are moments of one run, which may well be going on and may begin with nothing.
+    pub one_run: bool,
+}
+
+pub struct Side {
+    pub summary: Summary,
+    /// What is shown, and what a rule is held against unless it says otherwise.
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Notice {
+    pub code: String,
+    pub message: String,
+}
+
+#[derive(Debug)]
+pub struct Verdict {
+    /// There is none in a check, where each heap is compared with nothing.
+    pub base: Option<Span>,
+    pub new: Span,
+    pub base_runs: usize,
+    pub sample_bytes: Option<u64>,
+    /// The gate's own heap is first.
+    pub heaps: Vec<HeapChange>,
+    pub outcomes: Vec<Outcome>,
+    /// Why the input cannot be judged.
+    pub gaps: Vec<Notice>,
+    pub warnings: Vec<Notice>,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub rule: Rule,
+    pub heap: String,
+    pub matches_nothing: bool,
+    /// The worst first. Only a rule for each site has more than one.
+    pub breaches: Vec<Breach>,
+}
+
+#[derive(Debug)]
+pub struct Breach {
+    /// The most that the base had; `None` for an absolute limit.
+    pub base: Option<i64>,
+    pub new: i64,
+    pub allowed: i64,
+    /// The site that added most.
+    pub culprit: Option<SiteChange>,
+}
+
+impl Verdict {
+    pub fn breaches(&self) -> impl Iterator<Item = (&Outcome, &Breach)> {
+        self.outcomes.iter().flat_map(|outcome| outcome.breaches.iter().map(move |breach| (outcome, breach)))
+    }
+
+    pub fn passed(&self) -> bool {
+        self.gaps.is_empty() && self.breaches().next().is_none()
+    }
+}
+
+/// One side's part in one comparison.
+struct Part<'a> {
+    /// How messages begin that are about it.
+    prefix: &'a str,
+    summary: &'a SpanSummary,
+}
+
+impl Side {
+    fn part(&self, span: &Span, prefix: &'static str) -> Result<Part<'_>> {
+        let summary = self.summary.span(span).with_context(|| {
+            let has: Vec<_> = self.summary.spans.iter().map(|summary| summary.span.to_string()).collect();
+            format!(
+                "the baseline has no figures for {span}, only for {}; write it with the same --budget, --process, \
+                 --since and --at",
+                has.join(" and for ")
+            )
+        })?;
+        Ok(Part { prefix, summary })
+    }
+}
+
+impl Gate {
+    /// The spans that a side's summary must have.
+    pub fn spans(&self, main: &Span) -> Vec<Span> {
+        let mut spans = vec![main.clone()];
+        for span in self.rules.iter().map(|rule| rule.span(main)) {
+            if !spans.contains(&span) {
+                spans.push(span);
+            }
+        }
+        spans
+    }
+
+    /// The gaps and the warnings of a run that is to become a baseline. Each message begins with `prefix`.
+    pub fn vet(&self, run: &Side, prefix: &str) -> (Vec<Notice>, Vec<Notice>) {
+        let mut judge = Judge { gate: self, base: None, new: run, gaps: Vec::new(), warnings: Vec::new() };
+        for summary in &run.summary.spans {
+            let part = [Part { prefix, summary }];
+            judge.note_flaws(&part, |_| true);
+            judge.require_allocations(&part, &self.heap);
+        }
+        (judge.gaps, judge.warnings)
+    }
+
+    pub fn judge(&self, base: Option<&Side>, new: &Side) -> Result<Verdict> {
+        let mut judge = Judge { gate: self, base, new, gaps: Vec::new(), warnings: Vec::new() };
+        judge.check_comparable()?;
+        let shown = judge.parts(None)?;
+        let others: BTreeSet<_> = shown.iter().flat_map(|part| part.summary.heaps.keys()).collect();
+        let names = std::iter::once(&self.heap).chain(others.into_iter().filter(|&name| *name != self.heap));
+        let heaps: Vec<_> = names.map(|name| compare(&shown, name, self.noise)).collect();
+
+        let outcomes = self.rules.iter().map(|rule| judge.apply(rule, &heaps)).collect::<Result<Vec<_>>>()?;
+        // What no rule depends on is only mentioned.
+        judge.note_flaws(&shown, |kind| {
+            self.rules.is_empty() && !matches!(kind, FlawKind::Running | FlawKind::TooShort)
+        });
+        if self.rules.is_empty() {
+            judge.require_allocations(&shown, &self.heap);
+        }
+        let Judge { gaps, mut warnings, .. } = judge;
+        warnings.retain(|warning| !gaps.contains(warning));
+        Ok(Verdict {
+            base: base.map(|base| base.span.clone()),
+            new: new.span.clone(),
+            base_runs: base.map_or(0, |base| base.summary.runs),
+            sample_bytes: new.summary.sample_bytes,
+            heaps,
+            outcomes,
+            gaps,
+            warnings,
+        })
+    }
+}
+
+/// `parts` is the new run, with the base before it if there is one.
+fn compare(parts: &[Part], heap: &str, noise: NoiseFloor) -> HeapChange {
+    let unused = HeapSites::default();
+    let sites: Vec<_> = parts.iter().map(|part| part.summary.heaps.get(heap).unwrap_or(&unused)).collect();
+    match sites[..] {
+        [base, new] => HeapChange::between(heap, base, new, noise),
+        _ => HeapChange::of_one(heap, sites[0]),
+    }
+}
+
+struct Judge<'a> {
+    gate: &'a Gate,
+    base: Option<&'a Side>,
+    new: &'a Side,
+    gaps: Vec<Notice>,
+    warnings: Vec<Notice>,
+}
+
+impl<'a> Judge<'a> {
+    fn note(&mut self, is_gap: bool, code: &str, message: String) {
+        let list = if is_gap && !self.gate.allow_incomplete { &mut self.gaps } else { &mut self.warnings };
+        let notice = Notice { code: code.to_owned(), message };
+        if !list.contains(&notice) {
+            list.push(notice);
+        }
+    }
+
+    fn check_comparable(&mut self) -> Result<()> {
+        let (Some(Side { summary: base, .. }), new) = (self.base, &self.new.summary) else {
+            if let Some(rule) = self.gate.rules.iter().find(|rule| rule.condition.limit.needs_base()) {
+                bail!("`{rule}` needs a base; use `tracker diff`, or leave out the + for an absolute limit");
+            }
+            return Ok(());
+        };
+        let kind = |summary: &Summary| if summary.sample_bytes.is_some() { "sampled" } else { "exact" };
+        let (old, now) = (kind(base), kind(new));
+        ensure!(old == now, "the base is {old} and the new run is {now}; record both in the same way");
+        let [old, now] =
+            [base, new].map(|side| if side.options.is_empty() { "none".into() } else { side.options.join(" ") });
+        ensure!(
+            old == now,
+            "the two sides were counted with different flags: {old} in the base, and {now} in the new run"
+        );
+        if base.suppressions != new.suppressions {
+            let message =
+                "the two sides have different suppressions, so their leaks are not alike; write the baseline again";
+            self.note(false, "changed_suppressions", message.to_owned());
+        }
+        Ok(())
+    }
+
+    /// The sides that a rule is about, or those that are shown.
+    fn parts(&self, rule: Option<&Rule>) -> Result<Vec<Part<'a>>> {
+        let base = self.base.filter(|_| rule.is_none_or(|rule| rule.condition.limit.needs_base()));
+        let prefix = |text| if self.base.is_some() && !self.gate.one_run { text } else { "" };
+        let sides = base
+            .map(|base| (base, prefix("in the base, ")))
+            .into_iter()
+            .chain([(self.new, prefix("in the new run, "))]);
+        sides
+            .map(|(side, prefix)| side.part(&rule.map_or(side.span.clone(), |rule| rule.span(&side.span)), prefix))
+            .collect()
+    }
+
+    fn note_flaws(&mut self, parts: &[Part], matters: impl Fn(FlawKind) -> bool) {
+        for Part { prefix, summary } in parts {
+            for flaw in &summary.flaws {
+                self.note(flaw.kind.loses_figures() && matters(flaw.kind), flaw.kind.code(), format!("{prefix}{flaw}"));
+            }
+        }
+        // The base's are past mending, and a baseline does not have them.
+        if let Some(Part { prefix, summary }) = parts.last() {
+            for warning in &summary.warnings {
+                let code = serde_json::to_value(warning.code).unwrap_or_default();
+                self.note(false, code.as_str().unwrap_or_default(), format!("{prefix}{}", warning.message));
+            }
+        }
+    }
+
+    /// A heap with nothing in it is more likely unseen than unused. A base may lack one that the program has gained.
+    fn require_allocations(&mut self, parts: &[Part], heap: &str) {
+        for (position, Part { prefix, summary }) in parts.iter().enumerate() {
+            let is_base = position + 1 < parts.len();
+            if is_base && self.gate.one_run {
+                continue;
+            }
+            if summary.heaps.values().all(|heap| heap.sites.is_empty()) && summary.span.window.is_whole_run() {
+                self.note(true, "no_allocations", format!("{prefix}no allocations were recorded"));
+            } else if !summary.heaps.contains_key(heap) && heap != MMAP && !(is_base && heap != crate::replay::MALLOC) {
+                let used = summary.heaps.keys().map(String::as_str);
+                let hint = match typed::nearest(heap, used) {
+                    "" => String::new(),
+                    nearest => format!("; the nearest that has some is `{nearest}`"),
+                };
+                self.note(true, "no_allocations", format!("{prefix}the heap `{heap}` has no allocations{hint}"));
+            }
+        }
+    }
+
+    /// A site rule cannot be judged on a side where its sites may be among those with no name.
+    fn require_names(&mut self, rule: &Rule, parts: &[Part], change: &HeapChange) {
+        for (position, Part { prefix, summary }) in parts.iter().enumerate() {
+            let is_there = |site: &&SiteChange| {
+                (if position + 1 < parts.len() { site.base } else { site.new }) != Measure::default()
+            };
+            let sites = || change.sites.iter().filter(is_there).filter(|site| !site.key.is_runtime());
+            let is_blind =
+                |site: &SiteChange| site.key.lacks_name() && (&*site.key.place == PROGRAM || !covers(rule, site));
+            let sees_some = sites().any(|site| covers(rule, site) && !is_blind(site));
+            let has_changed = summary.flaws.iter().any(|flaw| flaw.kind == FlawKind::ChangedBinary);
+            if has_changed || (sites().any(is_blind) && !sees_some) {
+                let cure = "build with -g, and record with `tracker run` or pass --debug-dir";
+                self.note(
+                    true,
+                    "missing_symbols",
+                    format!("{prefix}sites have no symbols, which `{rule}` needs; {cure}"),
+                );
+            }
+        }
+    }
+
+    fn apply(&mut self, rule: &Rule, shown: &[HeapChange]) -> Result<Outcome> {
+        let (heap, figure) = (rule.heap(&self.gate.heap), rule.condition.figure);
+        let (parts, noise) = (self.parts(Some(rule))?, rule.scope.noise.or(self.gate.noise));
+        let is_shown = noise == self.gate.noise
+            && parts.iter().map(|part| &part.summary.span).eq(self
+                .base
+                .iter()
+                .chain([&self.new])
+                .map(|side| &side.span));
+        let own;
+        let change = match shown.iter().find(|change| is_shown && change.heap == heap) {
+            Some(change) => change,
+            None => {
+                own = compare(&parts, heap, noise);
+                &own
+            }
+        };
+
+        let needs_the_end = ["leaked", "suppressed"].iter().any(|kind| figure.name().starts_with(kind));
+        let may_run_on = self.gate.one_run && !needs_the_end;
+        self.note_flaws(&parts, |kind| !(kind == FlawKind::Running && may_run_on));
+        self.require_allocations(&parts, heap);
+        let sites: Vec<_> = change.sites.iter().filter(|site| covers(rule, site)).collect();
+        let matches_nothing = rule.scope.site.is_some() && sites.is_empty();
+        if rule.is_about_sites() {
+            self.require_names(rule, &parts, change);
+        }
+        if matches_nothing {
+            self.note(false, "unmatched_rule", format!("`{rule}` matches no site"));
+        }
+
+        let mut breaches = Vec::new();
+        for group in if rule.scope.each { sites.chunks(1).collect() } else { vec![&sites[..]] } {
+            let (mut base, mut new) = (change.base, change.new);
+            if rule.is_about_sites() {
+                (base, new) = Default::default();
+                for site in group {
+                    base += site.base;
+                    new += site.new;
+                }
+            }
+            breaches.extend(self.hold(rule, noise, [&base, &new], group));
+        }
+        breaches.sort_by_key(|breach| Reverse(breach.new.saturating_sub(breach.allowed)));
+        Ok(Outcome { rule: rule.clone(), heap: heap.to_owned(), matches_nothing, breaches })
+    }
+
+    fn hold(
+        &mut self,
+        rule: &Rule,
+        noise: NoiseFloor,
+        [base, new]: [&Measure; 2],
+        sites: &[&SiteChange],
+    ) -> Option<Breach> {
+        let (figure, limit) = (rule.condition.figure, rule.condition.limit);
+        let base = limit.needs_base().then(|| base.ceiling(figure));
+        let new = if base.is_some() { new.floor(figure) } else { new.reached(figure) };
+        let allowed = limit.allowed(base.unwrap_or(0), noise.of(figure));
+        let rise = |standing| {
+            let sites = sites.iter().filter(|site| site.standing == standing);
+            sites.map(|site| site.delta()[figure]).fold(0, i64::saturating_add).max(0)
+        };
+        let beyond_ambient = new.saturating_sub(rise(Standing::Ambient));
+        if beyond_ambient <= allowed {
+            return None;
+        }
+        let is_share = figure == Figure::PeakBytes && rule.is_about_sites();
+        if is_share && beyond_ambient.saturating_sub(rise(Standing::Bystander)) <= allowed {
+            let message =
+                format!("`{rule}` holds but for sites that allocate as before, whose share of the peak moved");
+            self.note(false, "peak_moved", message);
+            return None;
+        }
+        let risen = sites.iter().filter(|site| site.delta()[figure] > 0);
+        let culprit = risen.max_by_key(|site| (site.standing == Standing::Changed, site.delta()[figure]));
+        Some(Breach { base, new, allowed, culprit: culprit.map(|&site| site.clone()) })
+    }
+}
+
+/// Whether the rule's pattern is found in the site's function or file, under any name that the site has had.
+fn covers(rule: &Rule, site: &SiteChange) -> bool {
+    let Some(pattern) = &rule.scope.site else { return true };
+    let names = |key: &SiteKey| {
+        let is_special = key.lacks_name() || key.is_runtime();
+        (!is_special && pattern.matches(&key.function))
+            || (&*key.place != PROGRAM && pattern.matches(key.file().unwrap_or(key.place.trim_matches(['[', ']']))))
+    };
+    [&site.key].into_iter().chain(site.former()).chain(&site.absorbed).any(names)
+        // The folder that the project lies in must not make every site match a plain word.
+        || (pattern.as_str().contains('/') && site.spot(None).is_some_and(|spot| pattern.matches(&spot.file)))
+}

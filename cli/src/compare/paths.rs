@@ -1,0 +1,151 @@
+//! The ways by which a site is reached, and which of them changed.
+
+use super::summary::Spot;
+use super::tolerance::{alike, magnitude};
+use crate::figures::{Figure, Figures};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+/// Paths that a baseline keeps whole, for a site with at least [`NOTABLE_SHARE`] of some total and for any other.
+const KEPT_OF_NOTABLE: usize = 8;
+const KEPT_OF_OTHERS: usize = 2;
+const NOTABLE_SHARE: f64 = 0.01;
+/// Pairing paths takes the square of their number.
+const MOST_TO_PAIR: usize = 200;
+
+/// A site's callers, nearest first, without plumbing.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub struct CallerPath {
+    pub callers: Vec<Arc<str>>,
+    /// It stands for every path that begins so and has no entry of its own.
+    pub cut: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Flow {
+    pub figures: Figures,
+    /// Where each caller makes its call, if that is known and is one place.
+    pub spots: Vec<Option<Spot>>,
+}
+
+/// They add up to their site.
+pub type Paths = BTreeMap<CallerPath, Flow>;
+
+impl CallerPath {
+    pub(super) fn add_to(self, paths: &mut Paths, flow: Flow) {
+        match paths.entry(self) {
+            Entry::Vacant(entry) => _ = entry.insert(flow),
+            Entry::Occupied(entry) => {
+                let known = entry.into_mut();
+                known.figures += flow.figures;
+                for (at, spot) in known.spots.iter_mut().enumerate() {
+                    spot.take_if(|spot| flow.spots.get(at).and_then(Option::as_ref) != Some(spot));
+                }
+            }
+        }
+    }
+
+    fn beginning(&self, length: usize) -> Self {
+        Self { callers: self.callers[..length].to_vec(), cut: true }
+    }
+
+    /// Whether this could be `whole` less the frames that tail calls, or inlining with no debug information, hid.
+    fn is_within(&self, whole: &Self) -> bool {
+        let mut rest = whole.callers.iter();
+        let found = self.callers.iter().take_while(|&caller| rest.any(|other| other == caller)).count();
+        found == self.callers.len() || (whole.cut && found * 2 > self.callers.len())
+    }
+}
+
+/// The largest share that `part` has of any main figure.
+fn share(part: &Figures, whole: &Figures) -> f64 {
+    let figures = [Figure::Allocations, Figure::AllocatedBytes, Figure::PeakBytes, Figure::LeakedBytes];
+    figures.iter().map(|&figure| part[figure] as f64 / whole[figure].max(1) as f64).fold(0.0, f64::max)
+}
+
+/// Keeps the largest paths, and of the others only the nearest caller, which matching needs.
+pub(super) fn abridge(paths: &mut Paths, totals: &Figures) {
+    let site: Figures = paths.values().map(|flow| flow.figures).sum();
+    let kept = if share(&site, totals) >= NOTABLE_SHARE { KEPT_OF_NOTABLE } else { KEPT_OF_OTHERS };
+    let mut ranked = Vec::from_iter(std::mem::take(paths));
+    ranked.sort_by(|one, other| share(&other.1.figures, &site).total_cmp(&share(&one.1.figures, &site)));
+    for (rank, (path, flow)) in ranked.into_iter().enumerate() {
+        let path = if rank < kept || path.callers.len() < 2 { path } else { path.beginning(1) };
+        path.add_to(paths, flow);
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct PathChange {
+    pub path: CallerPath,
+    /// For the callers in the new run; may be shorter than the path.
+    pub spots: Vec<Option<Spot>>,
+    pub base: Figures,
+    pub new: Figures,
+    /// Of the new paths that a cut one stands for, one that alone exceeds all of the base's.
+    pub above_all: Option<Box<PathChange>>,
+}
+
+impl PathChange {
+    pub fn delta(&self) -> Figures {
+        self.new - self.base
+    }
+}
+
+/// Every path of either side, at the detail that both have, the largest change first.
+pub(super) fn compare(base: &Paths, new: &Paths) -> Vec<PathChange> {
+    // Longest first, so that a path has taken in all that it stands for before it is looked at.
+    let order = |path: &CallerPath| (path.callers.len(), !path.cut, path.clone());
+    let mut rows = BTreeMap::<_, PathChange>::new();
+    for path in base.keys().chain(new.keys()) {
+        let flow = |side: &Paths| side.get(path).cloned().unwrap_or_default();
+        let (Flow { figures, spots }, base) = (flow(new), flow(base).figures);
+        rows.insert(order(path), PathChange { path: path.clone(), spots, base, new: figures, above_all: None });
+    }
+    let mut changes = Vec::new();
+    while let Some((_, row)) = rows.pop_last() {
+        let lacking = if row.base.is_zero() { Some(base) } else { row.new.is_zero().then_some(new) };
+        let mut beginnings = (0..=row.path.callers.len()).rev().map(|length| row.path.beginning(length));
+        let cover = lacking.and_then(|side| beginnings.find(|start| *start != row.path && side.contains_key(start)));
+        let Some(cover) = cover.and_then(|cover| rows.get_mut(&order(&cover))) else {
+            changes.push(row);
+            continue;
+        };
+        cover.base += row.base;
+        cover.new += row.new;
+        let to_beat = cover.above_all.as_ref().map_or(&cover.base, |largest| &largest.new);
+        if magnitude(&row.new) > magnitude(to_beat) {
+            cover.above_all = Some(Box::new(row));
+        }
+    }
+    join_respelled(&mut changes);
+    changes.sort_by_cached_key(|change| (Reverse(magnitude(&change.delta())), change.path.clone()));
+    changes
+}
+
+/// Joins a path that is gone to a new one, where the two are one path with other frames or other names.
+fn join_respelled(changes: &mut Vec<PathChange>) {
+    let one_sided = |is: fn(&PathChange) -> bool| -> Vec<usize> {
+        (0..changes.len()).filter(|&at| is(&changes[at])).take(MOST_TO_PAIR).collect()
+    };
+    let (mut gone, mut added) = (one_sided(|row| row.new.is_zero()), one_sided(|row| row.base.is_zero()));
+    let related = |old: &PathChange, new: &PathChange| old.path.is_within(&new.path) || new.path.is_within(&old.path);
+    let equal = |old: &PathChange, new: &PathChange| alike(&old.base, &new.new);
+    let as_many = |old: &PathChange, new: &PathChange| old.base.allocations == new.new.allocations;
+    let tests: [&dyn Fn(&PathChange, &PathChange) -> bool; 4] = [
+        &|old, new| equal(old, new) && related(old, new),
+        &equal,
+        &|old, new| as_many(old, new) && related(old, new),
+        &related,
+    ];
+    for test in tests {
+        gone.retain(|&old| {
+            let Some(found) = added.iter().position(|&new| test(&changes[old], &changes[new])) else { return true };
+            changes[added.remove(found)].base = std::mem::take(&mut changes[old].base);
+            false
+        });
+    }
+    changes.retain(|change| !(change.base.is_zero() && change.new.is_zero()));
+}

@@ -1,0 +1,139 @@
+//! Makes a summary of a profile.
+
+use super::names::{self, NO_STACK, PROGRAM, RUNTIME, SiteKey, UNNAMED};
+use super::paths::{CallerPath, Flow};
+use super::summary::{Call, Flaw, FlawKind, HeapSites, SpanSummary, Spot};
+use super::tolerance::Measure;
+use crate::figures::Figures;
+use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, WarningCode};
+use crate::replay::Snapshot;
+use crate::symbols::library_name;
+use crate::units;
+use std::collections::BTreeMap;
+
+impl SpanSummary {
+    /// Takes in one heap. `callers` is the most that a path keeps.
+    pub fn add(&mut self, profile: &Profile, callers: usize) {
+        let mut flaws = flaws_of_processes(profile);
+        for warning in &profile.warnings {
+            let kind = match warning.code {
+                WarningCode::Incomplete => FlawKind::Incomplete,
+                WarningCode::ChangedBinary => FlawKind::ChangedBinary,
+                WarningCode::MissingSymbols => FlawKind::MissingSymbols,
+                _ if self.warnings.contains(warning) => continue,
+                _ => {
+                    self.warnings.push(warning.clone());
+                    continue;
+                }
+            };
+            flaws.push(Flaw { kind, detail: Some(warning.message.clone()) });
+        }
+        flaws.retain(|flaw| !self.flaws.contains(flaw));
+        self.flaws.extend(flaws);
+        // A heap may well rest for a span, and is then still known to be there.
+        if !profile.sites.is_empty() || !profile.window.is_whole_run() {
+            self.heaps.insert(profile.heap.clone(), heap_sites(profile, callers));
+        }
+    }
+}
+
+impl Flaw {
+    /// What a profile only warns of, and yet leaves all of a process's calls unseen.
+    pub fn of(snapshot: &Snapshot) -> Vec<Self> {
+        let is_hidden = snapshot.processes.iter().any(|process| !process.facts.start.hiding_allocator.is_empty());
+        Vec::from_iter(is_hidden.then_some(Self { kind: FlawKind::HiddenAllocator, detail: None }))
+    }
+}
+
+fn flaws_of_processes(profile: &Profile) -> Vec<Flaw> {
+    let ended = |how, kind, [one, many]: [&str; 2]| {
+        let mut processes = profile.processes.iter().filter(|process| process.ended == how);
+        let first = &processes.next()?.label;
+        let detail = match processes.count() {
+            0 => format!("{first} {one}"),
+            more => format!("{first} and {more} more {many}"),
+        };
+        Some(Flaw { kind, detail: Some(detail) })
+    };
+    let is_late = |moment: &&Moment| matches!(moment, Moment::Time(us) if *us > profile.duration_us);
+    let too_short = [&profile.window.since, &profile.window.at].into_iter().find(is_late).map(|moment| {
+        let detail = format!("the trace ends at {}, before {moment}", units::duration(profile.duration_us));
+        Flaw { kind: FlawKind::TooShort, detail: Some(detail) }
+    });
+    let killed = ended(Ended::Killed, FlawKind::Killed, ["was killed", "were killed"]);
+    let running = ended(Ended::Running, FlawKind::Running, ["is still running", "are still running"]);
+    [killed, running, too_short].into_iter().flatten().collect()
+}
+
+fn heap_sites(profile: &Profile, callers: usize) -> HeapSites {
+    let stacks = Stacks { tree: &profile.tree, keys: names::keys(&profile.tree.frames), callers };
+    let mut heap = HeapSites { totals: Measure::exact(profile.totals), sites: BTreeMap::new() };
+    let mut lines = BTreeMap::<_, Figures>::new();
+    for stack in profile.sites.iter().flat_map(|site| &site.stacks) {
+        let (key, spot, path, spots) = stacks.split(stack.node);
+        *lines.entry((key.clone(), spot)).or_default() += stack.figures;
+        let site = heap.sites.entry(key).or_default();
+        site.measure += Measure::exact(stack.figures);
+        path.add_to(&mut site.paths, Flow { figures: stack.figures, spots });
+    }
+    for ((key, spot), figures) in lines {
+        heap.sites.entry(key).or_default().calls.push(Call { figures, spot });
+    }
+    heap
+}
+
+struct Stacks<'a> {
+    tree: &'a CallTree,
+    /// For each frame.
+    keys: Vec<SiteKey>,
+    callers: usize,
+}
+
+impl Stacks<'_> {
+    /// A stack as its site and its callers, each with where it is.
+    fn split(&self, node: NodeId) -> (SiteKey, Option<Spot>, CallerPath, Vec<Option<Spot>>) {
+        let ids = || self.tree.calls_of(node).flat_map(|call| &call.frames).copied();
+        let frame = |id: FrameId| self.tree.frame(id);
+        let mut own = ids().filter(|&id| !frame(id).plumbing).peekable();
+        let special = |function: &str, place: &str| (SiteKey { place: place.into(), function: function.into() }, None);
+        let mut plumbing = ids().map(frame).take_while(|frame| frame.plumbing);
+        let (key, site_spot) = match (own.peek().copied(), ids().next()) {
+            (_, None) => special(NO_STACK, PROGRAM),
+            (None, _) if self.tree.truncation(node).is_some() => special(NO_STACK, PROGRAM),
+            (None, _) => special(RUNTIME, PROGRAM),
+            (Some(site), _) if plumbing.any(|inner| is_runtime_work(inner, frame(site))) => special(RUNTIME, PROGRAM),
+            (Some(site), _) => (self.keys[own.next().unwrap_or(site) as usize].clone(), spot(frame(site))),
+        };
+
+        let (mut path, mut spots) = (CallerPath::default(), Vec::new());
+        let is_main = |name: &str| name == "main" || name.ends_with("::main");
+        for id in own.take_while(|_| !is_main(&key.function)) {
+            let name = &self.keys[id as usize].function;
+            // How deep a recursion goes is no part of a path.
+            if [UNNAMED, "_start"].contains(&&**name) || path.callers.last().unwrap_or(&key.function) == name {
+                continue;
+            }
+            if path.callers.len() == self.callers {
+                path.cut = true;
+                break;
+            }
+            path.callers.push(name.clone());
+            spots.push(spot(frame(id)));
+            if is_main(name) {
+                break;
+            }
+        }
+        (key, site_spot, path, spots)
+    }
+}
+
+/// The loader's records, and what Rust does between the C `main` that it generates and the program's own.
+fn is_runtime_work(plumbing: &Frame, site: &Frame) -> bool {
+    let is_loader = plumbing.module.as_ref().is_some_and(|module| library_name(&module.path).starts_with("ld"));
+    let starts_rust = || plumbing.function.as_deref().is_some_and(|name| name.starts_with("std::rt::lang_start"));
+    is_loader || (site.function.as_deref() == Some("main") && starts_rust())
+}
+
+fn spot(frame: &Frame) -> Option<Spot> {
+    Some(Spot { file: frame.file.clone()?, line: frame.line })
+}

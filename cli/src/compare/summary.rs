@@ -1,0 +1,178 @@
+//! What is kept of one or more runs in order to compare them.
+
+use super::names::SiteKey;
+use super::paths::{self, Paths};
+use super::tolerance::Measure;
+use crate::figures::{Figure, Figures};
+use crate::profile::{Warning, Window};
+use anyhow::{Result, ensure};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Summary {
+    pub runs: usize,
+    /// The mean bytes between samples; `None` if exact.
+    pub sample_bytes: Option<u64>,
+    /// The flags that decided what was counted and where, as they are typed.
+    pub options: Vec<String>,
+    /// The fingerprint of the user's suppressions.
+    pub suppressions: Option<u32>,
+    pub spans: Vec<SpanSummary>,
+}
+
+/// A part of a run: some of its processes, between two moments.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+pub struct Span {
+    pub process: Option<String>,
+    pub window: Window,
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct SpanSummary {
+    pub span: Span,
+    pub flaws: Vec<Flaw>,
+    /// What else a reader should know. It depends on the machine, and is not kept in a baseline.
+    pub warnings: Vec<Warning>,
+    /// A heap that was not used is left out.
+    pub heaps: BTreeMap<String, HeapSites>,
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct HeapSites {
+    pub totals: Measure,
+    pub sites: BTreeMap<SiteKey, Site>,
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Site {
+    pub measure: Measure,
+    /// One for each line of the function that allocates, in their order.
+    pub calls: Vec<Call>,
+    pub paths: Paths,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Call {
+    pub figures: Figures,
+    pub spot: Option<Spot>,
+}
+
+/// A place to open in an editor. Only a trace knows these: in a baseline they would change with every edit.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Spot {
+    pub file: Arc<str>,
+    pub line: Option<u32>,
+}
+
+/// Something that a run's figures or names lack.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Flaw {
+    pub kind: FlawKind,
+    /// May have pids and paths, so a baseline keeps only the kind.
+    pub detail: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FlawKind {
+    Incomplete,
+    Killed,
+    Running,
+    HiddenAllocator,
+    TooShort,
+    ChangedBinary,
+    MissingSymbols,
+}
+
+impl FlawKind {
+    /// Each with its code, in baselines and JSON, and what is said where no detail is known.
+    pub const ALL: [(Self, &str, &str); 7] = [
+        (Self::Incomplete, "incomplete", "events are missing"),
+        (Self::Killed, "killed", "a process was killed"),
+        (Self::Running, "running", "a process was still running"),
+        (Self::HiddenAllocator, "hidden_allocator", "a program has a malloc of its own, which cannot be recorded"),
+        (Self::TooShort, "too_short", "it did not last until the moment asked for"),
+        (Self::ChangedBinary, "changed_binary", "a binary had changed since the run, so its frames have no names"),
+        (Self::MissingSymbols, "missing_symbols", "a binary was stripped or gone, so its frames have no names"),
+    ];
+
+    pub fn code(self) -> &'static str {
+        Self::ALL[self as usize].1
+    }
+
+    /// Figures are missing, and not only names.
+    pub fn loses_figures(self) -> bool {
+        !matches!(self, Self::ChangedBinary | Self::MissingSymbols)
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.detail.as_deref().unwrap_or(FlawKind::ALL[self.kind as usize].2))
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.window {
+            window if window.is_whole_run() => f.write_str("the whole run")?,
+            Window { since, at } => write!(f, "{since} to {at}")?,
+        }
+        self.process.iter().try_for_each(|process| write!(f, " of the process {process}"))
+    }
+}
+
+impl Summary {
+    pub fn span(&self, span: &Span) -> Option<&SpanSummary> {
+        self.spans.iter().find(|summary| summary.span == *span)
+    }
+
+    /// Keeps only the main caller paths of each site, as a baseline does.
+    pub fn abridge(&mut self) {
+        for heap in self.spans.iter_mut().flat_map(|span| span.heaps.values_mut()) {
+            heap.sites.values_mut().for_each(|site| paths::abridge(&mut site.paths, &heap.totals.value));
+        }
+    }
+
+    /// One summary of several runs with the same spans, whatever their order.
+    pub fn of_runs(runs: Vec<Self>) -> Result<Self> {
+        let first = runs.first().cloned().unwrap_or_default();
+        let alike = runs.iter().all(|run| run.sample_bytes == first.sample_bytes);
+        ensure!(alike, "the runs were not all exact, or not all sampled at the same interval");
+        let merged = |SpanSummary { span, .. }: &SpanSummary| {
+            let parts: Vec<_> = runs.iter().filter_map(|run| run.span(span)).collect();
+            let flaws: BTreeSet<_> = parts.iter().flat_map(|part| part.flaws.iter().cloned()).collect();
+            let names: BTreeSet<_> = parts.iter().flat_map(|part| part.heaps.keys()).collect();
+            let unused = HeapSites::default();
+            let heap = |name| spread(parts.iter().map(|part| part.heaps.get(name).unwrap_or(&unused)).collect());
+            SpanSummary {
+                span: span.clone(),
+                flaws: flaws.into_iter().collect(),
+                warnings: parts.iter().flat_map(|part| part.warnings.iter().cloned()).collect(),
+                heaps: names.into_iter().map(|name| (name.clone(), heap(name))).collect(),
+            }
+        };
+        Ok(Self { runs: runs.len(), spans: first.spans.iter().map(merged).collect(), ..first })
+    }
+}
+
+/// The run with the median peak, widened to cover the others.
+fn spread(mut runs: Vec<&HeapSites>) -> HeapSites {
+    runs.sort_by_cached_key(|run| {
+        let measures = std::iter::once(&run.totals).chain(run.sites.values().map(|site| &site.measure));
+        let values = measures.flat_map(|measure| Figure::ALL.iter().map(|&figure| measure.value[figure]));
+        (run.totals.value.peak_bytes, values.collect::<Vec<_>>())
+    });
+    let mut typical = runs[runs.len() / 2].clone();
+    for key in runs.iter().flat_map(|run| run.sites.keys()) {
+        typical.sites.entry(key.clone()).or_default();
+    }
+    for run in runs {
+        typical.totals.widen(&run.totals);
+        for (key, site) in &mut typical.sites {
+            site.measure.widen(&run.sites.get(key).map(|site| site.measure).unwrap_or_default());
+        }
+    }
+    typical
+}

@@ -1,0 +1,121 @@
+//! All that decides whether a difference is real: the spread of runs, sampling error, and the noise floor.
+
+use crate::figures::{Figure, Figures};
+use std::ops::AddAssign;
+
+/// Figures, and how far they can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Measure {
+    /// Of one run, so that the values of sites add up to that of their total.
+    pub value: Figures,
+    /// The least and the most of all runs.
+    pub low: Figures,
+    pub high: Figures,
+    /// How far an estimate from samples may be off, either way. Zero in an exact run.
+    pub error: Figures,
+}
+
+impl Measure {
+    pub fn exact(value: Figures) -> Self {
+        Self { value, low: value, high: value, error: Figures::default() }
+    }
+
+    /// Takes in another run of the same thing.
+    pub fn widen(&mut self, other: &Self) {
+        for &figure in Figure::ALL {
+            self.low[figure] = self.low[figure].min(other.low[figure]);
+            self.high[figure] = self.high[figure].max(other.high[figure]);
+            self.error[figure] = self.error[figure].max(other.error[figure]);
+        }
+    }
+
+    pub fn remove(&mut self, part: Figures) {
+        (self.value, self.low, self.high) = (self.value - part, self.low - part, self.high - part);
+    }
+
+    /// The most that a later run may have and still be like these.
+    pub fn ceiling(&self, figure: Figure) -> i64 {
+        self.high[figure].saturating_add(self.error[figure])
+    }
+
+    /// The least that these runs can have had.
+    pub fn floor(&self, figure: Figure) -> i64 {
+        self.low[figure].saturating_sub(self.error[figure])
+    }
+
+    /// What one of these runs certainly reached. Absolute limits are held against it.
+    pub fn reached(&self, figure: Figure) -> i64 {
+        self.high[figure].saturating_sub(self.error[figure])
+    }
+}
+
+impl AddAssign for Measure {
+    fn add_assign(&mut self, other: Self) {
+        self.value += other.value;
+        self.low += other.low;
+        self.high += other.high;
+        // Sites are sampled independently, so their errors add as squares.
+        for &figure in Figure::ALL {
+            self.error[figure] = (self.error[figure] as f64).hypot(other.error[figure] as f64).ceil() as i64;
+        }
+    }
+}
+
+/// Changes up to these sizes count as none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct NoiseFloor {
+    pub bytes: Option<i64>,
+    pub allocations: Option<i64>,
+}
+
+impl NoiseFloor {
+    /// What the loader and a runtime's start-up allocate follows the length of paths and the machine's libraries.
+    const RUNTIME: Self = Self { bytes: Some(16 << 10), allocations: Some(16) };
+
+    /// What is not set here is taken from `fallback`.
+    pub fn or(self, fallback: Self) -> Self {
+        Self { bytes: self.bytes.or(fallback.bytes), allocations: self.allocations.or(fallback.allocations) }
+    }
+
+    pub fn of(self, figure: Figure) -> i64 {
+        (if figure.is_bytes() { self.bytes } else { self.allocations }).unwrap_or(0)
+    }
+
+    pub fn differs(self, base: &Measure, new: &Measure, figure: Figure) -> bool {
+        let gap = |lower: &Measure, upper: &Measure| upper.floor(figure).saturating_sub(lower.ceiling(figure));
+        gap(base, new).max(gap(new, base)) > self.of(figure)
+    }
+
+    /// Whether a site differs in what it does itself, whatever the other sites do.
+    pub fn differs_in_itself(self, base: &Measure, new: &Measure) -> bool {
+        own_figures().any(|figure| self.differs(base, new, figure))
+    }
+
+    /// Whether the difference at a site of the runtime's can be put down to where the program ran. A leak never can.
+    pub fn is_ambient(base: &Measure, new: &Measure) -> bool {
+        let floor = |figure| match figure {
+            Figure::LeakedBytes | Figure::LeakedAllocations => Self::default(),
+            _ => Self::RUNTIME,
+        };
+        !Figure::ALL.iter().any(|&figure| floor(figure).differs(base, new, figure))
+    }
+}
+
+/// A site's share of the peak follows the peak's moment, and its blocks stop being temporary when another site
+/// allocates in between. The other figures are its own doing.
+pub fn own_figures() -> impl Iterator<Item = Figure> {
+    Figure::ALL.iter().copied().filter(|figure| !matches!(figure, Figure::PeakBytes | Figure::TemporaryAllocations))
+}
+
+pub fn alike(one: &Figures, other: &Figures) -> bool {
+    own_figures().all(|figure| one[figure] == other[figure])
+}
+
+/// How large a difference is: its most bytes, then its most blocks.
+pub fn magnitude(delta: &Figures) -> (u64, u64) {
+    let most = |bytes: bool| {
+        let figures = Figure::ALL.iter().filter(|figure| figure.is_bytes() == bytes);
+        figures.map(|&figure| delta[figure].unsigned_abs()).max().unwrap_or(0)
+    };
+    (most(true), most(false))
+}

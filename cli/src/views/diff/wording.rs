@@ -1,0 +1,201 @@
+//! The sentences that the formats share. They are not yet escaped.
+
+use super::{Page, compares_moments, unlisted};
+use crate::compare::{
+    Breach, Difference, HeapChange, Outcome, PathChange, SiteChange, SiteKey, Span, Spot, Standing, Verdict,
+};
+use crate::figures::{Figure, Figures};
+use crate::units;
+use std::path::Path;
+
+pub fn headline(verdict: &Verdict) -> String {
+    let rules = units::counted(verdict.outcomes.len() as i64, "rule");
+    let broken = verdict.outcomes.iter().filter(|outcome| !outcome.breaches.is_empty()).count();
+    let changed = verdict.heaps.iter().flat_map(|heap| heap.with_standing(Standing::Changed)).count();
+    match (verdict.gaps.is_empty(), broken) {
+        (false, _) => "Cannot be judged".to_owned(),
+        (_, 1..) => format!("Failed {broken} of {rules}"),
+        _ if !verdict.outcomes.is_empty() => format!("Passed {rules}"),
+        _ if changed == 0 => "No change".to_owned(),
+        _ => format!("{} changed", units::counted(changed as i64, "site")),
+    }
+}
+
+/// What was compared, where that is more than one whole run with another.
+pub fn scope(verdict: &Verdict) -> Option<String> {
+    let facts = [
+        match &verdict.base {
+            Some(base) if *base != verdict.new => Some(format!("The base is {base}; the new side is {}.", verdict.new)),
+            _ => (verdict.new != Span::default()).then(|| format!("Figures are of {}.", verdict.new)),
+        },
+        (verdict.base_runs > 1).then(|| format!("The base is the median of {} runs.", verdict.base_runs)),
+        verdict.sample_bytes.map(|bytes| format!("Estimated from a sample every {}.", units::bytes(bytes as i64))),
+    ];
+    let facts: Vec<_> = facts.into_iter().flatten().collect();
+    (!facts.is_empty()).then(|| facts.join(" "))
+}
+
+pub fn amount(figure: Figure, value: i64) -> String {
+    if figure.is_bytes() { units::bytes(value) } else { units::count(value) }
+}
+
+pub fn change(figure: Figure, delta: i64) -> String {
+    if delta == 0 { "0".to_owned() } else { format!("{}{}", if delta > 0 { "+" } else { "" }, amount(figure, delta)) }
+}
+
+/// Not rounded: a limit may be missed by a byte.
+fn exactly(figure: Figure, value: i64) -> String {
+    format!("{}{}", units::count(value), if figure.is_bytes() { " B" } else { "" })
+}
+
+pub fn percent(base: i64, new: i64) -> String {
+    match 100.0 * (new as f64 - base as f64) / (base as f64).abs() {
+        _ if base == new => String::new(),
+        _ if base == 0 => "from zero".to_owned(),
+        share if share.abs() < 0.05 => "under 0.1%".to_owned(),
+        share => format!("{share:+.1}%"),
+    }
+}
+
+/// The rule, and how far it was exceeded.
+pub fn breach(outcome: &Outcome, breach: &Breach) -> String {
+    let (figure, &Breach { base, new, allowed, .. }) = (outcome.rule.condition.figure, breach);
+    let heap = if outcome.heap == crate::replay::MALLOC { String::new() } else { format!(" of {}", outcome.heap) };
+    let rise = base.map_or(String::new(), |base| {
+        let (delta, share) = (exactly(figure, new.saturating_sub(base)), percent(base, new));
+        format!(", up {delta} ({share}) on {}", exactly(figure, base))
+    });
+    let (new, excess) = (exactly(figure, new), amount(figure, new.saturating_sub(allowed)));
+    format!("{}: {figure}{heap} is {new}{rise}, which is {excess} over the limit", outcome.rule)
+}
+
+/// Where to look.
+pub fn culprit(outcome: &Outcome, breach: &Breach, page: &Page) -> Option<String> {
+    let (site, figure) = (breach.culprit.as_ref()?, outcome.rule.condition.figure);
+    let share = format!("{}{}", if breach.base.is_some() { "+" } else { "" }, exactly(figure, site.delta()[figure]));
+    let path = site.changed_paths(Some(figure)).first().and_then(|path| callers(path, page));
+    let path = path.map_or(String::new(), |path| format!(", from {path}"));
+    Some(format!("{}: {share} in {}{path}", place(site, Some(figure), page), site.key.function))
+}
+
+/// Both of the above in one line.
+pub fn violation(outcome: &Outcome, broken: &Breach, page: &Page) -> String {
+    breach(outcome, broken) + &culprit(outcome, broken, page).map_or(String::new(), |place| format!("; see {place}"))
+}
+
+pub fn file<'a>(spot: &'a Spot, page: &Page) -> &'a str {
+    let inside = Path::new(&*spot.file).strip_prefix(&page.root).ok().filter(|_| page.root.parent().is_some());
+    inside.and_then(Path::to_str).unwrap_or(&spot.file)
+}
+
+fn spot(spot: &Spot, page: &Page) -> String {
+    format!("{}{}", file(spot, page), spot.line.map_or(String::new(), |line| format!(":{line}")))
+}
+
+pub fn place(site: &SiteChange, figure: Option<Figure>, page: &Page) -> String {
+    site.spot(figure).map_or_else(|| site.key.place.to_string(), |line| spot(line, page))
+}
+
+/// As in `load (db.c:12) < main`. `None` if the site has no callers.
+pub fn callers(change: &PathChange, page: &Page) -> Option<String> {
+    let named = change.path.callers.iter().enumerate().map(|(at, caller)| match change.spots.get(at) {
+        Some(Some(call)) if at == 0 => format!("{caller} ({})", spot(call, page)),
+        _ => caller.to_string(),
+    });
+    let path = named.chain(change.path.cut.then(|| "…".to_owned())).collect::<Vec<_>>().join(" < ");
+    match change.above_all.as_ref().and_then(|largest| callers(largest, page)) {
+        Some(largest) => Some(format!("{path}, above all {largest}")),
+        None => Some(path).filter(|path| !path.is_empty()),
+    }
+}
+
+/// What became of the site's function, and its heap if that is not the main one.
+pub fn remarks(verdict: &Verdict, heap: &HeapChange, site: &SiteChange) -> Vec<String> {
+    let was = |SiteKey { function, place }: &SiteKey| match &site.key.place {
+        same if same == place => format!("renamed from {function}"),
+        _ => format!("renamed from {function} in {place}"),
+    };
+    let fate = match &site.difference {
+        Difference::Added if verdict.base.is_some() => Some("new".to_owned()),
+        Difference::Added | Difference::Kept => None,
+        Difference::Gone => Some("gone".to_owned()),
+        Difference::Renamed(old) => Some(was(old)),
+        Difference::Moved(old) => Some(format!("moved from {}", old.place)),
+    };
+    let absorbed: Vec<_> = site.absorbed.iter().take(3).map(|key| &*key.function).collect();
+    let absorbed = (!absorbed.is_empty()).then(|| format!("with {}", absorbed.join(", ")));
+    let heap = (heap.heap != verdict.heaps[0].heap).then(|| format!("heap {}", heap.heap));
+    [fate, absorbed, heap].into_iter().flatten().collect()
+}
+
+/// The figures that a table has: the usual ones, those of rules, and any that alone shows a change.
+pub fn columns(verdict: &Verdict, sites: &[(&HeapChange, &SiteChange)]) -> Vec<Figure> {
+    use Figure::{AllocatedBytes, Allocations, LeakedBytes, LiveAllocations, LiveBytes, PeakBytes};
+    let mut columns = if compares_moments(verdict) || !verdict.new.window.is_whole_run() {
+        vec![LiveBytes, LiveAllocations, AllocatedBytes, Allocations]
+    } else {
+        vec![PeakBytes, LeakedBytes, AllocatedBytes, Allocations]
+    };
+    for figure in verdict.outcomes.iter().map(|outcome| outcome.rule.condition.figure) {
+        columns.extend(Some(figure).filter(|figure| !columns.contains(figure)));
+    }
+    for delta in sites.iter().map(|(_, site)| site.delta()) {
+        if columns.iter().all(|&figure| delta[figure] == 0) {
+            columns.extend(Figure::ALL.iter().find(|&&figure| delta[figure] != 0));
+        }
+    }
+    columns
+}
+
+pub fn title(figure: Figure) -> &'static str {
+    match figure {
+        Figure::LeakedAllocations => "leaked blocks",
+        Figure::SuppressedAllocations => "suppr. blocks",
+        Figure::LiveAllocations => "live blocks",
+        _ => figure.name().split('_').next().unwrap_or_default(),
+    }
+}
+
+/// A site's or a path's part in each column.
+pub fn cells(verdict: &Verdict, columns: &[Figure], delta: &Figures) -> Vec<String> {
+    let show = if verdict.base.is_some() { change } else { amount };
+    columns.iter().map(|&figure| show(figure, delta[figure])).collect()
+}
+
+/// The main heap, and those that changed.
+pub fn heaps(verdict: &Verdict) -> impl Iterator<Item = &HeapChange> {
+    verdict.heaps.iter().enumerate().filter(|(at, heap)| *at == 0 || !heap.delta().is_zero()).map(|(_, heap)| heap)
+}
+
+/// The name and the cells of a row for each total of a heap.
+pub fn totals(verdict: &Verdict, heap: &HeapChange, figure: Figure) -> Vec<String> {
+    let (base, new) = (heap.base.value[figure], heap.new.value[figure]);
+    if verdict.base.is_none() {
+        return vec![figure.to_string(), amount(figure, new)];
+    }
+    let (low, high) = (heap.base.floor(figure), heap.base.ceiling(figure));
+    let mut remark = percent(base, new);
+    if low != high {
+        let ends = format!("base {} to {}", amount(figure, low), amount(figure, high));
+        remark = if remark.is_empty() { ends } else { format!("{remark}; {ends}") };
+    }
+    vec![figure.to_string(), amount(figure, base), amount(figure, new), change(figure, new.wrapping_sub(base)), remark]
+}
+
+/// For each heap, a row that makes the listed sites add up to the totals.
+pub fn others(verdict: &Verdict, listed: &[(&HeapChange, &SiteChange)]) -> Vec<(String, Figures)> {
+    let row = |heap: &HeapChange| {
+        let (count, delta) = unlisted(heap, listed);
+        let shown = listed.iter().filter(|(of, _)| of.heap == heap.heap).count();
+        let all_shown = shown == heap.with_standing(Standing::Changed).count();
+        let why = match heap.with_standing(Standing::Bystander).next() {
+            _ if !all_shown => "",
+            Some(_) => ", allocating as before",
+            None => ", within the tolerance",
+        };
+        let heap =
+            if heap.heap == verdict.heaps[0].heap { String::new() } else { format!(" of the heap {}", heap.heap) };
+        (count != 0).then(|| (format!("{}{heap}{why}", units::counted(count as i64, "other site")), delta))
+    };
+    verdict.heaps.iter().filter_map(row).collect()
+}
