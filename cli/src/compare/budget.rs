@@ -2,6 +2,8 @@
 
 use super::rule::{Condition, Rule, Scope, parse_amount};
 use super::tolerance::NoiseFloor;
+use crate::figures::Figure;
+use crate::profile::Moment;
 use crate::suppressions::Pattern;
 use crate::typed::{self, Fault, quoted};
 use anyhow::Context;
@@ -107,14 +109,14 @@ impl<'a> Reader<'a> {
                 "heap" => scope.heap = Some(text()?),
                 "process" => scope.process = Some(text()?),
                 "site" => scope.site = Some(Pattern::new(&text()?)),
-                "since" => scope.since = Some(self.parsed(value, str::parse)?),
-                "at" => scope.at = Some(self.parsed(value, str::parse)?),
+                "since" => scope.since = Some(self.parsed(value, moment)?),
+                "at" => scope.at = Some(self.parsed(value, moment)?),
                 "each" => {
                     let yes_or_no =
                         |text: &str| text.to_lowercase().parse().map_err(|_| "`each` is true or false".into());
                     scope.each = self.parsed(value, yes_or_no)?;
                 }
-                name if crate::figures::Figure::from_name(name).is_some() => {
+                name if Figure::from_name(name).is_some() => {
                     return Err(
                         self.fault(key.span(), format!("`{name}` is not a key; write fail_on = \"{name} > LIMIT\""))
                     );
@@ -140,6 +142,10 @@ impl<'a> Reader<'a> {
     }
 }
 
+fn moment(text: &str) -> Result<Moment, String> {
+    text.parse().map_err(|why| format!("{} is no moment; {why}", quoted(text)))
+}
+
 fn one_or_more<'t, 'a>(value: &'t Value<'a>) -> Vec<&'t Value<'a>> {
     value.get_ref().as_array().map_or_else(|| vec![value], |items| items.iter().collect())
 }
@@ -149,13 +155,13 @@ mod tests {
     use super::*;
 
     const PLAIN: &str = "noise_bytes = 1_000\nfail_on = ['peak_bytes > +5%']\n\n[[rule]]\nsite = 'parse'\neach = true\n\
-                         since = 'mark:warm'\nfail_on = 'allocations>0'\n";
+                         since = 'mark:warm'\nat = 'End'\nfail_on = 'allocations>0'\n";
 
     #[test]
     fn a_budget_reads_the_same_however_it_was_saved() {
         let budget = parse(PLAIN.as_bytes()).unwrap();
         let rules: Vec<_> = budget.rules.iter().map(Rule::to_string).collect();
-        assert_eq!(rules, ["peak_bytes > +5%", "allocations>0 (each site parse, since mark:warm)"]);
+        assert_eq!(rules, ["peak_bytes > +5%", "allocations>0 (each site parse, since mark:warm, at end)"]);
         assert_eq!(budget.noise.bytes, Some(1000));
         for bytes in [
             format!("\u{feff}{}", PLAIN.replace('\n', "\r\n")).into_bytes(),
@@ -171,11 +177,11 @@ mod tests {
         for (right, wrong, line, remedy) in [
             ("site", "sight", 5, "unknown key `sight`; the nearest valid one is `site`"),
             ("[[rule]]", "[[rules]]", 4, "the nearest valid one is `rule`"),
-            ("allocations>", "alocations>", 8, "the nearest valid one is `allocations`"),
+            ("allocations>", "alocations>", 9, "the nearest valid one is `allocations`"),
             ("1_000", "10MB", 1, "put the value in quotes"),
             ("'parse'", "“parse”", 5, "use straight quotes"),
             ("'parse'", "''", 5, "empty"),
-            ("mark:warm", "warm", 7, "mark:LABEL"),
+            ("mark:warm", "warm", 7, "`warm` is no moment"),
             ("[[rule]]", "", 5, "`site` belongs under"),
             ("fail_on = 'allocations>0'", "", 4, "could never fail"),
             ("noise_bytes", "peak_bytes", 1, "write fail_on"),

@@ -6,7 +6,7 @@ use super::rule::Rule;
 use super::summary::{FlawKind, HeapSites, Span, SpanSummary, Summary};
 use super::tolerance::{Measure, NoiseFloor};
 use crate::figures::Figure;
-use crate::replay::MMAP;
+use crate::replay::{MALLOC, MMAP};
 use crate::typed;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
@@ -242,7 +242,7 @@ impl<'a> Judge<'a> {
             }
             if summary.heaps.values().all(|heap| heap.sites.is_empty()) && summary.span.window.is_whole_run() {
                 self.note(true, "no_allocations", format!("{prefix}no allocations were recorded"));
-            } else if !summary.heaps.contains_key(heap) && heap != MMAP && !(is_base && heap != crate::replay::MALLOC) {
+            } else if !summary.heaps.contains_key(heap) && heap != MMAP && !(is_base && heap != MALLOC) {
                 let used = summary.heaps.keys().map(String::as_str);
                 let hint = match typed::nearest(heap, used) {
                     "" => String::new(),

@@ -1,6 +1,6 @@
 //! Finds which site of one build is which of another. No step prefers a side, so swapping them only swaps the result.
 
-use super::names::SiteKey;
+use super::names::{RUNTIME, SiteKey};
 use super::paths::{CallerPath, Flow};
 use super::summary::{Call, HeapSites, Site};
 use super::tolerance::{Measure, NoiseFloor, magnitude};
@@ -162,15 +162,19 @@ fn absorb_hidden_frames(pairs: &mut Vec<Pair>, frames: &[HashSet<Arc<str>>; 2]) 
     let mut moves = Vec::new();
     for (side, other) in [(0, 1), (1, 0)] {
         // For each caller that is a site on the other side, the paths that may be hidden in it.
-        let mut claims = BTreeMap::<&Arc<str>, BTreeMap<_, Vec<_>>>::new();
+        let mut claims = BTreeMap::<&str, BTreeMap<_, Vec<_>>>::new();
         for (from, pair) in pairs.iter().enumerate().filter(|(_, pair)| pair.differs()) {
             let seen = nearest_callers(&pair.sites[other]);
             for (path, flow) in &pair.sites[side].paths {
                 let depth = path.callers.iter().position(|caller| frames[other].contains(caller));
-                if let Some(depth) = depth.filter(|&depth| !seen.contains(&Some(&path.callers[depth]))) {
-                    let of_site = claims.entry(&path.callers[depth]).or_default().entry((&pair.keys[side], from));
-                    of_site.or_default().push((path.clone(), depth, flow.figures));
-                }
+                let caller = match depth {
+                    Some(depth) if !seen.contains(&Some(&path.callers[depth])) => &*path.callers[depth],
+                    // A thread's function may be inlined into the standard library's code that starts it.
+                    None if path.callers.is_empty() && pair.only_on(side).is_some() => RUNTIME,
+                    _ => continue,
+                };
+                let of_site = claims.entry(caller).or_default().entry((&pair.keys[side], from));
+                of_site.or_default().push((path.clone(), depth.unwrap_or(0), flow.figures));
             }
         }
         for (caller, mut claimants) in claims {
@@ -179,7 +183,7 @@ fn absorb_hidden_frames(pairs: &mut Vec<Pair>, frames: &[HashSet<Arc<str>>; 2]) 
                 let surplus = [0, 1].map(|unit| there[unit].saturating_sub(here[unit]));
                 let claim = |paths: &Vec<(_, _, Figures)>| weight(&paths.iter().map(|path| path.2).sum());
                 let claims: Vec<_> = claimants.iter().map(|(&site, paths)| (site, claim(paths))).collect();
-                for site in granted(claims, surplus).into_iter().filter(|site| site.1 != to) {
+                for site in granted(claims, surplus, caller != RUNTIME).into_iter().filter(|site| site.1 != to) {
                     let paths = claimants.remove(&site).into_iter().flatten();
                     moves.extend(paths.map(|(path, depth, _)| (side, site.1, to, path, depth)));
                 }
@@ -196,7 +200,7 @@ fn absorb_hidden_frames(pairs: &mut Vec<Pair>, frames: &[HashSet<Arc<str>>; 2]) 
 }
 
 /// The claims that a surplus of blocks and bytes accounts for.
-fn granted<T: Copy>(mut claims: Vec<(T, [i64; 2])>, mut surplus: [i64; 2]) -> Vec<T> {
+fn granted<T: Copy>(mut claims: Vec<(T, [i64; 2])>, mut surplus: [i64; 2], may_grow: bool) -> Vec<T> {
     claims.retain(|(_, claim)| claim[0] > 0);
     // One that is exactly the surplus leaves no doubt.
     claims.sort_by_key(|(_, claim)| *claim != surplus);
@@ -208,7 +212,7 @@ fn granted<T: Copy>(mut claims: Vec<(T, [i64; 2])>, mut surplus: [i64; 2]) -> Ve
         fits
     });
     // The same blocks may have grown as well.
-    let grown = others.into_iter().find(|(_, claim)| claim[0] == surplus[0]);
+    let grown = others.into_iter().find(|(_, claim)| may_grow && claim[0] == surplus[0]);
     fitting.into_iter().chain(grown).map(|(site, _)| site).collect()
 }
 
@@ -233,6 +237,6 @@ fn move_path(pairs: &mut [Pair], side: usize, [from, to]: [usize; 2], path: &Cal
     let site = &mut target.sites[side];
     site.measure += measure;
     site.calls.push(Call { figures: flow.figures, spot });
-    let rest = CallerPath { callers: path.callers[depth + 1..].to_vec(), cut: path.cut };
+    let rest = CallerPath { callers: path.callers.iter().skip(depth + 1).cloned().collect(), cut: path.cut };
     rest.add_to(&mut site.paths, Flow { spots: flow.spots.into_iter().skip(depth + 1).collect(), ..flow });
 }

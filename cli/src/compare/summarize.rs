@@ -28,7 +28,8 @@ impl SpanSummary {
             };
             flaws.push(Flaw { kind, detail: Some(warning.message.clone()) });
         }
-        flaws.retain(|flaw| !self.flaws.contains(flaw));
+        // Each heap tells of the same flaws in other words.
+        flaws.retain(|flaw| self.flaws.iter().all(|known| known.kind != flaw.kind));
         self.flaws.extend(flaws);
         // A heap may well rest for a span, and is then still known to be there.
         if !profile.sites.is_empty() || !profile.window.is_whole_run() {

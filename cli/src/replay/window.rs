@@ -22,7 +22,7 @@ impl FromStr for Moment {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Ok(match (text, text.strip_prefix("mark:"), parse_duration(text)) {
+        Ok(match (&*text.to_ascii_lowercase(), text.strip_prefix("mark:"), parse_duration(text)) {
             ("start", ..) => Self::Start,
             ("peak", ..) => Self::Peak,
             ("end", ..) => Self::End,

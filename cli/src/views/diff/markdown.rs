@@ -33,7 +33,7 @@ fn row(cells: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 fn lines(verdict: &Verdict, page: &Page) -> Vec<String> {
-    let mut lines = vec![format!("## Memory: {}\n", wording::headline(verdict).to_lowercase())];
+    let mut lines = vec![format!("## Memory: {}", wording::headline(verdict).to_lowercase())];
     lines.extend(verdict.gaps.iter().map(|gap| format!("- **Missing data:** {}", text(&gap.message))));
     for outcome in &verdict.outcomes {
         for breach in outcome.breaches.iter().take(BREACHES_OF_A_RULE) {
@@ -58,7 +58,7 @@ fn lines(verdict: &Verdict, page: &Page) -> Vec<String> {
         lines.extend(columns.iter().map(|&figure| row(wording::totals(verdict, heap, figure))));
     }
 
-    let others = wording::others(verdict, &sites);
+    let others = wording::others(verdict, &columns, &sites);
     if !(sites.is_empty() && others.is_empty()) {
         let titles = columns.iter().map(|&figure| wording::title(figure)).chain(["site", "where", "called from"]);
         lines.push(format!("\n{}\n{}| --- | --- | --- |", row(titles), "| ---: ".repeat(columns.len())));
@@ -72,7 +72,7 @@ fn lines(verdict: &Verdict, page: &Page) -> Vec<String> {
             format!("{} ({remarks})", site.key.function)
         };
         let paths = site.changed_paths(focus(verdict)).into_iter().take(most(page.stacks, 1));
-        let paths = paths.filter_map(|path| wording::callers(path, page)).collect::<Vec<_>>().join("; ");
+        let paths = paths.filter_map(|path| wording::callers(path)).collect::<Vec<_>>().join("; ");
         lines.push(site_row(site.delta(), [name, wording::place(site, focus(verdict), page), paths]));
     }
     lines.extend(others.into_iter().map(|(name, delta)| site_row(delta, [name, String::new(), String::new()])));

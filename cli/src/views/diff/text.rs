@@ -39,7 +39,7 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, page: &Page) -> io::Result<
         }
     }
 
-    let others = wording::others(verdict, &sites);
+    let others = wording::others(verdict, &columns, &sites);
     let cells = |delta| aligned(wording::cells(verdict, &columns, &delta));
     if !(sites.is_empty() && others.is_empty()) {
         writeln!(out, "\n{FAINT}{}  site{FAINT:#}", aligned(columns.iter().map(|&figure| wording::title(figure))))?;
@@ -55,7 +55,7 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, page: &Page) -> io::Result<
             printable(&place)
         )?;
         for path in site.changed_paths(focus(verdict)).into_iter().take(most(page.stacks, PATHS)) {
-            let Some(callers) = wording::callers(path, page) else { continue };
+            let Some(callers) = wording::callers(path) else { continue };
             let (numbers, whole) = (cells(path.delta()), path.delta() == site.delta());
             let numbers = if whole { " ".repeat(numbers.len()) } else { numbers };
             writeln!(out, "{FAINT}{numbers}    < {}{FAINT:#}", printable(&callers))?;

@@ -2,7 +2,7 @@
 
 use super::{Page, compares_moments, unlisted};
 use crate::compare::{
-    Breach, Difference, HeapChange, Outcome, PathChange, SiteChange, SiteKey, Span, Spot, Standing, Verdict,
+    Breach, CallerPath, Difference, HeapChange, Outcome, PathChange, SiteChange, SiteKey, Span, Spot, Standing, Verdict,
 };
 use crate::figures::{Figure, Figures};
 use crate::units;
@@ -73,7 +73,7 @@ pub fn breach(outcome: &Outcome, breach: &Breach) -> String {
 pub fn culprit(outcome: &Outcome, breach: &Breach, page: &Page) -> Option<String> {
     let (site, figure) = (breach.culprit.as_ref()?, outcome.rule.condition.figure);
     let share = format!("{}{}", if breach.base.is_some() { "+" } else { "" }, exactly(figure, site.delta()[figure]));
-    let path = site.changed_paths(Some(figure)).first().and_then(|path| callers(path, page));
+    let path = site.changed_paths(Some(figure)).first().and_then(|path| callers(path));
     let path = path.map_or(String::new(), |path| format!(", from {path}"));
     Some(format!("{}: {share} in {}{path}", place(site, Some(figure), page), site.key.function))
 }
@@ -88,22 +88,23 @@ pub fn file<'a>(spot: &'a Spot, page: &Page) -> &'a str {
     inside.and_then(Path::to_str).unwrap_or(&spot.file)
 }
 
-fn spot(spot: &Spot, page: &Page) -> String {
+pub fn place(site: &SiteChange, figure: Option<Figure>, page: &Page) -> String {
+    let Some(spot) = site.spot(figure) else { return site.key.place.to_string() };
     format!("{}{}", file(spot, page), spot.line.map_or(String::new(), |line| format!(":{line}")))
 }
 
-pub fn place(site: &SiteChange, figure: Option<Figure>, page: &Page) -> String {
-    site.spot(figure).map_or_else(|| site.key.place.to_string(), |line| spot(line, page))
-}
-
 /// As in `load (db.c:12) < main`. `None` if the site has no callers.
-pub fn callers(change: &PathChange, page: &Page) -> Option<String> {
-    let named = change.path.callers.iter().enumerate().map(|(at, caller)| match change.spots.get(at) {
-        Some(Some(call)) if at == 0 => format!("{caller} ({})", spot(call, page)),
+pub fn callers(change: &PathChange) -> Option<String> {
+    const SHOWN: usize = 5;
+    let CallerPath { callers: names, cut } = &change.path;
+    let named = names.iter().take(SHOWN).enumerate().map(|(at, caller)| match change.spots.get(at) {
+        Some(Some(Spot { file, line: Some(line) })) if at == 0 => {
+            format!("{caller} ({}:{line})", file.rsplit('/').next().unwrap_or(file))
+        }
         _ => caller.to_string(),
     });
-    let path = named.chain(change.path.cut.then(|| "…".to_owned())).collect::<Vec<_>>().join(" < ");
-    match change.above_all.as_ref().and_then(|largest| callers(largest, page)) {
+    let path = named.chain((*cut || names.len() > SHOWN).then(|| "…".to_owned())).collect::<Vec<_>>().join(" < ");
+    match change.above_all.as_deref().and_then(callers) {
         Some(largest) => Some(format!("{path}, above all {largest}")),
         None => Some(path).filter(|path| !path.is_empty()),
     }
@@ -183,7 +184,7 @@ pub fn totals(verdict: &Verdict, heap: &HeapChange, figure: Figure) -> Vec<Strin
 }
 
 /// For each heap, a row that makes the listed sites add up to the totals.
-pub fn others(verdict: &Verdict, listed: &[(&HeapChange, &SiteChange)]) -> Vec<(String, Figures)> {
+pub fn others(verdict: &Verdict, columns: &[Figure], listed: &[(&HeapChange, &SiteChange)]) -> Vec<(String, Figures)> {
     let row = |heap: &HeapChange| {
         let (count, delta) = unlisted(heap, listed);
         let shown = listed.iter().filter(|(of, _)| of.heap == heap.heap).count();
@@ -195,7 +196,10 @@ pub fn others(verdict: &Verdict, listed: &[(&HeapChange, &SiteChange)]) -> Vec<(
         };
         let heap =
             if heap.heap == verdict.heaps[0].heap { String::new() } else { format!(" of the heap {}", heap.heap) };
-        (count != 0).then(|| (format!("{}{heap}{why}", units::counted(count as i64, "other site")), delta))
+        columns
+            .iter()
+            .any(|&figure| delta[figure] != 0)
+            .then(|| (format!("{}{heap}{why}", units::counted(count as i64, "other site")), delta))
     };
     verdict.heaps.iter().filter_map(row).collect()
 }

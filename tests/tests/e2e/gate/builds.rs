@@ -148,6 +148,16 @@ fn inlining_makes_no_change_even_without_debug_information() {
 }
 
 #[test]
+fn nor_does_a_threads_function_that_is_inlined_into_its_start() {
+    let text =
+        "#include <thread>\nvoid *volatile kept;\nint main() { std::thread([] { kept = new char[99]; }).join(); }";
+    let scratch = Scratch::empty();
+    record(&scratch, "base", "a", "app.cpp", text, &["-O0"]);
+    record(&scratch, "new", "b", "app.cpp", text, &["-g0"]);
+    assert_eq!(judge(&scratch, "diff base.gz new.gz").1["sites"], json!([]));
+}
+
+#[test]
 fn a_stripped_program_has_totals_but_no_site_rules() {
     let scratch = edited("Built", "Built", [&["-s", "-O0"], &["-s"]]);
     let (status, diff) = judge(&scratch, &format!("diff base.gz new.gz {STRICT}"));

@@ -75,6 +75,14 @@ fn a_run_without_allocations_does_not_pass() {
     assert_eq!((status, &check["errors"][0]["code"]), (2, &json!("no_allocations")));
 }
 
+#[test]
+fn a_sampled_run_is_not_compared_with_an_exact_one() {
+    let scratch = recorded(&["1000000"]);
+    scratch.traced(&["./app", "1000000"]).env("TRACK_SAMPLE", "1KiB").succeed();
+    let refusal = scratch.tracker(&["diff", "1000000.gz", "trace.gz", "--allow-incomplete"]).run();
+    assert!(refusal.status.code() == Some(2) && refusal.stderr.contains("the new run is sampled"), "{refusal:?}");
+}
+
 /// The baseline is never written again: every later release must read it, and find the same in its trace.
 #[test]
 fn a_version_1_baseline_still_describes_its_trace() {
