@@ -42,11 +42,12 @@ pub fn plain_name(name: &str) -> String {
     name.trim().to_lowercase().replace(['-', ' '], "_")
 }
 
-/// The valid name that was most likely meant: one that contains the other, or else the fewest slips away.
+/// The valid name that was most likely meant: one that shares a stem with it, or else the fewest slips away.
 pub fn nearest<'a>(unknown: &str, valid: impl IntoIterator<Item = &'a str>) -> &'a str {
     let remoteness = |name: &&str| {
         let slips = strsim::osa_distance(name, unknown);
-        let overlaps = name.len().min(unknown.len()) > 3 && (name.contains(unknown) || unknown.contains(name));
+        let has_start_of = |one: &str, other: &str| other.get(..4).is_some_and(|start| one.contains(start));
+        let overlaps = has_start_of(name, unknown) || has_start_of(unknown, name);
         (slips > 1 && !overlaps, slips)
     };
     valid.into_iter().min_by_key(remoteness).unwrap_or_default()

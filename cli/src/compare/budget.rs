@@ -182,7 +182,7 @@ mod tests {
             ("'parse'", "“parse”", 5, "use straight quotes"),
             ("'parse'", "''", 5, "empty"),
             ("mark:warm", "warm", 7, "`warm` is no moment"),
-            ("[[rule]]", "", 5, "`site` belongs under"),
+            ("[[rule]]", "site = 'x'\n[[rule]]", 4, "`site` belongs under"),
             ("fail_on = 'allocations>0'", "", 4, "could never fail"),
             ("noise_bytes", "peak_bytes", 1, "write fail_on"),
             (PLAIN, "# nothing", 1, "there are no rules"),

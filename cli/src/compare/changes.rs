@@ -1,7 +1,7 @@
 //! How one heap differs between two summaries, site by site.
 
 use super::matching::{self, Pair, is_same_place};
-use super::names::SiteKey;
+use super::names::{SiteKey, is_same_function};
 use super::paths::{self, PathChange};
 use super::summary::{Call, HeapSites, Spot};
 use super::tolerance::{Measure, NoiseFloor, alike, magnitude};
@@ -107,7 +107,9 @@ impl HeapChange {
 impl SiteChange {
     fn of(Pair { keys, sites: [base, new], absorbed }: Pair, noise: NoiseFloor) -> Option<Self> {
         let (key, difference) = match keys {
-            [Some(old), Some(key)] if old.function != key.function => (key, Difference::Renamed(old)),
+            [Some(old), Some(key)] if !is_same_function(&old.function, &key.function) => {
+                (key, Difference::Renamed(old))
+            }
             [Some(old), Some(key)] if !is_same_place(&old, &key) => (key, Difference::Moved(old)),
             [Some(_), Some(key)] => (key, Difference::Kept),
             [None, key] => (key?, Difference::Added),

@@ -1,6 +1,6 @@
 //! Finds which site of one build is which of another. No step prefers a side, so swapping them only swaps the result.
 
-use super::names::{RUNTIME, SiteKey};
+use super::names::{RUNTIME, SiteKey, bare, is_same_function};
 use super::paths::{CallerPath, Flow};
 use super::summary::{Call, HeapSites, Site};
 use super::tolerance::{Measure, NoiseFloor, magnitude};
@@ -59,6 +59,11 @@ pub(super) fn pair_up(base: &HeapSites, new: &HeapSites) -> Vec<Pair> {
             }
             (!old.lacks_name() && (is_unchanged(before, after) || share_a_caller(before, after))).then_some(2)
         },
+    );
+    join(
+        &mut pairs,
+        |key, _| (bare(&key.function).to_owned(), key.place.clone()),
+        |[old, new], _| is_same_function(&old.function, &new.function).then_some(0),
     );
     absorb_hidden_frames(&mut pairs, &frames);
     join(

@@ -91,12 +91,37 @@ fn distinct_end(path: &[&str], all: &BTreeSet<Vec<&str>>) -> String {
     path[(shared..path.len()).rev().find(is_distinct).unwrap_or(shared)..].join("/")
 }
 
+/// The last part of a function's path. With line tables alone, it is all that an inlined Rust function is called.
+pub fn bare(function: &str) -> &str {
+    function.rsplit("::").next().unwrap_or(function)
+}
+
+/// Gives a bare Rust name its path, where just one function of its file ends so.
+fn qualify(named: &mut [(Arc<str>, Option<Vec<&str>>)]) {
+    let is_rust = |path: &Option<Vec<&str>>| path.iter().flatten().last().is_some_and(|file| file.ends_with(".rs"));
+    let mut wholes = HashMap::<_, BTreeSet<_>>::new();
+    for (function, path) in named.iter().filter(|(function, path)| is_rust(path) && function.contains("::")) {
+        wholes.entry((Arc::<str>::from(bare(function)), path.clone())).or_default().insert(function.clone());
+    }
+    for frame in named {
+        if let Some(whole) = wholes.get(&*frame).filter(|wholes| wholes.len() == 1).and_then(BTreeSet::first) {
+            frame.0 = whole.clone();
+        }
+    }
+}
+
+/// Whether two names may be one function's.
+pub fn is_same_function(one: &str, other: &str) -> bool {
+    one == other || bare(one) == other || one == bare(other)
+}
+
 /// The key of each frame. A file is its bare name, unless another file of that name has a function of the same name.
 pub fn keys(frames: &[Frame]) -> Vec<SiteKey> {
     let mut known = HashMap::<Option<&str>, Arc<str>>::new();
     let mut name = |whole| known.entry(whole).or_insert_with(|| whole.map_or(UNNAMED.into(), function).into()).clone();
-    let named: Vec<_> =
+    let mut named: Vec<_> =
         frames.iter().map(|frame| (name(frame.function.as_deref()), frame.file.as_deref().map(components))).collect();
+    qualify(&mut named);
     let mut rivals = HashMap::<_, BTreeSet<_>>::new();
     for (function, path) in &named {
         if let Some(path) = path {

@@ -134,7 +134,8 @@ fn join_respelled(changes: &mut Vec<PathChange>) {
     let related = |old: &PathChange, new: &PathChange| old.path.is_within(&new.path) || new.path.is_within(&old.path);
     let equal = |old: &PathChange, new: &PathChange| alike(&old.base, &new.new);
     let as_many = |old: &PathChange, new: &PathChange| old.base.allocations == new.new.allocations;
-    let tests: [&dyn Fn(&PathChange, &PathChange) -> bool; 4] = [
+    type Test<'a> = &'a dyn Fn(&PathChange, &PathChange) -> bool;
+    let tests: [Test; 4] = [
         &|old, new| equal(old, new) && related(old, new),
         &equal,
         &|old, new| as_many(old, new) && related(old, new),

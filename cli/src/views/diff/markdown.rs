@@ -72,7 +72,7 @@ fn lines(verdict: &Verdict, page: &Page) -> Vec<String> {
             format!("{} ({remarks})", site.key.function)
         };
         let paths = site.changed_paths(focus(verdict)).into_iter().take(most(page.stacks, 1));
-        let paths = paths.filter_map(|path| wording::callers(path)).collect::<Vec<_>>().join("; ");
+        let paths = paths.filter_map(wording::callers).collect::<Vec<_>>().join("; ");
         lines.push(site_row(site.delta(), [name, wording::place(site, focus(verdict), page), paths]));
     }
     lines.extend(others.into_iter().map(|(name, delta)| site_row(delta, [name, String::new(), String::new()])));

@@ -148,6 +148,16 @@ fn inlining_makes_no_change_even_without_debug_information() {
 }
 
 #[test]
+fn nor_does_it_in_rust_with_line_tables_alone() {
+    let (scratch, text) = (Scratch::empty(), source("driven/gate_rust.rs").replace("// plant: ", ""));
+    record(&scratch, "base", "a", "app.rs", &text.replace("500_000", "400_000"), &["-Copt-level=0"]);
+    record(&scratch, "new", "b", "app.rs", &text, &["-Cdebuginfo=line-tables-only"]);
+    let (_, diff) = judge(&scratch, "diff base.gz new.gz");
+    assert_eq!((functions(&diff["sites"]).len(), &diff["renamed"]), (1, &json!([])), "{diff}");
+    assert_eq!(diff["sites"][0]["delta"]["leaked_bytes"], 100_000);
+}
+
+#[test]
 fn nor_does_a_threads_function_that_is_inlined_into_its_start() {
     let text =
         "#include <thread>\nvoid *volatile kept;\nint main() { std::thread([] { kept = new char[99]; }).join(); }";
