@@ -4,7 +4,7 @@
 
 use crate::annotations::lookup;
 use crate::arch::Caller;
-use crate::entry::with_lane;
+use crate::entry::{Entered, with_lane};
 use crate::lane::Lane;
 use crate::selection::mode;
 use std::ffi::c_void;
@@ -23,13 +23,12 @@ pub fn allocate(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer
 
 #[inline(never)]
 fn allocate_plainly(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
-    with_lane(caller, move |lane| {
-        let block = real(size);
-        if let Some(lane) = lane.filter(|_| !block.is_null()) {
-            lane.allocated(record::ALLOC, block as u64, size as u64, caller);
-        }
-        block
-    })
+    let Some(mut lane) = Entered::quickly(caller) else { return allocate_in_general(size, caller, real) };
+    let block = real(size);
+    if !block.is_null() {
+        lane.allocated(record::ALLOC, block as u64, size as u64, caller);
+    }
+    block
 }
 
 #[inline(never)]
@@ -45,10 +44,11 @@ fn allocate_in_general(size: usize, caller: Caller, real: impl FnOnce(usize) -> 
     })
 }
 
+#[inline(never)]
 fn keep(lane: &mut Lane, tag: u8, block: Pointer, size: usize, caller: Caller) {
     lane.allocated(tag, block as u64, size as u64, caller);
     mode().expect_free(block as usize);
-    lookup::add_to_malloc(lane, block as u64, size as u64);
+    lookup::add_to_malloc(lane, block as u64, size as u64, caller);
 }
 
 #[inline(always)]
@@ -62,12 +62,9 @@ pub fn release(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
 
 #[inline(never)]
 fn release_plainly(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
-    with_lane(caller, move |lane| {
-        if let Some(lane) = lane {
-            lane.freeing(record::FREE, block as u64);
-        }
-        real(block);
-    })
+    let Some(mut lane) = Entered::quickly(caller) else { return release_in_general(block, caller, real) };
+    lane.freeing(record::FREE, block as u64);
+    real(block);
 }
 
 #[inline(never)]

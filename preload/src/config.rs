@@ -13,6 +13,14 @@ pub enum Unwinder {
     Compare,
 }
 
+/// Where the stamps come from that order the events of threads.
+#[derive(Clone, Copy)]
+pub enum Stamps {
+    Auto,
+    Counter,
+    Clock,
+}
+
 pub struct Config {
     /// The pattern, if one was given.
     pub output: Option<Vec<u8>>,
@@ -20,6 +28,7 @@ pub struct Config {
     pub children: bool,
     pub interval_us: u64,
     pub unwinder: Unwinder,
+    pub stamps: Stamps,
     /// 0 if exact.
     pub sample_bytes: u64,
     pub seed: Option<u64>,
@@ -40,6 +49,12 @@ impl Config {
             "compare" => Some(Unwinder::Compare),
             _ => None,
         };
+        let stamps = |text: &str| match text {
+            "auto" => Some(Stamps::Auto),
+            "counter" => Some(Stamps::Counter),
+            "clock" => Some(Stamps::Clock),
+            _ => None,
+        };
         let lookup = read.switch("TRACK_LOOKUP").unwrap_or(false);
         let sample = |text: &str| if text == "off" { Some(0) } else { settings::parse_size(text) };
         let sample_bytes = match lookup {
@@ -49,6 +64,7 @@ impl Config {
             false => read.value("TRACK_SAMPLE", "a size such as 512KiB", sample),
         };
         Self {
+            stamps: read.value("TRACK_ORDER", "auto, counter or clock", stamps).unwrap_or(Stamps::Auto),
             sample_bytes: sample_bytes.unwrap_or(0),
             seed: read.value("TRACK_SEED", "a whole number", |text| text.parse().ok()),
             paused: read.switch("TRACK_PAUSED").unwrap_or(false),

@@ -7,6 +7,7 @@ use crate::local::{Role, local};
 use crate::recorder::{self, Recorder};
 use crate::unwind::Nesting;
 use crate::{lifecycle, next};
+use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
 
@@ -24,18 +25,54 @@ pub fn with_lane_even_in_allocator<T>(caller: Caller, body: impl FnOnce(Option<&
 
 #[inline(always)]
 fn enter<const IN_ALLOCATOR: bool, T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
-    let local = local();
-    if local.guard.get() != 0 || local.ticket.get() + 1 != recorder::epoch() {
-        return enter_slowly(caller, IN_ALLOCATOR, body);
+    match Entered::quickly(caller) {
+        Some(mut lane) => body(Some(&mut lane)),
+        None => enter_slowly(caller, IN_ALLOCATOR, body),
     }
-    local.guard.set(caller.stack_pointer());
-    // The fences order the guard for a signal handler on this thread.
-    compiler_fence(Ordering::SeqCst);
-    // SAFETY: a ticket is issued only with a lane, and the guard keeps this thread from using it twice.
-    let result = body(Some(unsafe { &mut *local.lane.get().cast() }));
-    compiler_fence(Ordering::SeqCst);
-    local.guard.set(0);
-    result
+}
+
+/// The thread's lane, with the guard set until this is dropped.
+pub struct Entered(&'static mut Lane);
+
+impl Entered {
+    /// `None` if anything is out of the ordinary.
+    #[inline(always)]
+    pub fn quickly(caller: Caller) -> Option<Self> {
+        let local = local();
+        if local.guard.get() != 0 || local.ticket.get() + 1 != recorder::epoch() {
+            std::hint::cold_path();
+            return None;
+        }
+        local.guard.set(caller.stack_pointer());
+        // The fences order the guard for a signal handler on this thread.
+        compiler_fence(Ordering::SeqCst);
+        // SAFETY: a ticket is issued only with a lane, and the guard keeps this thread from using it twice.
+        Some(Self(unsafe { &mut *local.lane.get().cast() }))
+    }
+}
+
+impl Drop for Entered {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(Ordering::SeqCst);
+        local().guard.set(0);
+    }
+}
+
+impl Deref for Entered {
+    type Target = Lane;
+
+    #[inline(always)]
+    fn deref(&self) -> &Lane {
+        self.0
+    }
+}
+
+impl DerefMut for Entered {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Lane {
+        self.0
+    }
 }
 
 #[cold]

@@ -5,7 +5,7 @@ use crate::cold::Cold;
 use crate::log::Log;
 use crate::recorder::Recorder;
 use crate::sys::{self, task};
-use crate::unwind::Walker;
+use crate::unwind::{Hit, Walker};
 use std::ptr::NonNull;
 use track_format::event::{HeapId, MALLOC_HEAP, ThreadId};
 use track_format::journal::record::{self, MAX_SHAPE_SIZE, MAX_VALUE, head, shape};
@@ -56,42 +56,63 @@ impl Lane {
     }
 
     /// Call it after the block is allocated: until then its last owner's free may not be stamped.
-    #[inline(never)]
+    #[inline(always)]
     pub fn allocated(&mut self, tag: u8, address: u64, size: u64, caller: Caller) {
         self.totals = (self.totals.0 + 1, self.totals.1.wrapping_add(size));
-        self.capture(caller);
         if address <= MAX_VALUE && size <= MAX_SHAPE_SIZE {
-            self.with_stack([head(tag, address)], size);
+            self.with_stack([head(tag, address)], size, caller);
         } else {
             std::hint::cold_path();
             let tag = if tag == record::ALLOC { record::HEAP_ALLOC } else { record::WIDE_REALLOC };
-            self.with_stack([head(tag, MALLOC_HEAP.into()), address, size], 0);
+            self.allocated_in_full(head(tag, MALLOC_HEAP.into()), address, size, caller);
+        }
+    }
+
+    pub fn allocated_in(&mut self, heap: HeapId, address: u64, size: u64, caller: Caller) {
+        self.allocated_in_full(head(record::HEAP_ALLOC, heap.into()), address, size, caller);
+    }
+
+    #[inline(never)]
+    fn allocated_in_full(&mut self, head: u64, address: u64, size: u64, caller: Caller) {
+        self.with_stack([head, address, size], 0, caller);
+    }
+
+    #[inline(always)]
+    fn with_stack<const WORDS: usize>(&mut self, start: [u64; WORDS], size: u64, caller: Caller) {
+        let (hit, known) = self.walker.recall.find(caller, self.log.chunks);
+        let Some(number) = known.filter(|_| self.log.has_room(WORDS + 1)) else {
+            return self.with_frames(start, size, caller, hit);
+        };
+        // SAFETY: there is room for the start and the shape.
+        unsafe {
+            let mut pen = self.log.begin_here();
+            start.into_iter().for_each(|word| pen.put(word));
+            pen.put(shape(size, record::REMEMBERED, number.into()));
+            self.log.commit(pen);
         }
     }
 
     #[inline(never)]
-    pub fn allocated_in(&mut self, heap: HeapId, address: u64, size: u64, caller: Caller) {
+    fn with_frames<const WORDS: usize>(&mut self, start: [u64; WORDS], size: u64, caller: Caller, hit: Option<Hit>) {
         self.capture(caller);
-        self.with_stack([head(record::HEAP_ALLOC, heap.into()), address, size], 0);
-    }
-
-    #[inline(always)]
-    fn with_stack<const WORDS: usize>(&mut self, start: [u64; WORDS], size: u64) {
-        let stack = &mut self.walker.stack;
-        let Some(mut pen) = self.log.begin(WORDS + 1 + stack.len()) else { return };
+        let Walker { stack, recall, .. } = &mut self.walker;
+        let Some(mut pen) = self.log.begin(WORDS + 2 + stack.len()) else { return };
         if self.log.lacks_stack {
             std::hint::cold_path();
             self.log.lacks_stack = false;
             stack.forget_recorded();
         }
+        let number = recall.learn(hit, stack, self.log.chunks);
         let (kept, frames) = stack.take_change();
-        // SAFETY: the start, the shape and at most the whole stack are what was asked for.
+        // SAFETY: the start, the shape, at most the whole stack and its number are what was asked for.
         unsafe {
             start.into_iter().for_each(|word| pen.put(word));
             pen.put(shape(size, kept, frames.len()));
             frames.for_each(|frame| pen.put(frame.0));
+            number.inspect(|&number| pen.put(head(record::REMEMBER, number.into())));
         }
         self.log.commit(pen);
+        recall.count_walk();
     }
 
     /// Call it before the block is freed: after that another thread may be handed its address.

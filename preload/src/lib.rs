@@ -22,6 +22,7 @@ mod lifecycle;
 mod local;
 mod log;
 mod next;
+mod order;
 mod recorder;
 mod sampled;
 mod sampler;

@@ -169,7 +169,7 @@ fn open(
         ..ProcessStart::default()
     };
     let (process, pid, started_us, wanted) = (sys::random(), start.pid, start.monotonic_us, place.path.clone());
-    let (link, place) = Link::open(cold, lent, Opening { process, start, place })?;
+    let (link, place) = Link::open(cold, lent, Opening { process, start, place, stamps: config.stamps })?;
     if origin == Origin::First && place.path != wanted {
         say(&format!("{} belongs to another run; writing to {}", printable(&wanted), printable(&place.path)));
     }

@@ -2,7 +2,8 @@
 
 use crate::arch;
 use crate::chunk::Chunk;
-use crate::recorder::{self, Recorder};
+use crate::order::order;
+use crate::recorder::Recorder;
 use track_format::event::ThreadId;
 use track_format::journal::chunk::CAPACITY;
 use track_format::journal::record::{self, head};
@@ -18,6 +19,8 @@ pub struct Log {
     stamp: u64,
     /// No stack has been recorded in this chunk yet.
     pub lacks_stack: bool,
+    /// How many chunks the lane has opened. Never 0 while one is open.
+    pub chunks: u32,
     thread: ThreadId,
     /// Which of the process's journals the chunk is in.
     journal: u32,
@@ -48,6 +51,7 @@ impl Log {
             used: CAPACITY,
             stamp: 0,
             lacks_stack: true,
+            chunks: 0,
             thread: 0,
             journal: 0,
             lane,
@@ -62,18 +66,28 @@ impl Log {
     /// Makes room for a record of up to `words` and stamps it. `None` if recording has stopped.
     #[inline(always)]
     pub fn begin(&mut self, words: usize) -> Option<Pen> {
-        if self.used + words >= CAPACITY && !self.open_chunk() {
-            return None;
-        }
+        // SAFETY: a new chunk has room for any record.
+        (self.has_room(words) || self.open_chunk()).then(|| unsafe { self.begin_here() })
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self, words: usize) -> bool {
+        self.used + words < CAPACITY
+    }
+
+    /// # Safety
+    /// [`Self::has_room`] holds for the record.
+    #[inline(always)]
+    pub unsafe fn begin_here(&mut self) -> Pen {
         let mut pen = Pen(self.chunk.records().wrapping_add(self.used));
         arch::prefetch_for_write(pen.0.wrapping_add(PREFETCH_AHEAD));
         // While no other thread has taken a stamp, program order is all the order there is.
-        if recorder::latest_stamp() != self.stamp {
-            self.stamp = recorder::next_stamp();
-            // SAFETY: the check above left a word to spare.
+        if order().latest() != self.stamp {
+            self.stamp = order().next();
+            // SAFETY: `has_room` leaves a word to spare.
             unsafe { pen.put(head(record::STAMP, self.stamp)) };
         }
-        Some(pen)
+        pen
     }
 
     #[inline(always)]
@@ -131,9 +145,9 @@ impl Log {
         let _blocked = crate::sys::signals::Blocked::most();
         self.journal = recorder.link.journals();
         let Some(chunk) = recorder.is_current().then(|| recorder.link.take_chunk()).flatten() else { return false };
-        self.stamp = recorder::next_stamp();
+        self.stamp = order().next();
         chunk.open(recorder.process, lane, self.stamp);
-        (self.chunk, self.lacks_stack) = (chunk, true);
+        (self.chunk, self.lacks_stack, self.chunks) = (chunk, true, self.chunks.wrapping_add(1).max(1));
         let mut pen = Pen(chunk.records());
         // SAFETY: the chunk is empty.
         unsafe {

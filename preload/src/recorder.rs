@@ -4,6 +4,7 @@ use crate::annotations::Symbols;
 use crate::cold::{self, ColdCell};
 use crate::config::Config;
 use crate::lane::Lanes;
+use crate::order::Order;
 use crate::sys::memory::Wiped;
 use crate::sys::{self, signals, stderr};
 use crate::unwind::Code;
@@ -40,13 +41,8 @@ impl Recorder {
     }
 }
 
-/// A cache line to itself, and its neighbour, which processors fetch with it.
-#[repr(align(128))]
-struct Alone<T>(T);
-
 pub struct Root {
-    /// The latest stamp. Only a thread that finds another's stamp here writes to it.
-    order: Alone<AtomicU64>,
+    pub order: Order,
     /// Changes whenever every thread must leave the fast path once. Even, from 2; a forked child finds 0.
     epoch: AtomicU64,
     recorder: AtomicPtr<Recorder>,
@@ -61,7 +57,7 @@ pub struct Root {
 }
 
 pub static ROOT: Wiped<Root> = Wiped(Root {
-    order: Alone(AtomicU64::new(0)),
+    order: Order::new(),
     epoch: AtomicU64::new(0),
     recorder: AtomicPtr::new(null_mut()),
     tried: AtomicBool::new(false),
@@ -70,16 +66,6 @@ pub static ROOT: Wiped<Root> = Wiped(Root {
     fault_reported: AtomicBool::new(false),
     fault_flag: AtomicPtr::new(null_mut()),
 });
-
-#[inline(always)]
-pub fn latest_stamp() -> u64 {
-    ROOT.0.order.0.load(Ordering::Acquire)
-}
-
-#[inline]
-pub fn next_stamp() -> u64 {
-    ROOT.0.order.0.fetch_add(1, Ordering::AcqRel) + 1
-}
 
 #[inline(always)]
 pub fn epoch() -> u64 {

@@ -33,7 +33,7 @@ pub fn member(kind: Kind, process: ProcessId, sequence: u32, parts: &[&[u8]]) ->
     Framer::default().frame(
         &Header { kind, run: 7, process, sequence, watermark: 0 },
         parts,
-        Effort::Quick,
+        Effort::Brisk,
         &mut bytes,
     );
     bytes

@@ -1,6 +1,7 @@
 //! The layout of an events body: a column for each kind of field, so that like bytes stand together for gzip.
 
 use crate::Error;
+use std::hint::select_unpredictable;
 
 /// The most operations, frames or nodes in one member.
 pub const MAX_OPS: usize = 1 << 22;
@@ -63,6 +64,22 @@ pub fn put(column: &mut Vec<u8>, mut value: u64) {
         value >>= 7;
     }
     column.push(value as u8);
+}
+
+/// Puts the value if it is wanted. Neither that nor its length can be predicted, so it does not branch on them.
+#[inline(always)]
+pub fn put_if(wanted: bool, column: &mut Vec<u8>, value: u64) {
+    let value = select_unpredictable(wanted, value, 0);
+    if value >> 28 != 0 {
+        std::hint::cold_path();
+        return put(column, value);
+    }
+    let value = value as u32;
+    let groups = value & 0x7f | value << 1 & 0x7f00 | value << 2 & 0x7f_0000 | value << 3 & 0x7f00_0000;
+    let more = (groups | 1).ilog2() / 8;
+    let length = column.len() + usize::from(wanted) + more as usize;
+    column.extend_from_slice(&(groups | 0x80_8080 & ((1 << (8 * more)) - 1)).to_le_bytes());
+    column.truncate(length);
 }
 
 /// Folds a wrapping difference so that small steps either way are small numbers.

@@ -44,13 +44,20 @@ const LINKED_CHILDREN: usize = 4;
 
 pub struct Interner {
     nodes: Vec<Links>,
+    /// Apart from the links, since they are seldom read.
+    parents: Vec<StackId>,
     later_children: WordMap<(StackId, Frame), StackId>,
     frames: WordMap<Frame, u32>,
 }
 
 impl Interner {
     pub fn new() -> Self {
-        Self { nodes: vec![Links::default()], later_children: WordMap::default(), frames: WordMap::default() }
+        Self {
+            nodes: vec![Links::default()],
+            parents: vec![EMPTY_STACK],
+            later_children: WordMap::default(),
+            frames: WordMap::default(),
+        }
     }
 
     pub fn next_node(&self) -> StackId {
@@ -61,7 +68,7 @@ impl Interner {
         self.frames.len() as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn child(&self, parent: StackId, frame: Frame) -> Option<StackId> {
         let mut child = self.nodes[parent as usize].first_child;
         for _ in 0..LINKED_CHILDREN {
@@ -77,6 +84,12 @@ impl Interner {
         self.later_children.get(&(parent, frame)).copied()
     }
 
+    /// Innermost first.
+    pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = Frame> {
+        let nodes = std::iter::successors(Some(stack), |&node| Some(self.parents[node as usize]));
+        nodes.take_while(|&node| node != EMPTY_STACK).map(|node| self.nodes[node as usize].frame)
+    }
+
     /// Adds a child that [`Self::child`] did not find, and gives its frame's number.
     pub fn add_child(&mut self, parent: StackId, frame: Frame) -> u32 {
         let id = self.next_node();
@@ -88,6 +101,7 @@ impl Interner {
             self.later_children.insert((parent, frame), id);
         }
         self.nodes.push(Links { frame, first_child: EMPTY_STACK, next_sibling: first });
+        self.parents.push(parent);
         let next = self.next_frame();
         *self.frames.entry(frame).or_insert(next)
     }

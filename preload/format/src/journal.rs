@@ -94,6 +94,13 @@ pub mod record {
     pub const HEAP_FREE: u8 = 11;
     /// The value is a length in bytes. Then an encoded note, padded to whole words.
     pub const NOTE: u8 = 12;
+    /// The value is a number, by which the rest of the chunk may name the lane's previous stack.
+    pub const REMEMBER: u8 = 13;
+
+    pub const REMEMBERED_STACKS: usize = 1024;
+    /// A [`shape`] that keeps this many frames names a remembered stack in place of its count of new ones.
+    /// The lane's previous stack stays as it was.
+    pub const REMEMBERED: usize = 0xfff;
 
     /// The most frames in a stack, not counting the mark of a cut.
     pub const MAX_DEPTH: usize = 2048;

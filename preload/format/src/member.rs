@@ -178,15 +178,19 @@ impl Index {
 pub enum Effort {
     /// Needs no compressor, whose tables cost a short process more than its whole trace.
     Store,
-    Quick,
+    /// Stores the parts that have lately not shrunk by half.
+    Hurried,
+    Brisk,
     Thorough,
 }
 
 /// Makes gzip members, keeping its compressors between them.
 #[derive(Default)]
 pub struct Framer {
-    quick: Option<Compress>,
-    thorough: Option<Compress>,
+    /// For each effort above storing.
+    compressors: [Option<Compress>; 3],
+    /// For each part of a hurried member, how many more times it is stored before it is tried again.
+    respites: Vec<u8>,
 }
 
 impl Framer {
@@ -202,12 +206,19 @@ impl Framer {
         out.extend_from_slice(&header.sequence.to_le_bytes());
         out.extend_from_slice(&header.kind.0.to_le_bytes());
 
-        let compressor = match effort {
-            Effort::Store => None,
-            Effort::Quick => Some(self.quick.get_or_insert_with(|| Compress::new(Compression::new(1), false))),
-            Effort::Thorough => Some(self.thorough.get_or_insert_with(|| Compress::new(Compression::new(4), false))),
+        let mut compress = |position: usize, level| {
+            let compressor =
+                self.compressors[position].get_or_insert_with(|| Compress::new(Compression::new(level), false));
+            self.respites.resize(parts.len(), 0);
+            deflate(compressor, &head, parts, (position == 0).then_some(&mut self.respites[..]), out)
         };
-        if compressor.and_then(|compressor| deflate(compressor, &head, parts, out)).is_none() {
+        let compressed = match effort {
+            Effort::Store => None,
+            Effort::Hurried => compress(0, 1),
+            Effort::Brisk => compress(1, 2),
+            Effort::Thorough => compress(2, 4),
+        };
+        if compressed.is_none() {
             out.truncate(start + GZIP_HEADER_LEN);
             store(&head, parts, out);
         }
@@ -220,29 +231,60 @@ impl Framer {
 }
 
 fn store(head: &[u8], parts: &[&[u8]], out: &mut Vec<u8>) {
-    let blocks = std::iter::once(head).chain(parts.iter().flat_map(|part| part.chunks(u16::MAX.into())));
-    let mut last_block = out.len();
-    for block in blocks {
-        let length = block.len() as u16;
-        last_block = out.len();
+    let last_block = std::iter::once(head).chain(parts.iter().copied()).filter_map(|part| store_part(part, out)).last();
+    last_block.inspect(|&start| out[start] = 1);
+}
+
+/// Gives the start of the last block, if there is one.
+fn store_part(part: &[u8], out: &mut Vec<u8>) -> Option<usize> {
+    let store_block = |_, block: &[u8]| {
+        let (start, length) = (out.len(), block.len() as u16);
         out.push(0);
         out.extend_from_slice(&length.to_le_bytes());
         out.extend_from_slice(&(!length).to_le_bytes());
         out.extend_from_slice(block);
-    }
-    out[last_block] = 1;
+        Some(start)
+    };
+    part.chunks(u16::MAX.into()).fold(None, store_block)
 }
 
-fn deflate(compressor: &mut Compress, head: &[u8], parts: &[&[u8]], out: &mut Vec<u8>) -> Option<()> {
+fn deflate(
+    compressor: &mut Compress,
+    head: &[u8],
+    parts: &[&[u8]],
+    mut respites: Option<&mut [u8]>,
+    out: &mut Vec<u8>,
+) -> Option<()> {
     // A long part ends its block, so that each column gets a Huffman code of its own.
     const OWN_BLOCK: usize = 1024;
-    compressor.reset();
-    for part in std::iter::once(head).chain(parts.iter().copied()).filter(|part| !part.is_empty()) {
-        let flush = if part.len() < OWN_BLOCK { FlushCompress::None } else { FlushCompress::Sync };
+    const RESPITE: u8 = 7;
+    let feed = |compressor: &mut Compress, part: &[u8], flush, out: &mut Vec<u8>| {
         let before = compressor.total_in();
         out.reserve(part.len() + part.len() / 4 + 16 * OWN_BLOCK);
         compressor.compress_vec(part, out, flush).ok()?;
-        (compressor.total_in() - before == part.len() as u64).then_some(())?;
+        (compressor.total_in() - before == part.len() as u64).then_some(())
+    };
+    compressor.reset();
+    feed(compressor, head, FlushCompress::None, out)?;
+    for (position, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
+        let (start, respite) = (out.len(), respites.as_mut().map(|respites| &mut respites[position]));
+        match respite {
+            _ if part.len() < OWN_BLOCK => feed(compressor, part, FlushCompress::None, out)?,
+            Some(respite @ 1..) => {
+                *respite -= 1;
+                // The compressor must end on a byte, and must not refer back past bytes that it has not seen.
+                let (first, rest) = part.split_at(1);
+                feed(compressor, first, FlushCompress::Sync, out)?;
+                compressor.reset();
+                store_part(rest, out);
+            }
+            respite => {
+                feed(compressor, part, FlushCompress::Sync, out)?;
+                if let Some(respite) = respite.filter(|_| out.len() - start > part.len() / 2) {
+                    *respite = RESPITE;
+                }
+            }
+        }
     }
     out.reserve(16 * OWN_BLOCK);
     (compressor.compress_vec(&[], out, FlushCompress::Finish).ok()? == Status::StreamEnd).then_some(())

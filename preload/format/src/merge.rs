@@ -5,8 +5,8 @@ use crate::event::{EMPTY_STACK, MALLOC_HEAP, StackId, ThreadId};
 use crate::journal::record;
 use crate::pack::Packer;
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::mem::replace;
 
 /// The records of one lane that are committed and not yet packed.
 pub trait Source {
@@ -21,10 +21,15 @@ pub struct LaneState {
     stamp: u64,
     thread: ThreadId,
     frames: Vec<u64>,
-    /// The nodes of the outermost `frames`, in stack table `table`.
+    /// The nodes of the outermost `frames`.
     nodes: Vec<StackId>,
-    table: u32,
+    /// By number, the node of each remembered stack, or `ABSENT`.
+    remembered: Vec<StackId>,
+    /// The frames of those whose nodes were in another table.
+    detached: BTreeMap<usize, Vec<u64>>,
 }
+
+const ABSENT: StackId = StackId::MAX;
 
 /// Why [`merge`] returned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,20 +41,27 @@ pub enum Merged {
 
 /// Packs the records with stamps below `limit`, lowest stamp first.
 pub fn merge<S: Source>(lanes: &mut [S], limit: u64, packer: &mut Packer) -> Result<Merged, Error> {
+    if packer.wants_new_table() {
+        lanes.iter_mut().for_each(|lane| lane.pending().1.detach(packer));
+        packer.start_new_table();
+    }
     let waiting = lanes.iter_mut().enumerate().filter_map(|(at, lane)| Some(Reverse((next_stamp(lane)?, at))));
     let mut queue: BinaryHeap<_> = waiting.collect();
-    while let Some(mut first) = queue.peek_mut().filter(|first| first.0.0 < limit) {
+    let mut next = queue.pop();
+    while let Some(Reverse((_, at))) = next.filter(|next| next.0.0 < limit) {
         if packer.is_full() {
             return Ok(Merged::UntilFull);
         }
-        let lane = &mut lanes[first.0.1];
+        let lane = &mut lanes[at];
         let (words, state) = lane.pending();
-        let packed = state.pack_run(words, packer)?;
+        let packed = state.pack_run(words, queue.peek().map_or(limit, |second| limit.min(second.0.0)), packer)?;
         lane.consume(packed);
-        match next_stamp(lane) {
-            Some(stamp) => first.0.0 = stamp,
-            None => drop(PeekMut::pop(first)),
-        }
+        next = match next_stamp(lane).map(|stamp| Reverse((stamp, at))) {
+            Some(own) => {
+                Some(queue.peek_mut().filter(|other| **other > own).map_or(own, |mut it| replace(&mut *it, own)))
+            }
+            None => queue.pop(),
+        };
     }
     Ok(Merged::Everything)
 }
@@ -72,33 +84,41 @@ impl LaneState {
     pub fn skip(&mut self, mut words: &[u64]) -> Result<(), Error> {
         let mut discarded = Packer::new(0);
         while !words.is_empty() {
-            words = &words[self.pack_run(words, &mut discarded)?..];
+            words = &words[self.pack_run(words, u64::MAX, &mut discarded)?..];
         }
-        self.nodes.clear();
+        self.detach(&discarded);
         Ok(())
     }
 
-    /// Packs the records of one stamp, as far as `all` goes, and gives the number of words that they took.
-    fn pack_run(&mut self, all: &[u64], packer: &mut Packer) -> Result<usize, Error> {
-        if self.table != packer.table() {
-            self.table = packer.table();
-            self.nodes.clear();
+    /// Stops depending on the packer's stack table.
+    fn detach(&mut self, packer: &Packer) {
+        self.nodes.clear();
+        for (number, stack) in self.remembered.drain(..).enumerate().filter(|&(_, stack)| stack != ABSENT) {
+            self.detached.insert(number, packer.frames_of(stack));
         }
+    }
+
+    /// Packs the records of the first stamp and of any more below `until`, and gives the number of their words.
+    fn pack_run(&mut self, all: &[u64], until: u64, packer: &mut Packer) -> Result<usize, Error> {
         let mut words = all;
         if let Some(head) = words.first().filter(|&&head| head as u8 == record::STAMP) {
             self.stamp = head >> 8;
             words = &words[1..];
         }
         packer.thread(self.thread);
-        while let Some((&head, rest)) = words.split_first().filter(|(head, _)| **head as u8 != record::STAMP) {
-            words = rest;
+        while let Some((&head, rest)) = words.split_first() {
             let value = head >> 8;
+            if head as u8 == record::STAMP && value >= until {
+                break;
+            }
+            words = rest;
             match head as u8 {
                 record::FREE => packer.free(MALLOC_HEAP, value),
                 record::ALLOC => {
                     let (size, stack) = self.take_shape(&mut words, packer)?;
                     packer.alloc(MALLOC_HEAP, value, size, stack);
                 }
+                record::STAMP => self.stamp = value,
                 tag => words = self.pack_less_usual(tag, value, words, packer)?,
             }
         }
@@ -117,6 +137,10 @@ impl LaneState {
             record::THREAD => {
                 self.thread = value as ThreadId;
                 packer.thread(self.thread);
+            }
+            record::REMEMBER => {
+                let stack = self.nodes.last().filter(|_| value < record::REMEMBERED_STACKS as u64).ok_or(MALFORMED)?;
+                self.remember(value as usize, *stack);
             }
             record::REALLOC_BEGIN => packer.realloc_begin(value),
             record::REALLOC => {
@@ -143,9 +167,25 @@ impl LaneState {
         Ok(words)
     }
 
+    fn remember(&mut self, number: usize, stack: StackId) {
+        self.remembered.resize(self.remembered.len().max(number + 1), ABSENT);
+        self.remembered[number] = stack;
+    }
+
+    #[cold]
+    fn intern_detached(&mut self, number: usize, packer: &mut Packer) -> Result<StackId, Error> {
+        let stack = packer.intern(EMPTY_STACK, &self.detached.remove(&number).ok_or(MALFORMED)?, |_| {});
+        self.remember(number, stack);
+        Ok(stack)
+    }
+
     #[inline(always)]
     fn take_shape(&mut self, words: &mut &[u64], packer: &mut Packer) -> Result<(u64, StackId), Error> {
         let (size, kept, new) = record::split_shape(take_word(words)?);
+        if kept == record::REMEMBERED {
+            let stack = self.remembered.get(new).copied().filter(|&stack| stack != ABSENT);
+            return Ok((size, stack.map_or_else(|| self.intern_detached(new, packer), Ok)?));
+        }
         let new = words.split_off(..new).filter(|_| kept <= self.frames.len()).ok_or(MALFORMED)?;
         let Self { frames, nodes, .. } = self;
         frames.truncate(kept);

@@ -1,11 +1,12 @@
 //! Turns events into the body of an events member.
 
 use crate::Error;
-use crate::columns::{COLUMNS, Column, MAX_NODES, MAX_OPS, address_step, op, put, step};
+use crate::columns::{COLUMNS, Column, MAX_NODES, MAX_OPS, address_step, op, put, put_if, step};
 use crate::event::{EMPTY_STACK, Frame, HeapId, MALLOC_HEAP, StackId, ThreadId, Tick};
 use crate::intern::Interner;
 use crate::note::Note;
 use crate::predict::Predictor;
+use std::hint::select_unpredictable;
 use std::ops::{Index, IndexMut};
 
 const ADDRESS_SLOTS: usize = 1 << 16;
@@ -48,6 +49,7 @@ struct Context {
 
 pub struct Packer {
     table: u32,
+    table_size: u32,
     interner: Interner,
     predictor: Predictor,
     /// Where an address last stood in the predictor's lists. Only a hint, checked on each use.
@@ -62,6 +64,7 @@ impl Packer {
         let interner = Interner::new();
         Self {
             table,
+            table_size: MAX_NODES / 4,
             context: Context { first_node: interner.next_node(), ..Context::default() },
             interner,
             predictor: Predictor::new(),
@@ -70,9 +73,30 @@ impl Packer {
         }
     }
 
-    /// Stack ids hold for as long as this stays the same. It changes only in [`Self::finish`].
+    /// Stack ids hold for as long as this stays the same. Only a merge changes it.
     pub fn table(&self) -> u32 {
         self.table
+    }
+
+    /// Makes a merge start a new table once this one has that many nodes.
+    pub fn with_table_size(self, nodes: u32) -> Self {
+        Self { table_size: nodes, ..self }
+    }
+
+    pub(crate) fn wants_new_table(&self) -> bool {
+        self.interner.next_node() > self.table_size && self.is_empty()
+    }
+
+    /// For a member that is still empty.
+    pub(crate) fn start_new_table(&mut self) {
+        *self = Self::new(self.table.wrapping_add(1)).with_table_size(self.table_size);
+    }
+
+    /// Outermost first.
+    pub(crate) fn frames_of(&self, stack: StackId) -> Vec<u64> {
+        let mut frames: Vec<_> = self.interner.frames_of(stack).map(|frame| frame.0).collect();
+        frames.reverse();
+        frames
     }
 
     /// The bytes packed for this member so far.
@@ -153,7 +177,7 @@ impl Packer {
         put(&mut self.columns[Column::Switches], to.into());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn alloc(&mut self, heap: HeapId, address: u64, size: u64, stack: StackId) {
         self.allocation(0, heap, address, size, stack);
     }
@@ -168,16 +192,14 @@ impl Packer {
         self.heap(heap);
         let Self { predictor, columns, positions, context, .. } = self;
 
-        if context.unnamed_run.take() == Some(stack) {
-            op |= op::STACK_NEXT_RUN;
-        } else if stack != predictor.expected_stack() {
-            op |= op::STACK_DELTA;
-            put(&mut columns[Column::Stacks], step(predictor.last_stack.into(), stack.into()));
-        }
-        if size != predictor.expected_size(stack) {
-            op |= op::SIZE_GIVEN;
-            put(&mut columns[Column::Sizes], size);
-        }
+        let is_new = context.unnamed_run.take() == Some(stack);
+        let (gives_stack, gives_size) =
+            (!is_new & (stack != predictor.expected_stack()), size != predictor.expected_size(stack));
+        op |= (u8::from(is_new) * op::STACK_NEXT_RUN)
+            | (u8::from(gives_stack) * op::STACK_DELTA)
+            | (u8::from(gives_size) * op::SIZE_GIVEN);
+        put_if(gives_stack, &mut columns[Column::Stacks], step(predictor.last_stack.into(), stack.into()));
+        put_if(gives_size, &mut columns[Column::Sizes], size);
 
         let position = &mut positions[slot(address)];
         if predictor.top_of_class(size) == Some(address) {
@@ -187,11 +209,11 @@ impl Packer {
             predictor.took_fresh(address, size);
         } else if predictor.freed.get(*position as usize).is_some_and(|block| block.address == address) {
             op |= op::ADDRESS_FREED;
-            put(&mut columns[Column::AllocAddresses], (predictor.freed.len() - 1 - *position as usize) as u64);
+            put_if(true, &mut columns[Column::AllocAddresses], (predictor.freed.len() - 1 - *position as usize) as u64);
             predictor.took_fresh(address, size);
         } else {
             op |= op::ADDRESS_DELTA;
-            put(&mut columns[Column::AllocAddresses], address_step(predictor.adjacent, address));
+            put_if(true, &mut columns[Column::AllocAddresses], address_step(predictor.adjacent, address));
             predictor.took_fresh(address, size);
         }
         *position = predictor.allocated.len() as u32;
@@ -199,7 +221,7 @@ impl Packer {
         columns[Column::Ops].push(op);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, heap: HeapId, address: u64) {
         self.release(op::FREE, heap, address);
     }
@@ -218,17 +240,16 @@ impl Packer {
             let distance = predictor.allocated.len() as u64 - 1 - position;
             let beside_last = step(predictor.last_freed_position, position);
             predictor.free_known(position);
-            if distance < op::FREE_FAR.into() {
-                distance as u8
-            } else if beside_last < distance / 4 {
-                put(&mut columns[Column::FreeDistances], beside_last);
-                op::FREE_BESIDE_LAST
-            } else {
-                put(&mut columns[Column::FreeDistances], distance);
-                op::FREE_FAR
-            }
+            let is_near = distance < op::FREE_FAR.into();
+            let (far, number) = select_unpredictable(
+                beside_last < distance / 4,
+                (op::FREE_BESIDE_LAST, beside_last),
+                (op::FREE_FAR, distance),
+            );
+            put_if(!is_near, &mut columns[Column::FreeDistances], number);
+            select_unpredictable(is_near, distance as u8, far)
         } else {
-            put(&mut columns[Column::FreeAddresses], address_step(predictor.last_unknown_free, address));
+            put_if(true, &mut columns[Column::FreeAddresses], address_step(predictor.last_unknown_free, address));
             predictor.free_unknown(address);
             op::FREE_DELTA
         };
@@ -289,10 +310,6 @@ impl Packer {
         parts[1..].iter_mut().zip(&self.columns.0).for_each(|(part, column)| *part = column);
         let framed = frame(&parts);
 
-        if self.interner.next_node() > MAX_NODES / 4 {
-            self.table = self.table.wrapping_add(1);
-            self.interner = Interner::new();
-        }
         self.columns.0.iter_mut().for_each(Vec::clear);
         self.predictor.reset();
         let (first_frame, first_node) = (self.interner.next_frame(), self.interner.next_node());

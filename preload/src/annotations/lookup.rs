@@ -1,6 +1,7 @@
 //! The live blocks, kept inside the process under `TRACK_LOOKUP`.
 
 use super::Annotation;
+use crate::arch::Caller;
 use crate::cold::{Cold, cold};
 use crate::inherited::Inherited;
 use crate::lane::Lane;
@@ -111,7 +112,9 @@ impl Table {
                 heap.insert(to, Block { size, ..block });
             }
             Annotation::Note(Note::Name { heap, address, name }) => {
-                self.heaps.get_mut(&heap)?.blocks.get_mut(&address)?.name = self.names.get([name, b"\0"].concat());
+                let heap = self.heaps.get_mut(&heap)?;
+                let start = heap.holder(address).map_or(address, |(start, _)| start);
+                heap.blocks.get_mut(&start)?.name = self.names.get([name, b"\0"].concat());
             }
             Annotation::Note(_) => {}
         }
@@ -131,8 +134,9 @@ fn with_heap<T>(heap: HeapId, work: impl FnOnce(&mut Heap) -> Option<T>) -> Opti
 }
 
 #[inline]
-pub fn add_to_malloc(lane: &Lane, address: u64, size: u64) {
+pub fn add_to_malloc(lane: &mut Lane, address: u64, size: u64, caller: Caller) {
     if lane.recorder.config.lookup {
+        lane.capture(caller);
         cold(|cold| apply(cold, &Annotation::Alloc { heap: MALLOC_HEAP, address, size }, lane));
     }
 }

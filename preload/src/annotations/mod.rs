@@ -56,7 +56,7 @@ pub fn annotate(annotation: Annotation, caller: Caller) {
 #[cold]
 fn follow(lane: &mut Lane, annotation: &Annotation, caller: Caller) {
     let config = lane.recorder.config;
-    if config.log > 1 {
+    if config.log > 1 || config.lookup && matches!(annotation, Annotation::Alloc { .. }) {
         lane.capture(caller);
     }
     cold(|cold| {

@@ -185,6 +185,18 @@ pub unsafe fn read_word(address: usize) -> usize {
     unsafe { (address as *const Unaligned).read_volatile().0 }
 }
 
+/// The kernel's name for the clock that [`cycles`] reads.
+pub const CLOCK_SOURCE: &[u8] = b"tsc";
+
+/// The time-stamp counter, read after every earlier load.
+#[inline(always)]
+pub fn cycles() -> u64 {
+    let (low, high): (u32, u32);
+    // SAFETY: it changes only these registers.
+    unsafe { asm!("lfence", "rdtsc", out("eax") low, out("edx") high, options(nostack, preserves_flags)) };
+    u64::from(high) << 32 | u64::from(low)
+}
+
 /// Asks for the cache line at `address`, which is about to be written.
 #[inline(always)]
 pub fn prefetch_for_write(address: *const u64) {

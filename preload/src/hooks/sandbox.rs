@@ -25,6 +25,10 @@ pub fn before_prctl(option: usize, mode: usize, program: usize) {
     match (option as c_int, mode as u32) {
         (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) => lifecycle::enter_sandbox(),
         (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER) => before_filter(program),
+        // Reading the processor's clock may raise a signal from here on.
+        (libc::PR_SET_TSC, _) => {
+            lifecycle::with_recorder(|recorder, cold| recorder.link.call(cold, |it| it.contention.forbid_clock()));
+        }
         _ => {}
     }
 }

@@ -16,6 +16,10 @@ pub fn comparisons() -> (u64, u64) {
     (COMPARED.swap(0, Ordering::Relaxed), DIFFERED.swap(0, Ordering::Relaxed))
 }
 
+pub(super) fn count_difference() {
+    DIFFERED.fetch_add(1, Ordering::Relaxed);
+}
+
 /// Fills `walker.steps` and gives the marker that belongs outside them. For cold work.
 fn trace(walker: &mut Walker, caller: Caller, announce: Announce) -> Option<Frame> {
     let Walker { steps, rules, depth, .. } = walker;

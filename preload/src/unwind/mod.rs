@@ -5,6 +5,8 @@ mod cfi;
 mod code;
 mod general;
 pub mod loaded;
+mod memo;
+mod recall;
 mod registers;
 mod rule;
 mod stack;
@@ -13,4 +15,5 @@ mod window;
 
 pub use code::Code;
 pub use general::comparisons;
+pub use memo::Hit;
 pub use walk::{Nesting, Walker};

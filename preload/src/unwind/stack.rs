@@ -106,6 +106,12 @@ impl Stack {
         self.in_use(0).iter().rev().map(|level| level.frame).filter(|&it| it != Frame::CUT && it != Frame::BROKEN)
     }
 
+    pub(super) fn digest(&self) -> u64 {
+        self.in_use(0)
+            .iter()
+            .fold(0, |hash, level| (hash ^ level.frame.0).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26))
+    }
+
     /// The level that has this address and stack pointer, and how many levels it makes with those outside it.
     #[inline(always)]
     pub(super) fn find(&self, address: usize, stack_pointer: usize) -> Option<(usize, &Level)> {
@@ -135,6 +141,14 @@ impl Stack {
             group.iter().rev().try_for_each(check)?;
         }
         outermost.iter().rev().try_for_each(check)
+    }
+
+    /// The innermost level, and the slots and values that vouch for the rest, in the order in which they are safe to read.
+    pub(super) fn proof(&self) -> Option<(&Level, impl ExactSizeIterator<Item = (usize, usize)>)> {
+        let innermost = self.in_use(0).last().filter(|_| self.reusable)?;
+        // SAFETY: `extend` wrote that many.
+        let checks = unsafe { std::slice::from_raw_parts(self.checks.as_ptr(), innermost.checks as usize) };
+        Some((innermost, checks.iter().rev().map(|check| (check.slot, check.value))))
     }
 
     /// Keeps the outermost `keep` levels and adds `steps`, which are innermost first.

@@ -1,6 +1,7 @@
 //! The cached unwinder. It walks only until it meets the thread's previous stack, and verifies the rest.
 
 use super::cache::Table;
+use super::recall::Recall;
 use super::registers::{End, Registers};
 use super::rule::{Kind, Rule};
 use super::stack::{Stack, Step};
@@ -71,6 +72,7 @@ pub struct Walker {
     unwinder: Unwinder,
     generation: u64,
     window: Window,
+    pub recall: Recall,
 }
 
 impl Walker {
@@ -84,21 +86,27 @@ impl Walker {
             unwinder: recorder.config.unwinder,
             generation: code.generation,
             window: Window::new(),
+            recall: Recall::new(recorder.config.unwinder == Unwinder::Compare),
         }
     }
 
     /// Drops what it knows of a thread's stack.
     pub fn reset(&mut self) {
-        self.stack.clear();
+        self.forget_stacks();
         self.window = Window::new();
     }
 
     /// Drops what it knows of code that has since been unloaded.
     pub fn catch_up(&mut self, code: &Code) {
         if std::mem::replace(&mut self.generation, code.generation) != code.generation {
-            self.stack.clear();
+            self.forget_stacks();
             self.rules.table = code.table();
         }
+    }
+
+    fn forget_stacks(&mut self) {
+        self.stack.clear();
+        self.recall.clear();
     }
 
     /// Makes `self.stack` the caller's.

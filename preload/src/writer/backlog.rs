@@ -1,5 +1,6 @@
 //! The chunks that lanes have opened and whose events are not all in the trace.
 
+use super::contention::Activity;
 use crate::chunk::Chunk;
 use std::collections::VecDeque;
 use track_format::journal::Progress;
@@ -70,10 +71,20 @@ impl Backlog {
     }
 
     /// Reads how much is committed. That is final for a chunk whose successor was added before.
-    pub fn snapshot(&mut self) {
-        for held in self.0.iter_mut().flat_map(|queue| &mut queue.chunks) {
-            held.committed = held.committed.max(held.chunk.committed());
+    pub fn snapshot(&mut self) -> Activity {
+        const BUSY_FROM_WORDS: usize = 256;
+        let mut activity = Activity::default();
+        for queue in &mut self.0 {
+            let mut words = 0;
+            for held in &mut queue.chunks {
+                let added = held.chunk.committed().saturating_sub(held.committed);
+                held.committed += added;
+                words += added;
+            }
+            activity.busy_lanes += usize::from(words >= BUSY_FROM_WORDS);
+            activity.words += words as u64;
         }
+        activity
     }
 
     pub fn merge(&mut self, limit: u64, packer: &mut Packer) -> Result<Merged, track_format::Error> {

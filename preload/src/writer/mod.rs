@@ -2,6 +2,7 @@
 
 mod backlog;
 mod claim;
+mod contention;
 mod journal;
 mod link;
 mod output;
@@ -11,11 +12,14 @@ pub use claim::Place;
 pub use link::Link;
 
 use crate::chunk::Chunk;
+use crate::config::Stamps;
+use crate::order::order;
 use crate::sys::descriptors::File;
 use crate::sys::stderr::printable;
 use crate::sys::{self, memory};
 use crate::{recorder, selection, strays};
 use backlog::Backlog;
+use contention::Contention;
 use journal::Journal;
 use link::Channels;
 use output::Output;
@@ -39,9 +43,9 @@ const FLUSH_INTERVAL_US: u64 = 500_000;
 /// After this long, a process that said it was ending is taken to be going on.
 const ENDING_GRACE_US: u64 = 1_000_000;
 const STORED_BELOW: usize = 512;
-/// By how slowly the bytes came. Thorough compression takes some 50 ns for each, and quick compression 15.
+/// By how slowly the bytes came. Thorough compression takes some 50 ns for each, and brisk compression 15.
 const THOROUGH_FROM_NS_PER_BYTE: u64 = 500;
-const STORED_BELOW_NS_PER_BYTE: u64 = 60;
+const BRISK_FROM_NS_PER_BYTE: u64 = 50;
 
 /// The writer's descriptors, on their way between descriptor tables.
 #[derive(Default)]
@@ -55,6 +59,7 @@ pub struct Opening {
     pub process: ProcessId,
     pub start: ProcessStart,
     pub place: Place,
+    pub stamps: Stamps,
 }
 
 pub struct Writer {
@@ -65,6 +70,7 @@ pub struct Writer {
     output: Output,
     journal: Journal,
     vitals: Vitals,
+    pub contention: Contention,
     /// Of the next member.
     header: Header,
     /// Empty chunks that the channel has no room for.
@@ -80,7 +86,7 @@ pub struct Writer {
 
 impl Writer {
     fn open(channels: &'static Channels, lent: Descriptors, opening: Opening) -> Result<Self, String> {
-        let Opening { process, mut start, place } = opening;
+        let Opening { process, mut start, place, stamps } = opening;
         let failure = |error| format!("cannot write to {}: {}", printable(&place.path), sys::describe(error));
         let mut output = match (start.origin, lent.trace) {
             (_, Some(trace)) => Output::lent(trace, place.clone(), process),
@@ -101,6 +107,7 @@ impl Writer {
             journal: Journal::open(output.journal_place(), lent.journal, process),
             output,
             vitals,
+            contention: Contention::new(stamps),
             header,
             idle: Vec::new(),
             started_us: start.monotonic_us,
@@ -159,11 +166,12 @@ impl Writer {
     /// Packs every event that was committed before this call.
     fn gather(&mut self, with_tick: bool) {
         let tick = with_tick.then(|| self.read_tick());
-        let watermark = recorder::next_stamp();
+        let watermark = self.next_watermark();
         while let Ok((lane, chunk)) = self.channels.opened.1.try_recv() {
             self.backlog.add(lane, chunk);
         }
-        self.backlog.snapshot();
+        let (activity, now_us) = (self.backlog.snapshot(), self.now_us());
+        self.contention.adapt(activity, now_us);
         loop {
             match self.backlog.merge(watermark, &mut self.packer) {
                 Ok(Merged::Everything) => break,
@@ -184,6 +192,18 @@ impl Writer {
         }
     }
 
+    fn next_watermark(&mut self) -> u64 {
+        let watermark = order().next();
+        if watermark >= self.header.watermark {
+            return watermark;
+        }
+        self.contention.forbid_clock();
+        order().count_on_from(self.header.watermark);
+        self.packer.thread(0);
+        self.packer.note(&Note::Lost { reason: b"the processor's clock went back, so some are out of order" });
+        order().next()
+    }
+
     fn read_tick(&mut self) -> Tick {
         let (rss_kib, shared_kib) = self.vitals.resident_kib();
         let journal_kib = self.journal.mapped_bytes() as u64 / 1024;
@@ -200,8 +220,8 @@ impl Writer {
         let filled_in_ns = (self.now_us() + FLUSH_INTERVAL_US).saturating_sub(self.next_flush_us) * 1000;
         match filled_in_ns / self.packer.len().max(1) as u64 {
             THOROUGH_FROM_NS_PER_BYTE.. if !self.behind => Effort::Thorough,
-            ..STORED_BELOW_NS_PER_BYTE if self.behind => Effort::Store,
-            _ => Effort::Quick,
+            BRISK_FROM_NS_PER_BYTE.. if !self.behind => Effort::Brisk,
+            _ => Effort::Hurried,
         }
     }
 
@@ -302,7 +322,7 @@ impl Writer {
     /// Leaves nothing unwritten.
     pub fn write_out(&mut self) {
         self.gather(false);
-        self.flush(Effort::Quick);
+        self.flush(Effort::Hurried);
         if let Err(error) = self.output.append() {
             self.cannot_write(error);
         }

@@ -18,8 +18,8 @@ macro_rules! cases {
 cases! {
     core {
         api_aligned api_basic api_realloc api_sized_free before_after_main cxx_bad_alloc cxx_new_delete
-        cxx_own_new cxx_own_pool deep_recursion dynamic_frames errno_failures many_threads peak_handoff
-        realloc_race same_depth signal_handler
+        cxx_own_new cxx_own_pool deep_recursion dynamic_frames errno_failures many_stacks many_threads
+        peak_handoff realloc_race same_depth signal_handler
     }
     heaps {
         annotated_allocator arena collector for_heaptrack marks misuse named_lookup obstack pages questions

@@ -75,3 +75,10 @@ fn depth_changes_no_count_when_signal_handlers_interrupt_the_hooks() {
         assert_eq!([shallow, bare], [whole; 2], "{program}");
     }
 }
+
+#[test]
+fn the_order_of_threads_is_as_exact_by_the_clock_as_by_the_counter() {
+    for case in ["core/peak_handoff", "core/realloc_race", "core/many_threads", "hostile/signal_storm"] {
+        Case::named(case).and("env", "TRACK_ORDER=clock").and("env", "TRACK_INTERVAL=100us").check();
+    }
+}

@@ -34,7 +34,7 @@ fn part() -> impl Strategy<Value = Vec<u8>> {
 }
 
 fn effort() -> impl Strategy<Value = Effort> {
-    select(&[Effort::Store, Effort::Quick, Effort::Thorough][..])
+    select(&[Effort::Store, Effort::Hurried, Effort::Brisk, Effort::Thorough][..])
 }
 
 fn gunzip(trace: &[u8]) -> Vec<u8> {
@@ -103,9 +103,20 @@ proptest! {
 
 #[test]
 fn compression_compresses() {
-    for effort in [Effort::Quick, Effort::Thorough] {
+    for effort in [Effort::Hurried, Effort::Brisk, Effort::Thorough] {
         assert!(framed(&HEADER, &[7; 100_000], effort).len() < 2000, "{effort:?}");
     }
+}
+
+#[test]
+fn a_part_that_was_stored_in_a_hurry_does_not_upset_those_around_it() {
+    let noise: Vec<_> = (0..70_000_u64).map(|n| ((n * n).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8).collect();
+    let pattern: Vec<_> = noise[..100].repeat(50);
+    let parts = [&pattern[..], b"short", &noise, &pattern];
+    let (mut framer, mut trace) = (Framer::default(), Vec::new());
+    (0..10).for_each(|_| framer.frame(&HEADER, &parts, Effort::Hurried, &mut trace));
+    assert!(members(&trace) == vec![(HEADER, parts.concat()); 10]);
+    assert!(trace.len() < 10 * (noise.len() + pattern.len()));
 }
 
 #[test]

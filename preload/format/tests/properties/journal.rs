@@ -31,6 +31,8 @@ struct Lane {
     stamp: Option<u64>,
     thread: Option<ThreadId>,
     frames: Vec<Frame>,
+    /// The stacks that have a number in the open chunk.
+    remembered: Vec<Vec<Frame>>,
     state: LaneState,
 }
 
@@ -47,10 +49,17 @@ impl Source for Lane {
 
 impl Lane {
     fn stack(&mut self, size: u64, frames: &[Frame]) -> Vec<u64> {
+        if let Some(number) = self.remembered.iter().position(|known| known == frames) {
+            return vec![record::shape(size, record::REMEMBERED, number)];
+        }
         let kept = self.frames.iter().zip(frames).take_while(|(old, new)| old == new).count();
         self.frames = frames.to_vec();
         let new = frames[kept..].iter().map(|frame| frame.0);
-        [record::shape(size, kept, new.len())].into_iter().chain(new).collect()
+        let remember = (!frames.len().is_multiple_of(3)).then(|| {
+            self.remembered.push(frames.to_vec());
+            record::head(record::REMEMBER, self.remembered.len() as u64 - 1)
+        });
+        [record::shape(size, kept, new.len())].into_iter().chain(new).chain(remember).collect()
     }
 
     fn allocation(&mut self, (short, wide): (u8, u8), heap: u32, block: &Block) -> Vec<u64> {
@@ -104,7 +113,8 @@ impl Recorder {
             stamp: 0,
             last_lane: LANES,
             made: Vec::new(),
-            packer: Packer::new(0),
+            // Small, so that tables change under remembered stacks.
+            packer: Packer::new(0).with_table_size(20),
             trace: Vec::new(),
             members_written: 1,
             lossy: false,
@@ -126,7 +136,7 @@ impl Recorder {
         if lane.chunks.last().is_none_or(|chunk| chunk.records.len() >= self.chunk_words) {
             self.chunks_made += 1;
             lane.chunks.push(Chunk { serial: self.chunks_made, ..Chunk::default() });
-            (lane.stamp, lane.thread, lane.frames) = (None, None, Vec::new());
+            (lane.stamp, lane.thread, lane.frames, lane.remembered) = (None, None, Vec::new(), Vec::new());
         }
         let mut words = Vec::new();
         if lane.stamp.replace(self.stamp) != Some(self.stamp) {

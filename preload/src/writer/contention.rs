@@ -1,0 +1,54 @@
+//! Choosing where stamps come from, by how many threads are busy at once.
+
+use crate::config::Stamps;
+use crate::order::order;
+use crate::sys::descriptors::read_file;
+
+/// Below either of these the counter costs less than reading the clock does.
+const BUSY_LANES: usize = 4;
+const WORDS_PER_US: u64 = 4;
+
+/// What the lanes committed since the writer last looked.
+#[derive(Default)]
+pub struct Activity {
+    pub busy_lanes: usize,
+    pub words: u64,
+}
+
+pub struct Contention {
+    wanted: Stamps,
+    last_us: u64,
+    /// Asked only once it matters.
+    clock_is_common: Option<bool>,
+}
+
+/// The kernel keeps time by the processor's clock only if it has found it the same on all of them, and goes on checking.
+fn kernel_trusts_clock() -> bool {
+    let source = read_file(rustix::fs::CWD, "/sys/devices/system/clocksource/clocksource0/current_clocksource");
+    source.is_ok_and(|name| name.trim_ascii() == crate::arch::CLOCK_SOURCE)
+}
+
+impl Contention {
+    pub fn new(wanted: Stamps) -> Self {
+        Self { wanted, last_us: 0, clock_is_common: None }
+    }
+
+    pub fn adapt(&mut self, activity: Activity, now_us: u64) {
+        let elapsed_us = now_us.saturating_sub(std::mem::replace(&mut self.last_us, now_us));
+        let by_clock = match self.wanted {
+            Stamps::Auto => activity.busy_lanes >= BUSY_LANES && activity.words >= elapsed_us * WORDS_PER_US,
+            Stamps::Clock => true,
+            Stamps::Counter => false,
+        };
+        if by_clock && *self.clock_is_common.get_or_insert_with(kernel_trusts_clock) {
+            order().use_clock();
+        } else {
+            order().use_counter();
+        }
+    }
+
+    pub fn forbid_clock(&mut self) {
+        self.wanted = Stamps::Counter;
+        order().use_counter();
+    }
+}
