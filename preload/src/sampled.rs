@@ -1,12 +1,13 @@
-//! The addresses of the live blocks that were sampled. Every `free` asks, so a miss is one load.
+//! The addresses of the live blocks that were sampled. Every `free` asks, so a miss is a load or two.
 //!
 //! No lock is taken, and a forked child finds it whole. Only the owner of a block adds or removes its address.
 
 use crate::cold::cold;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU16, AtomicU64, AtomicUsize, Ordering};
 
 const BUCKETS: usize = 1 << 16;
+const COARSE_SLOTS: usize = 4096;
 const VACANT: usize = 0;
 const ONE_INSERTION: u64 = 1 << 32;
 
@@ -16,6 +17,8 @@ struct Node {
     next: Option<&'static Node>,
 }
 
+/// How many addresses fall in each slot. It is small enough to stay in the cache, and settles most misses.
+static COARSE: [AtomicU16; COARSE_SLOTS] = [const { AtomicU16::new(0) }; COARSE_SLOTS];
 /// The low half has a bit for each address of the bucket, which others may share. The high half counts insertions.
 static FILTERS: [AtomicU64; BUCKETS] = [const { AtomicU64::new(0) }; BUCKETS];
 static CHAINS: [AtomicPtr<Node>; BUCKETS] = [const { AtomicPtr::new(null_mut()) }; BUCKETS];
@@ -31,6 +34,17 @@ fn bit(address: usize) -> u32 {
     1 << ((address >> 4) % 32)
 }
 
+#[inline(always)]
+fn coarse(address: usize) -> &'static AtomicU16 {
+    &COARSE[(address >> 10) % COARSE_SLOTS]
+}
+
+/// A count that has reached its limit stays there.
+fn count(address: usize, change: i16) {
+    let changed = |count: u16| (count != u16::MAX).then(|| count.wrapping_add_signed(change));
+    let _ = coarse(address).fetch_update(Ordering::Relaxed, Ordering::Relaxed, changed);
+}
+
 fn nodes(address: usize) -> impl Iterator<Item = &'static Node> {
     // SAFETY: null, or a node that `insert` leaked.
     std::iter::successors(unsafe { CHAINS[bucket(address)].load(Ordering::Acquire).as_ref() }, |node| node.next)
@@ -38,14 +52,18 @@ fn nodes(address: usize) -> impl Iterator<Item = &'static Node> {
 
 #[inline(always)]
 pub fn may_hold(address: usize) -> bool {
-    FILTERS[bucket(address)].load(Ordering::Relaxed) as u32 & bit(address) != 0
+    coarse(address).load(Ordering::Relaxed) != 0
+        && FILTERS[bucket(address)].load(Ordering::Relaxed) as u32 & bit(address) != 0
 }
 
 pub fn insert(address: usize) {
-    let is_there = nodes(address).any(|node| node.address.load(Ordering::Acquire) == address);
+    if nodes(address).any(|node| node.address.load(Ordering::Acquire) == address) {
+        return;
+    }
+    count(address, 1);
     let occupy =
         |node: &Node| node.address.compare_exchange(VACANT, address, Ordering::AcqRel, Ordering::Relaxed).is_ok();
-    if !is_there && !nodes(address).any(occupy) {
+    if !nodes(address).any(occupy) {
         cold(|_| {
             let node = Node { address: AtomicUsize::new(address), next: nodes(address).next() };
             CHAINS[bucket(address)].store(Box::into_raw(Box::new(node)), Ordering::Release);
@@ -59,6 +77,7 @@ pub fn insert(address: usize) {
 pub fn remove(address: usize) -> bool {
     let Some(node) = nodes(address).find(|node| node.address.load(Ordering::Acquire) == address) else { return false };
     node.address.store(VACANT, Ordering::SeqCst);
+    count(address, -1);
     let shares_bit = |other: usize| other != VACANT && bit(other) == bit(address);
     // An insertion during the search changes the count, and so makes it start again.
     let without_bit = |filter: u64| {

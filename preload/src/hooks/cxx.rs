@@ -83,7 +83,7 @@ operators! {
 
 #[inline(always)]
 fn is_direct() -> bool {
-    MODE.load(Ordering::Acquire) == DIRECT || prepare() == DIRECT
+    MODE.load(Ordering::Acquire) == DIRECT
 }
 
 #[inline(never)]
@@ -114,22 +114,33 @@ fn are_plain_malloc() -> bool {
 
 #[inline(always)]
 fn on_new(real: &Operator, size: usize, alignment: Option<usize>, caller: Caller) -> ResultOrForward {
-    if is_direct() || real.known().is_none() {
-        // SAFETY: any size may be asked for. C++ wants a distinct block even for none.
-        let result = allocate(size, caller, move |size| unsafe {
+    let result =
+        if is_direct() { as_malloc(size, alignment, caller) } else { new_indirectly(real, size, alignment, caller) };
+    if result.is_null() { forward(real, caller) } else { ResultOrForward { result, forward_to: 0 } }
+}
+
+#[inline(always)]
+fn as_malloc(size: usize, alignment: Option<usize>, caller: Caller) -> Pointer {
+    // SAFETY: any size may be asked for. C++ wants a distinct block even for none.
+    unsafe {
+        let Some(alignment) = alignment else { return allocate(size, caller, |size| next::malloc(size.max(1))) };
+        allocate(size, caller, move |size| {
             let mut block = null_mut();
-            match alignment {
-                None => block = next::malloc(size.max(1)),
-                Some(alignment) => {
-                    _ = next::posix_memalign(&mut block, alignment.max(size_of::<Pointer>()), size.max(1))
-                }
-            }
+            next::posix_memalign(&mut block, alignment.max(size_of::<Pointer>()), size.max(1));
             block
-        });
-        if !result.is_null() {
-            return ResultOrForward { result, forward_to: 0 };
-        }
+        })
     }
+}
+
+#[cold]
+#[inline(never)]
+fn new_indirectly(real: &Operator, size: usize, alignment: Option<usize>, caller: Caller) -> Pointer {
+    if prepare() == DIRECT || real.known().is_none() { as_malloc(size, alignment, caller) } else { null_mut() }
+}
+
+#[cold]
+#[inline(never)]
+fn forward(real: &Operator, caller: Caller) -> ResultOrForward {
     let forward_to = if real.known().is_some() { real.address() } else { seen_from(caller, real.name) };
     ResultOrForward { result: null_mut(), forward_to }
 }
@@ -158,11 +169,18 @@ fn seen_from(caller: Caller, name: &CStr) -> usize {
 }
 
 #[inline(always)]
-unsafe fn on_delete(real: &Operator, block: Pointer, rest: [usize; 2], caller: Caller) {
+unsafe fn on_delete(real: &Operator, block: Pointer, [second, third]: [usize; 2], caller: Caller) {
+    // SAFETY: by the caller.
+    unsafe { if is_direct() { on_free(block, caller) } else { delete_indirectly(block, second, third, real, caller) } }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn delete_indirectly(block: Pointer, second: usize, third: usize, real: &Operator, caller: Caller) {
     // SAFETY: by the caller. Arguments that an operator does not have are only registers that it ignores.
     unsafe {
-        match (!is_direct()).then(|| real.known()).flatten() {
-            Some(real) => real(block as usize, rest[0], rest[1]),
+        match (prepare() != DIRECT).then(|| real.known()).flatten() {
+            Some(real) => real(block as usize, second, third),
             None => on_free(block, caller),
         }
     }

@@ -1,6 +1,6 @@
 //! The library's variables, right and wrong.
 
-use tracker_tests::{Report, Run, Scratch};
+use tracker_tests::{Case, Report, Run, Scratch};
 
 fn report_at_depth(depth: &str) -> Report {
     let scratch = Scratch::with("core/same_depth");
