@@ -8,6 +8,7 @@ mod paths;
 mod process;
 mod report;
 mod scratch;
+mod told;
 
 pub use case::{Case, case_names};
 pub use dialogue::Dialogue;
@@ -15,3 +16,4 @@ pub use paths::{library, programs, project, tracker, workloads};
 pub use process::{Outcome, Run, Running, is_root, wait_until};
 pub use report::{Report, Stack};
 pub use scratch::Scratch;
+pub use told::Told;

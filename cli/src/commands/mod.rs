@@ -5,6 +5,7 @@ mod check;
 mod ctl;
 mod diff;
 mod find;
+pub mod follow;
 mod input;
 mod judging;
 mod lib_path;
@@ -13,6 +14,7 @@ mod query;
 mod report;
 mod run;
 mod symbolize;
+mod top;
 
 use crate::views::escape::printable;
 use clap::{Parser, Subcommand};
@@ -44,6 +46,7 @@ enum Command {
     Baseline(Box<baseline::Args>),
     Diff(Box<diff::Args>),
     Check(Box<check::Args>),
+    Top(Box<top::Args>),
     LibPath(lib_path::Args),
 }
 
@@ -57,6 +60,7 @@ pub fn main() -> ExitCode {
         Command::Baseline(args) => baseline::execute(&args),
         Command::Diff(args) => diff::execute(&args),
         Command::Check(args) => check::execute(&args),
+        Command::Top(args) => top::execute(*args),
         Command::LibPath(args) => lib_path::execute(&args),
     };
     outcome.unwrap_or_else(|error| {

@@ -4,7 +4,7 @@ use super::grouping::{Grouper, Owner};
 use super::naming::{Named, name_stacks};
 use super::suppressed::Suppressed;
 use super::{
-    Ended, Frame, Fullness, GroupBy, Heap, Process, Profile, Site, Transfers, UnwinderComparison, WarningCode,
+    Ended, Frame, Fullness, GroupBy, Heap, NodeId, Process, Profile, Site, Transfers, UnwinderComparison, WarningCode,
     coverage, timeline, warnings,
 };
 use crate::figures::Figures;
@@ -14,6 +14,7 @@ use crate::symbols::{Plumbing, Symbolizer};
 use anyhow::Result;
 use hashbrown::HashMap;
 use regex::Regex;
+use std::time::{Duration, UNIX_EPOCH};
 use track_format::process::Origin;
 
 pub struct ProfileOptions {
@@ -40,6 +41,15 @@ impl Default for ProfileOptions {
 
 impl Profile {
     pub fn build(snapshot: &Snapshot, symbolizer: &mut Symbolizer, options: &ProfileOptions) -> Result<Self> {
+        Ok(Self::with_nodes(snapshot, symbolizer, options)?.0)
+    }
+
+    /// Also gives, for each process, the tree's node for each of its own stacks.
+    pub fn with_nodes(
+        snapshot: &Snapshot,
+        symbolizer: &mut Symbolizer,
+        options: &ProfileOptions,
+    ) -> Result<(Self, Vec<Vec<NodeId>>)> {
         let (processes, heap) = (&snapshot.processes, options.heap.as_str());
         let (peak_process, peak) = snapshot.peak_of(heap)?;
         let named = name_stacks(processes, symbolizer, &options.plumbing);
@@ -60,14 +70,16 @@ impl Profile {
         facts().for_each(|facts| transfers += facts.transfers);
         let mut marks: Vec<_> = facts().flat_map(|facts| facts.marks.iter().cloned()).collect();
         marks.sort_by_key(|mark| mark.time_us);
+        let started_us = facts().map(|facts| facts.start.unix_time_us.saturating_sub(facts.start_us));
         let timelines: Vec<_> = processes.iter().filter_map(|process| Some(&process.heap(heap)?.timeline)).collect();
 
-        Ok(Self {
+        let profile = Self {
             complete: warnings.iter().all(|warning| warning.code != WarningCode::Incomplete),
             sample_bytes: facts().map(|facts| facts.start.sample_bytes).max().filter(|&bytes| bytes != 0),
             warnings,
             unwinders,
             window: snapshot.window.clone(),
+            started: UNIX_EPOCH + Duration::from_micros(started_us.min().unwrap_or(0)),
             duration_us: facts().map(|facts| facts.end_us).max().unwrap_or(0),
             processes: family(snapshot, heap, &suppressed),
             heaps,
@@ -82,7 +94,8 @@ impl Profile {
             group_by: options.group_by,
             sites,
             tree: named.tree,
-        })
+        };
+        Ok((profile, named.nodes))
     }
 }
 

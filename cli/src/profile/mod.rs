@@ -23,6 +23,7 @@ use hashbrown::HashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 #[derive(Debug, Clone)]
 pub struct Profile {
@@ -32,6 +33,8 @@ pub struct Profile {
     pub warnings: Vec<Warning>,
     pub unwinders: Option<UnwinderComparison>,
     pub window: Window,
+    /// When the run began.
+    pub started: SystemTime,
     pub duration_us: u64,
     pub processes: Vec<Process>,
     /// Every heap, unfiltered.

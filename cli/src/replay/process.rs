@@ -172,6 +172,7 @@ impl ProcessReplay {
             Boundary::End => false,
         };
         if self.since.take_if(reached).is_some() {
+            (self.facts.opened_after, self.facts.window_us.0) = (Some(clock.birth), clock.time_us);
             self.heaps.open_window(&clock);
         }
         if self.at.take_if(reached).is_some() {
@@ -179,6 +180,7 @@ impl ProcessReplay {
                 self.facts.window_reversed = true;
                 self.heaps.open_window(&clock);
             }
+            self.facts.window_us.1 = Some(clock.time_us);
             self.heaps.close_window(&clock);
         }
     }

@@ -175,6 +175,10 @@ pub struct ProcessFacts {
     pub unwinders: Option<UnwinderComparison>,
     /// It had ended when the window closed, and so holds nothing then.
     pub gone_at_closing: bool,
+    /// Its latest allocation before the window opened, if that has opened.
+    pub opened_after: Option<super::Birth>,
+    /// When the window opened and closed; the second is `None` while it is open.
+    pub window_us: (u64, Option<u64>),
     /// The window closed before it opened.
     pub window_reversed: bool,
 }

@@ -16,6 +16,7 @@ mod symtab;
 mod tail_calls;
 
 pub use debuginfod::Debuginfod;
+pub(crate) use elf::hex;
 pub use locate::SymbolOptions;
 pub use location::{Location, ModuleFile, Resolved, Status};
 pub(crate) use origin::{is_standard_code, library_name, listed};

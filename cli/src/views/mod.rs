@@ -3,6 +3,7 @@
 pub mod csv;
 pub mod diff;
 pub mod escape;
+pub mod export;
 pub mod found;
 mod heaps;
 pub mod json;
@@ -11,6 +12,7 @@ pub mod names;
 mod outline;
 mod processes;
 pub mod text;
+pub mod top;
 
 pub use crate::units;
 

@@ -3,7 +3,7 @@
 use super::escape::shell_command;
 use super::{Listing, processes, units};
 use crate::figures::Figure;
-use crate::profile::{Ended, Moment, Profile, Ranked, Site, Transfers};
+use crate::profile::{Ended, Moment, Profile, Ranked, Site, TimelinePoint, Transfers};
 
 /// One list of sites.
 pub struct Section<'a> {
@@ -12,7 +12,7 @@ pub struct Section<'a> {
     pub sites: Ranked<'a, Site>,
 }
 
-fn is_running(profile: &Profile) -> bool {
+pub fn is_running(profile: &Profile) -> bool {
     profile.processes.iter().any(|process| process.ended == Ended::Running)
 }
 
@@ -119,6 +119,25 @@ pub fn scope(profile: &Profile) -> Option<String> {
     ];
     let limits: Vec<_> = limits.into_iter().flatten().collect();
     (!limits.is_empty()).then(|| format!("Only {}", limits.join(", ")))
+}
+
+/// The run in columns of equal time, each with its highest value. One without a point repeats the point before.
+pub fn columns_over_time(profile: &Profile, width: usize, value: impl Fn(&TimelinePoint) -> i64) -> Vec<i64> {
+    let ([first, .., last] | [first @ last]) = &profile.timeline[..] else { return vec![0; width] };
+    let span = u128::from(profile.duration_us.max(last.time_us) - first.time_us) + 1;
+    let mut columns = Vec::with_capacity(width);
+    let mut held = 0;
+    for point in &profile.timeline {
+        let column = (u128::from(point.time_us - first.time_us) * width as u128 / span) as usize;
+        columns.resize(columns.len().max(column), held);
+        held = value(point);
+        match columns.get_mut(column) {
+            Some(highest) => *highest = held.max(*highest),
+            None => columns.push(held),
+        }
+    }
+    columns.resize(width, held);
+    columns
 }
 
 /// A total in words: its value stands between the two other parts.

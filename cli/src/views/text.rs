@@ -120,17 +120,8 @@ fn graph(profile: &Profile, width: usize) -> Option<String> {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let points = &profile.timeline;
     let highest = points.iter().map(|point| point.live_bytes).max().filter(|&most| most > 0 && points.len() >= 4)?;
-    let (width, first_us) = (width.clamp(1, points.len()), points[0].time_us);
-    let span = u128::from(profile.duration_us.max(points.last()?.time_us) - first_us) + 1;
-    let mut columns = vec![None; width];
-    for point in points {
-        let column = &mut columns[(u128::from(point.time_us - first_us) * width as u128 / span) as usize];
-        *column = Some(point.live_bytes).max(*column);
-    }
-    let bars = columns.into_iter().scan(0, |bytes, column| {
-        *bytes = column.unwrap_or(*bytes);
-        Some(BARS[(*bytes as f64 / highest as f64 * 7.0).round() as usize])
-    });
+    let columns = outline::columns_over_time(profile, width.clamp(1, points.len()), |point| point.live_bytes);
+    let bars = columns.into_iter().map(|bytes| BARS[(bytes as f64 / highest as f64 * 7.0).round() as usize]);
     Some(bars.collect())
 }
 

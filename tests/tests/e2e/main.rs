@@ -17,5 +17,6 @@ mod settings;
 mod shut_out;
 mod sites;
 mod suppressions;
+mod top;
 mod unwinders;
 mod valgrind;

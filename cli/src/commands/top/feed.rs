@@ -1,0 +1,103 @@
+//! Reads the trace on a thread of its own, so that no key waits for a replay.
+
+use crate::commands::follow::{Follower, Tally, release_the_ended};
+use crate::commands::query::Query;
+use crate::profile::{GroupBy, ProfileOptions};
+use crate::replay::MALLOC;
+use crate::trace::Trace;
+use crate::views::top::{Choice, Reading};
+use anyhow::Result;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const REFRESH: Duration = Duration::from_millis(500);
+/// A profile that takes long to make is made less often, so that the traced program keeps most of the processor.
+const REST_PER_WORK: u32 = 3;
+const LONGEST_REST: Duration = Duration::from_secs(2);
+
+pub enum News {
+    Replayed { percent: u64 },
+    Reading(Box<Reading>),
+    Failed(anyhow::Error),
+}
+
+pub fn start(trace: Trace, query: Query, options: ProfileOptions, choice: Choice) -> (Sender<Choice>, Receiver<News>) {
+    // Bounded, so that profiles do not pile up behind a terminal that takes no output.
+    let ((choose, choices), (tell, news)) = (mpsc::channel(), mpsc::sync_channel(1));
+    thread::spawn(move || {
+        let progress = |done: u64, total: u64| _ = tell.try_send(News::Replayed { percent: done * 100 / total.max(1) });
+        let follower = Follower::start(trace, &query, GroupBy::Site, &progress);
+        let feed = follower.map(|follower| Feed { follower, options, choice, counting: None });
+        if let Err(error) = feed.and_then(|feed| feed.run(&choices, &tell)) {
+            _ = tell.send(News::Failed(error));
+        }
+    });
+    (choose, news)
+}
+
+struct Feed {
+    follower: Follower,
+    options: ProfileOptions,
+    choice: Choice,
+    counting: Option<Counting>,
+}
+
+struct Counting {
+    request: u32,
+    from_us: u64,
+    tally: Tally,
+}
+
+impl Feed {
+    fn run(mut self, choices: &Receiver<Choice>, tell: &SyncSender<News>) -> Result<()> {
+        // A heap that was misspelt on the command line is an error.
+        self.follower.snapshot().peak_of(&self.choice.heap)?;
+        let mut stale = true;
+        loop {
+            let mut rest = REFRESH;
+            if stale {
+                let started = Instant::now();
+                let reading = self.read()?;
+                rest = (started.elapsed() * REST_PER_WORK).clamp(REFRESH, LONGEST_REST);
+                if tell.send(News::Reading(Box::new(reading))).is_err() {
+                    return Ok(());
+                }
+            }
+            let chosen = match choices.recv_timeout(rest) {
+                Ok(choice) => Some(choices.try_iter().last().unwrap_or(choice)),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            };
+            stale = self.follower.catch_up()? || chosen.is_some();
+            self.choice = chosen.unwrap_or(self.choice);
+        }
+    }
+
+    fn read(&mut self) -> Result<Reading> {
+        let mut snapshot = self.follower.snapshot();
+        release_the_ended(&mut snapshot);
+        if self.counting.as_ref().map(|counting| counting.request) != self.choice.count_from {
+            let from_us = snapshot.processes.iter().map(|process| process.facts.end_us).max().unwrap_or(0);
+            self.counting =
+                self.choice.count_from.map(|request| Counting { request, from_us, tally: Tally::of(&snapshot) });
+        }
+        let facts = snapshot.processes.iter().map(|process| &process.facts);
+        let processes = facts.map(|facts| (facts.key, facts.label(), facts.ended)).collect();
+        snapshot.processes.retain(|process| self.choice.process.is_none_or(|key| key == process.facts.key));
+        if let Some(counting) = &self.counting {
+            counting.tally.subtract_from(&mut snapshot);
+        }
+        // The chosen process may lack the chosen heap.
+        let has_heap = snapshot.peak_of(&self.choice.heap).is_ok();
+        self.options.heap = if has_heap { self.choice.heap.clone() } else { MALLOC.to_owned() };
+        self.options.filter = self.choice.filter.clone();
+        Ok(Reading {
+            profile: self.follower.profile(&snapshot, &self.options)?,
+            choice: self.choice.clone(),
+            processes,
+            is_recording: self.follower.is_recording(),
+            counted_from_us: self.counting.as_ref().map(|counting| counting.from_us),
+        })
+    }
+}

@@ -1,0 +1,75 @@
+mod feed;
+mod terminal;
+
+use super::query::Query;
+use crate::profile::GroupBy;
+use crate::trace::Trace;
+use crate::views::top::{Action, Top};
+use anyhow::{Result, bail, ensure};
+use feed::News;
+use ratatui::crossterm::event::Event;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::mpsc::TryRecvError;
+use std::time::Duration;
+use terminal::Screen;
+use track_format::settings::DEFAULT_OUTPUT;
+
+/// The longest that news from the trace waits to be drawn.
+const PULSE: Duration = Duration::from_millis(40);
+
+const EXAMPLES: &str = "Examples:
+  tracker run -o server.gz -- ./server &
+  tracker top server.gz
+  tracker top server.gz --heap mmap --process worker";
+
+/// Watch the heap of a running program in the terminal, or explore a finished trace
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A finished or a growing trace
+    #[arg(default_value = DEFAULT_OUTPUT)]
+    trace: PathBuf,
+    #[command(flatten)]
+    query: Query,
+}
+
+pub fn execute(args: Args) -> Result<ExitCode> {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    ensure!(
+        io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb,
+        "top needs a terminal for its input and output; without one, use `tracker report`"
+    );
+    let (trace, options) = (Trace::open(&args.trace)?, args.query.profile_options(GroupBy::Site)?);
+    let mut top = Top::new(options.heap.clone(), options.filter.clone());
+    let (choices, news) = feed::start(trace, args.query, options, top.choice().clone());
+    let mut screen = Screen::take()?;
+    loop {
+        screen.draw(|frame| top.draw(frame))?;
+        let mut changed = false;
+        while !changed {
+            let mut patience = PULSE;
+            while let Some(event) = screen.event(std::mem::take(&mut patience))? {
+                changed = true;
+                let Event::Key(key) = event else { continue };
+                match top.press(key) {
+                    Action::None => {}
+                    // If the feed has stopped, its news says why.
+                    Action::Fetch => _ = choices.send(top.choice().clone()),
+                    Action::Repaint => screen.repaint()?,
+                    Action::Suspend => screen.suspend()?,
+                    Action::Quit => return Ok(ExitCode::SUCCESS),
+                }
+            }
+            match news.try_recv() {
+                Ok(News::Replayed { percent }) => top.show_progress(percent),
+                Ok(News::Reading(reading)) => top.show(*reading),
+                Ok(News::Failed(error)) => return Err(error),
+                Err(TryRecvError::Disconnected) => bail!("the thread that reads the trace has failed"),
+                Err(TryRecvError::Empty) => continue,
+            }
+            changed = true;
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! pprof's gzipped protocol buffer, as Go writes heap profiles. Fields have their names from `profile.proto`.
+
+use super::{NO_STACK, function_name, remarks};
+use crate::figures::Figure;
+use crate::profile::{CallTree, FrameId, Module, Profile, Stack, Truncation};
+use crate::views::escape::printable;
+use crate::views::names;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use hashbrown::HashMap;
+use std::io::{self, Write};
+use std::time::{Duration, SystemTime};
+
+/// The sample types of a Go program, in their order. Servers that store profiles expect just these.
+const GO_FIGURES: [Figure; 4] =
+    [Figure::Allocations, Figure::AllocatedBytes, Figure::LiveAllocations, Figure::LiveBytes];
+
+pub struct Contents {
+    pub figures: Vec<Figure>,
+    /// The one that viewers open on.
+    pub shown: Figure,
+    /// When the counting began, and for how long it went on.
+    pub start: SystemTime,
+    pub duration: Duration,
+}
+
+impl Contents {
+    /// As at `/debug/pprof/heap`.
+    pub fn heap(profile: &Profile) -> Self {
+        let (start, duration) = (profile.started, Duration::from_micros(profile.duration_us));
+        Self { figures: GO_FIGURES.to_vec(), shown: Figure::LiveBytes, start, duration }
+    }
+
+    /// As at `/debug/pprof/allocs`.
+    pub fn allocs(profile: &Profile) -> Self {
+        Self { shown: Figure::AllocatedBytes, ..Self::heap(profile) }
+    }
+
+    /// Go's figures, and then those that only a trace can give.
+    pub fn all(profile: &Profile, shown: Figure) -> Self {
+        let mut figures = GO_FIGURES.to_vec();
+        figures.extend([Figure::PeakBytes, Figure::LeakedBytes, Figure::TemporaryAllocations]);
+        figures.extend((!figures.contains(&shown)).then_some(shown));
+        Self { figures, shown, ..Self::heap(profile) }
+    }
+}
+
+fn sample_type(figure: Figure) -> String {
+    match figure {
+        Figure::Allocations => "alloc_objects".to_owned(),
+        Figure::AllocatedBytes => "alloc_space".to_owned(),
+        Figure::LiveAllocations => "inuse_objects".to_owned(),
+        Figure::LiveBytes => "inuse_space".to_owned(),
+        _ => figure.name().replace("_bytes", "_space").replace("_allocations", "_objects"),
+    }
+}
+
+pub fn write(out: &mut dyn Write, profile: &Profile, contents: &Contents) -> io::Result<()> {
+    let (mut gzip, mut encoder) = (GzEncoder::new(out, Compression::new(3)), Encoder::new(&profile.tree));
+    encoder.header(profile, contents);
+    for site in &profile.sites {
+        for stack in &site.with_plumbing_joined(&profile.tree).stacks {
+            encoder.sample(stack, &contents.figures);
+            if encoder.out.0.len() > 1 << 16 {
+                gzip.write_all(&std::mem::take(&mut encoder.out.0))?;
+            }
+        }
+    }
+    gzip.write_all(&encoder.out.0)?;
+    gzip.try_finish()
+}
+
+#[derive(Default)]
+struct Message(Vec<u8>);
+
+impl Message {
+    fn varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.0.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.0.push(value as u8);
+    }
+
+    fn number(&mut self, field: u64, value: u64) {
+        self.varint(field << 3);
+        self.varint(value);
+    }
+
+    fn bytes(&mut self, field: u64, bytes: &[u8]) {
+        self.varint(field << 3 | 2);
+        self.varint(bytes.len() as u64);
+        self.0.extend(bytes);
+    }
+
+    fn of_numbers<const N: usize>(fields: [(u64, u64); N]) -> Self {
+        let mut message = Self::default();
+        fields.into_iter().for_each(|(field, value)| message.number(field, value));
+        message
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place<'a> {
+    /// The frames of one return address, innermost first.
+    Code(&'a [FrameId]),
+    /// The end of a stack that has no outermost frame; `None` if it has none at all.
+    End(Option<Truncation>),
+}
+
+/// Repeated fields may be interleaved, so each table entry is written when it is first needed.
+struct Encoder<'a> {
+    tree: &'a CallTree,
+    out: Message,
+    strings: HashMap<String, u64>,
+    mappings: HashMap<&'a Module, u64>,
+    functions: HashMap<(u64, u64), u64>,
+    locations: HashMap<Place<'a>, u64>,
+    /// The location of each whole call, or 0.
+    of_calls: Vec<u64>,
+}
+
+impl<'a> Encoder<'a> {
+    fn new(tree: &'a CallTree) -> Self {
+        let (out, strings, mappings, functions, locations) = Default::default();
+        let mut encoder =
+            Self { tree, out, strings, mappings, functions, locations, of_calls: vec![0; tree.calls.len()] };
+        encoder.string("");
+        // The first mapping is taken for the program.
+        let mut modules = tree.frames.iter().filter_map(|frame| frame.module.as_deref());
+        modules.find(|module| !module.name.contains(".so")).map(|program| encoder.mapping(program));
+        encoder
+    }
+
+    fn header(&mut self, profile: &Profile, contents: &Contents) {
+        let mut value_type = |field, name: &str, unit| {
+            let value_type = Message::of_numbers([(1, self.string(name)), (2, self.string(unit))]);
+            self.out.bytes(field, &value_type.0);
+        };
+        for &figure in &contents.figures {
+            value_type(1, &sample_type(figure), if figure.is_bytes() { "bytes" } else { "count" });
+        }
+        value_type(11, "space", "bytes");
+        let start = contents.start.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let (time_nanos, duration_nanos) = (start.as_nanos() as u64, contents.duration.as_nanos() as u64);
+        let (period, default_sample_type) =
+            (profile.sample_bytes.unwrap_or(1), self.string(&sample_type(contents.shown)));
+        let numbers = [(9, time_nanos), (10, duration_nanos), (12, period), (14, default_sample_type)];
+        self.out.0.extend(Message::of_numbers(numbers).0);
+        for remark in remarks(profile) {
+            let comment = self.string(&remark);
+            self.out.number(13, comment);
+        }
+    }
+
+    fn string(&mut self, text: &str) -> u64 {
+        let new = self.strings.len() as u64;
+        *self.strings.entry_ref(text).or_insert_with(|| {
+            // pprof prints them to a terminal as they are.
+            self.out.bytes(6, printable(text).as_bytes());
+            new
+        })
+    }
+
+    fn mapping(&mut self, module: &'a Module) -> u64 {
+        let new = self.mappings.len() as u64 + 1;
+        let id = *self.mappings.entry(module).or_insert(new);
+        if id == new {
+            let filename = self.string(&module.path.to_string_lossy());
+            let build_id = self.string(&crate::symbols::hex(&module.build_id));
+            // Addresses are those of the file. The flags say that there is nothing left to look up.
+            let (memory_limit, flags) = (1 << 47, [(7, 1), (8, 1), (9, 1), (10, 1)]);
+            let mut mapping = Message::of_numbers([(1, id), (3, memory_limit), (5, filename), (6, build_id)]);
+            mapping.0.extend(Message::of_numbers(flags).0);
+            self.out.bytes(3, &mapping.0);
+        }
+        id
+    }
+
+    fn line(&mut self, function: &str, file: &str, line: u32) -> Message {
+        let (name, filename, new) = (self.string(function), self.string(file), self.functions.len() as u64 + 1);
+        let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
+            // With no system name, pprof leaves the name as it is.
+            self.out.bytes(5, &Message::of_numbers([(1, new), (2, name), (4, filename)]).0);
+            new
+        });
+        Message::of_numbers([(1, function_id), (2, line.into())])
+    }
+
+    fn location(&mut self, place: Place<'a>) -> u64 {
+        let new = self.locations.len() as u64 + 1;
+        let id = *self.locations.entry(place).or_insert(new);
+        if id != new {
+            return id;
+        }
+        let (tree, mut location) = (self.tree, Message::of_numbers([(1, id)]));
+        match place {
+            Place::End(why) => location.bytes(4, &self.line(why.map_or(NO_STACK, names::truncation), "", 0).0),
+            Place::Code(frames) => {
+                for frame in frames.iter().map(|&frame| tree.frame(frame)) {
+                    let file = frame.file.as_deref().unwrap_or_default();
+                    location.bytes(4, &self.line(&function_name(frame), file, frame.line.unwrap_or(0)).0);
+                }
+                if let Some(outermost) = frames.last().map(|&frame| tree.frame(frame)) {
+                    location.number(2, outermost.module.as_deref().map_or(0, |module| self.mapping(module)));
+                    location.number(3, outermost.offset.unwrap_or(0));
+                }
+            }
+        }
+        self.out.bytes(4, &location.0);
+        id
+    }
+
+    fn sample(&mut self, stack: &Stack, figures: &[Figure]) {
+        if figures.iter().all(|&figure| stack.figures[figure] == 0) {
+            return;
+        }
+        let (tree, mut location_ids) = (self.tree, Message::default());
+        let (site, mut node) = tree.without_plumbing(stack.node);
+        if !site.is_empty() {
+            location_ids.varint(self.location(Place::Code(site)));
+        }
+        while node != CallTree::ROOT {
+            let position = tree.call_id(node) as usize;
+            let call = &tree.calls[position];
+            if self.of_calls[position] == 0 {
+                let place =
+                    if call.frames.is_empty() { Place::End(call.truncation) } else { Place::Code(&call.frames) };
+                self.of_calls[position] = self.location(place);
+            }
+            location_ids.varint(self.of_calls[position]);
+            node = tree.parent(node);
+        }
+        if location_ids.0.is_empty() {
+            location_ids.varint(self.location(Place::End(None)));
+        }
+        let (mut values, mut sample) = (Message::default(), Message::default());
+        figures.iter().for_each(|&figure| values.varint(stack.figures[figure] as u64));
+        sample.bytes(1, &location_ids.0);
+        sample.bytes(2, &values.0);
+        self.out.bytes(2, &sample.0);
+    }
+}

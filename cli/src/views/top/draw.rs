@@ -1,0 +1,194 @@
+//! Lays the screen out. On a small terminal the graphs give way first, then the totals.
+
+use super::table::Table;
+use super::{Page, Reading, Top, graph};
+use crate::figures::Figure;
+use crate::profile::Profile;
+use crate::views::escape::printable;
+use crate::views::{outline, units};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dim();
+pub const PLACE: Style = Style::new().cyan();
+pub const WARNING: Style = Style::new().yellow().bold();
+const SELECTED: Style = Style::new().reversed();
+
+/// All text from the trace goes through here.
+pub fn text(text: &str) -> Span<'static> {
+    printable(text).into_owned().into()
+}
+
+pub fn amount(profile: &Profile, figure: Figure, value: i64) -> String {
+    let mark =
+        if profile.sample_bytes.is_some() && profile.heap == crate::replay::MALLOC && value != 0 { "~" } else { "" };
+    format!("{mark}{}", units::figure(figure, value))
+}
+
+/// A line that is too long ends in an ellipsis, so that a part of a number is not taken for the whole.
+pub fn put(frame: &mut Frame, line: Line, row: Rect) {
+    if row.is_empty() {
+        return;
+    }
+    let is_cut = Line::from(line.to_string().trim_end()).width() > row.width.into();
+    frame.render_widget(line, row);
+    if is_cut {
+        frame.buffer_mut()[(row.right() - 1, row.y)].set_char('…');
+    }
+}
+
+fn cut_top(area: &mut Rect, height: u16) -> Rect {
+    let part = Rect { height: height.min(area.height), ..*area };
+    (area.y, area.height) = (part.bottom(), area.height - part.height);
+    part
+}
+
+fn cut_last_line(area: &mut Rect) -> Rect {
+    let above = cut_top(area, area.height.saturating_sub(1));
+    std::mem::replace(area, above)
+}
+
+impl Top {
+    pub fn draw(&mut self, frame: &mut Frame) {
+        let mut area = frame.area();
+        let (width, height) = (usize::from(area.width), area.height);
+        if std::mem::replace(&mut self.width, width) != width {
+            self.write_page();
+        }
+        if height >= 3 || self.prompt.is_some() {
+            put(frame, self.last_line(), cut_last_line(&mut area));
+        }
+        let Some(reading) = &self.reading else {
+            return put(frame, Line::from(format!("Replaying… {}%", self.replayed_percent)), area);
+        };
+        let profile = &reading.profile;
+        put(frame, title(reading, width), cut_top(&mut area, 1));
+        if let Some(first) = profile.warnings.first().filter(|_| height >= 5 && self.page != Page::Warnings) {
+            let count = format!("{} (w): ", units::counted(profile.warnings.len() as i64, "warning"));
+            let line = Line::from_iter([Span::styled(count, WARNING), text(&first.message)]);
+            put(frame, line, cut_last_line(&mut area));
+        }
+        if height >= 6 {
+            put(frame, scope(reading, self.choice.revision), cut_top(&mut area, 1));
+        }
+        if height >= 8 {
+            put(frame, totals(reading), cut_top(&mut area, 1));
+        }
+        if height >= 14 && width >= 30 && self.page == Page::Sites {
+            graph::draw(frame, cut_top(&mut area, (height / 5).min(8)), profile, reading.counted_from_us);
+        }
+        cut_top(&mut area, u16::from(height >= 14));
+        if self.page == Page::Sites { self.draw_sites(frame, area) } else { self.draw_lines(frame, area) }
+    }
+
+    fn draw_sites(&mut self, frame: &mut Frame, mut area: Rect) {
+        let Some(reading) = &self.reading else { return };
+        let table = Table::fitting(reading, &self.rates, self.sort, self.width);
+        if area.height > 1 {
+            put(frame, table.heading(self.reversed), cut_top(&mut area, 1));
+        }
+        if self.order.is_empty() {
+            let filtered = reading.profile.filter.is_some();
+            let why = if filtered { "No stack matches. Esc clears the filter." } else { "Nothing was allocated." };
+            return put(frame, Line::from(why), area);
+        }
+        self.height = area.height.into();
+        let shown = self.site.window(self.order.len(), self.height);
+        let site = |position: usize| &reading.profile.sites[self.order[position]];
+        let name_width = table.name_width(shown.clone().map(site), self.width);
+        for (position, row) in shown.zip(area.rows()) {
+            let mut line = table.row(site(position), name_width);
+            if position == self.site.position {
+                line.spans.iter_mut().for_each(|span| span.style = Style::new());
+                line.style = SELECTED;
+            }
+            put(frame, line, row);
+        }
+    }
+
+    fn draw_lines(&mut self, frame: &mut Frame, area: Rect) {
+        self.height = area.height.into();
+        let is_menu = self.page == Page::Processes;
+        if !is_menu {
+            // Text has no cursor to show, so each step scrolls it.
+            self.line.position = self.line.position.min(self.lines.len().saturating_sub(self.height));
+            self.line.first_shown = self.line.position;
+        }
+        for (position, row) in self.line.window(self.lines.len(), self.height).zip(area.rows()) {
+            let style = if is_menu && position == self.line.position { SELECTED } else { Style::new() };
+            put(frame, self.lines[position].clone().style(style), row);
+        }
+    }
+
+    fn last_line(&self) -> Line<'static> {
+        let complaint = self.complaint.as_deref().map(|complaint| text(complaint).style(WARNING));
+        if let Some(typed) = &self.prompt {
+            let hint = Span::styled("a regular expression for a function, file or module", FAINT);
+            let cursor = Span::styled(" ", SELECTED);
+            let prompt = [Span::styled("Filter: ", STRONG), text(typed), cursor, "  ".into()];
+            return prompt.into_iter().chain([complaint.unwrap_or(hint)]).collect();
+        }
+        let keys: &[_] = match self.page {
+            Page::Sites => &["Enter stacks", "s sort", "/ filter", "n from now", "h heap", "p process"],
+            Page::Stacks(_) => &["Esc back", "↑↓ scroll", "s sort", "a plumbing"],
+            Page::Processes => &["Enter choose", "Esc back"],
+            Page::Warnings | Page::Help => &["Esc back", "↑↓ scroll"],
+        };
+        let mut line = Line::default();
+        for (key, meaning) in ["q quit", "? help"].iter().chain(keys).filter_map(|hint| hint.split_once(' ')) {
+            let hint = Line::from_iter([Span::styled(key, STRONG), Span::styled(format!(" {meaning}"), FAINT)]);
+            if line.width() + hint.width() <= self.width {
+                line.extend(hint.into_iter().chain([Span::raw("  ")]));
+            }
+        }
+        complaint.map_or(line, Line::from)
+    }
+}
+
+/// The state comes first, so that no width hides it.
+fn title(Reading { profile, is_recording, .. }: &Reading, width: usize) -> Line<'static> {
+    let state = match (outline::is_running(profile), is_recording) {
+        (true, true) => Span::styled(" RUNNING ", SELECTED.green()),
+        (true, false) => Span::styled(" DETACHED ", SELECTED),
+        (false, _) => Span::styled(" ENDED ", SELECTED),
+    };
+    let facts = outline::run_facts(profile).replace(", still running", "");
+    let facts = Span::styled(format!(" {facts}  "), if profile.complete { Style::new() } else { WARNING });
+    let room = width.saturating_sub(state.width() + facts.width());
+    let command = crate::views::text::clipped(&printable(&outline::command(profile)), room);
+    Line::from_iter([state, facts, Span::styled(command, STRONG)])
+}
+
+fn scope(Reading { profile, choice, counted_from_us, .. }: &Reading, wanted_revision: u32) -> Line<'static> {
+    let (window, process) = (&profile.window, &profile.processes[0].label);
+    let is_one = choice.process.is_some() || profile.processes.len() == 1;
+    let parts = [
+        Some(("Heap ", profile.heap.clone())),
+        Some(("Process ", if is_one { process.clone() } else { "all".to_owned() })),
+        profile.filter.clone().map(|filter| ("Filter ", filter)),
+        (!window.is_whole_run()).then(|| ("From ", format!("{} to {}", window.since, window.at))),
+        counted_from_us.map(|time_us| ("Counting from ", units::duration(time_us))),
+        (choice.revision != wanted_revision).then(|| ("updating…", String::new())),
+    ];
+    let spans = |(label, value): (&'static str, String)| [Span::styled(label, FAINT), text(&value), "   ".into()];
+    parts.into_iter().flatten().flat_map(spans).collect()
+}
+
+fn totals(Reading { profile, counted_from_us, .. }: &Reading) -> Line<'static> {
+    let at_end = !outline::is_running(profile) && profile.window.is_whole_run();
+    let parts = [
+        Some(if at_end { ("Leaked ", Figure::LeakedBytes) } else { ("Live ", Figure::LiveBytes) }),
+        counted_from_us.map(|_| ("Growth ", Figure::GrowthBytes)),
+        Some(("Peak ", Figure::PeakBytes)),
+        Some(("Allocations ", Figure::Allocations)),
+        Some(("Allocated ", Figure::AllocatedBytes)),
+    ];
+    let spans = |(label, figure)| {
+        let value = Span::styled(amount(profile, figure, profile.totals[figure]), STRONG);
+        [Span::styled(label, FAINT), value, "   ".into()]
+    };
+    parts.into_iter().flatten().flat_map(spans).collect()
+}

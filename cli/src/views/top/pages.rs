@@ -1,0 +1,116 @@
+//! The text of the pages that take the table's place.
+
+use super::Reading;
+use super::draw::{FAINT, PLACE, STRONG, WARNING, amount, text};
+use crate::figures::Figure;
+use crate::profile::{Ended, Profile};
+use crate::views::escape::printable;
+use crate::views::{names, units};
+use ratatui::text::{Line, Span};
+
+const STACKS_SHOWN: usize = 50;
+
+const KEYS: [(&str, &str); 13] = [
+    ("↑ ↓ j k", "Move; also PgUp, PgDn, Home and End"),
+    ("Enter", "Open the site's stacks"),
+    ("a", "In stacks, show or hide allocator plumbing"),
+    ("← → s", "Sort by another column"),
+    ("r", "Reverse the order"),
+    ("/", "Keep the stacks that match a regular expression"),
+    ("n", "Count allocations and growth from now"),
+    ("N", "Count from the start again"),
+    ("h", "Show the next heap"),
+    ("p", "Choose a process"),
+    ("w", "Read the warnings"),
+    ("Esc", "Go back, or clear the filter"),
+    ("q", "Quit; the traced program goes on"),
+];
+
+pub fn help() -> Vec<Line<'static>> {
+    let key = |(key, meaning)| Line::from_iter([Span::styled(format!("{key:>9}  "), STRONG), Span::raw(meaning)]);
+    let estimates = ("~", "Marks an estimate, in a sampled trace");
+    KEYS.into_iter().chain([("", ""), estimates]).map(key).collect()
+}
+
+pub fn stacks(profile: &Profile, id: &str, by: Figure, with_plumbing: bool) -> Vec<Line<'static>> {
+    let Some(site) = profile.sites.iter().find(|site| site.id == id) else {
+        return vec!["Nothing is counted for this site now.".into()];
+    };
+    let (tree, name) = (&profile.tree, names::site(site));
+    let place = site.file.as_deref().map(|file| format!("{file}:{}", site.line.unwrap_or(0))).unwrap_or(name.place);
+    let figures = [
+        (Figure::LiveBytes, "live"),
+        (Figure::PeakBytes, "at the peak"),
+        (Figure::Allocations, "allocations"),
+        (Figure::AllocatedBytes, "allocated"),
+        (Figure::TemporaryAllocations, "temporary"),
+    ];
+    let figures = figures.map(|(figure, word)| format!("{} {word}", amount(profile, figure, site.figures[figure])));
+    let mut lines = vec![
+        Line::from_iter([text(&name.what).style(STRONG), "  ".into(), text(&place).style(PLACE)]),
+        figures.join(", ").into(),
+    ];
+    let joined = (!with_plumbing).then(|| site.with_plumbing_joined(tree));
+    let ranked = joined.as_ref().unwrap_or(site).ranked(by, STACKS_SHOWN);
+    let what = by.name().trim_end_matches("_bytes").replace('_', " ");
+    let heading = |value, what: String| {
+        let value = Span::styled(amount(profile, by, value), STRONG);
+        [Line::default(), Line::from_iter([value, format!(" {what}").into()])]
+    };
+    for (position, stack) in ranked.top.iter().enumerate() {
+        let count = ranked.top.len() + ranked.others;
+        lines.extend(heading(stack.figures[by], format!("{what} in stack {} of {count}", position + 1)));
+        let frames = if with_plumbing {
+            tree.frames_of(stack.node).collect()
+        } else {
+            names::frames_from_site(tree, stack.node)
+        };
+        lines.extend(frames.into_iter().map(|frame| {
+            let name = names::frame(frame);
+            let what = if frame.plumbing { text(&name.what).style(FAINT) } else { text(&name.what) };
+            let inlined = Span::styled(if frame.inlined { "  inlined" } else { "" }, FAINT);
+            Line::from_iter(["    ".into(), what, "  ".into(), text(&name.place).style(PLACE), inlined])
+        }));
+        lines.extend(tree.truncation(stack.node).map(|why| format!("    {}", names::truncation(why)).into()));
+    }
+    if ranked.others != 0 {
+        let others = units::counted(ranked.others as i64, "other stack");
+        lines.extend(heading(ranked.other_figures[by], format!("{what} in {others}")));
+    }
+    lines
+}
+
+/// The first line stands for all of them.
+pub fn processes(reading: &Reading) -> Vec<Line<'static>> {
+    let process = |(_, label, ended): &(_, String, Ended)| {
+        let state = match ended {
+            Ended::Running => "running",
+            Ended::Exit => "exited",
+            Ended::Exec => "replaced by an exec",
+            Ended::Killed => "killed",
+        };
+        Line::from_iter([text(label), Span::styled(format!("  {state}"), FAINT)])
+    };
+    ["All processes".into()].into_iter().chain(reading.processes.iter().map(process)).collect()
+}
+
+pub fn warnings(profile: &Profile, width: usize) -> Vec<Line<'static>> {
+    if profile.warnings.is_empty() {
+        return vec!["There are no warnings.".into()];
+    }
+    let mut lines = Vec::new();
+    for warning in &profile.warnings {
+        let mut line = Line::from(Span::styled("warning:", WARNING));
+        // A word that is wider than the screen, such as a path, is broken.
+        let message: Vec<_> = printable(&warning.message).chars().collect();
+        for word in message.split(|&letter| letter == ' ').flat_map(|word| word.chunks(width.max(8) - 3)) {
+            let word = Span::raw(format!(" {}", String::from_iter(word)));
+            if line.width() + word.width() > width {
+                lines.push(std::mem::replace(&mut line, " ".into()));
+            }
+            line.push_span(word);
+        }
+        lines.push(line);
+    }
+    lines
+}

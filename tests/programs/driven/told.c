@@ -1,0 +1,31 @@
+// Holds 4 MiB, then does what each letter on its input says, and prints how many it has done.
+#include "case.h"
+#include <track.h>
+
+MALLOC_SITE(site_steady)
+MALLOC_SITE(site_leak)
+MALLOC_SITE(site_churn)
+MALLOC_SITE(site_child)
+
+int main(void) {
+    static char arena[4096];
+    leak(site_steady, 4, 1 << 20);
+    track_alloc(track_heap_create("odd\033]0;taken\007\033[31m<b>;#", TRACK_ARENA), arena, sizeof arena);
+    char order;
+    for (int done = 1; read(STDIN_FILENO, &order, 1) == 1; done++) {
+        if (order == 'l') leak(site_leak, 100, 1024);
+        if (order == 'c') churn(site_churn, 5000, 32);
+        if (order == 'x') track_free(track_heap_create("misused", TRACK_ARENA), arena);
+        if (order == 'f') {
+            if (fork() == 0) {
+                leak(site_child, 3, 2048);
+                _exit(0);
+            }
+            wait(NULL);
+        }
+        // dprintf would allocate.
+        char line[32];
+        CHECK(write(STDOUT_FILENO, line, snprintf(line, sizeof line, "done %d\n", done)) > 0);
+    }
+    return 0;
+}

@@ -1,0 +1,240 @@
+//! `tracker top`, driven through a pseudo-terminal and read from an emulated screen.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ExitStatus};
+use std::time::{Duration, Instant};
+use tracker_tests::{Run, Scratch, Told, wait_until};
+
+struct Terminal {
+    master: File,
+    /// Kept open, so that its settings outlive the program.
+    slave: File,
+    child: Child,
+    emulator: vt100::Parser,
+    received: Vec<u8>,
+}
+
+impl Terminal {
+    fn run(scratch: &Scratch, arguments: &[&str]) -> Self {
+        let open = |path: &str, flags| {
+            File::options().read(true).write(true).custom_flags(libc::O_NOCTTY | flags).open(path).unwrap()
+        };
+        let (master, mut number) = (open("/dev/ptmx", libc::O_NONBLOCK), 0_u32);
+        // SAFETY: the descriptor is open, and the second call writes one integer.
+        unsafe {
+            assert_eq!(
+                libc::unlockpt(master.as_raw_fd()) | libc::ioctl(master.as_raw_fd(), libc::TIOCGPTN, &mut number),
+                0
+            )
+        };
+        let slave = open(&format!("/dev/pts/{number}"), 0);
+        set_size(&master, 30, 140);
+        let mut command = scratch.tracker(arguments);
+        let stream = || slave.try_clone().unwrap();
+        command.env("TERM", "xterm").stdin(stream()).stdout(stream()).stderr(stream());
+        // SAFETY: both calls may be made between a fork and an exec.
+        unsafe {
+            command.pre_exec(|| {
+                libc::setsid();
+                libc::ioctl(0, libc::TIOCSCTTY, 0);
+                Ok(())
+            })
+        };
+        let child = command.spawn().unwrap();
+        Self { master, slave, child, emulator: vt100::Parser::new(cells(30), cells(140), 0), received: Vec::new() }
+    }
+
+    fn screen(&mut self) -> String {
+        let known = self.received.len();
+        // It ends when there is nothing more to read.
+        _ = self.master.read_to_end(&mut self.received);
+        self.emulator.process(&self.received[known..]);
+        self.emulator.screen().contents()
+    }
+
+    #[track_caller]
+    fn wait_for(&mut self, test: impl Fn(&str) -> bool) {
+        let started = Instant::now();
+        while !test(&self.screen()) {
+            assert!(started.elapsed() < Duration::from_secs(30), "the screen stayed at:\n{}", self.screen());
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// Waits for a line that has all the parts.
+    #[track_caller]
+    fn shows(&mut self, parts: &[&str]) {
+        self.wait_for(|screen| screen.lines().any(|line| parts.iter().all(|part| line.contains(part))));
+    }
+
+    #[track_caller]
+    fn lists_first(&mut self, site: &str) {
+        self.wait_for(|screen| {
+            let mut rows = screen.lines().skip_while(|line| !line.contains(['▼', '▲'])).skip(1);
+            rows.next().is_some_and(|row| row.contains(site))
+        });
+    }
+
+    fn press(&mut self, keys: &str) -> &mut Self {
+        self.master.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    fn resize(&mut self, rows: u16, columns: u16) {
+        self.emulator.screen_mut().set_size(cells(rows), cells(columns));
+        set_size(&self.master, rows, columns);
+    }
+
+    fn signal(&self, signal: i32) {
+        // SAFETY: kill takes no pointers, and the child is not yet reaped.
+        unsafe { libc::kill(self.child.id() as i32, signal) };
+    }
+
+    fn is_restored(&mut self) -> bool {
+        // SAFETY: a termios is plain integers, and the call writes only to it.
+        let settings = unsafe {
+            let mut settings: libc::termios = std::mem::zeroed();
+            assert_eq!(libc::tcgetattr(self.slave.as_raw_fd(), &mut settings), 0);
+            settings
+        };
+        self.screen();
+        let (screen, cooked) = (self.emulator.screen(), libc::ECHO | libc::ICANON | libc::ISIG);
+        settings.c_lflag & cooked == cooked && !screen.alternate_screen() && !screen.hide_cursor()
+    }
+
+    /// Requires that the terminal is left as it was found.
+    fn finish(&mut self) -> ExitStatus {
+        let status = wait_until("the end of top", || {
+            self.screen();
+            self.child.try_wait().unwrap()
+        });
+        wait_until("a restored terminal", || self.is_restored().then_some(()));
+        status
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+fn cells(count: u16) -> std::num::NonZero<u16> {
+    count.try_into().unwrap()
+}
+
+fn set_size(master: &File, ws_row: u16, ws_col: u16) {
+    let size = libc::winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: the call reads one winsize.
+    assert_eq!(unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCSWINSZ, &size) }, 0);
+}
+
+#[test]
+fn top_follows_a_running_program() {
+    let scratch = Scratch::with("driven/told");
+    let mut program = Told::start(&scratch, &[]);
+    let mut top = Terminal::run(&scratch, &["top"]);
+    top.shows(&["RUNNING", "exact", "./app"]);
+    top.shows(&["4.0 MiB", "site_steady", "told.c:", "< main"]);
+    top.shows(&["Heap up to 4.0 MiB", "RSS"]);
+    top.shows(&["███"]);
+
+    program.order("lc");
+    top.shows(&["100 KiB", "site_leak"]);
+    top.shows(&["5,000", "site_churn"]);
+    top.lists_first("site_steady");
+    top.press("ss").shows(&["▼Allocs "]);
+    top.lists_first("site_churn");
+    top.press("r").lists_first("site_steady");
+
+    top.press("n").shows(&["Growth 0 B", "Allocations 0"]);
+    program.order("ll");
+    top.shows(&["Growth +200 KiB", "Allocations 200"]);
+    top.shows(&["300 KiB", "+200 KiB", "site_leak"]);
+    top.lists_first("site_leak");
+    top.press("\r").shows(&["+200 KiB growth in stack 1 of 1"]);
+    top.shows(&["    main  told.c:"]);
+    top.press("\rN").shows(&["Allocations 5,304"]);
+
+    top.press("/(\r").shows(&["Filter: (", "unclosed group"]);
+    top.press("\x7fsite_l.*k$\r").shows(&["1 site"]);
+    top.shows(&["Live 300 KiB"]);
+    top.press("\x1b").shows(&["3 sites"]);
+
+    // A child that has ended holds nothing.
+    program.order("f");
+    top.shows(&["0 B", "site_child"]);
+    top.press("p").shows(&["app (pid", "exited"]);
+    top.press("G\r").shows(&["Allocations 3 "]);
+    top.press("p\rh").shows(&[r"Heap odd\u{1b}]0;taken"]);
+    top.shows(&["Live 4.0 KiB"]);
+    assert!(!String::from_utf8_lossy(&top.received).contains("\x1b]"));
+
+    program.order("x");
+    top.shows(&["warning", "(w)", "freed blocks"]);
+    top.press("w").shows(&["warning:", "misused"]);
+    top.press("?").shows(&["Count from the start again"]);
+    program.end();
+    top.press("?").shows(&["ENDED", "2 processes"]);
+    top.shows(&["At peak", "Leaked"]);
+    assert_eq!(top.press("q").finish().code(), Some(0));
+}
+
+#[test]
+fn top_fits_any_size_and_marks_estimates() {
+    let scratch = Scratch::with("driven/told");
+    Told::start(&scratch, &[("TRACK_SAMPLE", "4KiB")]).end();
+    let mut top = Terminal::run(&scratch, &["top"]);
+    top.shows(&["ENDED", "sampled every 4.0 KiB"]);
+    top.shows(&["~4.0 MiB", "site_steady"]);
+    for (rows, columns) in [(2, 2), (3, 9), (14, 30), (200, 3), (60, 400)] {
+        for keys in ["\r", "\rp", "pw", "w?", "?/x", "\x7f\r"] {
+            set_size(&top.master, rows, columns);
+            top.press(keys);
+            std::thread::sleep(Duration::from_millis(5));
+            top.screen();
+        }
+    }
+    top.resize(6, 32);
+    top.press("\x0c").wait_for(|screen| {
+        screen.starts_with(" ENDED") && screen.contains("~4.0 MiB  site_steady") && screen.contains("q quit")
+    });
+    top.resize(30, 100);
+    top.shows(&["Heap up to ~4.0 MiB"]);
+    assert_eq!(top.press("\x03").finish().code(), Some(0));
+}
+
+#[test]
+fn top_gives_the_terminal_back() {
+    let scratch = Scratch::with("driven/told");
+    Told::start(&scratch, &[]).end();
+    for signal in [libc::SIGTERM, libc::SIGHUP, libc::SIGINT] {
+        let mut top = Terminal::run(&scratch, &["top"]);
+        top.shows(&["site_steady"]);
+        assert!(!top.is_restored());
+        top.signal(signal);
+        assert_eq!(top.finish().signal(), Some(signal));
+    }
+
+    let mut top = Terminal::run(&scratch, &["top"]);
+    top.shows(&["site_steady"]);
+    top.press("\x1a");
+    let status = format!("/proc/{}/status", top.child.id());
+    let is_stopped = || std::fs::read_to_string(&status).unwrap().contains("(stopped)");
+    wait_until("top to stop", || (top.is_restored() && is_stopped()).then_some(()));
+    top.signal(libc::SIGCONT);
+    top.shows(&["site_steady"]);
+
+    let mut top = Terminal::run(&scratch, &["top", "--heap", "nowhere"]);
+    assert_eq!(top.finish().code(), Some(2));
+    top.shows(&["tracker: there is no heap `nowhere`"]);
+
+    let piped = scratch.tracker(&["top"]).run();
+    assert_eq!((piped.status.code(), piped.stdout.as_str()), (Some(2), ""));
+    assert!(piped.stderr.contains("needs a terminal"), "{}", piped.stderr);
+}
