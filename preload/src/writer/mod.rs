@@ -36,7 +36,7 @@ use track_format::process::{Origin, ProcessId, ProcessStart};
 use vitals::Vitals;
 
 /// The chunks of a busy process, beyond one for each lane. A chunk is reused only once its events are in the trace.
-const POOL: usize = 224;
+const POOL: usize = 192;
 const CHUNKS_PER_MEMBER: usize = 128;
 /// A growing trace is this far behind at most.
 const FLUSH_INTERVAL_US: u64 = 500_000;
