@@ -90,6 +90,16 @@ impl Figure {
         self.name().ends_with("_bytes")
     }
 
+    /// Whether it can be known of a run in which malloc was sampled, for that heap or for another. A thread's next
+    /// event is seldom in the sample, and a transfer seldom finds its block there.
+    pub fn survives_sampling(self, in_sampled_heap: bool) -> bool {
+        match self {
+            Self::TemporaryAllocations => false,
+            Self::ToDeviceBytes | Self::ToHostBytes => !in_sampled_heap,
+            _ => true,
+        }
+    }
+
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|figure| figure.name() == name)
     }
@@ -112,5 +122,71 @@ impl Sum for Figures {
         let mut total = Self::default();
         parts.for_each(|part| total += part);
         total
+    }
+}
+
+/// How far figures that were estimated from a sample may be off. The default is that of exact figures.
+///
+/// Blocks are sampled independently, so the errors of disjoint sets of blocks can be added.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Errors {
+    variances: Option<Box<[f64; Figure::ALL.len()]>>,
+}
+
+impl Errors {
+    /// Those of a sum of no samples, or of exact figures.
+    pub fn empty(estimated: bool) -> Self {
+        Self { variances: estimated.then(Box::default) }
+    }
+
+    pub fn is_estimate(&self) -> bool {
+        self.variances.is_some()
+    }
+
+    /// The standard error; `None` if the figure is exact.
+    pub fn of(&self, figure: Figure) -> Option<i64> {
+        self.is_estimate().then(|| self.variance(figure).sqrt().round() as i64)
+    }
+
+    pub fn variance(&self, figure: Figure) -> f64 {
+        self.variances.as_ref().map_or(0.0, |variances| variances[figure as usize])
+    }
+
+    /// Exact figures stay exact.
+    pub fn set_variance(&mut self, figure: Figure, variance: f64) {
+        if let Some(variances) = &mut self.variances {
+            variances[figure as usize] = variance.max(0.0);
+        }
+    }
+}
+
+impl AddAssign<&Self> for Errors {
+    #[inline]
+    fn add_assign(&mut self, other: &Self) {
+        if let Some(more) = &other.variances {
+            self.variances.get_or_insert_default().iter_mut().zip(&**more).for_each(|(sum, more)| *sum += more);
+        }
+    }
+}
+
+impl<'a> Sum<&'a Self> for Errors {
+    fn sum<I: Iterator<Item = &'a Self>>(parts: I) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|part| total += part);
+        total
+    }
+}
+
+/// Rounds fractions one after another, so that they add up to their rounded sum.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Rounder {
+    carried: f64,
+}
+
+impl Rounder {
+    pub fn round(&mut self, value: f64) -> i64 {
+        let whole = (value + self.carried + 0.5).floor();
+        self.carried += value - whole;
+        whole as i64
     }
 }

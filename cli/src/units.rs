@@ -1,6 +1,6 @@
 //! Numbers as people read them.
 
-use crate::figures::Figure;
+use crate::figures::{Errors, Figure};
 
 /// As in `512 B`, `23.8 MiB` and `471 KiB`.
 pub fn bytes(count: i64) -> String {
@@ -57,6 +57,17 @@ pub fn counted(number: i64, noun: &str) -> String {
 pub fn figure(figure: Figure, value: i64) -> String {
     let sign = if figure == Figure::GrowthBytes && value > 0 { "+" } else { "" };
     format!("{sign}{}", if figure.is_bytes() { bytes(value) } else { count(value) })
+}
+
+/// A figure with a `~` if it is an estimate, and its standard error, as in `±1.2 MiB`, or nothing.
+pub fn marked(which: Figure, value: i64, errors: &Errors) -> [String; 2] {
+    let Some(error) = errors.of(which) else { return [figure(which, value), String::new()] };
+    [format!("~{}", figure(which, value)), format!("±{}", figure(which, error).trim_start_matches('+'))]
+}
+
+/// Both parts of [`marked`].
+pub fn estimate(which: Figure, value: i64, errors: &Errors) -> String {
+    marked(which, value, errors).join(" ").trim_end().to_owned()
 }
 
 /// Rounded, but never to nothing or to everything.

@@ -33,7 +33,7 @@ impl Follower {
         };
         let before = extent(&self.traces[0]);
         self.traces[0].refresh()?;
-        self.replay.advance(&self.traces, &|_, _| {});
+        self.replay.advance(&self.traces, &|_, _| {})?;
         Ok(extent(&self.traces[0]) != before)
     }
 

@@ -2,8 +2,8 @@ use super::output::{Output, refuse_to_overwrite};
 use super::query::Query;
 use crate::figures::Figure;
 use crate::profile::GroupBy;
-use crate::views::{Listing, csv, json, markdown, text};
-use anyhow::Result;
+use crate::views::{Listing, caveats, csv, json, markdown, text};
+use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -61,6 +61,9 @@ fn figure_parser() -> impl TypedValueParser<Value = Figure> {
 pub fn execute(args: &Args) -> Result<ExitCode> {
     refuse_to_overwrite(args.output.as_deref(), args.traces.iter().map(|trace| &**trace))?;
     let profile = args.query.profile(&args.traces, args.group_by)?;
+    if let Some(figure) = args.sort.filter(|&figure| !profile.knows(figure)) {
+        bail!("a sample cannot tell {figure}; record without --sample");
+    }
     let listing = Listing { sort: args.sort, top: args.top, stacks: args.stacks };
     let output = Output::open(args.output.as_deref())?;
     match args.format {
@@ -76,6 +79,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             output.write(|out| csv::write(out, &profile, &listing))?;
             // A table has no place for warnings.
             profile.warnings.iter().for_each(|warning| super::warn(&warning.message));
+            caveats(&profile).into_iter().filter(|caveat| !caveat.contains('~')).for_each(super::warn);
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -65,6 +65,8 @@ pub struct Breach {
     pub base: Option<i64>,
     pub new: i64,
     pub allowed: i64,
+    /// The figures are the ends of their margins for sampling that are kindest to the new run.
+    pub estimated: bool,
     /// The site that added most.
     pub culprit: Option<SiteChange>,
 }
@@ -191,6 +193,9 @@ impl<'a> Judge<'a> {
         let kind = |summary: &Summary| if summary.sample_bytes.is_some() { "sampled" } else { "exact" };
         let (old, now) = (kind(base), kind(new));
         ensure!(old == now, "the base is {old} and the new run is {now}; record both in the same way");
+        // A coarser sample misses what a finer one finds, and has no error to show for it.
+        let [old, now] = [base, new].map(|side| side.sample_bytes.unwrap_or(0));
+        ensure!(old == now, "the base was sampled every {old} bytes and the new run every {now}; use one interval");
         let [old, now] =
             [base, new].map(|side| if side.options.is_empty() { "none".into() } else { side.options.join(" ") });
         ensure!(
@@ -277,6 +282,8 @@ impl<'a> Judge<'a> {
 
     fn apply(&mut self, rule: &Rule, shown: &[HeapChange]) -> Result<Outcome> {
         let (heap, figure) = (rule.heap(&self.gate.heap), rule.condition.figure);
+        let can_tell = self.new.summary.sample_bytes.is_none() || figure.survives_sampling(heap == MALLOC);
+        ensure!(can_tell, "a sample cannot tell {figure}, which `{rule}` needs; record without --sample");
         let (parts, noise) = (self.parts(Some(rule))?, rule.scope.noise.or(self.gate.noise));
         let is_shown = noise == self.gate.noise
             && parts.iter().map(|part| &part.summary.span).eq(self
@@ -330,6 +337,7 @@ impl<'a> Judge<'a> {
         sites: &[&SiteChange],
     ) -> Option<Breach> {
         let (figure, limit) = (rule.condition.figure, rule.condition.limit);
+        let estimated = new.error[figure] != 0;
         let base = limit.needs_base().then(|| base.ceiling(figure));
         let new = if base.is_some() { new.floor(figure) } else { new.reached(figure) };
         let allowed = limit.allowed(base.unwrap_or(0), noise.of(figure));
@@ -350,7 +358,7 @@ impl<'a> Judge<'a> {
         }
         let risen = sites.iter().filter(|site| site.delta()[figure] > 0);
         let culprit = risen.max_by_key(|site| (site.standing == Standing::Changed, site.delta()[figure]));
-        Some(Breach { base, new, allowed, culprit: culprit.map(|&site| site.clone()) })
+        Some(Breach { base, new, allowed, estimated, culprit: culprit.map(|&site| site.clone()) })
     }
 }
 

@@ -4,7 +4,7 @@ use super::names::{self, NO_STACK, PROGRAM, RUNTIME, SiteKey, UNNAMED};
 use super::paths::{CallerPath, Flow};
 use super::summary::{Call, Flaw, FlawKind, HeapSites, SpanSummary, Spot};
 use super::tolerance::Measure;
-use crate::figures::Figures;
+use crate::figures::{Errors, Figures};
 use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, WarningCode};
 use crate::replay::Snapshot;
 use crate::symbols::library_name;
@@ -68,14 +68,23 @@ fn flaws_of_processes(profile: &Profile) -> Vec<Flaw> {
 
 fn heap_sites(profile: &Profile, callers: usize) -> HeapSites {
     let stacks = Stacks { tree: &profile.tree, keys: names::keys(&profile.tree.frames), callers };
-    let mut heap = HeapSites { totals: Measure::exact(profile.totals), sites: BTreeMap::new() };
+    let measure = |figures, errors: &Errors| Measure::of(figures, errors, profile.sample_bytes.unwrap_or(0));
+    let mut heap = HeapSites { totals: measure(profile.totals, &profile.errors), sites: BTreeMap::new() };
+    let mut errors = BTreeMap::<_, Errors>::new();
     let mut lines = BTreeMap::<_, Figures>::new();
     for stack in profile.sites.iter().flat_map(|site| &site.stacks) {
         let (key, spot, path, spots) = stacks.split(stack.node);
         *lines.entry((key.clone(), spot)).or_default() += stack.figures;
+        if stack.errors.is_estimate() {
+            *errors.entry(key.clone()).or_default() += &stack.errors;
+        }
         let site = heap.sites.entry(key).or_default();
         site.measure += Measure::exact(stack.figures);
         path.add_to(&mut site.paths, Flow { figures: stack.figures, spots });
+    }
+    for (key, errors) in errors {
+        let site = heap.sites.entry(key).or_default();
+        site.measure = measure(site.measure.value, &errors);
     }
     for ((key, spot), figures) in lines {
         heap.sites.entry(key).or_default().calls.push(Call { figures, spot });

@@ -1,6 +1,6 @@
 //! All that decides whether a difference is real: the spread of runs, sampling error, and the noise floor.
 
-use crate::figures::{Figure, Figures};
+use crate::figures::{Errors, Figure, Figures};
 use std::ops::AddAssign;
 
 /// Figures, and how far they can be trusted.
@@ -18,6 +18,21 @@ pub struct Measure {
 impl Measure {
     pub fn exact(value: Figures) -> Self {
         Self { value, low: value, high: value, error: Figures::default() }
+    }
+
+    /// With the margin that the gate leaves for sampling, if the figures are estimates.
+    pub fn of(value: Figures, errors: &Errors, sample_bytes: u64) -> Self {
+        let mut measure = Self::exact(value);
+        let is_estimated =
+            |&&figure: &&Figure| errors.is_estimate() && (value[figure] != 0 || errors.variance(figure) > 0.0);
+        for &figure in Figure::ALL.iter().filter(is_estimated) {
+            // A peak is the highest of many estimates.
+            let spread = errors.variance(figure).sqrt() * if figure == Figure::PeakBytes { 5.0 } else { 3.0 };
+            // This much may be missing from the other side's sample altogether, which then shows no error for it.
+            let unseen = if figure.is_bytes() { 6.0 * sample_bytes as f64 } else { 3.0 };
+            measure.error[figure] = spread.hypot(unseen).ceil() as i64;
+        }
+        measure
     }
 
     /// Takes in another run of the same thing.

@@ -1,13 +1,14 @@
 //! Makes a profile of a replay's snapshot.
 
 use super::grouping::{Grouper, Owner};
+use super::growth::{GrowthSurvey, Placed};
 use super::naming::{Named, name_stacks};
 use super::suppressed::Suppressed;
 use super::{
     Ended, Frame, Fullness, GroupBy, Heap, NodeId, Process, Profile, Site, Transfers, UnwinderComparison, WarningCode,
     coverage, timeline, warnings,
 };
-use crate::figures::Figures;
+use crate::figures::{Errors, Figure, Figures};
 use crate::replay::{MALLOC, MMAP, ProcessSummary, Snapshot, program_name};
 use crate::suppressions::Suppressions;
 use crate::symbols::{Plumbing, Symbolizer};
@@ -55,7 +56,10 @@ impl Profile {
         let named = name_stacks(processes, symbolizer, &options.plumbing);
         let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
         let heaps = heaps(snapshot, &suppressed, heap);
-        let sites = sites(snapshot, &named, &suppressed, peak_process, options);
+        let (sites, growth) = sites(snapshot, &named, &suppressed, peak_process, options);
+        let mut errors =
+            Errors::empty(processes.iter().filter_map(|process| process.heap(heap)).any(|heap| heap.sampled));
+        sites.iter().for_each(|site| errors += &site.errors);
         let facts = || processes.iter().map(|process| &process.facts);
         let unwinders = facts().filter_map(|facts| facts.unwinders).reduce(|sum, more| UnwinderComparison {
             stacks: sum.stacks.saturating_add(more.stacks),
@@ -75,7 +79,7 @@ impl Profile {
 
         let profile = Self {
             complete: warnings.iter().all(|warning| warning.code != WarningCode::Incomplete),
-            sample_bytes: facts().map(|facts| facts.start.sample_bytes).max().filter(|&bytes| bytes != 0),
+            sample_bytes: snapshot.sample_bytes(),
             warnings,
             unwinders,
             window: snapshot.window.clone(),
@@ -88,6 +92,8 @@ impl Profile {
             peak_time_us: peak.time_us,
             filter: options.filter.as_ref().map(Regex::to_string),
             totals: sites.iter().map(|site| site.figures).sum(),
+            errors,
+            growth,
             transfers,
             timeline: timeline::sum(&timelines),
             marks,
@@ -105,24 +111,31 @@ fn sites(
     suppressed: &Suppressed,
     peak_process: usize,
     options: &ProfileOptions,
-) -> Vec<Site> {
+) -> (Vec<Site>, GrowthSurvey) {
     let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| matches(filter, frame)));
     let mut grouper = Grouper::new(&named.tree, options.group_by);
+    let mut growth = GrowthSurvey::default();
     for (position, (process, nodes)) in snapshot.processes.iter().zip(&named.nodes).enumerate() {
-        for row in process.heap(&options.heap).into_iter().flat_map(|heap| &heap.rows) {
-            let node = nodes[row.stack as usize];
-            let peak_bytes = if position == peak_process { row.figures.peak_bytes } else { 0 };
-            let figures = Figures { peak_bytes, ..suppressed.figures(position, row) };
+        let Some(heap) = process.heap(&options.heap) else { continue };
+        let mut placed = Vec::new();
+        for row in &heap.rows {
+            let (node, (mut figures, mut errors)) = (nodes[row.stack as usize], suppressed.figures(position, row));
+            if position != peak_process {
+                figures.peak_bytes = 0;
+                errors.set_variance(Figure::PeakBytes, 0.0);
+            }
             if !figures.is_zero() && matched.as_ref().is_none_or(|matched| matched[node as usize].is_some()) {
-                grouper.add(
-                    node,
-                    Owner { position, process: &process.facts, thread: row.thread, name: row.name.as_deref() },
-                    figures,
-                );
+                let owner = Owner { position, process: &process.facts, thread: row.thread, name: row.name.as_deref() };
+                let site = grouper.add(node, owner, figures, errors);
+                heap.shapes.add_to(&mut grouper.sites()[site as usize].shape, row.account, row.counters);
+                placed.push(Placed { row, site, node });
             }
         }
+        if GrowthSurvey::can_judge(heap) {
+            growth.add(&process.facts, heap, &placed, grouper.sites());
+        }
     }
-    grouper.finish()
+    (grouper.finish(), growth)
 }
 
 fn matches(filter: &Regex, frame: &Frame) -> bool {
@@ -141,18 +154,30 @@ fn heaps(snapshot: &Snapshot, suppressed: &Suppressed, chosen: &str) -> Vec<Heap
         let position = *positions.entry(&summary.name).or_insert(heaps.len());
         if position == heaps.len() {
             let (name, kind, figures) = (summary.name.clone(), summary.kind, Figures::default());
-            heaps.push(Heap { name, kind, peak_fullness: None, live_fullness: None, figures });
+            heaps.push(Heap {
+                name,
+                kind,
+                peak_fullness: None,
+                live_fullness: None,
+                figures,
+                errors: Errors::default(),
+            });
         }
-        let Heap { figures, peak_fullness, live_fullness, .. } = &mut heaps[position];
+        let Heap { figures, errors, peak_fullness, live_fullness, .. } = &mut heaps[position];
         if summary.peak.bytes > figures.peak_bytes {
             *peak_fullness = Some(summary.peak.fullness).filter(|fullness| fullness.backing_bytes != 0);
         }
         if let Fullness { held_bytes, backing_bytes: backing_bytes @ 1.. } = summary.fullness {
             live_fullness.get_or_insert_default().add(held_bytes, backing_bytes);
         }
+        let (more, more_errors) = suppressed.totals(process, summary);
+        let peak_variance =
+            if summary.peak.bytes > figures.peak_bytes { &more_errors } else { &*errors }.variance(Figure::PeakBytes);
         let peak_bytes = figures.peak_bytes.max(summary.peak.bytes);
-        *figures += suppressed.totals(process, summary);
+        *figures += more;
+        *errors += &more_errors;
         figures.peak_bytes = peak_bytes;
+        errors.set_variance(Figure::PeakBytes, peak_variance);
     }
     heaps.retain(|heap| heap.name != MMAP || heap.name == chosen || !heap.figures.is_zero());
     heaps
@@ -177,6 +202,7 @@ fn family(snapshot: &Snapshot, heap: &str, suppressed: &Suppressed) -> Vec<Proce
 fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &Suppressed) -> Process {
     let (facts, start) = (&summary.facts, &summary.facts.start);
     let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
+    let (figures, errors) = summary.heap(heap).map(|heap| suppressed.totals(position, heap)).unwrap_or_default();
     Process {
         pid: start.pid,
         parent: start.parent_pid,
@@ -192,6 +218,9 @@ fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &S
         end_us: facts.end_us,
         peak_rss_bytes: Some(facts.peak_rss_bytes).filter(|&bytes| bytes != 0),
         rss_parts: facts.rss_parts,
-        figures: summary.heap(heap).map(|heap| suppressed.totals(position, heap)).unwrap_or_default(),
+        figures,
+        errors,
+        attached: start.origin == Origin::Attach,
+        paused_us: facts.paused_us,
     }
 }

@@ -13,6 +13,9 @@ pub struct Found {
     pub complete: bool,
     /// Some allocations were not recorded, by design or by loss.
     pub partial: bool,
+    pub sample_bytes: Option<u64>,
+    /// Some process has not ended.
+    pub running: bool,
     pub warnings: Vec<Warning>,
     pub several_processes: bool,
     pub blocks: Vec<FoundBlock>,
@@ -80,6 +83,8 @@ impl Found {
             at: search.at_closing.then(|| snapshot.window.at.clone()),
             complete: warnings.iter().all(|warning| warning.code != WarningCode::Incomplete),
             partial: snapshot.processes.iter().any(|process| process.facts.missed_allocations),
+            sample_bytes: snapshot.sample_bytes(),
+            running: snapshot.processes.iter().any(|process| process.facts.ended == Ended::Running),
             warnings,
             several_processes: snapshot.processes.len() > 1,
             blocks: found.into_iter().map(block).collect(),

@@ -2,7 +2,7 @@
 
 use super::tree::{CallTree, Frame, FrameId, NodeId};
 use super::{Site, Stack};
-use crate::figures::Figures;
+use crate::figures::{Errors, Figures};
 use crate::replay::ProcessFacts;
 use hashbrown::HashMap;
 use serde::Serialize;
@@ -80,7 +80,8 @@ impl<'a> Grouper<'a> {
         }
     }
 
-    pub fn add(&mut self, node: NodeId, owner: Owner<'a>, figures: Figures) {
+    /// Gives the position of the site.
+    pub fn add(&mut self, node: NodeId, owner: Owner<'a>, figures: Figures, errors: Errors) -> u32 {
         let key = match self.group_by {
             GroupBy::Thread => Key::Owner(owner.position, owner.thread),
             GroupBy::Process => Key::Owner(owner.position, 0),
@@ -112,10 +113,16 @@ impl<'a> Grouper<'a> {
         let place =
             if first.0 == position + 1 { first.1 } else { *self.later_places.entry((node, position)).or_insert(new) };
         site.figures += figures;
+        site.errors += &errors;
         match site.stacks.get_mut(place as usize) {
-            Some(stack) => stack.figures += figures,
-            None => site.stacks.push(Stack { node, figures }),
+            Some(stack) => stack.add(figures, &errors),
+            None => site.stacks.push(Stack { node, figures, errors }),
         }
+        position
+    }
+
+    pub fn sites(&mut self) -> &mut [Site] {
+        &mut self.sites
     }
 
     pub fn finish(self) -> Vec<Site> {

@@ -4,23 +4,27 @@ mod build;
 mod coverage;
 mod found;
 mod grouping;
+mod growth;
 mod misuse;
 mod naming;
 mod suppressed;
 mod timeline;
 mod tree;
+mod trend;
 mod warnings;
 
-pub use crate::replay::{Ended, Fullness, HeapKind, Mark, Moment, RssParts, Transfers, UnwinderComparison, Window};
+pub use crate::replay::{
+    Class, Ended, Fullness, HeapKind, Mark, Moment, Reallocs, RssParts, Shape, Transfers, UnwinderComparison, Window,
+};
 pub use build::ProfileOptions;
 pub use found::{Found, FoundBlock, FoundThread};
 pub use grouping::GroupBy;
+pub use growth::{GrowingStack, Growth, GrowthSurvey};
 pub use tree::{Call, CallId, CallTree, Frame, FrameId, Module, NodeId, Truncation};
 pub use warnings::{Warning, WarningCode};
 
-use crate::figures::{Figure, Figures};
+use crate::figures::{Errors, Figure, Figures};
 use hashbrown::HashMap;
-use serde::Serialize;
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -29,6 +33,7 @@ use std::time::SystemTime;
 pub struct Profile {
     /// No event is known to be missing.
     pub complete: bool,
+    /// The mean bytes between samples of the malloc heap. See [`Self::errors`] and [`Self::knows`].
     pub sample_bytes: Option<u64>,
     pub warnings: Vec<Warning>,
     pub unwinders: Option<UnwinderComparison>,
@@ -48,6 +53,10 @@ pub struct Profile {
     pub filter: Option<String>,
     /// The sum of `sites`.
     pub totals: Figures,
+    /// Of `totals`. They tell whether this heap's figures are estimates.
+    pub errors: Errors,
+    /// See [`Self::growing`].
+    pub growth: GrowthSurvey,
     /// Of all heaps, unfiltered.
     pub transfers: Transfers,
     pub timeline: Vec<TimelinePoint>,
@@ -80,9 +89,14 @@ pub struct Process {
     pub rss_parts: Option<RssParts>,
     /// Unfiltered, and with the process's own peak.
     pub figures: Figures,
+    pub errors: Errors,
+    /// It ran unrecorded before.
+    pub attached: bool,
+    /// For how long recording was stopped, if it ever was.
+    pub paused_us: Option<u64>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct Heap {
     pub name: String,
     pub kind: HeapKind,
@@ -90,8 +104,8 @@ pub struct Heap {
     pub peak_fullness: Option<Fullness>,
     /// The same when the window closes.
     pub live_fullness: Option<Fullness>,
-    #[serde(flatten)]
     pub figures: Figures,
+    pub errors: Errors,
 }
 
 /// What happened from `time_us` until the next point, summed over the processes.
@@ -119,14 +133,19 @@ pub struct Site {
     pub label: Option<String>,
     /// The sum of `stacks`.
     pub figures: Figures,
+    pub errors: Errors,
+    pub shape: Shape,
+    /// If its live bytes keep rising.
+    pub growth: Option<Growth>,
     pub stacks: Vec<Stack>,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Stack {
     /// The innermost node, in [`Profile::tree`].
     pub node: NodeId,
     pub figures: Figures,
+    pub errors: Errors,
 }
 
 /// The first items of an order, and the sum of the others.
@@ -134,17 +153,18 @@ pub struct Ranked<'a, T> {
     pub top: Vec<&'a T>,
     pub others: usize,
     pub other_figures: Figures,
+    pub other_errors: Errors,
 }
 
 /// `count` 0 takes all. `tie_break` makes the order the same in every run.
 fn rank<'a, T, K: Ord>(
     items: impl Iterator<Item = &'a T>,
-    figures: impl Fn(&T) -> &Figures,
+    measure: impl Fn(&T) -> (&Figures, &Errors),
     tie_break: impl Fn(&'a T) -> K,
     (by, count): (Figure, usize),
 ) -> Ranked<'a, T> {
     let key = |item: &&'a T| {
-        let figures = figures(item);
+        let (figures, _) = measure(item);
         (Reverse((figures[by], figures.allocated_bytes, figures.allocations)), tie_break(item))
     };
     let mut top: Vec<_> = items.collect();
@@ -154,31 +174,69 @@ fn rank<'a, T, K: Ord>(
         others = top.split_off(count);
     }
     top.sort_unstable_by_key(key);
-    Ranked { top, others: others.len(), other_figures: others.into_iter().map(|item| *figures(item)).sum() }
+    let rest = || others.iter().map(|item| measure(item));
+    Ranked {
+        top,
+        others: others.len(),
+        other_figures: rest().map(|(figures, _)| *figures).sum(),
+        other_errors: rest().map(|(_, errors)| errors).sum(),
+    }
 }
 
 impl Profile {
+    /// Whether a figure of this heap means anything. One that sampling hides is 0, and must not be shown.
+    pub fn knows(&self, figure: Figure) -> bool {
+        self.knows_with(figure, &self.errors)
+    }
+
+    /// The same for any of its figures, by their errors.
+    pub fn knows_with(&self, figure: Figure, errors: &Errors) -> bool {
+        let hides_transfers = errors.is_estimate() && self.transfers != Transfers::default();
+        self.sample_bytes.is_none() || figure.survives_sampling(hides_transfers)
+    }
+
+    /// The sites whose live bytes keep rising, the fastest first.
+    pub fn growing(&self) -> Vec<(&Site, &Growth)> {
+        let mut sites: Vec<_> = self.sites.iter().filter_map(|site| Some((site, site.growth.as_ref()?))).collect();
+        sites.sort_by(|one, other| {
+            other.1.bytes_per_second.total_cmp(&one.1.bytes_per_second).then_with(|| one.0.id.cmp(&other.0.id))
+        });
+        sites
+    }
+
     /// The `count` sites with the most of a figure; all if `count` is 0.
     pub fn ranked(&self, by: Figure, count: usize) -> Ranked<'_, Site> {
-        rank(self.sites.iter(), |site| &site.figures, |site| &site.id, (by, count))
+        rank(self.sites.iter(), |site| (&site.figures, &site.errors), |site| &site.id, (by, count))
     }
 
     /// Like [`Self::ranked`], of the sites in which the figure is not 0.
     pub fn ranked_nonzero(&self, by: Figure, count: usize) -> Ranked<'_, Site> {
-        rank(self.sites.iter().filter(|site| site.figures[by] != 0), |site| &site.figures, |site| &site.id, (by, count))
+        rank(
+            self.sites.iter().filter(|site| site.figures[by] != 0),
+            |site| (&site.figures, &site.errors),
+            |site| &site.id,
+            (by, count),
+        )
+    }
+}
+
+impl Stack {
+    fn add(&mut self, figures: Figures, errors: &Errors) {
+        self.figures += figures;
+        self.errors += errors;
     }
 }
 
 impl Site {
     /// The `count` stacks with the most of a figure; all if `count` is 0.
     pub fn ranked(&self, by: Figure, count: usize) -> Ranked<'_, Stack> {
-        rank(self.stacks.iter(), |stack| &stack.figures, |stack| stack.node, (by, count))
+        rank(self.stacks.iter(), |stack| (&stack.figures, &stack.errors), |stack| stack.node, (by, count))
     }
 
     /// Like [`Self::ranked`], of the stacks in which the figure is not 0.
     pub fn ranked_nonzero(&self, by: Figure, count: usize) -> Ranked<'_, Stack> {
         let stacks = self.stacks.iter().filter(|stack| stack.figures[by] != 0);
-        rank(stacks, |stack| &stack.figures, |stack| stack.node, (by, count))
+        rank(stacks, |stack| (&stack.figures, &stack.errors), |stack| stack.node, (by, count))
     }
 
     /// Joins the stacks that differ only in the plumbing inside the site. One of their nodes stands for them all.
@@ -187,8 +245,8 @@ impl Site {
         for stack in &self.stacks {
             let position = *positions.entry(tree.without_plumbing(stack.node)).or_insert(stacks.len());
             match stacks.get_mut(position) {
-                Some(joined) => joined.figures += stack.figures,
-                None => stacks.push(*stack),
+                Some(joined) => joined.add(stack.figures, &stack.errors),
+                None => stacks.push(stack.clone()),
             }
         }
         Self { stacks, ..self.clone() }

@@ -2,7 +2,7 @@
 
 use super::naming::Named;
 use super::tree::{FrameId, NodeId};
-use crate::figures::Figures;
+use crate::figures::{Errors, Figure, Figures};
 use crate::replay::{HeapSummary, Row, Snapshot};
 use crate::suppressions::Suppressions;
 use crate::symbols::Location;
@@ -12,6 +12,8 @@ use std::path::Path;
 pub(super) struct Suppressed<'a> {
     named: &'a Named,
     stacks: HashSet<NodeId>,
+    /// Some process was sampled.
+    sampled: bool,
 }
 
 impl<'a> Suppressed<'a> {
@@ -32,20 +34,34 @@ impl<'a> Suppressed<'a> {
         };
         stacks
             .retain(|&node| suppressions.cover(named.tree.calls_of(node).flat_map(|call| &call.frames).map(&mut clue)));
-        Self { named, stacks }
+        Self { named, stacks, sampled: snapshot.sample_bytes().is_some() }
     }
 
     /// The figures of a row of the process at this position.
-    pub fn figures(&self, process: usize, row: &Row) -> Figures {
-        let mut figures = row.figures;
+    pub fn figures(&self, process: usize, row: &Row) -> (Figures, Errors) {
+        let (mut figures, mut errors) = (row.figures, row.errors.clone());
         if figures.leaked_allocations != 0 && self.stacks.contains(&self.named.nodes[process][row.stack as usize]) {
-            figures.suppressed_bytes = std::mem::take(&mut figures.leaked_bytes);
-            figures.suppressed_allocations = std::mem::take(&mut figures.leaked_allocations);
+            for (leaked, suppressed) in [
+                (Figure::LeakedBytes, Figure::SuppressedBytes),
+                (Figure::LeakedAllocations, Figure::SuppressedAllocations),
+            ] {
+                figures[suppressed] = std::mem::take(&mut figures[leaked]);
+                errors.set_variance(suppressed, errors.variance(leaked));
+                errors.set_variance(leaked, 0.0);
+            }
         }
-        figures
+        if self.sampled {
+            figures.temporary_allocations = 0;
+        }
+        (figures, errors)
     }
 
-    pub fn totals(&self, process: usize, heap: &HeapSummary) -> Figures {
-        heap.rows.iter().map(|row| self.figures(process, row)).sum()
+    pub fn totals(&self, process: usize, heap: &HeapSummary) -> (Figures, Errors) {
+        let mut totals = (Figures::default(), Errors::empty(heap.sampled));
+        for (figures, errors) in heap.rows.iter().map(|row| self.figures(process, row)) {
+            totals.0 += figures;
+            totals.1 += &errors;
+        }
+        totals
     }
 }

@@ -1,6 +1,7 @@
 //! The path that nearly every event takes: allocations, frees and changes of thread.
 
 use super::blocks::{Birth, Block, BlockTable};
+use super::chains::Chains;
 use super::heap::{Heap, Target};
 use super::ledger::Clock;
 use super::observer::{Began, Ending};
@@ -29,6 +30,7 @@ pub struct Calls {
     threads: Vec<Thread>,
     positions: HashMap<ThreadId, usize>,
     current: usize,
+    chains: Chains,
     pub by_thread: bool,
     /// The current thread if threads are kept apart, else 0.
     owner: ThreadId,
@@ -37,7 +39,11 @@ pub struct Calls {
 impl Calls {
     pub fn new(clock: Clock, by_thread: bool) -> Self {
         let (threads, positions) = (vec![Thread::default()], HashMap::from([(0, 0)]));
-        Self { clock, unknown_frees: 0, threads, positions, current: 0, by_thread, owner: 0 }
+        Self { clock, unknown_frees: 0, threads, positions, current: 0, chains: Chains::default(), by_thread, owner: 0 }
+    }
+
+    pub fn thread_count(&self) -> usize {
+        self.threads.len()
     }
 
     #[inline]
@@ -67,9 +73,10 @@ impl Calls {
                 Event::Alloc { address, .. } | Event::Free { address } if heap.ignores(address) => {}
                 Event::Alloc { address, size, stack } | Event::Realloc { address, size, stack } => {
                     if matches!(event, Event::Realloc { .. }) {
-                        self.end_realloc(heap);
+                        self.reallocate(heap, address, size, stacks.apply(stack));
+                    } else {
+                        self.allocate(heap, address, size, stacks.apply(stack));
                     }
-                    self.allocate(heap, address, size, stacks.apply(stack));
                     if self.clock.birth == last {
                         return position + 1;
                     }
@@ -82,7 +89,7 @@ impl Calls {
                     let block = self.take(heap, address, Ending::Reallocated);
                     self.threads[self.current].reallocating = block.map(|block| (address, block));
                 }
-                Event::ReallocFreed => self.end_realloc(heap),
+                Event::ReallocFreed => _ = self.end_realloc(heap),
                 Event::ReallocFailed => {
                     self.undo_realloc(heap, self.current);
                     if self.clock.birth == last {
@@ -97,18 +104,30 @@ impl Calls {
     }
 
     #[inline(always)]
-    fn allocate(&mut self, heap: &mut impl Target, address: u64, size: u64, stack: StackId) {
+    fn allocate(&mut self, heap: &mut impl Target, address: u64, size: u64, stack: StackId) -> Block {
         self.clock.birth += 1;
         let account = heap.ledger().account(stack, self.owner);
         let block = Block { size: size.min(Block::MAX_SIZE), birth: self.clock.birth, account };
         heap.add(address, block, Began::Allocated, &self.clock);
         self.threads[self.current].just_allocated = block.birth;
+        block
+    }
+
+    #[inline(never)]
+    fn reallocate(&mut self, heap: &mut impl Target, address: u64, size: u64, stack: StackId) {
+        let (old, new) = (self.end_realloc(heap), self.allocate(heap, address, size, stack));
+        if let Some(call) = old.and_then(|old| self.chains.extend(old, (address, new), heap.table())) {
+            heap.ledger().count_growth(new, &call);
+        }
     }
 
     #[inline(always)]
     fn take(&mut self, heap: &mut impl Target, address: u64, how: Ending) -> Option<Block> {
         let block = heap.take(address, how, &self.clock);
-        self.unknown_frees += u64::from(block.is_none() && !heap.absorb(address));
+        if block.is_none() && !heap.absorb(address) {
+            self.unknown_frees += 1;
+            heap.ledger().vacate(address);
+        }
         block
     }
 
@@ -120,9 +139,10 @@ impl Calls {
         }
     }
 
-    fn end_realloc(&mut self, heap: &mut impl Target) {
+    fn end_realloc(&mut self, heap: &mut impl Target) -> Option<(u64, Block)> {
         let old = self.threads[self.current].reallocating.take();
         self.count_free(heap, old.map(|(_, block)| block));
+        old.inspect(|&(_, block)| heap.ledger().end_realloc(block, &self.clock))
     }
 
     fn undo_realloc(&mut self, heap: &mut impl Target, thread: usize) {

@@ -15,6 +15,11 @@ pub struct Cells {
 }
 
 impl Cells {
+    /// Of runs.
+    pub fn count(&self) -> usize {
+        self.runs.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }

@@ -42,7 +42,7 @@ pub trait Target {
     fn absorb(&mut self, address: u64) -> bool;
 }
 
-/// The malloc heap, while nothing is asked of it but its figures.
+/// The malloc heap, while it is not sampled and nothing is asked of it but its figures.
 pub struct PlainHeap<'a> {
     pub blocks: &'a mut BlockTable,
     pub ledger: &'a mut Ledger,
@@ -67,15 +67,15 @@ impl Target for PlainHeap<'_> {
     #[inline(always)]
     fn add(&mut self, address: u64, block: Block, how: Began, clock: &Clock) {
         if let Some(old) = self.blocks.insert(address, block) {
-            self.ledger.release(old);
+            self.ledger.release(old, Ending::Overwritten, clock);
         }
-        self.ledger.hold(block, how, clock);
+        self.ledger.hold_exact(block, how, clock);
     }
 
     #[inline(always)]
-    fn take(&mut self, address: u64, _: Ending, _: &Clock) -> Option<Block> {
+    fn take(&mut self, address: u64, how: Ending, clock: &Clock) -> Option<Block> {
         let block = self.blocks.remove(address)?;
-        self.ledger.release(block);
+        self.ledger.release_exact(block, how, clock);
         Some(block)
     }
 
@@ -170,7 +170,7 @@ impl Heap<'_> {
         if let Some(holder) = piece.holder {
             backing.leave(holder, address, piece.block.size, &mut ledger.fullness);
         }
-        ledger.release(piece.block);
+        ledger.release(piece.block, how, clock);
         self.tell(address, piece.block, clock, |observer, block| observer.ended(block, how));
     }
 

@@ -3,8 +3,10 @@
 use super::blocks::{Block, BlockTable};
 use super::heap::{Heap, Layer, PlainHeap, Space};
 use super::ledger::{Clock, Ledger};
+use super::limits::Holding;
 use super::observer::{Ending, Observer, Watch};
 use super::resident::Usage;
+use super::sample::Sample;
 use super::store::Store;
 use super::summary::{HeapKind, HeapSummary, MALLOC, MMAP};
 use super::transfers;
@@ -56,6 +58,9 @@ impl Heaps {
         };
         heaps.layer_named(MALLOC.to_owned(), HeapKind::Malloc, clock);
         heaps.layer_named(MMAP.to_owned(), HeapKind::Mmap, clock);
+        if start.sample_bytes != 0 {
+            heaps.layers[MALLOC_HEAP as usize].ledger.weigh_samples(start.sample_bytes);
+        }
         heaps
     }
 
@@ -65,7 +70,7 @@ impl Heaps {
         *self.layer_of_name.entry(name).or_insert_with_key(|name| {
             let mut ledger = Ledger::new(name.clone(), kind, clock);
             if self.layers.first().is_some_and(|malloc| malloc.ledger.is_closed()) {
-                ledger.close_window(std::iter::empty(), clock);
+                ledger.close_window(std::iter::empty, clock);
             }
             self.layers.push(Layer { ledger, backing: Default::default(), faults: Default::default() });
             self.layers.len() - 1
@@ -123,8 +128,9 @@ impl Heaps {
 
     /// The malloc heap, if it can take the fast way.
     pub fn plain_malloc(&mut self) -> Option<PlainHeap<'_>> {
+        let is_exact = self.malloc_ledger().sample().is_none();
         match &mut self.malloc.blocks {
-            Store::Hashed(blocks) if self.watch.is_none() && self.malloc.cells.is_empty() => {
+            Store::Hashed(blocks) if is_exact && self.watch.is_none() && self.malloc.cells.is_empty() => {
                 Some(PlainHeap { blocks, ledger: &mut self.layers[MALLOC_HEAP as usize].ledger })
             }
             _ => None,
@@ -155,9 +161,23 @@ impl Heaps {
     pub fn usage(&self) -> Usage {
         Usage {
             malloc_bytes: self.malloc_ledger().interval_peak(),
-            malloc_blocks: self.malloc.blocks.count() as u64,
+            malloc_blocks: self.malloc_ledger().sample().map_or(self.malloc.blocks.count() as u64, Sample::live_blocks),
             mmap_bytes: self.layers[MMAP_HEAP as usize].ledger.interval_peak(),
         }
+    }
+
+    /// What goes when the process ends.
+    pub fn live_holdings(&self) -> [Holding; 2] {
+        let spaces = || [&self.malloc, &self.mmap].into_iter().chain(self.custom.values());
+        let count = spaces().map(|space| space.blocks.count() + space.cells.count()).sum();
+        let bytes = spaces().map(|space| space.blocks.footprint() + space.cells.count() * 64).sum();
+        [("live blocks", count, bytes), ("heaps", self.custom.len(), self.custom.len() * 512)]
+    }
+
+    pub fn accounts(&self) -> Holding {
+        let footprints = self.layers.iter().map(|layer| layer.ledger.footprint());
+        let (count, bytes) = footprints.fold((0, 0), |sum, more| (sum.0 + more.0, sum.1 + more.1));
+        ("stacks that allocate", count, bytes + self.block_name_bytes)
     }
 
     pub fn malloc_ledger(&self) -> &Ledger {
@@ -166,7 +186,10 @@ impl Heaps {
 
     /// Ends the interval that began at `clock`'s time, and begins the one of `next`.
     pub fn tick(&mut self, clock: &Clock, next: &Clock) {
-        self.layers.iter_mut().for_each(|layer| layer.ledger.end_interval(clock));
+        for Layer { ledger, .. } in &mut self.layers {
+            ledger.end_interval(clock);
+            ledger.follow(next, |address| self.malloc.blocks.get(address));
+        }
         if let Some(watch) = &mut self.watch {
             watch.end_interval(clock);
             watch.observer.tick(next.time_us, next.rss_bytes);
@@ -180,7 +203,7 @@ impl Heaps {
     pub fn close_window(&mut self, clock: &Clock) {
         let stores = stores_by_layer(&self.malloc, &self.mmap, &self.custom, self.layers.len());
         for (layer, stores) in self.layers.iter_mut().zip(&stores) {
-            layer.ledger.close_window(blocks(stores), clock);
+            layer.ledger.close_window(|| blocks(stores), clock);
         }
     }
 
@@ -188,7 +211,7 @@ impl Heaps {
         let stores = stores_by_layer(&self.malloc, &self.mmap, &self.custom, self.layers.len());
         let summary = |(layer, stores): (&Layer, &Vec<_>)| HeapSummary {
             faults: layer.faults.clone(),
-            ..layer.ledger.summary(blocks(stores), clock, has_ended)
+            ..layer.ledger.summary(|| blocks(stores), clock, has_ended)
         };
         self.layers.iter().zip(&stores).map(summary).collect()
     }

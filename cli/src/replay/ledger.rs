@@ -2,10 +2,15 @@
 
 use super::backing::Fullness;
 use super::blocks::{Birth, Block};
-use super::observer::Began;
+use super::chains::Reallocs;
+use super::history::{Chronicle, Course};
+use super::observer::{Began, Ending};
+use super::sample::{Past, Sample};
+use super::shapes::{AGES_US, Counters, Shapes};
 use super::summary::{HeapKind, HeapSummary, Row};
 use super::timeline::{Point, Timeline};
-use crate::figures::{Figure, Figures};
+use super::vacancies::Vacancies;
+use crate::figures::{Errors, Figure, Figures};
 use hashbrown::HashMap;
 use std::sync::Arc;
 use track_format::event::{StackId, ThreadId};
@@ -19,11 +24,11 @@ struct Account {
     temporary_allocations: i64,
     live_bytes: i64,
     live_allocations: i64,
-    /// What `live_bytes` was at the peak numbered `epoch`. It is copied only on the first change after a peak.
+    /// What `live_bytes` was at the latest peak before `epoch`. It is copied only on the first change after a peak.
     peak_bytes: i64,
+    /// The ledger's, at the latest change.
     epoch: u64,
-    stack: StackId,
-    thread: ThreadId,
+    counters: Counters,
 }
 
 /// The first instant at which the most bytes were live.
@@ -46,6 +51,8 @@ pub struct Clock {
     pub rss_bytes: u64,
     /// Whose event is being applied.
     pub thread: ThreadId,
+    /// For each of [`AGES_US`], the latest allocation that is so old.
+    pub aged: [Birth; AGES_US.len()],
 }
 
 /// A ledger as it stood when the window closed.
@@ -62,6 +69,9 @@ pub struct Ledger {
     pub kind: HeapKind,
     pub fullness: Fullness,
     accounts: Vec<Account>,
+    owners: Vec<(StackId, ThreadId)>,
+    /// If the heap is sampled. The accounts then have rounded weights for bytes, and count the samples for blocks.
+    sample: Option<Sample>,
     /// One more than each stack's account, or 0. Used for the malloc heap, unless threads are kept apart.
     by_stack: Vec<u32>,
     by_stack_and_thread: HashMap<(StackId, ThreadId), u32>,
@@ -71,7 +81,17 @@ pub struct Ledger {
     charges: HashMap<u32, Figures>,
     live_bytes: i64,
     peak: Peak,
+    /// Rises at each peak and at each reading for the history, so that one comparison notices both.
     epoch: u64,
+    peak_epoch: u64,
+    reading_epoch: u64,
+    /// The accounts that were changed since the latest reading, and their live bytes then.
+    changed: Vec<(u32, i64)>,
+    chronicle: Chronicle,
+    vacancies: Vacancies,
+    shapes: Shapes,
+    /// The births above this count for the shapes: those inside the window, until it closes.
+    shaped_after: Birth,
     /// The most that was live since the latest tick.
     interval_peak: i64,
     timeline: Timeline,
@@ -90,6 +110,8 @@ impl Ledger {
             kind,
             fullness: Fullness::default(),
             accounts: Vec::new(),
+            owners: Vec::new(),
+            sample: None,
             by_stack: Vec::new(),
             by_stack_and_thread: HashMap::new(),
             by_name: HashMap::new(),
@@ -97,7 +119,14 @@ impl Ledger {
             charges: HashMap::new(),
             live_bytes: 0,
             peak: Peak { birth: clock.birth, time_us: clock.time_us, ..Peak::default() },
-            epoch: 0,
+            epoch: 1,
+            peak_epoch: 0,
+            reading_epoch: 1,
+            changed: Vec::new(),
+            chronicle: Chronicle::new(clock),
+            vacancies: Vacancies::default(),
+            shapes: Shapes::default(),
+            shaped_after: 0,
             interval_peak: 0,
             timeline: Timeline::default(),
             live_at_opening: Vec::new(),
@@ -105,6 +134,21 @@ impl Ledger {
             opened_at: 0,
             closed: None,
         }
+    }
+
+    /// Must come before any event.
+    pub fn weigh_samples(&mut self, mean_bytes: u64) {
+        self.sample = Some(Sample::new(mean_bytes));
+    }
+
+    pub fn sample(&self) -> Option<&Sample> {
+        self.sample.as_ref()
+    }
+
+    /// How many accounts there are, and about how many bytes they take, up to the report.
+    pub fn footprint(&self) -> (usize, usize) {
+        let each = if self.sample.is_some() { 1536 } else { 384 };
+        (self.accounts.len(), self.accounts.len() * each + 2 * self.shapes.table_bytes() + 32 * self.chronicle.count())
     }
 
     /// `thread` is 0 unless threads are kept apart.
@@ -128,13 +172,19 @@ impl Ledger {
                 return account;
             }
         }
-        self.accounts.push(Account { stack, thread, ..Account::default() });
+        self.open_account(stack, thread);
         new
+    }
+
+    fn open_account(&mut self, stack: StackId, thread: ThreadId) {
+        self.accounts.push(Account::default());
+        self.owners.push((stack, thread));
+        self.sample.iter_mut().for_each(Sample::open_account);
     }
 
     /// The stack, the thread and the name of an account's blocks.
     pub fn owner_of(&self, account: u32) -> (StackId, ThreadId, Option<&Arc<str>>) {
-        let Account { stack, thread, .. } = self.accounts[account as usize];
+        let (stack, thread) = self.owners[account as usize];
         (stack, thread, self.names.get(&account))
     }
 
@@ -143,13 +193,15 @@ impl Ledger {
     pub fn rename(&mut self, block: Block, name: Arc<str>, kept_size: bool) -> u32 {
         let (stack, thread, old_name) = self.owner_of(block.account);
         let with_past = kept_size && old_name.is_none();
-        let named = *self.by_name.entry((stack, thread, name)).or_insert_with_key(|(.., name)| {
-            self.names.insert(self.accounts.len() as u32, Arc::clone(name));
-            self.accounts.push(Account { stack, thread, ..Account::default() });
-            self.accounts.len() as u32 - 1
-        });
+        let new = self.accounts.len() as u32;
+        let named = *self.by_name.entry((stack, thread, Arc::clone(&name))).or_insert(new);
+        if named == new {
+            self.names.insert(named, name);
+            self.open_account(stack, thread);
+        }
         for (account, sign) in [(block.account, -1), (named, 1)] {
-            self.change_live(account, sign * block.size as i64, sign);
+            let weighed = self.weigh_change(Block { account, ..block }, sign);
+            self.change_live(account, sign * weighed.size as i64, sign);
             if with_past {
                 self.add_past(Block { account, ..block }, sign);
             }
@@ -159,10 +211,21 @@ impl Ledger {
 
     /// Adds to its account, or takes from it, all that a live block has counted for so far.
     fn add_past(&mut self, block: Block, sign: i64) {
-        let (position, bytes) = (block.account as usize, sign * block.size as i64);
+        let (position, bytes) = (block.account as usize, sign * self.weighed(block).size as i64);
         let inside = i64::from(block.birth > self.opened_at);
         let at = |peak: Peak| if block.birth <= peak.birth { bytes } else { 0 };
-        let account = &mut self.accounts[position];
+        let closed = self.closed.as_ref();
+        let past = Past {
+            inside_window: inside,
+            at_peak: i64::from(block.birth <= self.peak.birth),
+            at_closing: i64::from(closed.is_none_or(|closed| block.birth <= closed.birth)),
+            at_closed_peak: i64::from(closed.is_some_and(|closed| block.birth <= closed.peak.birth)),
+        };
+        self.sample.iter_mut().for_each(|sample| sample.add_past(block, sign, past));
+        let (blocks, account) = (self.blocks_for(block), &mut self.accounts[position]);
+        if inside * past.at_closing != 0 {
+            self.shapes.count_size(&mut account.counters, block.size, sign as f64 * blocks);
+        }
         account.allocations += inside * sign;
         account.allocated_bytes = account.allocated_bytes.wrapping_add(inside * bytes);
         account.peak_bytes = account.peak_bytes.wrapping_add(at(self.peak));
@@ -190,25 +253,65 @@ impl Ledger {
         *total = total.wrapping_add(amount as i64);
     }
 
+    /// The block with the bytes that it stands for as its size.
     #[inline]
-    fn change_live(&mut self, account: u32, bytes: i64, blocks: i64) -> &mut Account {
-        let account = &mut self.accounts[account as usize];
+    fn weighed(&self, block: Block) -> Block {
+        self.sample.as_ref().map_or(block, |sample| Block { size: sample.bytes_for(block.size), ..block })
+    }
+
+    #[inline]
+    fn blocks_for(&self, block: Block) -> f64 {
+        self.sample.as_ref().map_or(1.0, |sample| sample.blocks_for(block.size))
+    }
+
+    /// Tells the sample, if there is one, that a block begins or ends; and weighs it.
+    fn weigh_change(&mut self, block: Block, sign: i64) -> Block {
+        self.sample.iter_mut().for_each(|sample| sample.change_live(block, sign, self.peak_epoch));
+        self.weighed(block)
+    }
+
+    #[inline(always)]
+    fn change_live(&mut self, position: u32, bytes: i64, blocks: i64) {
+        let account = &mut self.accounts[position as usize];
         if account.epoch != self.epoch {
-            (account.peak_bytes, account.epoch) = (account.live_bytes, self.epoch);
+            if account.epoch < self.peak_epoch {
+                account.peak_bytes = account.live_bytes;
+            }
+            if account.epoch < self.reading_epoch {
+                self.changed.push((position, account.live_bytes));
+            }
+            account.epoch = self.epoch;
         }
         account.live_bytes = account.live_bytes.wrapping_add(bytes);
         account.live_allocations += blocks;
         self.live_bytes = self.live_bytes.wrapping_add(bytes);
-        account
     }
 
     /// Makes a block live.
-    #[inline(always)]
     pub fn hold(&mut self, block: Block, how: Began, clock: &Clock) {
-        let account = self.change_live(block.account, block.size as i64, 1);
+        if let Some(sample) = self.sample.as_mut().filter(|_| how == Began::Allocated) {
+            sample.count_allocation(block);
+        }
+        let bytes = self.weigh_change(block, 1).size;
+        self.hold_as(block, (bytes, self.blocks_for(block)), how, clock);
+    }
+
+    /// The same, in a heap that is known not to be sampled.
+    #[inline(always)]
+    pub fn hold_exact(&mut self, block: Block, how: Began, clock: &Clock) {
+        self.hold_as(block, (block.size, 1.0), how, clock);
+    }
+
+    #[inline(always)]
+    fn hold_as(&mut self, block: Block, (bytes, blocks): (u64, f64), how: Began, clock: &Clock) {
+        self.change_live(block.account, bytes as i64, 1);
         if how == Began::Allocated {
+            let account = &mut self.accounts[block.account as usize];
             account.allocations += 1;
-            account.allocated_bytes = account.allocated_bytes.wrapping_add(block.size as i64);
+            account.allocated_bytes = account.allocated_bytes.wrapping_add(bytes as i64);
+            if block.birth > self.shaped_after {
+                self.shapes.count_size(&mut account.counters, block.size, blocks);
+            }
         }
         self.interval_peak = self.interval_peak.max(self.live_bytes);
         if self.live_bytes > self.peak.bytes {
@@ -221,16 +324,80 @@ impl Ledger {
         self.peak =
             Peak { bytes: self.live_bytes, birth: clock.birth, time_us: clock.time_us, fullness: self.fullness };
         self.epoch += 1;
+        self.peak_epoch = self.epoch;
     }
 
-    #[inline]
-    pub fn release(&mut self, block: Block) {
-        self.change_live(block.account, -(block.size as i64), -1);
+    pub fn release(&mut self, block: Block, how: Ending, clock: &Clock) {
+        let bytes = self.weigh_change(block, -1).size;
+        self.release_as(block, (bytes, self.blocks_for(block)), how, clock);
+    }
+
+    /// The same, in a heap that is known not to be sampled.
+    #[inline(always)]
+    pub fn release_exact(&mut self, block: Block, how: Ending, clock: &Clock) {
+        self.release_as(block, (block.size, 1.0), how, clock);
+    }
+
+    #[inline(always)]
+    fn release_as(&mut self, block: Block, (bytes, blocks): (u64, f64), how: Ending, clock: &Clock) {
+        self.change_live(block.account, -(bytes as i64), -1);
+        // After the others the block may live on.
+        if matches!(how, Ending::Freed | Ending::Cleared | Ending::Overwritten) {
+            self.count_lifetime(block, blocks, clock);
+        }
+    }
+
+    #[inline(always)]
+    fn count_lifetime(&mut self, block: Block, blocks: f64, clock: &Clock) {
+        if block.birth > self.shaped_after {
+            self.shapes.count_lifetime(&mut self.accounts[block.account as usize].counters, block.birth, clock, blocks);
+        }
+    }
+
+    /// A block that was passed to `realloc` will not come back.
+    pub fn end_realloc(&mut self, old: Block, clock: &Clock) {
+        self.count_lifetime(old, self.blocks_for(old), clock);
+    }
+
+    pub fn count_growth(&mut self, new: Block, call: &Reallocs) {
+        if new.birth > self.shaped_after && self.sample.is_none() {
+            self.shapes.reallocs.entry(new.account).or_default().add(call);
+        }
     }
 
     /// The most that was live since the latest tick.
     pub fn interval_peak(&self) -> u64 {
         self.interval_peak.max(0) as u64
+    }
+
+    /// Notes the free of a block that is not in the trace.
+    #[cold]
+    pub fn vacate(&mut self, address: u64) {
+        if self.kind == HeapKind::Malloc && self.closed.is_none() {
+            self.chronicle.older_frees += 1;
+            self.vacancies.add(address);
+        }
+    }
+
+    /// Brings the history up to the clock's time. `live_at` finds the block that starts at an address.
+    pub fn follow(&mut self, clock: &Clock, live_at: impl Fn(u64) -> Option<Block>) {
+        self.vacancies.tick(&live_at);
+        if self.closed.is_some() || !self.chronicle.begin_reading(clock) {
+            return;
+        }
+        for (account, before) in self.changed.drain(..) {
+            self.chronicle.add(account, Course::Live, self.accounts[account as usize].live_bytes.wrapping_sub(before));
+        }
+        for (account, bytes) in self.vacancies.read(&live_at) {
+            self.chronicle.add(account, Course::Replacing, bytes);
+        }
+        self.forget_changes();
+    }
+
+    fn forget_changes(&mut self) {
+        self.changed.clear();
+        self.epoch += 1;
+        self.reading_epoch = self.epoch;
     }
 
     /// In the whole run, whatever the window.
@@ -265,16 +432,24 @@ impl Ledger {
         self.opened_at = clock.birth;
         self.allocated_before = self.allocated_bytes();
         self.live_at_opening = self.accounts.iter().map(|account| account.live_bytes).collect();
-        for account in &mut self.accounts {
+        (self.chronicle, self.shapes, self.shaped_after) = (Chronicle::new(clock), Shapes::default(), clock.birth);
+        for (position, account) in self.accounts.iter_mut().enumerate() {
             (account.allocations, account.allocated_bytes, account.temporary_allocations) = (0, 0, 0);
+            account.counters = Counters::default();
+            self.chronicle.add(position as u32, Course::Live, account.live_bytes);
         }
+        self.sample.iter_mut().for_each(Sample::open_window);
+        self.forget_changes();
         self.set_peak(clock);
     }
 
-    /// Fixes all figures but the leaks. `live` are all the live blocks.
-    pub fn close_window(&mut self, live: impl Iterator<Item = Block>, clock: &Clock) {
-        let (rows, timeline) = self.measure(live, clock);
-        self.timeline = timeline;
+    /// Fixes all figures but the leaks. `live` gives all the live blocks.
+    pub fn close_window<I: Iterator<Item = Block>>(&mut self, live: impl Fn() -> I, clock: &Clock) {
+        let (rows, timeline) = self.measure(live(), clock);
+        (self.timeline, self.shaped_after) = (timeline, Birth::MAX);
+        if let Some(sample) = &mut self.sample {
+            sample.close_window(live().filter(|block| block.birth > self.opened_at), self.peak_epoch);
+        }
         let figures = rows.into_iter().map(|row| row.figures).collect();
         self.closed = Some(Closed { figures, peak: self.peak, fullness: self.fullness, birth: clock.birth });
     }
@@ -292,21 +467,25 @@ impl Ledger {
     /// A row for each account, as if the window closed now.
     fn measure(&self, live: impl Iterator<Item = Block>, clock: &Clock) -> (Vec<Row>, Timeline) {
         let at_opening = self.live_at_opening.iter().copied().chain(std::iter::repeat(0));
-        let row = |(account, at_opening): (&Account, i64)| {
-            account.row(Figures {
-                allocations: account.allocations,
-                allocated_bytes: account.allocated_bytes,
-                temporary_allocations: account.temporary_allocations,
-                peak_bytes: if account.epoch == self.epoch { account.peak_bytes } else { account.live_bytes },
-                live_bytes: account.live_bytes,
-                live_allocations: account.live_allocations,
-                growth_bytes: account.live_bytes.wrapping_sub(at_opening),
-                ..Figures::default()
-            })
+        let row = |((position, account), at_opening): ((usize, &Account), i64)| {
+            self.row(
+                position,
+                Figures {
+                    allocations: account.allocations,
+                    allocated_bytes: account.allocated_bytes,
+                    temporary_allocations: account.temporary_allocations,
+                    peak_bytes: if account.epoch >= self.peak_epoch { account.peak_bytes } else { account.live_bytes },
+                    live_bytes: account.live_bytes,
+                    live_allocations: account.live_allocations,
+                    growth_bytes: account.live_bytes.wrapping_sub(at_opening),
+                    ..Figures::default()
+                },
+            )
         };
-        let mut rows: Vec<_> = self.accounts.iter().zip(at_opening).map(row).collect();
+        let mut rows: Vec<_> = self.accounts.iter().enumerate().zip(at_opening).map(row).collect();
         let mut timeline = self.timeline_until(clock);
-        timeline.add_survivors(live.filter(|block| block.birth > self.opened_at).inspect(|block| {
+        let survivors = live.filter(|block| block.birth > self.opened_at).map(|block| self.weighed(block));
+        timeline.add_survivors(survivors.inspect(|block| {
             let bytes = &mut rows[block.account as usize].figures.survivor_bytes;
             *bytes = bytes.wrapping_add(block.size as i64);
         }));
@@ -314,12 +493,17 @@ impl Ledger {
     }
 
     /// The figures so far. What is live counts as leaked if the process `has_ended`.
-    pub fn summary(&self, live: impl Iterator<Item = Block>, clock: &Clock, has_ended: bool) -> HeapSummary {
-        let ((mut rows, timeline), peak, fullness) = match &self.closed {
-            None => (self.measure(live, clock), self.peak, self.fullness),
+    pub fn summary<I: Iterator<Item = Block>>(
+        &self,
+        live: impl Fn() -> I,
+        clock: &Clock,
+        has_ended: bool,
+    ) -> HeapSummary {
+        let ((mut rows, timeline), mut peak, fullness) = match &self.closed {
+            None => (self.measure(live(), clock), self.peak, self.fullness),
             Some(closed) => {
                 let figures = closed.figures.iter().copied().chain(std::iter::repeat(Figures::default()));
-                let rows = self.accounts.iter().zip(figures).map(|(account, figures)| account.row(figures));
+                let rows = (0..self.accounts.len()).zip(figures).map(|(account, figures)| self.row(account, figures));
                 ((rows.collect(), self.timeline_until(clock)), closed.peak, closed.fullness)
             }
         };
@@ -331,6 +515,11 @@ impl Ledger {
                 row.figures.leaked_allocations = account.live_allocations;
             }
         }
+        if let Some(sample) = &self.sample {
+            let survivors = live().filter(|block| block.birth > self.opened_at);
+            sample.estimate(&mut rows, survivors, self.peak_epoch, has_ended);
+            peak.bytes = rows.iter().map(|row| row.figures.peak_bytes).fold(0, i64::wrapping_add);
+        }
         rows.retain(|row| !row.figures.is_zero());
         HeapSummary {
             name: self.name.clone(),
@@ -340,17 +529,20 @@ impl Ledger {
             rows,
             timeline,
             faults: Default::default(),
+            sampled: self.sample.is_some(),
+            history: self.chronicle.history().clone(),
+            recorded_live_blocks: self.accounts.iter().map(|account| account.live_allocations as u64).sum(),
+            shapes: self.shapes.clone(),
         }
+    }
+
+    fn row(&self, account: usize, figures: Figures) -> Row {
+        let ((stack, thread), counters) = (self.owners[account], self.accounts[account].counters);
+        Row { account: account as u32, stack, thread, name: None, figures, errors: Errors::default(), counters }
     }
 }
 
 fn grown_to<T: Clone + Default>(items: &mut Vec<T>, position: usize) -> &mut T {
     items.resize(items.len().max(position + 1), T::default());
     &mut items[position]
-}
-
-impl Account {
-    fn row(&self, figures: Figures) -> Row {
-        Row { stack: self.stack, thread: self.thread, name: None, figures }
-    }
 }

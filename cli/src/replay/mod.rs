@@ -4,30 +4,39 @@ mod backing;
 mod blocks;
 mod calls;
 mod cells;
+mod chains;
 mod family;
 mod heap;
 mod heaps;
+mod history;
 mod holders;
 mod ledger;
+mod limits;
 mod misuse;
 mod observer;
 mod process;
 mod resident;
+mod sample;
+mod shapes;
 mod stacks;
 mod store;
 mod summary;
 mod timeline;
 mod transfers;
+mod vacancies;
 mod window;
 
 pub use backing::Fullness;
 pub use blocks::Birth;
+pub use chains::Reallocs;
 pub use family::{Parent, ProcessKey};
+pub use history::{Course, History};
 pub use holders::{Holder, Holders, Search};
 pub use ledger::Peak;
 pub use misuse::Fault;
 pub use observer::{Began, Ending, Observer, Sighting};
 pub use resident::RssParts;
+pub use shapes::{Class, Shape};
 pub use stacks::{LoadedModule, StackTable};
 pub use summary::{
     Ended, HeapKind, HeapSummary, Launch, MALLOC, MMAP, Mark, ProcessFacts, ProcessSummary, Row, ThreadName,
@@ -40,12 +49,13 @@ pub use window::{Moment, Window};
 use crate::trace::{self, Member, Trace};
 use anyhow::{Result, anyhow, bail, ensure};
 use family::Family;
+use limits::{Allowance, Exceeded};
 use process::ProcessReplay;
 use std::any::Any;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use window::{Boundary, Placed};
 
@@ -94,13 +104,14 @@ pub struct Replay {
     slots: BTreeMap<ProcessKey, Slot>,
     family: Family,
     damage: Vec<String>,
+    allowance: Allowance,
 }
 
 impl Replay {
     /// Replays all that the traces hold now. Some moments take a first pass to find.
     pub fn run(traces: &[Trace], options: &ReplayOptions, progress: Progress) -> Result<Self> {
         let mut replay = Self::prepare(traces, options, progress)?;
-        replay.advance(traces, progress);
+        replay.advance(traces, progress)?;
         replay.check_window()?;
         Ok(replay)
     }
@@ -117,7 +128,7 @@ impl Replay {
         for process in replay.slots.values_mut().filter_map(|slot| slot.replay.as_mut()) {
             process.watch(|facts| Box::new(observer(facts)));
         }
-        replay.advance(traces, progress);
+        replay.advance(traces, progress)?;
         replay.check_window()?;
         let snapshot = replay.snapshot();
         let observers = replay.slots.into_values().filter_map(|slot| {
@@ -144,7 +155,7 @@ impl Replay {
         let heap = options.heap.as_deref().unwrap_or(MALLOC);
         let (since, at) = (place(since, survey.as_ref(), heap)?, place(at, survey.as_ref(), heap)?);
         let (slots, family, damage) = Default::default();
-        Ok(Self { options: options.clone(), since, at, slots, family, damage })
+        Ok(Self { options: options.clone(), since, at, slots, family, damage, allowance: Allowance::of_machine()? })
     }
 
     fn check_window(&self) -> Result<()> {
@@ -179,14 +190,15 @@ impl Replay {
                     start_us: traces[key.0].offset_us(process),
                     ..ProcessFacts::default()
                 };
-                let replay = ProcessReplay::new(facts, window, self.options.by_thread);
+                let replay = ProcessReplay::new(facts, window, self.options.by_thread, self.allowance.clone());
                 Slot { replay: Some(Box::new(replay)), finished: None, observer: None, members_read: 0 }
             });
         }
     }
 
     /// Replays what the same traces have gained by [`Trace::refresh`], the processes side by side.
-    pub fn advance(&mut self, traces: &[Trace], progress: Progress) {
+    /// Fails only past a limit, after which the replay is of no use.
+    pub fn advance(&mut self, traces: &[Trace], progress: Progress) -> Result<()> {
         self.damage = traces.iter().flat_map(Trace::damage).collect();
         self.admit(traces);
         let unfinished = self.slots.iter_mut().filter(|(_, slot)| slot.replay.is_some());
@@ -204,17 +216,26 @@ impl Replay {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let workers = cores.min(jobs.len());
         let jobs = Mutex::new(jobs.into_iter());
+        let refusal = OnceLock::new();
         let work = || {
             while let Some((bytes, trace, process, slot)) = jobs.lock().ok().and_then(|mut jobs| jobs.next()) {
                 // A process gets helpers by its share of the work.
                 let share = (cores as f64 * bytes as f64 / total.max(1) as f64).ceil() as usize;
-                slot.advance(trace, process, share.saturating_sub(1).min(MAX_HELPERS), on_member);
+                if let Err(error) = slot.advance(trace, process, share.saturating_sub(1).min(MAX_HELPERS), on_member) {
+                    let (program, pid) = (program_name(&process.start), process.start.pid);
+                    _ = refusal
+                        .set(anyhow!("cannot replay {program} (pid {pid}) in {}: {error}", trace.path().display()));
+                }
+                if refusal.get().is_some() {
+                    break;
+                }
             }
         };
         thread::scope(|scope| {
             (1..workers).for_each(|_| _ = scope.spawn(work));
             work();
         });
+        refusal.into_inner().map_or(Ok(()), Err)
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -241,22 +262,33 @@ impl Replay {
 }
 
 impl Slot {
-    fn advance(&mut self, trace: &Trace, process: &trace::Process, helpers: usize, on_member: impl Fn(&Member)) {
-        let Some(mut replay) = self.replay.take() else { return };
+    fn advance(
+        &mut self,
+        trace: &Trace,
+        process: &trace::Process,
+        helpers: usize,
+        on_member: impl Fn(&Member),
+    ) -> Result<(), Exceeded> {
+        let Some(mut replay) = self.replay.take() else { return Ok(()) };
         let members = &process.events[std::mem::replace(&mut self.members_read, process.events.len())..];
         let outcome = trace.for_each_batch(members, helpers, |member, batch| {
             on_member(member);
             replay.feed(member.index.sequence, batch)
         });
-        if let Err(error) = &outcome {
-            replay.lose(format!("{error:#}"));
+        let goes_on = outcome.is_ok() && process.recording;
+        match outcome.map_err(anyhow::Error::downcast) {
+            Err(Ok(exceeded)) => return Err(exceeded),
+            Err(Err(error)) => replay.lose(format!("{error:#}")),
+            Ok(()) => {}
         }
-        if outcome.is_ok() && process.recording {
+        if goes_on {
             self.replay = Some(replay);
         } else {
             self.finished = Some(Arc::new(replay.finish(process.recording)));
             self.observer = replay.end_watch();
+            replay.claim_memory(false)?;
         }
+        Ok(())
     }
 }
 
@@ -306,6 +338,11 @@ fn first_mark<'a>(snapshot: &'a Snapshot, label: &str) -> Result<(&'a ProcessSum
 }
 
 impl Snapshot {
+    /// The largest mean distance between samples, if any process was sampled.
+    pub fn sample_bytes(&self) -> Option<u64> {
+        self.processes.iter().map(|process| process.facts.start.sample_bytes).max().filter(|&bytes| bytes != 0)
+    }
+
     /// The position of the process in which the heap has its highest peak, and that peak.
     pub fn peak_of(&self, heap: &str) -> Result<(usize, Peak)> {
         highest_peak(&self.processes, heap).ok_or_else(|| {

@@ -5,9 +5,11 @@ use super::calls::Calls;
 use super::heap::Heap;
 use super::heaps::Heaps;
 use super::ledger::Clock;
+use super::limits::{Allowance, Exceeded, MAX_ACCOUNTS, MAX_THREADS, at_most};
 use super::misuse::Fault;
 use super::observer::Observer;
 use super::resident::Resident;
+use super::shapes::Ages;
 use super::stacks::{LoadedModule, Renumbering, StackTable};
 use super::summary::{Ended, Launch, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, text};
 use super::transfers::Transfers;
@@ -39,16 +41,25 @@ pub struct ProcessReplay {
     at: Option<Boundary>,
     ending: Option<Ending>,
     resident: Resident,
+    ages: Ages,
+    paused_since_us: Option<u64>,
+    allowance: Allowance,
+    /// How many names, labels and paths it keeps, and their bytes.
+    texts: (usize, usize),
 }
 
 impl ProcessReplay {
     /// `facts` are those that are known before any event.
-    pub fn new(facts: ProcessFacts, window: [Boundary; 2], by_thread: bool) -> Self {
+    pub fn new(facts: ProcessFacts, window: [Boundary; 2], by_thread: bool, allowance: Allowance) -> Self {
         let (clock, start) = (Clock { time_us: facts.start_us, ..Clock::default() }, &facts.start);
         let missed_allocations = start.origin == Origin::Attach || start.paused || start.sample_bytes != 0;
         let [since, at] = window.map(Some);
         let mut replay = Self {
             heaps: Heaps::new(start, &clock),
+            paused_since_us: start.paused.then_some(facts.start_us),
+            ages: Ages::default(),
+            allowance,
+            texts: (0, 0),
             facts: ProcessFacts { end_us: facts.start_us, missed_allocations, ..facts },
             resident: Resident::default(),
             stacks: Arc::default(),
@@ -99,7 +110,28 @@ impl ProcessReplay {
             }
             events = &events[applied..];
         }
-        Ok(())
+        Ok(self.claim_memory(true)?)
+    }
+
+    /// A member holds a few million events at most, so checking after each is soon enough.
+    pub fn claim_memory(&mut self, with_blocks: bool) -> Result<(), Exceeded> {
+        let (nodes, frames, accounts) = (self.stacks.nodes.len(), self.stacks.frames.len(), self.heaps.accounts());
+        let threads = self.calls.thread_count().max(self.facts.threads.len());
+        at_most(threads, MAX_THREADS, "threads")?;
+        at_most(accounts.1, MAX_ACCOUNTS, accounts.0)?;
+        let mut holdings = vec![
+            accounts,
+            ("stack nodes", nodes, nodes * 64),
+            ("code addresses", frames, frames * 384),
+            ("threads", threads, threads * 192),
+            ("names, labels and paths", self.texts.0, 2 * self.texts.1),
+        ];
+        holdings.extend(with_blocks.then(|| self.heaps.live_holdings()).into_iter().flatten());
+        self.allowance.claim(&holdings)
+    }
+
+    fn count_text(&mut self, bytes: usize) {
+        self.texts = (self.texts.0 + 1, self.texts.1 + bytes);
     }
 
     /// Applies at least one event, and gives how many.
@@ -202,6 +234,7 @@ impl ProcessReplay {
         let ended = self.calls.clock;
         self.calls.clock.time_us = self.run_time(tick.time_us).max(self.calls.clock.time_us);
         self.calls.clock.rss_bytes = self.note_rss(tick.rss_kib);
+        self.ages.tick(ended.time_us, &mut self.calls.clock);
         self.heaps.tick(&ended, &self.calls.clock);
         self.cross_boundaries(None);
     }
@@ -212,8 +245,12 @@ impl ProcessReplay {
             Note::Module(module) => {
                 let loaded = LoadedModule { file: (&module).into(), bias: module.bias };
                 Arc::make_mut(&mut self.stacks).modules.insert(module.id, loaded);
+                self.count_text(module.path.len() + module.build_id.len());
             }
-            Note::Thread { id, tid, name } => _ = self.facts.threads.insert(id, ThreadName { tid, name: text(name) }),
+            Note::Thread { id, tid, name } => {
+                let old = self.facts.threads.insert(id, ThreadName { tid, name: text(name) });
+                self.count_text(name.len().saturating_sub(old.map_or(0, |old| old.name.len())));
+            }
             Note::End { how, time_us, peak_rss_kib } => {
                 // A journal can outlive its process's own ending, which recovery does not overrule.
                 self.ending = self.ending.filter(|_| how == Ending::Killed).or(Some(how));
@@ -225,7 +262,11 @@ impl ProcessReplay {
             Note::UnwindersCompared { stacks, differences } => {
                 self.facts.unwinders = Some(UnwinderComparison { stacks, differences });
             }
-            Note::Recording { on, .. } => {
+            Note::Recording { on, time_us } => {
+                let time_us = self.run_time(time_us);
+                if let Some(since_us) = std::mem::replace(&mut self.paused_since_us, (!on).then_some(time_us)) {
+                    self.facts.add_pause(since_us, time_us);
+                }
                 self.facts.missed_allocations |= !on;
                 self.heaps.set_recording(on);
             }
@@ -234,7 +275,10 @@ impl ProcessReplay {
                 let awaited = Some(Boundary::Mark(mark.label.clone()));
                 let keep = self.facts.marks.len() < MAX_MARKS || self.since == awaited || self.at == awaited;
                 self.cross_boundaries(Some(&mark.label));
-                self.facts.marks.extend(keep.then_some(mark));
+                if keep {
+                    self.count_text(label.len());
+                    self.facts.marks.push(mark);
+                }
             }
             Note::HeapCreated { heap, kind, name } => self.heaps.create(heap, text(name), kind.into(), clock),
             Note::HeapDestroyed { heap } => {
@@ -263,6 +307,7 @@ impl ProcessReplay {
             Note::Misuse { what } => self.facts.misuse.refuse(text(what)),
             Note::Launch { pid, path } if self.facts.launches.len() < MAX_LAUNCHES => {
                 self.facts.launches.push(Launch { pid, path: text(path), time_us: clock.time_us });
+                self.count_text(path.len());
             }
             Note::LaunchFailed { pid } => {
                 let launches = &mut self.facts.launches;
@@ -292,6 +337,9 @@ impl ProcessReplay {
             Some(Ending::Killed) => Ended::Killed,
             Some(Ending::Detached) | None => Ended::Running,
         };
+        if let Some(since_us) = self.paused_since_us {
+            facts.add_pause(since_us, facts.end_us);
+        }
         self.explain_rss(&mut facts);
         let mut heaps = self.heaps.summaries(&self.calls.clock, facts.ended != Ended::Running);
         if self.since.is_some() {

@@ -1,5 +1,6 @@
 //! A process's stacks, as addresses.
 
+use super::limits::{MAX_DEPTH, MAX_FRAMES, MAX_NODES, at_most};
 use crate::symbols::ModuleFile;
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
@@ -24,12 +25,22 @@ pub struct StackTable {
     table: Option<u32>,
     frame_base: u32,
     node_base: u32,
+    /// Of each node of the latest table, by the trace's numbers.
+    depths: Vec<u16>,
 }
 
 impl Default for StackTable {
     fn default() -> Self {
         let nodes = vec![Node { parent: EMPTY_STACK, frame: 0 }];
-        Self { frames: Vec::new(), nodes, modules: HashMap::new(), table: None, frame_base: 0, node_base: 0 }
+        Self {
+            frames: Vec::new(),
+            nodes,
+            modules: HashMap::new(),
+            table: None,
+            frame_base: 0,
+            node_base: 0,
+            depths: Vec::new(),
+        }
     }
 }
 
@@ -48,10 +59,17 @@ impl StackTable {
     pub(super) fn extend(&mut self, batch: &Batch) -> Result<Renumbering> {
         if self.table.replace(batch.table) != Some(batch.table) {
             (self.frame_base, self.node_base) = (self.frames.len() as u32, self.nodes.len() as u32 - 1);
+            self.depths = vec![0];
         }
         let next = (self.frames.len() as u32 - self.frame_base, self.nodes.len() as u32 - self.node_base);
         ensure!((batch.first_frame, batch.first_node) == next, "a part of its stack table is missing");
-        ensure!(self.nodes.len() < 1 << 31, "it has more than 2^31 stack nodes");
+        at_most(self.nodes.len() + batch.nodes.len(), MAX_NODES, "stack nodes")?;
+        at_most(self.frames.len() + batch.frames.len(), MAX_FRAMES, "code addresses")?;
+        for node in &batch.nodes {
+            let depth = self.depths[node.parent as usize] + 1;
+            at_most(depth.into(), MAX_DEPTH, "frames in one stack")?;
+            self.depths.push(depth);
+        }
         let (renumbering, frame_base) = (Renumbering(self.node_base), self.frame_base);
         let renumber = |node: &Node| Node { parent: renumbering.apply(node.parent), frame: node.frame + frame_base };
         self.frames.extend(&batch.frames);

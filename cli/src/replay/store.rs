@@ -73,6 +73,22 @@ impl Store {
         }
     }
 
+    pub fn get(&self, address: u64) -> Option<Block> {
+        match self {
+            Self::Hashed(table) | Self::Indexed(table, _) => table.get(address),
+            Self::Ordered(pieces) => pieces.get(&address).map(|piece| piece.block),
+        }
+    }
+
+    /// The most that its blocks take.
+    pub fn footprint(&self) -> usize {
+        match self {
+            Self::Hashed(table) => table.count() * 48,
+            Self::Indexed(table, index) => (table.count() * 2 + index.len()) * 24,
+            Self::Ordered(pieces) => pieces.len() * 96,
+        }
+    }
+
     pub fn count(&self) -> usize {
         match self {
             Self::Hashed(table) | Self::Indexed(table, _) => table.count(),

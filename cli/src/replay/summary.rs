@@ -2,13 +2,15 @@
 
 use super::backing::Fullness;
 use super::family::{Parent, ProcessKey};
+use super::history::History;
 use super::ledger::Peak;
 use super::misuse::{Faults, Misuse};
 use super::resident::RssParts;
+use super::shapes::{Counters, Shapes};
 use super::stacks::StackTable;
 use super::timeline::Timeline;
 use super::transfers::Transfers;
-use crate::figures::Figures;
+use crate::figures::{Errors, Figure, Figures};
 use hashbrown::HashMap;
 use serde::Serialize;
 use std::sync::Arc;
@@ -55,11 +57,15 @@ pub enum Ended {
 /// The figures of the blocks of one stack and one name.
 #[derive(Debug, Clone)]
 pub struct Row {
+    /// Its number in the heap's history and shapes.
+    pub account: u32,
     pub stack: StackId,
     /// 0 unless threads are kept apart.
     pub thread: ThreadId,
     pub name: Option<Arc<str>>,
     pub figures: Figures,
+    pub errors: Errors,
+    pub counters: Counters,
 }
 
 /// All the heaps of one name in one process.
@@ -73,16 +79,30 @@ pub struct HeapSummary {
     pub faults: Faults,
     pub rows: Vec<Row>,
     pub timeline: Timeline,
+    /// Its figures are estimates.
+    pub sampled: bool,
+    /// Between the window's moments.
+    pub history: History,
+    /// After the last event, without weights.
+    pub recorded_live_blocks: u64,
+    pub shapes: Shapes,
 }
 
 impl HeapSummary {
     /// For a window that opens after the last event: nothing happened in it, and what is live stays so.
     pub(super) fn empty_window(&mut self) {
-        for Row { figures, .. } in &mut self.rows {
+        self.history = History::default();
+        for Row { figures, errors, counters, .. } in &mut self.rows {
+            errors.set_variance(Figure::PeakBytes, errors.variance(Figure::LiveBytes));
+            for figure in [Figure::Allocations, Figure::AllocatedBytes, Figure::GrowthBytes, Figure::SurvivorBytes] {
+                errors.set_variance(figure, 0.0);
+            }
+            *counters = Counters::default();
             let Figures { leaked_bytes, leaked_allocations, live_bytes, live_allocations, .. } = *figures;
             let held = Figures { leaked_bytes, leaked_allocations, live_bytes, live_allocations, ..Figures::default() };
             *figures = Figures { peak_bytes: live_bytes, ..held };
         }
+        self.shapes = Shapes::default();
         self.rows.retain(|row| !row.figures.is_zero());
         self.peak.bytes = self.totals().peak_bytes;
         self.peak.fullness = self.fullness;
@@ -92,7 +112,16 @@ impl HeapSummary {
 
     /// For a window that closes after the process was gone, and may open after that too.
     pub(super) fn vacate(&mut self, before_opening: bool) {
-        for Row { figures, .. } in &mut self.rows {
+        for Row { figures, errors, .. } in &mut self.rows {
+            // What is lost is all that was live at the opening.
+            let [growth, live, survivors] =
+                [Figure::GrowthBytes, Figure::LiveBytes, Figure::SurvivorBytes].map(|figure| errors.variance(figure));
+            errors
+                .set_variance(Figure::GrowthBytes, if before_opening { 0.0 } else { growth + live - 2.0 * survivors });
+            let gone = [Figure::LiveBytes, Figure::LiveAllocations, Figure::SurvivorBytes];
+            for figure in gone.into_iter().chain(before_opening.then_some(Figure::PeakBytes)) {
+                errors.set_variance(figure, 0.0);
+            }
             figures.growth_bytes =
                 if before_opening { 0 } else { figures.growth_bytes.wrapping_sub(figures.live_bytes) };
             figures.peak_bytes = if before_opening { 0 } else { figures.peak_bytes };
@@ -163,6 +192,8 @@ pub struct ProcessFacts {
     pub most_held_bytes: u64,
     /// Some of its own allocations are not in the trace: it was attached to, stopped or sampled, or lost events.
     pub missed_allocations: bool,
+    /// For how long recording was stopped, if it ever was.
+    pub paused_us: Option<u64>,
     pub launches: Vec<Launch>,
     pub marks: Vec<Mark>,
     pub threads: HashMap<ThreadId, ThreadName>,
@@ -184,6 +215,15 @@ pub struct ProcessFacts {
 }
 
 impl ProcessFacts {
+    pub(super) fn add_pause(&mut self, since_us: u64, until_us: u64) {
+        self.paused_us = Some(self.paused_us.unwrap_or(0).saturating_add(until_us.saturating_sub(since_us)));
+    }
+
+    /// Whether some of its blocks are from a time when it was not being recorded.
+    pub fn has_older_blocks(&self) -> bool {
+        self.paused_us.is_some() || matches!(self.start.origin, Origin::Fork(_) | Origin::Attach)
+    }
+
     /// Whether it may hold blocks that it was not seen to allocate.
     pub fn has_unseen_blocks(&self) -> bool {
         self.missed_allocations || matches!(self.start.origin, Origin::Fork(_))

@@ -17,7 +17,14 @@ pub fn write_text(out: &mut dyn Write, found: &Found) -> io::Result<()> {
     if found.left_out != 0 {
         write!(out, "; these are the last {}, and --last 0 lists all", found.blocks.len())?;
     }
-    writeln!(out, "{}", if found.partial { " (not all allocations were recorded)" } else { "" })?;
+    let gaps = match found.sample_bytes {
+        Some(bytes) => {
+            Some(format!("malloc was sampled every {}, so most blocks are not seen", units::bytes(bytes as i64)))
+        }
+        None => found.partial.then(|| "not all allocations were recorded".to_owned()),
+    };
+    let remarks = Vec::from_iter(found.running.then(|| "still running".to_owned()).into_iter().chain(gaps)).join("; ");
+    writeln!(out, "{}", if remarks.is_empty() { remarks } else { format!(" ({remarks})") })?;
     found.blocks.iter().try_for_each(|block| write_block(out, found, block))?;
     if !found.warnings.is_empty() {
         writeln!(out)?;
@@ -67,6 +74,8 @@ fn write_block(out: &mut dyn Write, found: &Found, block: &FoundBlock) -> io::Re
 struct Answer<'a> {
     schema: u32,
     complete: bool,
+    running: bool,
+    sample_bytes: Option<u64>,
     warnings: &'a [Warning],
     address: String,
     at: Option<String>,
@@ -128,6 +137,8 @@ pub fn write_json(out: &mut dyn Write, found: &Found) -> io::Result<()> {
     let answer = Answer {
         schema: SCHEMA,
         complete: found.complete,
+        running: found.running,
+        sample_bytes: found.sample_bytes,
         warnings: &found.warnings,
         address: format!("{:#x}", found.address),
         at: found.at.as_ref().map(ToString::to_string),

@@ -27,7 +27,8 @@ pub fn table(profile: &Profile, listing: &Listing) -> Option<Table> {
     let shows_leaks = outline::main_figures(profile).contains(&Figure::LeakedBytes);
     let (title, held) = if shows_leaks { ("leaked", Figure::LeakedBytes) } else { ("live", Figure::LiveBytes) };
     let row = |heap: &&Heap| Row {
-        cells: [Figure::PeakBytes, held, Figure::Allocations].map(|figure| units::figure(figure, heap.figures[figure])),
+        cells: [Figure::PeakBytes, held, Figure::Allocations]
+            .map(|figure| units::estimate(figure, heap.figures[figure], &heap.errors)),
         name: heap.name.clone(),
         remarks: remarks(heap, (!shows_leaks).then_some(&profile.window.at)),
     };

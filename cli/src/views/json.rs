@@ -2,10 +2,10 @@
 
 use super::Listing;
 use super::escape::shell_command;
-use crate::figures::{Figure, Figures};
+use crate::figures::{Errors, Figure, Figures};
 use crate::profile::{
-    CallTree, Ended, Frame, GroupBy, Heap, Module, Process, Profile, Ranked, RssParts, Site, Stack, Transfers,
-    Truncation, UnwinderComparison, Warning,
+    Class, Ended, Frame, Fullness, GroupBy, Growth, Heap, HeapKind, Module, Process, Profile, Ranked, Reallocs,
+    RssParts, Site, Stack, Transfers, Truncation, UnwinderComparison, Warning,
 };
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
@@ -23,6 +23,37 @@ impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Lazy<F> {
     }
 }
 
+/// Figures, with `null` for those that are not known.
+pub(super) struct Known([Option<i64>; Figure::ALL.len()]);
+
+impl Known {
+    pub fn new(value: impl Fn(Figure) -> Option<i64>) -> Self {
+        Self(std::array::from_fn(|position| value(Figure::ALL[position])))
+    }
+}
+
+impl Serialize for Known {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(Figure::ALL.iter().map(|figure| figure.name()).zip(self.0))
+    }
+}
+
+#[derive(Serialize)]
+struct Measured {
+    #[serde(flatten)]
+    figures: Known,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    standard_errors: Option<Known>,
+}
+
+fn measured(profile: &Profile, figures: Figures, errors: &Errors) -> Measured {
+    let knows = |figure| profile.knows_with(figure, errors);
+    Measured {
+        figures: Known::new(|figure| knows(figure).then_some(figures[figure])),
+        standard_errors: errors.is_estimate().then(|| Known::new(|figure| errors.of(figure).filter(|_| knows(figure)))),
+    }
+}
+
 #[derive(Serialize)]
 struct Report<'a, Sites> {
     schema: u32,
@@ -37,13 +68,60 @@ struct Report<'a, Sites> {
     duration_ms: u64,
     peak_time_ms: u64,
     processes: Vec<ProcessEntry<'a>>,
-    heaps: &'a [Heap],
-    totals: Figures,
+    heaps: Vec<HeapEntry<'a>>,
+    totals: Measured,
     transfers: Transfers,
     timeline: Vec<PointEntry>,
     marks: Vec<MarkEntry<'a>>,
+    growing: Option<Vec<GrowingEntry<'a>>>,
+    replacing_stacks: usize,
     sites: Sites,
     other_sites: Option<Others>,
+}
+
+#[derive(Serialize)]
+struct HeapEntry<'a> {
+    name: &'a str,
+    kind: HeapKind,
+    peak_fullness: Option<Fullness>,
+    live_fullness: Option<Fullness>,
+    #[serde(flatten)]
+    figures: Measured,
+}
+
+#[derive(Serialize)]
+struct GrowingEntry<'a> {
+    #[serde(flatten)]
+    name: SiteName<'a>,
+    bytes_per_second: f64,
+    standard_error: Option<f64>,
+    bytes: i64,
+    from_ms: u64,
+    until_ms: u64,
+    until_idle: bool,
+    stacks: Vec<GrowingStackEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct GrowingStackEntry<'a> {
+    bytes_per_second: f64,
+    with_others: bool,
+    truncated: Option<Truncation>,
+    frames: Vec<FrameEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct SizeEntry {
+    min_bytes: u64,
+    max_bytes: Option<u64>,
+    allocations: i64,
+}
+
+#[derive(Serialize)]
+struct LifetimeEntry {
+    min_ms: u64,
+    below_ms: Option<u64>,
+    allocations: i64,
 }
 
 #[derive(Serialize)]
@@ -59,8 +137,10 @@ struct ProcessEntry<'a> {
     peak_rss_bytes: Option<u64>,
     peak_rss_parts: Option<RssParts>,
     started_by: Option<usize>,
+    attached: bool,
+    paused_ms: Option<u64>,
     #[serde(flatten)]
-    figures: Figures,
+    figures: Measured,
 }
 
 #[derive(Serialize)]
@@ -82,11 +162,11 @@ struct MarkEntry<'a> {
 struct Others {
     count: usize,
     #[serde(flatten)]
-    figures: Figures,
+    figures: Measured,
 }
 
 #[derive(Serialize)]
-struct SiteEntry<'a, Stacks> {
+struct SiteName<'a> {
     id: &'a str,
     function: Option<&'a str>,
     file: Option<&'a str>,
@@ -96,8 +176,17 @@ struct SiteEntry<'a, Stacks> {
     offset: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     label: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct SiteEntry<'a, Stacks> {
     #[serde(flatten)]
-    figures: Figures,
+    name: SiteName<'a>,
+    #[serde(flatten)]
+    figures: Measured,
+    sizes: Vec<SizeEntry>,
+    lifetimes: Vec<LifetimeEntry>,
+    reallocs: Option<Reallocs>,
     stacks: Stacks,
     other_stacks: Option<Others>,
 }
@@ -105,7 +194,7 @@ struct SiteEntry<'a, Stacks> {
 #[derive(Serialize)]
 struct StackEntry<Frames> {
     #[serde(flatten)]
-    figures: Figures,
+    figures: Measured,
     truncated: Option<Truncation>,
     frames: Frames,
 }
@@ -142,9 +231,9 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
         group_by: profile.group_by,
         duration_ms: profile.duration_us / 1000,
         peak_time_ms: profile.peak_time_us / 1000,
-        processes: profile.processes.iter().map(process_entry).collect(),
-        heaps: &profile.heaps,
-        totals: profile.totals,
+        processes: profile.processes.iter().map(|process| process_entry(profile, process)).collect(),
+        heaps: profile.heaps.iter().map(|heap| heap_entry(profile, heap)).collect(),
+        totals: measured(profile, profile.totals, &profile.errors),
         transfers: profile.transfers,
         timeline: points.collect(),
         marks: profile
@@ -152,8 +241,12 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
             .iter()
             .map(|mark| MarkEntry { label: &mark.label, time_ms: mark.time_us / 1000 })
             .collect(),
-        sites: Lazy(|| sites.top.iter().map(|site| site_entry(&profile.tree, site, by, stacks))),
-        other_sites: others(&sites),
+        growing: profile.growth.judged.then(|| {
+            profile.growing().into_iter().map(|(site, growth)| growing_entry(profile, site, growth, stacks)).collect()
+        }),
+        replacing_stacks: profile.growth.replacing_stacks,
+        sites: Lazy(|| sites.top.iter().map(|site| site_entry(profile, site, by, stacks))),
+        other_sites: others(profile, &sites),
     };
     // serde_json writes a few bytes at a time, which a buffer of a known type takes without a virtual call.
     let mut out = io::BufWriter::with_capacity(64 << 10, out);
@@ -162,8 +255,9 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
     out.flush()
 }
 
-fn others<T>(ranked: &Ranked<T>) -> Option<Others> {
-    (ranked.others != 0).then_some(Others { count: ranked.others, figures: ranked.other_figures })
+fn others<T>(profile: &Profile, ranked: &Ranked<T>) -> Option<Others> {
+    let figures = measured(profile, ranked.other_figures, &ranked.other_errors);
+    (ranked.others != 0).then_some(Others { count: ranked.others, figures })
 }
 
 fn path(module: Option<&Module>) -> Option<Cow<'_, str>> {
@@ -174,7 +268,13 @@ fn hexadecimal(offset: Option<u64>) -> Option<String> {
     offset.map(|offset| format!("{offset:#x}"))
 }
 
-fn process_entry(process: &Process) -> ProcessEntry<'_> {
+fn heap_entry<'a>(profile: &'a Profile, heap: &'a Heap) -> HeapEntry<'a> {
+    let &Heap { kind, peak_fullness, live_fullness, figures, .. } = heap;
+    let figures = measured(profile, figures, &heap.errors);
+    HeapEntry { name: &heap.name, kind, peak_fullness, live_fullness, figures }
+}
+
+fn process_entry<'a>(profile: &'a Profile, process: &'a Process) -> ProcessEntry<'a> {
     ProcessEntry {
         pid: process.pid,
         parent: process.parent,
@@ -187,13 +287,14 @@ fn process_entry(process: &Process) -> ProcessEntry<'_> {
         peak_rss_bytes: process.peak_rss_bytes,
         peak_rss_parts: process.rss_parts,
         started_by: process.started_by,
-        figures: process.figures,
+        attached: process.attached,
+        paused_ms: process.paused_us.map(|time_us| time_us / 1000),
+        figures: measured(profile, process.figures, &process.errors),
     }
 }
 
-fn site_entry<'a>(tree: &'a CallTree, site: &'a Site, by: Figure, count: usize) -> impl Serialize {
-    let stacks = site.ranked(by, count);
-    SiteEntry {
+fn site_name(site: &Site) -> SiteName<'_> {
+    SiteName {
         id: &site.id,
         function: site.function.as_deref(),
         file: site.file.as_deref(),
@@ -201,17 +302,53 @@ fn site_entry<'a>(tree: &'a CallTree, site: &'a Site, by: Figure, count: usize) 
         module: path(site.module.as_deref()),
         offset: hexadecimal(site.offset),
         label: site.label.as_deref(),
-        figures: site.figures,
-        other_stacks: others(&stacks),
-        stacks: Lazy(move || stacks.top.clone().into_iter().map(move |&stack| stack_entry(tree, stack))),
     }
 }
 
-fn stack_entry(tree: &CallTree, Stack { node, figures }: Stack) -> impl Serialize {
+fn growing_entry<'a>(profile: &'a Profile, site: &'a Site, growth: &Growth, count: usize) -> GrowingEntry<'a> {
+    let stacks = growth.stacks.iter().take(if count == 0 { usize::MAX } else { count });
+    let stacks = stacks.map(|stack| GrowingStackEntry {
+        bytes_per_second: stack.bytes_per_second,
+        with_others: stack.with_others,
+        truncated: profile.tree.truncation(stack.node),
+        frames: profile.tree.frames_of(stack.node).map(frame_entry).collect(),
+    });
+    GrowingEntry {
+        name: site_name(site),
+        bytes_per_second: growth.bytes_per_second,
+        standard_error: growth.error,
+        bytes: growth.bytes,
+        from_ms: growth.from_us / 1000,
+        until_ms: growth.until_us / 1000,
+        until_idle: growth.until_idle,
+        stacks: stacks.collect(),
+    }
+}
+
+fn site_entry<'a>(profile: &'a Profile, site: &'a Site, by: Figure, count: usize) -> impl Serialize {
+    let stacks = site.ranked(by, count);
+    let size = |Class { least, most, blocks }| SizeEntry { min_bytes: least, max_bytes: most, allocations: blocks };
+    let lifetime = |Class { least, most, blocks }| LifetimeEntry {
+        min_ms: least / 1000,
+        below_ms: most.map(|most| (most + 1) / 1000),
+        allocations: blocks,
+    };
+    SiteEntry {
+        name: site_name(site),
+        figures: measured(profile, site.figures, &site.errors),
+        sizes: site.shape.sizes().into_iter().map(size).collect(),
+        lifetimes: site.shape.lifetimes().into_iter().map(lifetime).collect(),
+        reallocs: (!site.errors.is_estimate()).then_some(site.shape.reallocs),
+        other_stacks: others(profile, &stacks),
+        stacks: Lazy(move || stacks.top.clone().into_iter().map(move |stack| stack_entry(profile, stack))),
+    }
+}
+
+fn stack_entry<'a>(profile: &'a Profile, stack: &'a Stack) -> impl Serialize {
     StackEntry {
-        figures,
-        truncated: tree.truncation(node),
-        frames: Lazy(move || tree.frames_of(node).map(frame_entry)),
+        figures: measured(profile, stack.figures, &stack.errors),
+        truncated: profile.tree.truncation(stack.node),
+        frames: Lazy(move || profile.tree.frames_of(stack.node).map(frame_entry)),
     }
 }
 

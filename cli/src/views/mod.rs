@@ -5,16 +5,19 @@ pub mod diff;
 pub mod escape;
 pub mod export;
 pub mod found;
+mod growth;
 mod heaps;
 pub mod json;
 pub mod markdown;
 pub mod names;
 mod outline;
 mod processes;
+mod shape;
 pub mod text;
 pub mod top;
 
 pub use crate::units;
+pub use outline::caveats;
 
 use crate::figures::Figure;
 use crate::profile::Profile;

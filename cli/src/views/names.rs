@@ -71,12 +71,16 @@ pub fn frames_from_site(tree: &CallTree, node: NodeId) -> Vec<&Frame> {
 /// The callers in the site's largest stack, nearest first. Plumbing is left out and recursion is folded.
 /// Where some callers have names, an ellipsis stands for those that have none.
 pub fn callers(profile: &Profile, site: &Site, by: Figure) -> Vec<String> {
+    site.ranked(by, 1).top.first().map(|stack| callers_in(profile, stack.node)).unwrap_or_default()
+}
+
+/// The same in any stack.
+pub fn callers_in(profile: &Profile, node: NodeId) -> Vec<String> {
     const ENOUGH: usize = 8;
-    let largest = site.ranked(by, 1).top.first().copied();
-    let Some(stack) = largest.filter(|_| matches!(profile.group_by, GroupBy::Site | GroupBy::Function)) else {
+    if !matches!(profile.group_by, GroupBy::Site | GroupBy::Function) {
         return Vec::new();
-    };
-    let mut callers = frames_from_site(&profile.tree, stack.node);
+    }
+    let mut callers = frames_from_site(&profile.tree, node);
     callers.drain(..callers.len().min(1));
     callers.retain(|caller| !caller.plumbing);
     let last_named = callers.iter().rposition(|caller| caller.function.is_some());

@@ -61,7 +61,7 @@ pub fn sections<'a>(profile: &'a Profile, listing: &Listing, default_top: usize)
         Some(figure) => vec![section(figure, default_top * 4)],
         None => {
             let figures = main_figures(profile).iter().chain(&[Figure::ToDeviceBytes, Figure::ToHostBytes]);
-            let all = figures.map(|&figure| section(figure, default_top));
+            let all = figures.filter(|&&figure| profile.knows(figure)).map(|&figure| section(figure, default_top));
             all.filter(|section| !section.sites.top.is_empty()).collect()
         }
     }
@@ -98,15 +98,45 @@ pub fn run_facts(profile: &Profile) -> String {
         Some(units::duration(profile.duration_us)),
         is_running(profile).then(|| "still running".to_owned()),
         (killed != 0).then(|| if count == 1 { "killed".to_owned() } else { format!("{killed} killed") }),
-        Some(
-            profile
-                .sample_bytes
-                .map_or("exact".to_owned(), |bytes| format!("sampled every {}", units::bytes(bytes as i64))),
-        )
-        .filter(|_| profile.complete || profile.sample_bytes.is_some()),
+        profile.processes.iter().any(|process| process.attached).then(|| "attached".to_owned()),
+        paused_us(profile).map(|time_us| format!("paused for {}", units::duration(time_us))),
+        match profile.sample_bytes {
+            Some(bytes) if profile.errors.is_estimate() => {
+                Some(format!("sampled every {}", units::bytes(bytes as i64)))
+            }
+            _ => (profile.complete && paused_us(profile).is_none()).then(|| "exact".to_owned()),
+        },
         (!profile.complete).then(|| "incomplete".to_owned()),
     ];
     facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// The longest that any process was not recorded.
+fn paused_us(profile: &Profile) -> Option<u64> {
+    profile.processes.iter().filter_map(|process| process.paused_us).max()
+}
+
+/// How to read the figures, a sentence each.
+pub fn caveats(profile: &Profile) -> Vec<&'static str> {
+    let caveats = [
+        (
+            profile.sample_bytes.is_some(),
+            "Figures with ~ are estimates, ± one standard error; a sampled peak tends high",
+        ),
+        (profile.processes.iter().any(|process| process.attached), "Blocks from before the attach are not counted"),
+        (paused_us(profile).is_some(), "What was allocated while recording was paused is not counted"),
+    ];
+    caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
+}
+
+/// What stands in the place of the lists, if there are none.
+pub fn why_empty(profile: &Profile) -> &'static str {
+    match profile.filter {
+        Some(_) => "No stack matches.",
+        None if profile.errors.is_estimate() => "No allocation was sampled.",
+        None if !caveats(profile).is_empty() => "No allocation was recorded.",
+        None => "Nothing was allocated.",
+    }
 }
 
 /// What the figures are limited to, if anything.
@@ -149,26 +179,31 @@ pub struct Headline {
 
 pub fn headlines(profile: &Profile) -> Vec<Headline> {
     let totals = &profile.totals;
-    let line = |before, figure, after| Headline { before, value: units::figure(figure, totals[figure]), after };
-    let blocks = |count| if count == 0 { String::new() } else { format!(" in {}", units::counted(count, "block")) };
+    let amount = |figure| units::estimate(figure, totals[figure], &profile.errors);
+    let line = |before, figure, after| Headline { before, value: amount(figure), after };
+    let blocks = |figure| match totals[figure] {
+        0 => String::new(),
+        count => format!(" in {} block{}", amount(figure), if count == 1 { "" } else { "s" }),
+    };
     let mut when = format!(" at {}", units::duration(profile.peak_time_us));
     if profile.processes.len() > 1 {
         when += &format!(" in {}", profile.processes[profile.peak_process].program);
     }
     let suppressed = match totals.suppressed_allocations {
         0 => String::new(),
-        _ => format!(" ({} suppressed)", units::bytes(totals.suppressed_bytes)),
+        _ => format!(" ({} suppressed)", amount(Figure::SuppressedBytes)),
     };
     let mut lines = vec![line("Peak ", Figure::PeakBytes, when)];
     lines.extend(main_figures(profile).iter().filter_map(|&figure| match figure {
-        Figure::LeakedBytes => Some(line("Leaked ", figure, blocks(totals.leaked_allocations) + &suppressed)),
-        Figure::LiveBytes => Some(line("Live ", figure, blocks(totals.live_allocations))),
+        Figure::LeakedBytes => Some(line("Leaked ", figure, blocks(Figure::LeakedAllocations) + &suppressed)),
+        Figure::LiveBytes => Some(line("Live ", figure, blocks(Figure::LiveAllocations))),
         Figure::GrowthBytes => Some(line("Growth ", figure, String::new())),
         _ => None,
     }));
     let noun = if totals.allocations == 1 { "allocation" } else { "allocations" };
     let temporary = units::percent(totals.temporary_allocations, totals.allocations);
-    let rest = format!(" {noun} ({}, {temporary} temporary)", units::bytes(totals.allocated_bytes));
+    let temporary = profile.knows(Figure::TemporaryAllocations).then(|| format!(", {temporary} temporary"));
+    let rest = format!(" {noun} ({}{})", amount(Figure::AllocatedBytes), temporary.unwrap_or_default());
     lines.push(line("", Figure::Allocations, rest));
     lines
 }
@@ -190,7 +225,9 @@ pub fn resident(profile: &Profile) -> Option<Headline> {
         ];
         for ((name, _), amount) in parts.into_iter().zip(units::parts(parts.map(|(_, bytes)| bytes))) {
             if matches!(name, ": malloc" | ", unexplained") || amount.parse() != Ok(0.0) {
-                after += &format!("{name} {amount}");
+                let is_estimate =
+                    profile.sample_bytes.is_some() && (name.contains("malloc") || name == ", unexplained");
+                after += &format!("{name} {}{amount}", if is_estimate { "~" } else { "" });
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The process tree, cut down to the processes that matter. Nothing here is escaped yet.
 
 use super::units;
+use crate::figures::{Errors, Figure};
 use crate::profile::{Ended, Process, Profile};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -18,13 +19,15 @@ pub struct Row {
     pub peak_bytes: i64,
     pub peak_rss_bytes: Option<u64>,
     pub allocations: i64,
+    pub errors: Errors,
 }
 
 impl Row {
     /// The peak, the peak RSS and the allocations.
     pub fn cells(&self) -> [String; 3] {
         let rss = self.peak_rss_bytes.map(|bytes| units::bytes(bytes as i64)).unwrap_or_default();
-        [units::bytes(self.peak_bytes), rss, units::count(self.allocations)]
+        let cell = |figure, value| units::estimate(figure, value, &self.errors);
+        [cell(Figure::PeakBytes, self.peak_bytes), rss, cell(Figure::Allocations, self.allocations)]
     }
 }
 
@@ -124,6 +127,7 @@ fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) ->
         peak_bytes: process.figures.peak_bytes,
         peak_rss_bytes: process.peak_rss_bytes,
         allocations: process.figures.allocations,
+        errors: process.errors.clone(),
     }
 }
 
@@ -138,11 +142,15 @@ fn row_of_others(others: &[&Process]) -> Row {
         let count = others.iter().filter(|other| other.ended == ended).count();
         remarks.extend((count != 0).then(|| format!("{count} {word}")));
     }
+    let highest = others.iter().max_by_key(|other| other.figures.peak_bytes);
+    let mut errors: Errors = others.iter().map(|other| &other.errors).sum();
+    errors.set_variance(Figure::PeakBytes, highest.map_or(0.0, |other| other.errors.variance(Figure::PeakBytes)));
     Row {
+        errors,
         depth: 0,
         name: units::counted(count(others.iter().copied()) as i64, "other process"),
         remarks: remarks.join(", "),
-        peak_bytes: others.iter().map(|other| other.figures.peak_bytes).max().unwrap_or(0),
+        peak_bytes: highest.map_or(0, |other| other.figures.peak_bytes),
         peak_rss_bytes: others.iter().filter_map(|other| other.peak_rss_bytes).max(),
         allocations: others.iter().map(|other| other.figures.allocations).fold(0, i64::wrapping_add),
     }

@@ -2,7 +2,7 @@
 
 use super::escape::{printable, shell_command};
 use super::outline::{self, Headline, Section};
-use super::{Listing, heaps, names, processes, units};
+use super::{Listing, growth, heaps, names, processes, shape, units};
 use crate::figures::Figure;
 use crate::profile::{CallTree, GroupBy, NodeId, Profile, Site, Warning};
 use anstyle::{AnsiColor, Style};
@@ -17,8 +17,10 @@ pub(super) const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
 const SITES_PER_SECTION: usize = 5;
 const VALUE_WIDTH: usize = 11;
-/// The indent, the value and its share.
-const NUMBERS_WIDTH: usize = VALUE_WIDTH + 8;
+/// The error of an estimate, with the space before it.
+const ERROR_WIDTH: usize = 13;
+/// A share, with the spaces around it.
+const SHARE_WIDTH: usize = 8;
 const GRAPH_WIDTH: usize = 60;
 
 pub struct Page {
@@ -36,14 +38,25 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing, page: &P
     write_heaps(out, profile, listing)?;
     write_processes(out, profile)?;
     let sections = outline::sections(profile, listing, SITES_PER_SECTION);
-    let columns = Columns::fitting(&sections, page);
-    for section in &sections {
+    let growth = growth::section(profile, listing, SITES_PER_SECTION);
+    let growing = || growth.iter().flat_map(|growth| &growth.sites);
+    let listed = sections.iter().flat_map(|section| section.sites.top.iter().copied());
+    let columns = Columns::fitting(listed.chain(growing().map(|&(site, _)| site)), profile, page);
+    for (position, section) in sections.iter().enumerate() {
         write_section(out, profile, section, listing, &columns)?;
+        if let Some(growth) = growth.as_ref().filter(|_| position == 0) {
+            write_growth(out, profile, growth, listing, &columns)?;
+        }
+    }
+    if listing.stacks.is_some() {
+        write_chains(out, profile, &columns)?;
     }
     if sections.is_empty() {
-        writeln!(out, "\n{}", if profile.filter.is_some() { "No stack matches." } else { "Nothing was allocated." })?;
+        writeln!(out, "\n{}", outline::why_empty(profile))?;
     }
-    let hint = hint(profile, &sections, listing, page);
+    let first =
+        growing().map(|&(site, _)| site).chain(sections.iter().flat_map(|section| section.sites.top.clone())).next();
+    let hint = first.and_then(|site| hint(profile, site, listing, page));
     if hint.is_some() || !profile.warnings.is_empty() {
         writeln!(out)?;
     }
@@ -78,36 +91,44 @@ fn write_totals(out: &mut dyn Write, profile: &Profile, page: &Page) -> io::Resu
         writeln!(out, "{}", printable(&scope))?;
     }
     let styled = |Headline { before, value, after }| format!("{before}{STRONG}{value}{STRONG:#}{}", printable(&after));
-    writeln!(out, "{}", outline::headlines(profile).into_iter().map(styled).collect::<Vec<_>>().join("    "))?;
+    // With their errors, estimates do not fit on one line.
+    let separator = if profile.errors.is_estimate() { "\n" } else { "    " };
+    writeln!(out, "{}", outline::headlines(profile).into_iter().map(styled).collect::<Vec<_>>().join(separator))?;
     let mut more = outline::resident(profile).into_iter().chain(outline::transfers(profile));
-    more.try_for_each(|line| writeln!(out, "{}", styled(line)))
+    more.try_for_each(|line| writeln!(out, "{}", styled(line)))?;
+    outline::caveats(profile).into_iter().try_for_each(|caveat| writeln!(out, "{FAINT}{caveat}{FAINT:#}"))
 }
 
-fn write_table_head(out: &mut dyn Write, title: &str, [first, second, third]: [&str; 3]) -> io::Result<()> {
-    writeln!(out, "\n{HEADING}{title}{HEADING:#}\n{FAINT}{first:>VALUE_WIDTH$} {second:>10} {third:>12}{FAINT:#}")
-}
-
-fn write_table_row(out: &mut dyn Write, cells: &[String; 3], name: &str, remarks: &str) -> io::Result<()> {
-    let ([first, second, third], gap) = (cells, if remarks.is_empty() { "" } else { "  " });
-    write!(out, "{STRONG}{first:>VALUE_WIDTH$}{STRONG:#} {second:>10} {third:>12}  ")?;
-    writeln!(out, "{}{gap}{FAINT}{}{FAINT:#}", printable(name), printable(remarks))
+/// Each row has three cells, a name and remarks.
+fn write_table(
+    out: &mut dyn Write,
+    title: &str,
+    titles: [&str; 3],
+    rows: &[([String; 3], String, &str)],
+) -> io::Result<()> {
+    let least = [VALUE_WIDTH, 10, 12];
+    let [one, two, three] =
+        [0, 1, 2].map(|column| rows.iter().map(|row| length(&row.0[column]) + 1).fold(least[column], usize::max));
+    let [first, second, third] = titles;
+    writeln!(out, "\n{HEADING}{title}{HEADING:#}\n{FAINT}{first:>one$} {second:>two$} {third:>three$}{FAINT:#}")?;
+    rows.iter().try_for_each(|([first, second, third], name, remarks)| {
+        write!(out, "{STRONG}{first:>one$}{STRONG:#} {second:>two$} {third:>three$}  ")?;
+        let gap = if remarks.is_empty() { "" } else { "  " };
+        writeln!(out, "{}{gap}{FAINT}{}{FAINT:#}", printable(name), printable(remarks))
+    })
 }
 
 fn write_heaps(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::Result<()> {
     let Some(table) = heaps::table(profile, listing) else { return Ok(()) };
-    write_table_head(out, "Heaps", table.titles)?;
-    table.rows.iter().try_for_each(|row| write_table_row(out, &row.cells, &row.name, &row.remarks))
+    let rows: Vec<_> = table.rows.iter().map(|row| (row.cells.clone(), row.name.clone(), &*row.remarks)).collect();
+    write_table(out, "Heaps", table.titles, &rows)
 }
 
 fn write_processes(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    let branch = |depth: usize| if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
     let rows = processes::rows(profile);
-    if !rows.is_empty() {
-        write_table_head(out, "Processes", ["peak", "peak RSS", "allocations"])?;
-    }
-    rows.iter().try_for_each(|row| {
-        let branch = if row.depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(row.depth - 1)) };
-        write_table_row(out, &row.cells(), &(branch + &row.name), &row.remarks)
-    })
+    let rows: Vec<_> = rows.iter().map(|row| (row.cells(), branch(row.depth) + &row.name, &*row.remarks)).collect();
+    if rows.is_empty() { Ok(()) } else { write_table(out, "Processes", ["peak", "peak RSS", "allocations"], &rows) }
 }
 
 pub(super) fn write_warnings(out: &mut dyn Write, warnings: &[Warning]) -> io::Result<()> {
@@ -129,18 +150,32 @@ fn graph(profile: &Profile, width: usize) -> Option<String> {
 struct Columns {
     what: usize,
     place: usize,
+    /// 0 for exact figures.
+    error: usize,
     line: usize,
 }
 
 impl Columns {
-    fn fitting(sections: &[Section], page: &Page) -> Self {
-        let names: Vec<_> =
-            sections.iter().flat_map(|section| &section.sites.top).map(|site| names::site(site)).collect();
+    fn fitting<'a>(sites: impl Iterator<Item = &'a Site>, profile: &Profile, page: &Page) -> Self {
+        let names: Vec<_> = sites.map(names::site).collect();
         // A rare long name runs over, rather than push every row's callers off the line.
         let widest = |part: fn(&names::Name) -> &String, limit| {
             names.iter().map(|name| length(&printable(part(name)))).filter(|&width| width <= limit).max().unwrap_or(0)
         };
-        Self { what: widest(|name| &name.what, 36), place: widest(|name| &name.place, 26), line: page.width }
+        let error = if profile.errors.is_estimate() { ERROR_WIDTH } else { 0 };
+        Self { what: widest(|name| &name.what, 36), place: widest(|name| &name.place, 26), error, line: page.width }
+    }
+
+    /// Where the names begin.
+    fn indent(&self) -> usize {
+        VALUE_WIDTH + self.error + SHARE_WIDTH
+    }
+
+    /// What stands before a row's name. The unit of time of a rate hangs out into the other columns.
+    fn numbers(&self, [amount, error]: [String; 2], share: &str, style: Style) -> String {
+        let (amount, unit) = amount.split_at(amount.find('/').unwrap_or(amount.len()));
+        let room = (self.error + SHARE_WIDTH - 3).saturating_sub(unit.len() + share.len());
+        format!("{style}{amount:>VALUE_WIDTH$}{unit}{style:#} {FAINT}{error:room$}{share}{FAINT:#}  ")
     }
 }
 
@@ -152,22 +187,77 @@ fn write_section(
     columns: &Columns,
 ) -> io::Result<()> {
     writeln!(out, "\n{HEADING}{}{HEADING:#}", printable(&section.title))?;
-    let numbers = |value, style: Style| {
-        let (amount, share) = (units::figure(section.figure, value), section.share(profile, value));
-        format!("{style}{amount:>VALUE_WIDTH$}{style:#} {FAINT}{share:>5}{FAINT:#}  ")
+    let numbers = |value, errors, style| {
+        columns.numbers(units::marked(section.figure, value, errors), &section.share(profile, value), style)
     };
     for site in &section.sites.top {
         let callers = if listing.stacks.is_some() { Vec::new() } else { names::callers(profile, site, section.figure) };
-        writeln!(out, "{}{}", numbers(site.figures[section.figure], STRONG), site_row(site, &callers, columns))?;
+        writeln!(
+            out,
+            "{}{}",
+            numbers(site.figures[section.figure], &site.errors, STRONG),
+            site_row(site, &callers, columns)
+        )?;
         if let Some(count) = listing.stacks {
-            write_stacks(out, profile, site, section.figure, count)?;
+            write_stacks(out, profile, site, (section.figure, count), columns)?;
         }
     }
     if let Some((value, name)) = section.others(profile) {
-        writeln!(out, "{}{FAINT}{name}{FAINT:#}", numbers(value, FAINT))?;
+        writeln!(out, "{}{FAINT}{name}{FAINT:#}", numbers(value, &section.sites.other_errors, FAINT))?;
     }
     if section.sites.top.is_empty() {
         writeln!(out, "  none")?;
+    }
+    Ok(())
+}
+
+fn write_growth(
+    out: &mut dyn Write,
+    profile: &Profile,
+    section: &growth::Section,
+    listing: &Listing,
+    columns: &Columns,
+) -> io::Result<()> {
+    writeln!(out, "\n{HEADING}{}{HEADING:#}", growth::TITLE)?;
+    let numbers = |rate, error, style| columns.numbers([section.rate(profile, rate), section.error(error)], "", style);
+    for &(site, growth) in &section.sites {
+        let (stacks, others) = growth::stacks(&profile.tree, growth, listing.stacks.unwrap_or(1));
+        let callers = if listing.stacks.is_some() { Vec::new() } else { names::callers_in(profile, stacks[0].node) };
+        writeln!(
+            out,
+            "{}{}",
+            numbers(growth.bytes_per_second, growth.error, STRONG),
+            site_row(site, &callers, columns)
+        )?;
+        if listing.stacks.is_none() {
+            continue;
+        }
+        write_shape(out, site, columns)?;
+        for stack in stacks {
+            let mut lines = stack_lines(&profile.tree, stack.node);
+            if let Some(first) = lines.first_mut().filter(|_| stack.with_others) {
+                *first += &format!(" {FAINT}{}{FAINT:#}", growth::WITH_OTHERS);
+            }
+            write_stack(out, &section.rate(profile, stack.bytes_per_second), &lines, columns)?;
+        }
+        let rate = section.rate(profile, others.iter().map(|stack| stack.bytes_per_second).sum());
+        write_other_stacks(out, &rate, others.len(), columns)?;
+    }
+    if let Some((rate, error, name)) = section.others(profile) {
+        writeln!(out, "{}{FAINT}{name}{FAINT:#}", numbers(rate, error, FAINT))?;
+    }
+    section.remarks(profile).iter().try_for_each(|remark| writeln!(out, "  {FAINT}{remark}{FAINT:#}"))
+}
+
+fn write_chains(out: &mut dyn Write, profile: &Profile, columns: &Columns) -> io::Result<()> {
+    let sites = shape::long_chains(profile);
+    if !sites.is_empty() {
+        writeln!(out, "\n{HEADING}{}{HEADING:#}", shape::CHAINS_TITLE)?;
+    }
+    for site in sites.into_iter().take(SITES_PER_SECTION) {
+        let numbers = columns.numbers([units::count(site.shape.reallocs.longest_chain), String::new()], "", STRONG);
+        writeln!(out, "{numbers}{}", site_row(site, &names::callers(profile, site, Figure::Allocations), columns))?;
+        write_detail(out, "reallocs", &shape::reallocs(site).unwrap_or_default(), columns)?;
     }
     Ok(())
 }
@@ -179,7 +269,7 @@ fn site_row(site: &Site, callers: &[String], columns: &Columns) -> String {
     let place_end = if place.is_empty() { length(&what) } else { place_at + length(&place) };
     let callers_at = (columns.what + if columns.place == 0 { 0 } else { 2 + columns.place }).max(place_end) + 1;
 
-    let mut room = columns.line.saturating_sub(NUMBERS_WIDTH + callers_at);
+    let mut room = columns.line.saturating_sub(columns.indent() + callers_at);
     let mut chain = String::new();
     for caller in callers.iter().map(|caller| format!(" < {}", printable(caller))) {
         if length(&caller) > room {
@@ -225,26 +315,53 @@ pub(super) fn stack_lines(tree: &CallTree, node: NodeId) -> Vec<String> {
     lines
 }
 
-fn write_stacks(out: &mut dyn Write, profile: &Profile, site: &Site, by: Figure, count: usize) -> io::Result<()> {
-    const INDENT: usize = NUMBERS_WIDTH - 2;
+fn write_detail(out: &mut dyn Write, title: &str, text: &str, columns: &Columns) -> io::Result<()> {
+    writeln!(out, "{FAINT}{title:>indent$}{FAINT:#}    {text}", indent = columns.indent() - 2)
+}
+
+fn write_shape(out: &mut dyn Write, site: &Site, columns: &Columns) -> io::Result<()> {
+    shape::lines(site).iter().try_for_each(|(title, text)| write_detail(out, title, text, columns))
+}
+
+fn write_stack(out: &mut dyn Write, amount: &str, lines: &[String], columns: &Columns) -> io::Result<()> {
+    let indent = columns.indent() - 2;
+    writeln!(out, "{amount:>indent$}    {}", lines.first().map_or("", String::as_str))?;
+    lines.iter().skip(1).try_for_each(|line| writeln!(out, "{:indent$}    {FAINT}<{FAINT:#} {line}", ""))
+}
+
+fn write_other_stacks(out: &mut dyn Write, amount: &str, count: usize, columns: &Columns) -> io::Result<()> {
+    let name = format!("{FAINT}{}{FAINT:#}", units::counted(count as i64, "other stack"));
+    if count == 0 { Ok(()) } else { write_detail(out, amount, &name, columns) }
+}
+
+fn write_stacks(
+    out: &mut dyn Write,
+    profile: &Profile,
+    site: &Site,
+    (by, count): (Figure, usize),
+    columns: &Columns,
+) -> io::Result<()> {
+    write_shape(out, site, columns)?;
     let site = site.with_plumbing_joined(&profile.tree);
     let stacks = site.ranked_nonzero(by, count);
     for stack in &stacks.top {
-        let mut lines = stack_lines(&profile.tree, stack.node).into_iter();
-        writeln!(out, "{:>INDENT$}    {}", units::figure(by, stack.figures[by]), lines.next().unwrap_or_default())?;
-        lines.try_for_each(|line| writeln!(out, "{:INDENT$}    {FAINT}<{FAINT:#} {line}", ""))?;
+        let amount = units::estimate(by, stack.figures[by], &stack.errors);
+        write_stack(out, &amount, &stack_lines(&profile.tree, stack.node), columns)?;
     }
-    if stacks.others != 0 {
-        let amount = units::figure(by, stacks.other_figures[by]);
-        writeln!(out, "{FAINT}{amount:>INDENT$}    {}{FAINT:#}", units::counted(stacks.others as i64, "other stack"))?;
-    }
-    Ok(())
+    write_other_stacks(
+        out,
+        &units::estimate(by, stacks.other_figures[by], &stacks.other_errors),
+        stacks.others,
+        columns,
+    )
 }
 
-/// A command that opens the first site.
-fn hint(profile: &Profile, sections: &[Section], listing: &Listing, page: &Page) -> Option<String> {
-    let section = sections.first().filter(|_| listing.stacks.is_none() && !page.command.is_empty())?;
-    let function = section.sites.top.first()?.function.as_deref();
+/// A command that opens the site.
+fn hint(profile: &Profile, site: &Site, listing: &Listing, page: &Page) -> Option<String> {
+    if listing.stacks.is_some() || page.command.is_empty() {
+        return None;
+    }
+    let function = site.function.as_deref();
     let mut words = page.command.clone();
     if let Some(function) = function.filter(|_| profile.filter.is_none() && profile.group_by == GroupBy::Site) {
         let plain_start = function.split(['(', '<', '[']).next().filter(|start| !start.is_empty());

@@ -140,7 +140,7 @@ fn a_live_process_keeps_its_journal_until_it_dies_under_a_follower() {
     drop(held);
     for round in 0..2 {
         traces[0].refresh().unwrap();
-        replay.advance(&traces, &|_, _| {});
+        replay.advance(&traces, &|_, _| {}).unwrap();
         let snapshot = replay.snapshot();
         let process = &snapshot.processes[0];
         assert_eq!((process.facts.ended, process.heaps[0].totals().allocations), (Ended::Killed, 4), "{round}");

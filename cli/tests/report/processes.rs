@@ -130,7 +130,7 @@ fn a_replay_follows_a_growing_trace() {
     assert_eq!(state(&replay), (Ended::Running, 10, 0, 0));
     held.0.write_all(&last[20..]).unwrap();
     traces[0].refresh().unwrap();
-    replay.advance(&traces, &|_, _| {});
+    replay.advance(&traces, &|_, _| {}).unwrap();
     assert_eq!(state(&replay), (Ended::Exit, 30, 30, 0));
 }
 

@@ -47,6 +47,8 @@ fn text_shows_stacks_from_the_site_outwards() {
     let expected = "
 Most bytes allocated
     3.0 MiB  100%  parse  app.c:30
+            sizes    50% 512 KiB to 1 MiB, 50% 1 MiB to 2 MiB
+        lifetimes    100% 10 ms to 100 ms
           2.0 MiB    parse  app.c:30
                      < serve  app.c:20
                      < main  app.c:10

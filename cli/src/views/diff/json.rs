@@ -5,6 +5,8 @@ use crate::compare::{
     Breach, Difference, HeapChange, Measure, Outcome, PathChange, SiteChange, SiteKey, Standing, Verdict,
 };
 use crate::figures::{Figure, Figures};
+use crate::replay::MALLOC;
+use crate::views::json::Known;
 use serde::Serialize;
 use std::io::{self, Write};
 
@@ -30,9 +32,14 @@ struct Document<'a> {
 /// A check has no base.
 #[derive(Serialize)]
 struct Change {
-    base: Option<Figures>,
-    new: Figures,
-    delta: Option<Figures>,
+    base: Option<Known>,
+    new: Known,
+    delta: Option<Known>,
+    /// What is left for sampling, either way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base_margin: Option<Known>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    new_margin: Option<Known>,
 }
 
 #[derive(Serialize)]
@@ -46,15 +53,15 @@ struct Heap<'a> {
 
 #[derive(Serialize)]
 struct Spread {
-    low: Figures,
-    high: Figures,
+    low: Known,
+    high: Known,
 }
 
 #[derive(Serialize)]
 struct Others {
     count: usize,
     #[serde(flatten)]
-    figures: Figures,
+    figures: Known,
 }
 
 #[derive(Serialize)]
@@ -122,9 +129,22 @@ struct Entries<'a> {
 }
 
 impl<'a> Entries<'a> {
-    fn change(&self, base: Figures, new: Figures) -> Change {
-        let base = self.verdict.base.as_ref().map(|_| base);
-        Change { base, new, delta: base.map(|base| new - base) }
+    fn known(&self, heap: &HeapChange, figures: Figures) -> Known {
+        let is_exact = self.verdict.sample_bytes.is_none();
+        Known::new(|figure| (is_exact || figure.survives_sampling(heap.heap == MALLOC)).then_some(figures[figure]))
+    }
+
+    fn change(&self, heap: &HeapChange, base: Figures, new: Figures) -> Change {
+        let (base, known) = (self.verdict.base.as_ref().map(|_| base), |figures| self.known(heap, figures));
+        let delta = base.map(|base| known(new - base));
+        Change { base: base.map(known), new: known(new), delta, base_margin: None, new_margin: None }
+    }
+
+    fn measured_change(&self, heap: &HeapChange, base: &Measure, new: &Measure) -> Change {
+        let is_sampled = self.verdict.sample_bytes.is_some() && heap.heap == MALLOC;
+        let margin = |measure: &Measure| is_sampled.then(|| self.known(heap, measure.error));
+        let base_margin = self.verdict.base.as_ref().and_then(|_| margin(base));
+        Change { base_margin, new_margin: margin(new), ..self.change(heap, base.value, new.value) }
     }
 
     fn site(&self, (heap, site): (&'a HeapChange, &'a SiteChange)) -> Site<'a> {
@@ -138,7 +158,7 @@ impl<'a> Entries<'a> {
         let path = |change: &'a PathChange| Path {
             callers: change.path.callers.iter().map(|caller| &**caller).collect(),
             cut: change.path.cut,
-            figures: self.change(change.base, change.new),
+            figures: self.change(heap, change.base, change.new),
         };
         let shown = if site.standing == Standing::Changed { most(self.page.stacks, PATHS) } else { 0 };
         Site {
@@ -147,7 +167,7 @@ impl<'a> Entries<'a> {
             change: self.verdict.base.as_ref().map(|_| change),
             was: site.former().map(Name::of_key),
             absorbed: site.absorbed.iter().map(Name::of_key).collect(),
-            figures: self.change(site.base.value, site.new.value),
+            figures: self.measured_change(heap, &site.base, &site.new),
             paths: site.changed_paths(self.focus).into_iter().take(shown).map(path).collect(),
         }
     }
@@ -156,9 +176,10 @@ impl<'a> Entries<'a> {
         let ((count, figures), Measure { low, high, .. }) = (unlisted(heap, listed), heap.base);
         Heap {
             name: &heap.heap,
-            totals: self.change(heap.base.value, heap.new.value),
-            base_spread: (self.verdict.base_runs > 1).then_some(Spread { low, high }),
-            other_sites: (count != 0).then_some(Others { count, figures }),
+            totals: self.measured_change(heap, &heap.base, &heap.new),
+            base_spread: (self.verdict.base_runs > 1)
+                .then(|| Spread { low: self.known(heap, low), high: self.known(heap, high) }),
+            other_sites: (count != 0).then(|| Others { count, figures: self.known(heap, figures) }),
         }
     }
 
@@ -192,7 +213,7 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, page: &Page) -> io::Result<
         violations: verdict.breaches().map(|broken| entries.violation(broken)).collect(),
         sample_bytes: verdict.sample_bytes,
         heap: &main.heap,
-        totals: entries.change(main.base.value, main.new.value),
+        totals: entries.measured_change(main, &main.base, &main.new),
         heaps: verdict.heaps.iter().map(|heap| entries.heap(heap, &sites)).collect(),
         sites: sites.iter().map(|&site| entries.site(site)).collect(),
         renamed: only_renamed(verdict).into_iter().map(|site| entries.site(site)).collect(),

@@ -2,7 +2,8 @@
 
 use super::{Page, compares_moments, unlisted};
 use crate::compare::{
-    Breach, CallerPath, Difference, HeapChange, Outcome, PathChange, SiteChange, SiteKey, Span, Spot, Standing, Verdict,
+    Breach, CallerPath, Difference, HeapChange, Measure, Outcome, PathChange, SiteChange, SiteKey, Span, Spot,
+    Standing, Verdict,
 };
 use crate::figures::{Figure, Figures};
 use crate::units;
@@ -29,7 +30,10 @@ pub fn scope(verdict: &Verdict) -> Option<String> {
             _ => (verdict.new != Span::default()).then(|| format!("Figures are of {}.", verdict.new)),
         },
         (verdict.base_runs > 1).then(|| format!("The base is the median of {} runs.", verdict.base_runs)),
-        verdict.sample_bytes.map(|bytes| format!("Estimated from a sample every {}.", units::bytes(bytes as i64))),
+        verdict.sample_bytes.map(|bytes| {
+            let interval = units::bytes(bytes as i64);
+            format!("The figures of malloc are estimated from a sample every {interval}; ± is the margin within which nothing counts as changed.")
+        }),
     ];
     let facts: Vec<_> = facts.into_iter().flatten().collect();
     (!facts.is_empty()).then(|| facts.join(" "))
@@ -66,6 +70,7 @@ pub fn breach(outcome: &Outcome, breach: &Breach) -> String {
         format!(", up {delta} ({share}) on {}", exactly(figure, base))
     });
     let (new, excess) = (exactly(figure, new), amount(figure, new.saturating_sub(allowed)));
+    let new = if breach.estimated { format!("at least {new}") } else { new };
     format!("{}: {figure}{heap} is {new}{rise}, which is {excess} over the limit", outcome.rule)
 }
 
@@ -171,16 +176,20 @@ pub fn heaps(verdict: &Verdict) -> impl Iterator<Item = &HeapChange> {
 /// The name and the cells of a row for each total of a heap.
 pub fn totals(verdict: &Verdict, heap: &HeapChange, figure: Figure) -> Vec<String> {
     let (base, new) = (heap.base.value[figure], heap.new.value[figure]);
+    let side = |measure: &Measure| match (amount(figure, measure.value[figure]), measure.error[figure]) {
+        (value, 0) => value,
+        (value, margin) => format!("~{value} ±{}", amount(figure, margin)),
+    };
     if verdict.base.is_none() {
-        return vec![figure.to_string(), amount(figure, new)];
+        return vec![figure.to_string(), side(&heap.new)];
     }
-    let (low, high) = (heap.base.floor(figure), heap.base.ceiling(figure));
+    let (low, high) = (heap.base.low[figure], heap.base.high[figure]);
     let mut remark = percent(base, new);
     if low != high {
         let ends = format!("base {} to {}", amount(figure, low), amount(figure, high));
         remark = if remark.is_empty() { ends } else { format!("{remark}; {ends}") };
     }
-    vec![figure.to_string(), amount(figure, base), amount(figure, new), change(figure, new.wrapping_sub(base)), remark]
+    vec![figure.to_string(), side(&heap.base), side(&heap.new), change(figure, new.wrapping_sub(base)), remark]
 }
 
 /// For each heap, a row that makes the listed sites add up to the totals.

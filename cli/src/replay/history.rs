@@ -1,0 +1,191 @@
+//! Each account's live bytes over time, in a bounded number of slots. Only changes take room.
+
+use super::ledger::Clock;
+use std::sync::Arc;
+
+/// At this many, slots are joined in pairs.
+const MAX_SLOTS: usize = 64;
+const FIRST_SLOT_US: u64 = 32_000;
+/// On average, if the clock is read as often.
+const READINGS_PER_SLOT: u64 = 8;
+
+/// What is followed of an account.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Course {
+    Live,
+    /// The bytes that it has put where a block older than the recording was just freed.
+    Replacing,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Change {
+    /// Twice the account, plus the course.
+    key: u32,
+    /// What the change adds to the mean of its own slot.
+    within_slot: f32,
+    pub bytes: i64,
+}
+
+impl Change {
+    pub fn account(&self) -> u32 {
+        self.key >> 1
+    }
+
+    pub fn course(&self) -> Course {
+        if self.key & 1 == 0 { Course::Live } else { Course::Replacing }
+    }
+
+    /// `steps` has for each slot how its mean differs from that of the one before.
+    pub fn add_to_steps(&self, steps: &mut [f64], slot: usize) {
+        steps[slot] += f64::from(self.within_slot);
+        if let Some(next) = steps.get_mut(slot + 1) {
+            *next += self.bytes as f64 - f64::from(self.within_slot);
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Slot {
+    /// At most one for each course of each account.
+    pub changes: Arc<[Change]>,
+    /// The recorded allocations of the process, in any heap.
+    pub allocations: u64,
+    /// Frees of blocks that are not in the trace.
+    pub older_frees: u64,
+    /// At its end; 0 if unknown.
+    pub rss_bytes: u64,
+}
+
+/// The slots that are complete.
+#[derive(Debug, Clone, Default)]
+pub struct History {
+    pub start_us: u64,
+    pub slot_us: u64,
+    pub slots: Vec<Slot>,
+}
+
+impl History {
+    /// Each with its slot.
+    pub fn changes(&self) -> impl Iterator<Item = (usize, &Change)> {
+        let slots = self.slots.iter().enumerate();
+        slots.flat_map(|(position, slot)| slot.changes.iter().map(move |change| (position, change)))
+    }
+}
+
+pub(super) struct Chronicle {
+    history: History,
+    open: Vec<Change>,
+    pub older_frees: u64,
+    /// The latest allocation before the open slot.
+    opened_at: u64,
+    next_reading_us: u64,
+    /// How much of the open slot was left at the latest reading.
+    share_left: f32,
+}
+
+impl Chronicle {
+    pub fn new(clock: &Clock) -> Self {
+        Self {
+            history: History { start_us: clock.time_us, slot_us: FIRST_SLOT_US, slots: Vec::new() },
+            open: Vec::new(),
+            older_frees: 0,
+            opened_at: clock.birth,
+            next_reading_us: 0,
+            share_left: 1.0,
+        }
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub fn count(&self) -> usize {
+        self.open.len() + self.history.slots.iter().map(|slot| slot.changes.len()).sum::<usize>()
+    }
+
+    /// Moves on to this time if a reading is due, and tells whether it is.
+    pub fn begin_reading(&mut self, clock: &Clock) -> bool {
+        if clock.time_us < self.next_reading_us {
+            return false;
+        }
+        let elapsed = clock.time_us.saturating_sub(self.history.start_us);
+        while elapsed / self.history.slot_us > self.history.slots.len() as u64 {
+            self.close_slot(clock);
+        }
+        let slot_us = self.history.slot_us;
+        self.share_left = 1.0 - (elapsed % slot_us) as f32 / slot_us as f32;
+        // Even readings would turn a timer of nearly the same period into a slow ramp.
+        let scattered = clock.time_us.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16;
+        self.next_reading_us = clock.time_us.saturating_add(scattered % (slot_us / READINGS_PER_SLOT * 2));
+        true
+    }
+
+    /// As of the latest reading.
+    pub fn add(&mut self, account: u32, course: Course, bytes: i64) {
+        if bytes != 0 {
+            let within_slot = bytes as f32 * self.share_left;
+            self.open.push(Change { key: account << 1 | course as u32, within_slot, bytes });
+        }
+    }
+
+    fn close_slot(&mut self, clock: &Clock) {
+        self.history.slots.push(Slot {
+            changes: joined(&mut self.open),
+            allocations: clock.birth - std::mem::replace(&mut self.opened_at, clock.birth),
+            older_frees: std::mem::take(&mut self.older_frees),
+            rss_bytes: clock.rss_bytes,
+        });
+        if self.history.slots.len() == MAX_SLOTS {
+            let slots = std::mem::take(&mut self.history.slots);
+            self.history.slots = slots.chunks(2).map(|pair| widened(&pair[0], &pair[1])).collect();
+            self.history.slot_us *= 2;
+        }
+    }
+}
+
+fn widened(first: &Slot, second: &Slot) -> Slot {
+    let earlier = |&change: &Change| Change { within_slot: (change.within_slot + change.bytes as f32) / 2.0, ..change };
+    let later = |&change: &Change| Change { within_slot: change.within_slot / 2.0, ..change };
+    let mut changes = first.changes.iter().map(earlier).chain(second.changes.iter().map(later)).collect();
+    Slot {
+        changes: joined(&mut changes),
+        allocations: first.allocations + second.allocations,
+        older_frees: first.older_frees + second.older_frees,
+        rss_bytes: second.rss_bytes,
+    }
+}
+
+/// Takes the changes, and makes one of those with the same key.
+fn joined(changes: &mut Vec<Change>) -> Arc<[Change]> {
+    changes.sort_by_key(|change| change.key);
+    changes.dedup_by(|next, sum| {
+        if next.key == sum.key {
+            (sum.bytes, sum.within_slot) = (sum.bytes.wrapping_add(next.bytes), sum.within_slot + next.within_slot);
+        }
+        next.key == sum.key
+    });
+    changes.drain(..).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_run_keeps_few_slots_and_the_right_means() {
+        let (mut chronicle, mut level) = (Chronicle::new(&Clock::default()), 0);
+        for time_us in (0..10_000_000_000).step_by(100_000) {
+            if chronicle.begin_reading(&Clock { time_us, ..Clock::default() }) {
+                chronicle.add(3, Course::Live, time_us as i64 - std::mem::replace(&mut level, time_us as i64));
+            }
+            assert!(chronicle.count() < MAX_SLOTS + 32);
+        }
+        let (History { slot_us, slots, .. }, mut before) = (chronicle.history(), 0.0);
+        assert!(slots.len() >= MAX_SLOTS / 2);
+        for (position, slot) in slots.iter().enumerate() {
+            let mean = (before + f64::from(slot.changes[0].within_slot)) / *slot_us as f64;
+            assert!((mean - (position as f64 + 0.5)).abs() < 0.15, "{mean} in slot {position}");
+            before += slot.changes[0].bytes as f64;
+        }
+    }
+}

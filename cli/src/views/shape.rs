@@ -1,0 +1,81 @@
+//! The sizes, lifetimes and realloc chains of a site's blocks, in words. Nothing here is escaped yet.
+
+use super::units;
+use crate::profile::{Class, Profile, Site};
+use std::cmp::Reverse;
+
+const CLASSES_SHOWN: usize = 4;
+/// Growing by half each time takes fewer steps than this from one byte to all of memory.
+const LONG_CHAIN: i64 = 100;
+
+/// Each line's title and text.
+pub fn lines(site: &Site) -> Vec<(&'static str, String)> {
+    let sizes = site.shape.sizes().into_iter().map(|class| (size_name(class), class.blocks));
+    let lifetimes = site.shape.lifetimes();
+    let ended = lifetimes.iter().map(|class| class.blocks).fold(0, i64::wrapping_add);
+    // Estimates are rounded apart, so a difference of one may be nothing.
+    let live = Some(site.figures.allocations.wrapping_sub(ended))
+        .filter(|&live| live > 0 && site.figures.live_allocations != 0);
+    let lifetimes = lifetimes.into_iter().map(|class| (lifetime_name(class), class.blocks));
+    let lifetimes = lifetimes.chain(live.map(|live| ("not freed".to_owned(), live)));
+    let mark = if site.errors.is_estimate() { "~" } else { "" };
+    let lines = [
+        ("sizes", shares(sizes.collect(), mark)),
+        ("lifetimes", shares(lifetimes.collect(), mark)),
+        ("reallocs", reallocs(site)),
+    ];
+    lines.into_iter().filter_map(|(title, text)| Some((title, text?))).collect()
+}
+
+/// The sites with a buffer that was grown very often, the longest chain first.
+pub fn long_chains(profile: &Profile) -> Vec<&Site> {
+    let mut sites: Vec<_> =
+        profile.sites.iter().filter(|site| site.shape.reallocs.longest_chain >= LONG_CHAIN).collect();
+    sites.sort_by_key(|site| (Reverse(site.shape.reallocs.longest_chain), &site.id));
+    sites
+}
+
+pub const CHAINS_TITLE: &str = "Most reallocs of one buffer";
+
+pub fn reallocs(site: &Site) -> Option<String> {
+    let reallocs = Some(site.shape.reallocs).filter(|reallocs| reallocs.count != 0)?;
+    Some(format!(
+        "{} grew a block, and moved {}; one buffer was grown {}, to {}{}",
+        units::count(reallocs.count),
+        units::bytes(reallocs.moved_bytes),
+        units::counted(reallocs.longest_chain, "time"),
+        units::bytes(reallocs.longest_chain_bytes),
+        if reallocs.longest_chain >= LONG_CHAIN { ": reserve its size, or double it" } else { "" },
+    ))
+}
+
+fn size_name(Class { least, most, .. }: Class) -> String {
+    let round = |bytes: u64| units::bytes(bytes as i64).replace(".0 ", " ");
+    match most {
+        Some(most) if least == 0 => format!("up to {}", round(most)),
+        Some(most) => format!("{} to {}", round(if least > 1024 { least - 1 } else { least }), round(most)),
+        None => format!("over {}", round(least - 1)),
+    }
+}
+
+fn lifetime_name(Class { least, most, .. }: Class) -> String {
+    let round = |us: u64| if us < 1_000_000 { format!("{} ms", us / 1000) } else { format!("{} s", us / 1_000_000) };
+    match most {
+        Some(most) if least == 0 => format!("under {}", round(most + 1)),
+        Some(most) => format!("{} to {}", round(least), round(most + 1)),
+        None => format!("over {}", round(least)),
+    }
+}
+
+/// The most common classes, in their own order.
+fn shares(classes: Vec<(String, i64)>, mark: &str) -> Option<String> {
+    let total = classes.iter().map(|&(_, blocks)| blocks).reduce(i64::wrapping_add)?;
+    let mut classes = Vec::from_iter(classes.into_iter().enumerate());
+    classes.sort_by_key(|&(_, (_, blocks))| Reverse(blocks));
+    let others = classes.split_off(classes.len().min(CLASSES_SHOWN));
+    classes.sort();
+    let others = others.into_iter().map(|(_, (_, blocks))| blocks).reduce(i64::wrapping_add);
+    let classes = classes.into_iter().map(|(_, class)| class).chain(others.map(|blocks| ("others".to_owned(), blocks)));
+    let share = |(name, blocks)| format!("{mark}{} {name}", units::percent(blocks, total));
+    Some(classes.map(share).collect::<Vec<_>>().join(", "))
+}
