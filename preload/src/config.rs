@@ -2,9 +2,13 @@
 
 use crate::environment::variable;
 use crate::sys::stderr::{printable, say};
+use track_format::attach::Request;
 use track_format::journal::record::MAX_DEPTH;
 use track_format::process::RunId;
 use track_format::settings::{self, DEFAULT_OUTPUT};
+
+const DEFAULT_DEPTH: usize = 256;
+const DEFAULT_INTERVAL_US: u64 = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unwinder {
@@ -73,14 +77,33 @@ impl Config {
                 .value("TRACK_LOG", "0, 1 or 2", |text| text.parse().ok().filter(|&level| level <= 2))
                 .unwrap_or(0),
             output: variable(b"TRACK_OUTPUT"),
-            depth: read.value("TRACK_DEPTH", &format!("a number from 0 to {MAX_DEPTH}"), depth).unwrap_or(256),
+            depth: read
+                .value("TRACK_DEPTH", &format!("a number from 0 to {MAX_DEPTH}"), depth)
+                .unwrap_or(DEFAULT_DEPTH),
             children: read.switch("TRACK_CHILDREN").unwrap_or(true),
             interval_us: read
                 .value("TRACK_INTERVAL", "a time of 100us or more, such as 10ms", interval)
-                .unwrap_or(10_000),
+                .unwrap_or(DEFAULT_INTERVAL_US),
             unwinder: read
                 .value("TRACK_UNWINDER", "cached, backtrace or compare", unwinder)
                 .unwrap_or(Unwinder::Cached),
+        }
+    }
+
+    /// The variables of a program that is attached to count for nothing.
+    pub fn of_attachment(request: &Request) -> Self {
+        Self {
+            output: None,
+            depth: request.depth.map_or(DEFAULT_DEPTH, |depth| MAX_DEPTH.min(depth as usize)),
+            children: false,
+            interval_us: request.interval_us.unwrap_or(DEFAULT_INTERVAL_US),
+            unwinder: Unwinder::Cached,
+            stamps: Stamps::Auto,
+            sample_bytes: request.sample_bytes,
+            seed: None,
+            paused: request.paused,
+            lookup: false,
+            log: 0,
         }
     }
 

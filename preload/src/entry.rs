@@ -6,7 +6,7 @@ use crate::lane::Lane;
 use crate::local::{Role, local};
 use crate::recorder::{self, Recorder};
 use crate::unwind::Nesting;
-use crate::{lifecycle, next};
+use crate::{attach, lifecycle, next};
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
@@ -117,6 +117,7 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<Admission> {
     let epoch = recorder::epoch();
     let Some(recorder) = recorder::current() else {
         recorder::report_stop();
+        attach::tidy();
         return None;
     };
     if local.guard.get() != 0 {
@@ -125,7 +126,9 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<Admission> {
     // Signals stay blocked until the lane and the guard are both in place.
     let _blocked = crate::sys::signals::Blocked::most();
     let lane = ready_lane(recorder, own_lane(recorder))?;
-    local.lane.set(lane.as_ptr().cast());
+    if local.lane.replace(lane.as_ptr().cast()) != lane.as_ptr().cast() {
+        attach::leave_old_lanes();
+    }
     local.guard.set(caller.stack_pointer());
     local.ticket.set(if local.exiting.get() { 0 } else { epoch - 1 });
     // SAFETY: the lane is this thread's, and no hook is running on it.
@@ -135,18 +138,19 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<Admission> {
 
 /// The thread's lane, unless it has none or has only its parent process's.
 fn own_lane(recorder: &Recorder) -> Option<NonNull<Lane>> {
-    // SAFETY: lanes are never freed, and a child inherits their memory.
+    // SAFETY: a lane is freed only after its thread has left it, and a child inherits their memory.
     NonNull::new(local().lane.get().cast::<Lane>())
         .filter(|lane| std::ptr::eq(unsafe { (*lane.as_ptr()).recorder }, recorder))
 }
 
 fn ready_lane(recorder: &'static Recorder, lane: Option<NonNull<Lane>>) -> Option<NonNull<Lane>> {
     cold(|cold| {
+        recorder.is_current().then_some(())?;
         let mut lane = lane.unwrap_or_else(|| recorder.lanes.get(cold).acquire(recorder, cold));
         // SAFETY: the lane is this thread's, and no hook is running on it.
         unsafe { lane.as_mut() }.catch_up(cold);
-        lane
-    })
+        Some(lane)
+    })?
 }
 
 /// A hook is entered while the guard says that another is running. Its stack tells what that means.

@@ -178,6 +178,18 @@ impl Lanes {
         NonNull::from(Box::leak(Box::new(Lane { log, walker, recorder, totals: (0, 0), spare: None, newcomer: None })))
     }
 
+    /// Frees the lanes of the threads that are gone and of `leaving`, and tells whether none is left.
+    ///
+    /// # Safety
+    /// That thread will not use them again, and no lane is acquired any more.
+    pub unsafe fn free_unused(&mut self, pid: u32, leaving: Option<u32>) -> bool {
+        let is_unused = |it: &mut Tenancy| it.tid.is_some_and(|tid| Some(tid) == leaving || task::is_gone(pid, tid));
+        // SAFETY: `new_lane` leaked the box.
+        self.all.extract_if(.., is_unused).for_each(|it| drop(unsafe { Box::from_raw(it.lane.as_ptr()) }));
+        self.all.shrink_to_fit();
+        self.all.is_empty()
+    }
+
     /// The id and tid under which a living pthread records, if it has yet.
     pub fn thread_of(&self, pthread: usize, pid: u32) -> Option<(ThreadId, u32)> {
         let its_own = self.all.iter().filter(|tenancy| tenancy.pthread == pthread);

@@ -8,6 +8,7 @@
 
 mod annotations;
 mod arch;
+mod attach;
 mod blocks;
 mod chunk;
 mod cold;

@@ -11,7 +11,7 @@ use crate::sys::stderr::{self, printable, say};
 use crate::sys::{self, heap, memory};
 use crate::unwind::{self, Code, loaded};
 use crate::writer::{Descriptors, Link, Opening, Place, Writer};
-use crate::{environment, inherited, next, sampler, selection, strays};
+use crate::{attach, environment, inherited, next, sampler, selection, strays};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use track_format::journal::SLOT_BYTES;
@@ -40,13 +40,17 @@ pub fn start() {
     if SANDBOXED.load(Ordering::Relaxed) {
         return recorder::install(None);
     }
+    // The child of a process that is or was attached to. It may be under a filter that no hook has seen.
+    if attach::is_late() {
+        memory::forget_mapped_bytes();
+        inherited::release_in_child();
+        return recorder::install(None);
+    }
     next::resolve_allocator();
     let hiding = if HERITAGE.get().is_none() { next::overriding(c"malloc") } else { None };
     let started = cold(|cold| {
         if !recorder::was_tried() {
-            ROOT.arm();
-            cold::STATE.arm();
-            heap::STATE.arm();
+            arm_for_forks();
             recorder::install(match HERITAGE.get() {
                 None => start_loaded(cold, hiding),
                 Some(heritage) => start_forked(cold, heritage),
@@ -58,14 +62,39 @@ pub fn start() {
     }
 }
 
+fn arm_for_forks() {
+    ROOT.arm();
+    cold::STATE.arm();
+    heap::STATE.arm();
+}
+
+fn module_name(address: usize) -> Vec<u8> {
+    match loaded::find(address).as_ref().map(loaded::Loaded::name) {
+        Some(b"") => environment::program_name(),
+        name => name.unwrap_or_default().to_vec(),
+    }
+}
+
+/// Takes the place of [`start`] in a library that was loaded late. Such a one never prints.
+pub fn stand_by() {
+    arm_for_forks();
+    std::panic::set_hook(Box::new(|_| recorder::abandon()));
+}
+
+/// A recorder with a run of its own, for the caller to install. `attended` makes a sampled call enter its hook.
+pub fn open_attached(cold: &Cold, config: Config, path: &[u8], attended: bool) -> Result<&'static Recorder, String> {
+    let allocator = module_name(next::malloc_address());
+    let heritage =
+        Box::leak(Box::new(Heritage { config, run: OnceLock::new(), allocator, hiding_allocator: Vec::new() }));
+    selection::configure(&heritage.config, attended || may_call_hooks(&heritage.allocator));
+    let place = Place { run: sys::random(), path: path.to_vec() };
+    Ok(open(cold, heritage, Origin::Attach, place, Descriptors::default())?.0)
+}
+
 fn start_loaded(cold: &Cold, hiding: Option<usize>) -> Option<&'static Recorder> {
     stderr::remember();
     std::panic::set_hook(Box::new(|_| recorder::abandon()));
     let inherited = Run::inherited();
-    let module_name = |address| match loaded::find(address).as_ref().map(loaded::Loaded::name) {
-        Some(b"") => environment::program_name(),
-        name => name.unwrap_or_default().to_vec(),
-    };
     let heritage = HERITAGE.get_or_init(|| Heritage {
         config: Config::from_environment(inherited.is_none()),
         run: OnceLock::new(),
@@ -250,7 +279,7 @@ pub extern "C" fn after_fork_in_child() {
     if recorder::was_tried() {
         return;
     }
-    // SAFETY: lanes are never freed, and a child inherits their memory.
+    // SAFETY: a lane is freed only after its thread has left it, and a child inherits their memory.
     let interrupted =
         unsafe { local.lane.get().cast::<crate::lane::Lane>().as_ref() }.filter(|_| local.guard.get() != 0);
     if let Some(chunk) = interrupted.and_then(|lane| lane.log.chunk()) {
@@ -258,6 +287,7 @@ pub extern "C" fn after_fork_in_child() {
         unsafe { memory::blank(chunk.start(), SLOT_BYTES) };
     }
     start();
+    attach::tidy();
 }
 
 /// Writes everything out, and keeps the writer from starting a write that the process's end would tear.
@@ -276,6 +306,10 @@ pub fn end(how: Ending) {
 /// Starts or stops the recording of allocations, and tells whether it could.
 pub fn set_recording(on: bool) -> bool {
     with_recorder(|recorder, cold| recorder.link.call(cold, |writer| writer.set_recording(on))).flatten().is_some()
+}
+
+pub fn is_sandboxed() -> bool {
+    SANDBOXED.load(Ordering::Relaxed)
 }
 
 /// Stops for good, so that no hook makes a system call of its own from here on.
@@ -310,7 +344,9 @@ pub fn resume() {
 /// Ends the trace, though handlers that were registered before the library's have yet to run.
 pub fn exit() {
     let local = local();
-    if recorder::current().is_none_or(Recorder::is_this_process) && !local.exiting.replace(true) {
+    if recorder::has_stopped() {
+        recorder::report_stop();
+    } else if recorder::current().is_none_or(Recorder::is_this_process) && !local.exiting.replace(true) {
         local.ticket.set(0);
         end(Ending::Exit);
     }

@@ -1,6 +1,7 @@
 //! The functions that the hooks forward to: the next definitions in the search order.
 
 use crate::arch::PAGE;
+use crate::attach;
 use crate::local::{Role, local};
 use crate::unwind::loaded;
 use rustix::mm::{MprotectFlags, mprotect};
@@ -28,7 +29,7 @@ impl<F: Copy> Next<F> {
 
     /// Looks the function up. This takes the loader's lock, so it is done at start-up.
     pub fn resolve(&self) -> Option<F> {
-        let found = lookup(libc::RTLD_NEXT, self.name);
+        let found = following(self.name);
         if !found.is_null() {
             self.address.store(found, Ordering::Release);
         }
@@ -51,6 +52,11 @@ impl<F: Copy> Next<F> {
     pub fn get(&self) -> Option<F> {
         self.known().or_else(|| self.resolve())
     }
+}
+
+/// The definition that the program would use without this library.
+pub fn following(name: &CStr) -> *mut c_void {
+    attach::bound_to(name).unwrap_or_else(|| lookup(libc::RTLD_NEXT, name))
 }
 
 /// `dlsym`, leaving no error behind for the program's `dlerror`.
@@ -164,7 +170,7 @@ fn first_definition(name: &CStr, wanted: impl Fn(usize) -> bool) -> Option<(usiz
 
 /// The address of a definition that comes before the hook of this name, as one in the program itself does.
 pub fn overriding(name: &CStr) -> Option<usize> {
-    let (address, symbol) = first_definition(name, |address| !own_module().contains(&address))?;
+    let (address, symbol) = first_definition(name, |address| !attach::is_late() && !own_module().contains(&address))?;
     // SAFETY: the symbol lies in a loaded module. It is undefined if the program only takes the function's address.
     (unsafe { symbol.as_ref() }.st_shndx != 0).then_some(address)
 }

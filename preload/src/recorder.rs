@@ -95,7 +95,8 @@ pub fn installed() -> Option<&'static Recorder> {
 
 /// The recorder, if this process has started one and it has not stopped.
 pub fn current() -> Option<&'static Recorder> {
-    installed().filter(|_| !has_stopped())
+    // In this order, since a stop is forgotten only after its recorder.
+    if has_stopped() { None } else { installed() }
 }
 
 pub fn has_stopped() -> bool {
@@ -105,10 +106,20 @@ pub fn has_stopped() -> bool {
 /// Ends recording for good. The writer has no stderr, so the reason waits for [`report_stop`].
 pub fn stop(reason: String) {
     if !has_stopped() {
-        ROOT.0.last_words.store(Box::into_raw(Box::new(reason)), Ordering::Release);
+        // A program that is attached to has not asked for messages.
+        if !crate::attach::is_late() {
+            ROOT.0.last_words.store(Box::into_raw(Box::new(reason)), Ordering::Release);
+        }
         ROOT.0.stopped.store(true, Ordering::Release);
         next_epoch();
     }
+}
+
+/// Makes way for another recorder. The link of the one before must be closed.
+pub fn forget_stop() {
+    install(None);
+    ROOT.0.fault_flag.store(null_mut(), Ordering::Release);
+    ROOT.0.stopped.store(false, Ordering::Release);
 }
 
 pub fn flag_on_fault(flag: &'static AtomicU64) {

@@ -46,8 +46,12 @@ fn count(address: usize, change: i16) {
 }
 
 fn nodes(address: usize) -> impl Iterator<Item = &'static Node> {
+    nodes_from(&CHAINS[bucket(address)])
+}
+
+fn nodes_from(chain: &AtomicPtr<Node>) -> impl Iterator<Item = &'static Node> + use<> {
     // SAFETY: null, or a node that `insert` leaked.
-    std::iter::successors(unsafe { CHAINS[bucket(address)].load(Ordering::Acquire).as_ref() }, |node| node.next)
+    std::iter::successors(unsafe { chain.load(Ordering::Acquire).as_ref() }, |node| node.next)
 }
 
 #[inline(always)]
@@ -73,10 +77,22 @@ pub fn insert(address: usize) {
     let _ = FILTERS[bucket(address)].fetch_update(Ordering::AcqRel, Ordering::Acquire, with_bit);
 }
 
+/// Forgets the blocks of an earlier trace. Pages that were never written stay so.
+pub fn clear() {
+    for chain in &CHAINS {
+        let addresses = nodes_from(chain).map(|node| node.address.load(Ordering::Acquire));
+        addresses.filter(|&address| address != VACANT).for_each(|address| _ = remove(address));
+    }
+}
+
 /// Tells whether it was there.
 pub fn remove(address: usize) -> bool {
-    let Some(node) = nodes(address).find(|node| node.address.load(Ordering::Acquire) == address) else { return false };
-    node.address.store(VACANT, Ordering::SeqCst);
+    // By exchange, since `clear` may meet a thread that is still in a hook of the earlier trace.
+    let vacate =
+        |node: &Node| node.address.compare_exchange(address, VACANT, Ordering::SeqCst, Ordering::Relaxed).is_ok();
+    if !nodes(address).find(|node| node.address.load(Ordering::Acquire) == address).is_some_and(vacate) {
+        return false;
+    }
     count(address, -1);
     let shares_bit = |other: usize| other != VACANT && bit(other) == bit(address);
     // An insertion during the search changes the count, and so makes it start again.

@@ -1,5 +1,6 @@
 //! The command line: a file for each command, and the flags and streams that they share.
 
+mod attach;
 mod baseline;
 mod check;
 mod ctl;
@@ -11,6 +12,7 @@ mod judging;
 mod lib_path;
 mod output;
 mod query;
+mod recording;
 mod report;
 mod run;
 mod symbolize;
@@ -42,6 +44,7 @@ enum Command {
     Report(Box<report::Args>),
     Symbolize(symbolize::Args),
     Find(find::Args),
+    Attach(attach::Args),
     Ctl(ctl::Args),
     Baseline(Box<baseline::Args>),
     Diff(Box<diff::Args>),
@@ -56,6 +59,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::execute(&args),
         Command::Symbolize(args) => symbolize::execute(&args),
         Command::Find(args) => find::execute(&args),
+        Command::Attach(args) => attach::execute(&args),
         Command::Ctl(args) => ctl::execute(&args),
         Command::Baseline(args) => baseline::execute(&args),
         Command::Diff(args) => diff::execute(&args),

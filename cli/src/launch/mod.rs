@@ -2,10 +2,12 @@
 
 mod destination;
 mod obstacle;
+mod signals;
 mod supervise;
 
 pub use destination::Destination;
 pub use obstacle::obstacle;
+pub use signals::{change_mask, set_ignored, signal_set, take_signal};
 pub use supervise::{Supervised, end_like};
 
 use anyhow::{Context, Result, ensure};

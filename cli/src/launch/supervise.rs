@@ -1,12 +1,13 @@
 //! Runs a child with the signal state and streams that `tracker` was given, and passes signals on to it.
 
-use libc::{c_int, sigset_t};
+use super::signals::{change_mask, set_ignored, signal_set, take_signal};
+use libc::sigset_t;
 use std::io;
 use std::mem::zeroed;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
-use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 static STREAM_WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
@@ -28,30 +29,6 @@ static REMEMBER_INHERITANCE: extern "C" fn() = {
     }
     remember
 };
-
-fn signal_set(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
-    // SAFETY: all zeroes is a valid set, and the calls write only to it.
-    unsafe {
-        let mut set = zeroed();
-        libc::sigemptyset(&mut set);
-        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
-        set
-    }
-}
-
-/// Gives the mask as it was. It is async-signal-safe.
-fn change_mask(how: c_int, set: &sigset_t) -> sigset_t {
-    let mut old = signal_set([]);
-    // SAFETY: both pointers are to valid sets.
-    unsafe { libc::pthread_sigmask(how, set, &mut old) };
-    old
-}
-
-/// Ignores a signal or gives it its default action, and tells whether it was ignored. It is async-signal-safe.
-fn set_ignored(signal: c_int, ignored: bool) -> bool {
-    // SAFETY: no handler is installed.
-    unsafe { libc::signal(signal, if ignored { libc::SIG_IGN } else { libc::SIG_DFL }) == libc::SIG_IGN }
-}
 
 /// The signals that people and supervisors send. Those that stop a job are left to stop both processes.
 fn awaited() -> sigset_t {
@@ -108,9 +85,7 @@ impl Supervised {
             }
         };
         // What is pending was meant for the child.
-        let no_wait = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the set and the time are valid, and no information is asked for.
-        while unsafe { libc::sigtimedwait(&awaited, null_mut(), &no_wait) } > 0 {}
+        while take_signal(&awaited, Duration::ZERO) {}
         change_mask(libc::SIG_SETMASK, &self.original_mask);
         Ok(status)
     }

@@ -214,6 +214,7 @@ fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &S
         command: start.command.iter().map(text).collect(),
         host: text(&start.host),
         ended: facts.ended,
+        detached: facts.detached,
         start_us: facts.start_us,
         end_us: facts.end_us,
         peak_rss_bytes: Some(facts.peak_rss_bytes).filter(|&bytes| bytes != 0),

@@ -83,6 +83,8 @@ pub struct Process {
     pub command: Vec<String>,
     pub host: String,
     pub ended: Ended,
+    /// `tracker attach` has left it running.
+    pub detached: bool,
     pub start_us: u64,
     pub end_us: u64,
     pub peak_rss_bytes: Option<u64>,

@@ -1,7 +1,7 @@
 //! What /proc says about another process.
 
 use anyhow::{Context, Result, bail, ensure};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::ErrorKind;
 use std::ops::Range;
@@ -18,6 +18,7 @@ pub struct Process {
 
 /// A thread, as it was when it was listed.
 pub struct Thread {
+    pub tid: u32,
     pub folder: PathBuf,
     status: String,
 }
@@ -59,6 +60,12 @@ impl Process {
     /// The process's own folder says nothing once its first thread has exited.
     pub fn any_thread(self) -> Result<Thread> {
         self.threads().next().with_context(|| format!("process {} has ended", self.pid))
+    }
+
+    /// Its first argument; empty if that cannot be read.
+    pub fn program(self) -> OsString {
+        let line = self.any_thread().ok().and_then(|thread| fs::read(thread.folder.join("cmdline")).ok());
+        OsStr::from_bytes(line.unwrap_or_default().split(|&byte| byte == 0).next().unwrap_or_default()).to_owned()
     }
 
     pub fn ensure_not_stopped(self) -> Result<()> {
@@ -104,7 +111,7 @@ impl Process {
 impl Thread {
     fn read(folder: PathBuf) -> Option<Self> {
         let status = String::from_utf8_lossy(&fs::read(folder.join("status")).ok()?).into_owned();
-        Some(Self { folder, status })
+        Some(Self { tid: folder.file_name()?.to_str()?.parse().ok()?, folder, status })
     }
 
     /// A line of its `status`; empty if there is none.

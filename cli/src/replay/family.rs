@@ -75,7 +75,8 @@ impl Family {
         let mut waiting: HashMap<RunPid, Vec<&Arrival>> =
             self.arrivals.iter().map(|(&pid, arrivals)| (pid, arrivals.iter().collect())).collect();
         let mut unanswered = Vec::new();
-        for process in processes {
+        // An attachment is to one program, and follows no exec.
+        for process in processes.filter(|process| process.start.origin != Origin::Attach) {
             for launch in &process.launches {
                 let arrivals = waiting.entry((process.key.0, process.run, launch.pid)).or_default();
                 match arrivals.iter().position(|arrival| arrival.key > process.key) {

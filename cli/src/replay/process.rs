@@ -340,6 +340,7 @@ impl ProcessReplay {
         if let Some(since_us) = self.paused_since_us {
             facts.add_pause(since_us, facts.end_us);
         }
+        facts.detached = self.ending == Some(Ending::Detached) && facts.start.origin == Origin::Attach;
         self.explain_rss(&mut facts);
         let mut heaps = self.heaps.summaries(&self.calls.clock, facts.ended != Ended::Running);
         if self.since.is_some() {
@@ -351,7 +352,8 @@ impl ProcessReplay {
     fn explain_rss(&self, facts: &mut ProcessFacts) {
         let mut resident = self.resident.clone();
         resident.note_usage(self.heaps.usage());
-        facts.rss_parts = resident.explain(facts.peak_rss_bytes, matches!(facts.start.origin, Origin::Fork(_)));
+        facts.rss_parts =
+            resident.explain(facts.peak_rss_bytes, matches!(facts.start.origin, Origin::Fork(_) | Origin::Attach));
         let most = resident.high_water();
         facts.most_held_bytes = most.malloc_bytes.saturating_add(most.mmap_bytes);
         // Holes, and arenas that peak at different times, can double what malloc takes, if that much was ever freed.

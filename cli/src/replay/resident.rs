@@ -84,7 +84,7 @@ impl Resident {
     }
 
     /// `None` if resident memory was never read.
-    pub fn explain(&self, peak_rss_bytes: u64, is_fork: bool) -> Option<RssParts> {
+    pub fn explain(&self, peak_rss_bytes: u64, inherits: bool) -> Option<RssParts> {
         let (first, highest) = (self.first?, self.highest?);
         // The peak may have come between two readings, when the heaps held that much more.
         let unseen = peak_rss_bytes.saturating_sub(highest.rss_bytes);
@@ -103,7 +103,7 @@ impl Resident {
             taken
         };
         let (file_bytes, recorder_bytes) = (take(highest.file_bytes), take(highest.recorder_bytes));
-        let inherited_bytes = take(if is_fork { inherited } else { 0 });
+        let inherited_bytes = take(if inherits { inherited } else { 0 });
         let (malloc_bytes, header_bytes) = (take(malloc), take(most_headers));
         let mmap_bytes = take(raised(highest.usage.mmap_bytes, self.high_water.mmap_bytes));
         // Allocators with size classes round up by as much as an eighth on average.

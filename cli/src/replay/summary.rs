@@ -183,6 +183,8 @@ pub struct ProcessFacts {
     /// The latest time that it reported.
     pub end_us: u64,
     pub ended: Ended,
+    /// `tracker attach` has left it running.
+    pub detached: bool,
     /// 0 if unknown.
     pub peak_rss_bytes: u64,
     pub rss_parts: Option<RssParts>,

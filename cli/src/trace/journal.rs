@@ -38,7 +38,7 @@ pub struct Contents {
 }
 
 /// Follows no link, and waits for no pipe.
-fn open_regular(path: &Path) -> Result<File> {
+pub fn open_regular(path: &Path) -> Result<File> {
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
     ensure!(file.metadata()?.is_file(), "it is not a regular file");
     Ok(file)

@@ -1,8 +1,12 @@
 //! The locks on a trace file, by which its processes show that they are alive.
 
+use super::journal::open_regular;
+use anyhow::{Context, Result};
 use libc::{F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, c_int};
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::path::Path;
+use track_format::attach::LEASH_BYTE;
 use track_format::process::{ProcessId, liveness_byte};
 
 /// Gives the kind of lock that the kernel answers with. A length of 0 has no end.
@@ -16,6 +20,13 @@ fn lock(file: &File, command: c_int, kind: c_int, start: u64, length: i64) -> Op
 /// Whether the process still holds the lock that it keeps while it records.
 pub fn is_recording(file: &File, process: ProcessId) -> bool {
     lock(file, F_OFD_GETLK, F_WRLCK, liveness_byte(process), 1) == Some(F_RDLCK)
+}
+
+/// Keeps an attached process recording to this trace, until the file is closed.
+pub fn hold_leash(trace: &Path) -> Result<File> {
+    let file = open_regular(trace).with_context(|| format!("cannot open {}", trace.display()))?;
+    lock(&file, F_OFD_SETLK, F_RDLCK, LEASH_BYTE, 1).with_context(|| format!("cannot lock {}", trace.display()))?;
+    Ok(file)
 }
 
 /// Does `work` if no process records to the file, and lets none join meanwhile.

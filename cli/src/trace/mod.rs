@@ -11,6 +11,7 @@ mod recovery;
 mod scan;
 mod source;
 
+pub(crate) use locks::hold_leash;
 pub(crate) use source::{is_same_file, may_begin_with};
 
 use anyhow::{Context, Result, bail};

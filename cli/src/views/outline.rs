@@ -16,6 +16,11 @@ pub fn is_running(profile: &Profile) -> bool {
     profile.processes.iter().any(|process| process.ended == Ended::Running)
 }
 
+/// Whatever still runs is no longer recorded.
+fn is_detached(profile: &Profile) -> bool {
+    is_running(profile) && profile.processes.iter().all(|process| process.ended != Ended::Running || process.detached)
+}
+
 /// The figures that answer the question which the window asks, the most telling first.
 pub fn main_figures(profile: &Profile) -> &'static [Figure] {
     use Figure::{Allocations, GrowthBytes, LeakedBytes, LiveBytes, PeakBytes, SurvivorBytes, TemporaryAllocations};
@@ -40,6 +45,7 @@ fn title(profile: &Profile, figure: Figure) -> String {
         Figure::SuppressedBytes => "Suppressed".to_owned(),
         Figure::SuppressedAllocations => "Suppressed blocks".to_owned(),
         Figure::TemporaryAllocations => "Most temporary allocations".to_owned(),
+        Figure::LiveBytes if *at == Moment::End && is_detached(profile) => "Live at the detach".to_owned(),
         Figure::LiveBytes if *at == Moment::End && is_running(profile) => "Live now".to_owned(),
         Figure::LiveBytes => format!("Live at {at}"),
         Figure::LiveAllocations => format!("Live blocks at {at}"),
@@ -96,7 +102,7 @@ pub fn run_facts(profile: &Profile) -> String {
     let facts = [
         (count > 1).then(|| units::counted(count as i64, "process")),
         Some(units::duration(profile.duration_us)),
-        is_running(profile).then(|| "still running".to_owned()),
+        (is_running(profile) && !is_detached(profile)).then(|| "still running".to_owned()),
         (killed != 0).then(|| if count == 1 { "killed".to_owned() } else { format!("{killed} killed") }),
         profile.processes.iter().any(|process| process.attached).then(|| "attached".to_owned()),
         paused_us(profile).map(|time_us| format!("paused for {}", units::duration(time_us))),

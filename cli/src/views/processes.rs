@@ -112,6 +112,7 @@ fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) ->
     let remarks = [
         match process.ended {
             Ended::Killed => Some("killed".to_owned()),
+            Ended::Running if process.detached => Some("detached".to_owned()),
             Ended::Running => Some("still running".to_owned()),
             Ended::Exec => Some("until its exec".to_owned()),
             Ended::Exit => None,

@@ -5,9 +5,11 @@
 
 #![forbid(unsafe_code)]
 
+pub mod attach;
 mod columns;
 pub mod control;
 pub mod event;
+pub mod image;
 mod intern;
 pub mod journal;
 pub mod member;

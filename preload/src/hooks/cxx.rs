@@ -102,7 +102,7 @@ fn are_plain_malloc() -> bool {
         next::withdraw(OPERATORS.iter().map(|operator| operator.name));
         return true;
     }
-    let runtime = loaded::find(next::lookup(libc::RTLD_NEXT, c"_ZSt15set_new_handlerPFvvE") as usize);
+    let runtime = loaded::find(next::following(c"_ZSt15set_new_handlerPFvvE") as usize);
     let is_malloc = |address| {
         next::allocator_module().contains(&address) || runtime.as_ref().is_some_and(|it| it.range.contains(&address))
     };

@@ -1,8 +1,8 @@
 //! The ways in which a process ends by its own will, or forks past the fork handlers.
 
-use crate::lifecycle;
-use crate::local::local;
+use crate::local::{Role, local};
 use crate::next::Next;
+use crate::{attach, lifecycle};
 use libc::{c_int, c_void};
 use std::ptr::null_mut;
 
@@ -15,23 +15,43 @@ unsafe extern "C" {
     fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void), module: *mut c_void) -> c_int;
 }
 
-pub fn prepare() {
-    extern "C" fn on_exit(_: *mut c_void) {
-        lifecycle::exit();
-    }
+extern "C" fn on_exit(_: *mut c_void) {
+    lifecycle::exit();
+}
 
+/// A library that was loaded late registers its handler only now, so that it too runs after every destructor.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = {
+    extern "C" fn destruct() {
+        if attach::is_late() {
+            // SAFETY: the handler stays loaded.
+            local().acting_as(Role::Recorder, || unsafe { __cxa_atexit(on_exit, null_mut(), null_mut()) });
+        }
+    }
+    destruct
+};
+
+pub fn prepare() {
     EXIT.resolve();
     DAEMON.resolve();
     BARE_FORK.resolve();
     // SAFETY: the handler stays loaded. Registered this early, and for no module, it runs after every destructor.
     unsafe {
-        __cxa_atexit(on_exit, null_mut(), null_mut());
+        if !attach::is_late() {
+            __cxa_atexit(on_exit, null_mut(), null_mut());
+        }
         __cxa_at_quick_exit(on_exit, null_mut());
     }
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn _exit(status: c_int) -> ! {
+extern "C" fn _exit(status: c_int) -> ! {
+    exit_now(status)
+}
+
+/// In a library that was loaded late, a call to `_exit` by its name would reach the C library's.
+pub fn exit_now(status: c_int) -> ! {
     lifecycle::exit();
     loop {
         // SAFETY: the program's own call, passed on.
@@ -44,7 +64,7 @@ pub extern "C" fn _exit(status: c_int) -> ! {
 
 #[unsafe(no_mangle)]
 extern "C" fn _Exit(status: c_int) -> ! {
-    _exit(status)
+    exit_now(status)
 }
 
 #[unsafe(no_mangle)]

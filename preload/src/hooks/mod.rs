@@ -1,6 +1,7 @@
 //! The functions that the library exports, a file for each family.
 
 mod api;
+mod attach;
 mod cxx;
 mod exec;
 mod exit;
@@ -29,7 +30,9 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 
 /// Does what is not safe inside an allocator call, which is where recording usually starts.
 extern "C" fn construct() {
-    if !recorder::was_tried() {
+    if crate::attach::notice_late_load() {
+        crate::next::resolve_allocator();
+    } else if !recorder::was_tried() {
         lifecycle::start();
     }
     lifecycle::export_run();

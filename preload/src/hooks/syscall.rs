@@ -22,7 +22,7 @@ unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: us
         libc::SYS_unshare | libc::SYS_setns => as_only_thread(real),
         libc::SYS_execve => exec::exec_by_number(Some(a), c, || Some(real() as c_int)).into(),
         libc::SYS_execveat => exec::exec_by_number(None, d, || Some(real() as c_int)).into(),
-        libc::SYS_exit_group => exit::_exit(a as c_int),
+        libc::SYS_exit_group => exit::exit_now(a as c_int),
         libc::SYS_exit => {
             lifecycle::before_bare_thread_exit();
             real()

@@ -89,7 +89,7 @@ pub unsafe fn blank(start: NonNull<u8>, bytes: usize) {
         unsafe { mm::mmap_anonymous(start.as_ptr().cast(), bytes, READ_WRITE, MapFlags::PRIVATE | MapFlags::FIXED) };
 }
 
-/// The end of a new stack of this size, with a guard page below it. It is never unmapped.
+/// The end of a new stack of this size, with a guard page below it.
 pub fn map_stack(bytes: usize) -> Option<NonNull<u8>> {
     let start = map(PAGE + bytes)?;
     MAPPED.fetch_sub(PAGE + bytes, Ordering::Relaxed);

@@ -38,6 +38,16 @@ impl Task {
         }
     }
 
+    /// # Safety
+    /// The thread has ended, and none is started again.
+    pub unsafe fn unmap(&self) {
+        // SAFETY: by the caller; this is what `new` mapped, with the guard page.
+        unsafe {
+            let (start, end) = (self.stack_top.sub(STACK + PAGE), self.thread_pointer.cast::<u8>().add(PAGE));
+            let _ = rustix::mm::munmap(start.as_ptr().cast(), end.offset_from_unsigned(start));
+        }
+    }
+
     /// 0 if no thread is running.
     pub fn tid(&self) -> u32 {
         self.tid.load(Ordering::Acquire)
@@ -60,7 +70,7 @@ impl Task {
             | libc::CLONE_CHILD_CLEARTID;
         let _blocked = signals::Blocked::all();
         let (stack, thread_pointer) = (self.stack_top.as_ptr(), self.thread_pointer.as_ptr());
-        // SAFETY: nothing else runs on this memory, by the caller, and it is never unmapped.
+        // SAFETY: nothing else runs on this memory, by the caller, and it outlasts the thread.
         unsafe { arch::clone_thread(flags, stack, self.tid.as_ptr(), thread_pointer, body, argument) > 0 }
     }
 }

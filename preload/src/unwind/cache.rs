@@ -22,7 +22,7 @@ pub struct Table(&'static [Entry]);
 impl Table {
     fn new(entries: usize) -> Self {
         let start = memory::map(entries * size_of::<Entry>()).unwrap_or_else(|| crate::recorder::abandon());
-        // SAFETY: zeroed pages are empty entries, and are never unmapped.
+        // SAFETY: zeroed pages are empty entries, and stay mapped as long as their cache lasts.
         Self(unsafe { std::slice::from_raw_parts(start.as_ptr().cast(), entries) })
     }
 
@@ -64,11 +64,22 @@ impl Table {
 pub struct Cache {
     table: Table,
     used: usize,
+    outgrown: Vec<Table>,
+}
+
+/// A cache is dropped only once no lane of its recorder is left.
+impl Drop for Cache {
+    fn drop(&mut self) {
+        for Table(entries) in self.outgrown.iter().chain([&self.table]) {
+            // SAFETY: `Table::new` mapped it, and only lanes had copies.
+            unsafe { memory::unmap(std::ptr::NonNull::from(*entries).cast(), size_of_val(*entries)) };
+        }
+    }
 }
 
 impl Cache {
     pub fn new() -> Self {
-        Self { table: Table::new(1024), used: 0 }
+        Self { table: Table::new(1024), used: 0, outgrown: Vec::new() }
     }
 
     pub fn table(&self) -> Table {
@@ -77,8 +88,10 @@ impl Cache {
 
     pub fn insert(&mut self, frame: Frame, rule: Rule) {
         if self.used * 3 >= self.table.0.len() {
-            let outgrown = std::mem::replace(self, Self { table: Table::new(self.table.0.len() * 2), used: 0 });
-            for entry in outgrown.table.0 {
+            let outgrown = self.table;
+            (self.table, self.used) = (Table::new(outgrown.0.len() * 2), 0);
+            self.outgrown.push(outgrown);
+            for entry in outgrown.0 {
                 let frame = Frame(entry.frame.load(Ordering::Relaxed));
                 if !matches!(frame.0, EMPTY | REMOVED) {
                     self.used += usize::from(self.table.put(frame, entry.rule.load(Ordering::Relaxed)));

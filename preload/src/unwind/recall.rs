@@ -14,7 +14,7 @@ const WALKS_PER_ROUND: u32 = 256;
 const ROUNDS_OF_REST: u32 = 8;
 
 pub struct Recall {
-    memo: Option<&'static mut Memo>,
+    memo: Option<Box<Memo>>,
     rounds_to_rest: u32,
     hits: u32,
     walks: u32,
@@ -68,7 +68,7 @@ impl Recall {
     #[cold]
     fn end_round(&mut self) {
         if self.memo.is_none() {
-            self.memo = cold(|_| Box::leak(Memo::new()));
+            self.memo = cold(|_| Memo::new());
         } else if self.rounds_to_rest > 0 {
             self.rounds_to_rest -= 1;
         } else if self.hits < WALKS_PER_ROUND && self.digests.is_empty() {

@@ -36,13 +36,27 @@ pub fn file_type(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
 
-fn lock(file: &File, command: libc::c_int, kind: libc::c_int, start: u64, length: i64) -> Result<()> {
-    let range = libc::flock { l_type: kind as _, l_whence: 0, l_start: start as i64, l_len: length, l_pid: 0 };
-    // SAFETY: the kernel reads one flock.
-    match unsafe { arch::syscall(libc::SYS_fcntl, [file.raw() as usize, command as usize, &raw const range as usize]) }
-    {
-        0 => Ok(()),
+/// Gives the kind of lock that the kernel answers with.
+fn lock(file: &File, command: libc::c_int, kind: libc::c_int, start: u64, length: i64) -> Result<libc::c_int> {
+    let mut range = libc::flock { l_type: kind as _, l_whence: 0, l_start: start as i64, l_len: length, l_pid: 0 };
+    // SAFETY: the kernel reads one flock, and may write it.
+    match unsafe { arch::syscall(libc::SYS_fcntl, [file.raw() as usize, command as usize, &raw mut range as usize]) } {
+        0 => Ok(range.l_type.into()),
         error => Err(Errno::from_raw_os_error(-error as i32)),
+    }
+}
+
+pub fn is_locked(file: &File, byte: u64) -> bool {
+    lock(file, libc::F_OFD_GETLK, libc::F_WRLCK, byte, 1) == Ok(libc::F_RDLCK)
+}
+
+/// A mapping that keeps a lock.
+pub struct Pin(std::ptr::NonNull<u8>);
+
+impl Pin {
+    pub fn release(self) {
+        // SAFETY: the page is this pin's, and is never accessed.
+        let _ = unsafe { rustix::mm::munmap(self.0.as_ptr().cast(), PAGE) };
     }
 }
 
@@ -51,22 +65,22 @@ pub fn hold_while_open(file: &File, process: ProcessId) {
     let _ = lock(file, libc::F_SETLK, libc::F_RDLCK, liveness_byte(process), 1);
 }
 
-/// Shows the process as running until it exits or execs, and tells whether it could. A mapping keeps the lock's open
+/// Shows the process as running until it exits or execs, if it can. A mapping keeps the lock's open
 /// file alive, so the lock needs no descriptor.
-pub fn hold_for_life(path: &[u8], file: &File, process: ProcessId) -> bool {
-    let Ok(own) = File::open(path, OFlags::NOFOLLOW | OFlags::NONBLOCK) else { return false };
+pub fn hold_for_life(path: &[u8], file: &File, process: ProcessId) -> Option<Pin> {
+    let own = File::open(path, OFlags::NOFOLLOW | OFlags::NONBLOCK).ok()?;
     if !is_same(fs::fstat(&own), file)
         || lock(&own, libc::F_OFD_SETLKW, libc::F_RDLCK, liveness_byte(process), 1).is_err()
     {
-        return false;
+        return None;
     }
     // SAFETY: the kernel picks an unused range, which is never accessed.
     unsafe {
         let pin = rustix::mm::mmap(std::ptr::null_mut(), PAGE, ProtFlags::empty(), MapFlags::PRIVATE, &own, 0);
         pin.ok()
             .and_then(|pin| std::ptr::NonNull::new(pin.cast()))
-            .map(|pin| memory::keep_from_children(pin, PAGE))
-            .is_some()
+            .inspect(|&pin| memory::keep_from_children(pin, PAGE))
+            .map(Pin)
     }
 }
 

@@ -36,6 +36,9 @@ pub struct Journal {
     shared: Option<Ledger>,
     own: Option<Ledger>,
     segments: Vec<Segment>,
+    /// What has become plain memory, and what always was.
+    blanked: Vec<Segment>,
+    plain: Vec<(NonNull<u8>, usize)>,
     /// Mapped with the ledger, and not handed out yet.
     first_chunks: Vec<Chunk>,
     /// The addresses of all chunks, in the file or not.
@@ -146,7 +149,9 @@ impl Journal {
             let start = self.map_segment(slots).unwrap_or_else(|| {
                 self.partial = true;
                 self.set_lossy(true);
-                memory::map(bytes).unwrap_or_else(|| recorder::abandon())
+                memory::map(bytes)
+                    .inspect(|&start| self.plain.push((start, bytes)))
+                    .unwrap_or_else(|| recorder::abandon())
             });
             // SAFETY: the mapping is new. Faulting it in here spares the program's threads.
             unsafe {
@@ -246,7 +251,18 @@ impl Journal {
         for segment in self.segments.drain(..) {
             // SAFETY: nothing reads the chunks any more.
             unsafe { memory::blank(segment.start, segment.bytes) };
+            self.blanked.push(segment);
         }
         (self.file, self.own, self.shared) = (None, None, None);
+    }
+
+    /// # Safety
+    /// It was discarded, and no thread has a chunk or the ledger any more.
+    pub unsafe fn unmap(self) {
+        // SAFETY: by the caller.
+        unsafe {
+            self.blanked.iter().for_each(|segment| _ = mm::munmap(segment.start.as_ptr().cast(), segment.bytes));
+            self.plain.iter().for_each(|&(start, bytes)| memory::unmap(start, bytes));
+        }
     }
 }

@@ -49,6 +49,8 @@ pub struct Link {
     answers: AtomicU32,
     /// The thread is to exit once it has answered.
     dismissed: AtomicBool,
+    /// Another recorder may have taken the place of this one's.
+    closed: AtomicBool,
 }
 
 // SAFETY: `writer` has one user at a time, as its comment says, and the hand-over is ordered by `answers` and `clone`.
@@ -87,6 +89,7 @@ impl Link {
             request: AtomicPtr::new(null_mut()),
             answers: AtomicU32::new(0),
             dismissed: AtomicBool::new(false),
+            closed: AtomicBool::new(false),
         }));
         let opened = link.start(cold, lent, |slot, lent| {
             let opened = Writer::open(&link.channels, lent, opening);
@@ -147,7 +150,7 @@ impl Link {
 
     /// Runs `work` on the writer and waits for it. `None` if recording has stopped.
     pub fn call<T>(&self, _: &Cold, work: impl FnOnce(&mut Writer) -> T) -> Option<T> {
-        if recorder::has_stopped() {
+        if recorder::has_stopped() || self.closed.load(Relaxed) {
             return None;
         }
         if !self.threaded.load(Relaxed) {
@@ -159,9 +162,11 @@ impl Link {
             return Some(result);
         }
         let (mut work, mut result) = (Some(work), None);
-        self.ask(&mut |slot| result = slot.as_mut().zip(work.take()).map(|(writer, work)| work(writer)), || {
-            self.ring()
-        });
+        let request = &mut |slot: &mut Option<Writer>| {
+            let writer = slot.as_mut().filter(|_| !recorder::has_stopped());
+            result = writer.zip(work.take()).map(|(writer, work)| work(writer));
+        };
+        self.ask(request, || self.ring());
         if result.is_none() {
             recorder::stop("recording has stopped: the recorder's thread was ended".to_owned());
         }
@@ -226,6 +231,33 @@ impl Link {
             writer.give_up(reason);
         });
         thread.inspect(|&(task, tid)| task::await_gone(task, tid));
+    }
+
+    /// Once recording has stopped: waits until the thread is gone, and refuses every call from now on.
+    pub fn close(&self, _: &Cold) {
+        self.closed.store(true, Relaxed);
+        self.ring();
+        while self.task.as_ref().is_some_and(|task| task.tid() != 0) {
+            futex::sleep(20);
+        }
+    }
+
+    /// # Safety
+    /// It is closed, this is the first call, and no thread has a chunk any more.
+    pub unsafe fn unmap(&self, _: &Cold) {
+        // SAFETY: by the caller; there is no thread, and this is cold work.
+        unsafe {
+            self.task.as_ref().inspect(|task| task.unmap());
+            if let Some(mut writer) = (*self.writer.get()).take() {
+                // Their numbers mean nothing in this thread's table.
+                std::mem::forget((
+                    writer.output.file.take(),
+                    writer.journal.file.take(),
+                    std::mem::take(&mut writer.vitals),
+                ));
+                std::mem::take(&mut writer.journal).unmap();
+            }
+        }
     }
 
     /// An empty chunk, waited for if need be; `None` if recording stops. Signals must be blocked: a handler that

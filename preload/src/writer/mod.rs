@@ -4,6 +4,7 @@ mod backlog;
 mod claim;
 mod contention;
 mod journal;
+mod leash;
 mod link;
 mod output;
 mod vitals;
@@ -82,6 +83,9 @@ pub struct Writer {
     /// A thread has had to wait for a chunk since the last member.
     behind: bool,
     ending_since_us: Option<u64>,
+    attached: bool,
+    /// `tracker attach` has had its chance to take the leash.
+    leashed: bool,
 }
 
 impl Writer {
@@ -116,6 +120,8 @@ impl Writer {
             next_flush_us: FLUSH_INTERVAL_US,
             behind: false,
             ending_since_us: None,
+            attached: start.origin == Origin::Attach,
+            leashed: false,
         };
         writer.deliver();
         writer.refill();
@@ -131,6 +137,12 @@ impl Writer {
         let now = self.now_us();
         if self.ending_since_us.is_some_and(|since| now < since + ENDING_GRACE_US) {
             return ENDING_GRACE_US / 10;
+        }
+        if self.leashed {
+            self.heed_leash();
+            if recorder::has_stopped() {
+                return 0;
+            }
         }
         self.obey();
         self.gather(now >= self.next_tick_us);
@@ -278,7 +290,7 @@ impl Writer {
         self.packer.note(&Note::End { how: Ending::Detached, time_us: self.now_us(), peak_rss_kib: 0 });
         self.frame(Effort::Store);
         let _ = self.output.append();
-        self.close_descriptors();
+        if self.attached { self.let_go() } else { self.close_descriptors() }
     }
 
     fn offer_idle_chunks(&mut self) {
@@ -332,7 +344,8 @@ impl Writer {
     /// `alone` says that no other thread has ever recorded.
     pub fn end(&mut self, how: Ending, alone: bool) {
         self.gather(true);
-        let (time_us, peak_rss_kib) = (self.now_us(), self.vitals.peak_resident_kib());
+        // The kernel's peak may be from before an attachment.
+        let (time_us, peak_rss_kib) = (self.now_us(), if self.attached { 0 } else { self.vitals.peak_resident_kib() });
         self.packer.thread(0);
         self.packer.note(&Note::End { how, time_us, peak_rss_kib });
         self.write_out();

@@ -1,6 +1,6 @@
 //! Appending members to the trace, whole or not at all.
 
-use super::claim::{self, Place};
+use super::claim::{self, Pin, Place};
 use crate::sys;
 use crate::sys::descriptors::File;
 use rustix::fs::{self, FileType, SeekFrom};
@@ -17,22 +17,22 @@ pub struct Output {
     /// Members that are not in the file yet.
     pub pending: Vec<u8>,
     process: ProcessId,
-    /// The lock that shows the process as running does not depend on `file`.
-    held_for_life: bool,
+    /// With it, the lock that shows the process as running does not depend on `file`.
+    pub pin: Option<Pin>,
     /// Why there is no `file`.
     trouble: Errno,
 }
 
 impl Output {
-    fn new(file: File, place: Place, process: ProcessId, held_for_life: bool) -> Self {
-        let mut output = Self { file: None, place, pending: Vec::new(), process, held_for_life, trouble: Errno::BADF };
+    fn new(file: File, place: Place, process: ProcessId, pin: Option<Pin>) -> Self {
+        let mut output = Self { file: None, place, pending: Vec::new(), process, pin, trouble: Errno::BADF };
         output.adopt(Some(file));
         output
     }
 
     fn by_name(file: File, place: Place, process: ProcessId) -> Self {
-        let held_for_life = claim::hold_for_life(&place.path, &file, process);
-        Self::new(file, place, process, held_for_life)
+        let pin = claim::hold_for_life(&place.path, &file, process);
+        Self::new(file, place, process, pin)
     }
 
     /// Starts a run, beside `wanted` if another is using that.
@@ -58,7 +58,7 @@ impl Output {
     }
 
     pub fn lent(file: File, place: Place, process: ProcessId) -> Self {
-        Self::new(file, place, process, false)
+        Self::new(file, place, process, None)
     }
 
     /// Takes this descriptor, or else opens the trace again.
@@ -66,7 +66,7 @@ impl Output {
         let reopened =
             || claim::join(&self.place).map(|(file, _)| file).inspect_err(|&error| self.trouble = error).ok();
         self.file = file.or_else(reopened);
-        if let Some(file) = self.file.as_ref().filter(|_| !self.held_for_life) {
+        if let Some(file) = self.file.as_ref().filter(|_| self.pin.is_none()) {
             claim::hold_while_open(file, self.process);
         }
     }

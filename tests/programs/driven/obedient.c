@@ -21,6 +21,13 @@ static void use_plugin(void) {
     void *plugin = dlopen("libobedient.lib.so", RTLD_LAZY);
     CHECK(plugin);
     ((void (*)(void))dlsym(plugin, "site_plugin"))();
+    // The plugin's slots are redirected and restored with the program's.
+    CHECK(((void *(*)(void))dlsym(plugin, "plugin_free"))() == free);
+}
+
+// What a pointer in data, the GOT and a look-up give for the allocator.
+static void show_bindings(void) {
+    dprintf(2, "%p %p %p\n", allocate_by_pointer, free, dlsym(RTLD_DEFAULT, "calloc"));
 }
 
 // The parent only waits, and the child takes the commands.
@@ -47,6 +54,7 @@ int main(int argc, char **argv) {
         case 'o': free(old); break;
         case 'v': site_in_libc(), site_resized(), site_mapped(), site_by_pointer(); break;
         case 'p': use_plugin(); break;
+        case 'b': show_bindings(); break;
         case 'f': hand_over_to_child(); break;
         case 'h': CHECK(chmod("trace.gz", 0) == 0 && (getuid() != 0 || setuid(65534) == 0)); break;
         case 'n': CHECK(prctl(PR_SET_DUMPABLE, 0) == 0); break;

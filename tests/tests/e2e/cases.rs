@@ -41,7 +41,8 @@ cases! {
 
 #[test]
 fn no_program_is_left_out() {
-    let folders = ["tests/tests/e2e", "tests/tests/e2e/gate"].map(|folder| project().join(folder));
+    let folders =
+        ["tests/tests/e2e", "tests/tests/e2e/attach", "tests/tests/e2e/gate"].map(|folder| project().join(folder));
     let tests = folders.iter().flat_map(|folder| std::fs::read_dir(folder).unwrap());
     let tests: String = tests.filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok()).collect();
     for entry in std::fs::read_dir(programs()).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir()) {

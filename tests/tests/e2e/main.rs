@@ -3,6 +3,7 @@
 mod allocators;
 mod annotations;
 mod as_if_untraced;
+mod attach;
 mod cases;
 mod ctl;
 mod death;

@@ -1,0 +1,64 @@
+use super::recording::{RecordingArgs, conclude, folder_of};
+use crate::launch;
+use crate::remote::{Attachment, Interrupts, Process, ensure_no_foreign_filter};
+use crate::views::escape::printable;
+use anyhow::{Result, ensure};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::process::ExitCode;
+use std::time::Duration;
+use track_format::attach::Request;
+
+const EXAMPLES: &str = "Examples:
+  tracker attach 4242
+  tracker attach 4242 -o /tmp/server.gz --duration 5min --sample 512KiB";
+
+/// Record a process that was started without the library, until Ctrl-C, and leave it running
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The process
+    pid: u32,
+    /// Detach after this long, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = super::ctl::time)]
+    duration: Option<Duration>,
+    #[command(flatten)]
+    recording: RecordingArgs,
+    /// Attach although the process has a seccomp filter, which kills it if it forbids a call of the recorder's
+    #[arg(long)]
+    despite_seccomp: bool,
+}
+
+impl Args {
+    fn request(&self, process: Process) -> Result<Request> {
+        let path = self.recording.destination(&process.program(), process.pid)?.path(process.pid);
+        ensure!(path.is_file() || !path.exists(), "cannot write {}: it is not a regular file", path.display());
+        let path = folder_of(&path).canonicalize()?.join(path.file_name().unwrap_or_default());
+        Ok(Request {
+            path: path.into_os_string().into_vec(),
+            depth: self.recording.depth,
+            interval_us: self.recording.interval.map(|time| time.as_micros() as u64),
+            sample_bytes: self.recording.sample.unwrap_or(0),
+            paused: self.recording.paused,
+            ..Request::default()
+        })
+    }
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    let interrupts = Interrupts::hold();
+    let process = Process::find(args.pid)?;
+    if !args.despite_seccomp {
+        ensure_no_foreign_filter(process)?;
+    }
+    let library = launch::library()?.canonicalize()?;
+    let mut attachment = Attachment::begin(process, &library, args.request(process)?, &interrupts)?;
+    let path = attachment.path().display().to_string();
+    // The recording goes on whether or not anyone reads this.
+    let _ = writeln!(io::stderr(), "Recording process {} to {}; Ctrl-C detaches", process.pid, printable(&path));
+    attachment.wait(args.duration, &interrupts)?;
+    // A second Ctrl-C ends tracker, which detaches as well.
+    drop(interrupts);
+    conclude(attachment.end()?)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,73 @@
+//! The flags and the conclusion that `run` and `attach` share.
+
+use super::complain;
+use super::output::Output;
+use super::query::SymbolArgs;
+use super::symbolize::make_self_contained;
+use crate::launch::Destination;
+use crate::trace::Trace;
+use crate::views::text;
+use anyhow::{Result, ensure};
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+use track_format::journal::record::MAX_DEPTH;
+use track_format::settings::{DEFAULT_OUTPUT, parse_duration, parse_size};
+
+#[derive(clap::Args)]
+pub struct RecordingArgs {
+    /// The trace: %p is the pid, %e the program, %h the host, %q{VAR} a variable [default: trace.gz]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<OsString>,
+    /// The most frames to keep of a stack; 0 takes no stacks [default: 256]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=MAX_DEPTH as i64))]
+    pub depth: Option<u32>,
+    /// The time between readings of the clock and of resident memory [default: 10ms]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    pub interval: Option<Duration>,
+    /// Record a sample, with this many bytes between samples on average, such as 512KiB [default: exact]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub sample: Option<u64>,
+    /// Start with recording stopped, until `tracker ctl PID start` or `track_start`
+    #[arg(long)]
+    pub paused: bool,
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let valid = parse_duration(text).filter(|time| time.as_micros() >= 100);
+    valid.ok_or("an interval is a time of 100us or more with its unit, such as 10ms")
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size(text).ok_or("a size is a number of bytes, or has a unit, such as 512KiB")
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
+}
+
+impl RecordingArgs {
+    /// `pid` is 0 if it is not known yet.
+    pub fn destination(&self, program: &OsStr, pid: u32) -> Result<Destination> {
+        let pattern = self.output.clone().or_else(|| std::env::var_os("TRACK_OUTPUT")).filter(|name| !name.is_empty());
+        let destination = Destination::new(&pattern.unwrap_or(DEFAULT_OUTPUT.into()), program)?;
+        // Better said now than after a long run.
+        let path = destination.path(pid);
+        let folder = folder_of(&path);
+        ensure!(folder.is_dir(), "cannot write {}: there is no folder {}", path.display(), folder.display());
+        ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
+        Ok(destination)
+    }
+}
+
+/// Leaves one file that needs no other, and prints the summary.
+pub fn conclude(trace: Trace) -> Result<()> {
+    let command = vec!["tracker".to_owned(), "report".to_owned(), trace.path().display().to_string()];
+    let (profile, stored) = make_self_contained(trace, &SymbolArgs::default())?;
+    if let Err(error) = stored {
+        complain(&error);
+    }
+    let output = Output::standard_error()?;
+    let page = text::Page { width: output.width(), command };
+    output.write_styled(|out| text::write_summary(out, &profile, &page))
+}

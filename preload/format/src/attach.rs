@@ -1,0 +1,42 @@
+//! What `tracker attach` and the library say to each other. Both come from one release.
+
+use serde::{Deserialize, Serialize};
+
+/// The library's function that takes an exchange. The number changes with anything in this file.
+pub const ENTRY: &str = "track_attach_1";
+
+/// An exchange is a word that is 0, and an encoded [`Request`]. The library puts an encoded [`Reply`] in its place,
+/// sets the word to 1, and makes a system call, at which its tracer takes the leash.
+pub const EXCHANGE_BYTES: usize = 16 << 10;
+
+/// The byte of the trace on which `tracker attach` holds a read lock, the *leash*. The process detaches without it.
+pub const LEASH_BYTE: u64 = crate::process::liveness_byte(0) - 1;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Request {
+    /// Absolute.
+    pub path: Vec<u8>,
+    pub depth: Option<u32>,
+    pub interval_us: Option<u64>,
+    pub sample_bytes: u64,
+    pub paused: bool,
+    /// The addresses of the loader's locks on loading and on its list. The caller holds the first.
+    pub loader_locks: [u64; 2],
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Reply {
+    /// To the trace at this path.
+    Recording(Vec<u8>),
+    CannotWrite(String),
+    Refused(String),
+}
+
+/// Leaves the first word alone. `None` if the message does not fit.
+pub fn put(message: &impl Serialize, exchange: &mut [u8]) -> Option<()> {
+    postcard::to_slice(message, exchange.get_mut(8..)?).ok().map(drop)
+}
+
+pub fn take<T: serde::de::DeserializeOwned>(exchange: &[u8]) -> Option<T> {
+    postcard::from_bytes(exchange.get(8..)?).ok()
+}
