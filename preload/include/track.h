@@ -62,29 +62,56 @@ enum track_call_ {
 
 typedef uintptr_t track_entry_(uint32_t call, uint32_t heap, const void *p, uintptr_t a, uintptr_t b);
 
-/* A weak reference to the library's function would be fixed at null when a program is linked without PIE. */
-void *track_dlsym_(void *, const char *) __asm__("dlsym") __attribute__((weak, visibility("default")));
-char *track_dlerror_(void) __asm__("dlerror") __attribute__((weak, visibility("default")));
+#if defined(__linux__) && defined(__LP64__)
 
 /* 0 until looked up, then 1 or the library's function. */
 extern uintptr_t track_state_ __attribute__((weak, visibility("hidden")));
 uintptr_t track_state_ = 0;
 
-/* A constructor too, so that the look-up is not made under an allocator's lock or in a signal handler. */
-__attribute__((constructor, noinline, cold)) static void track_look_up_(void) {
-    void *found;
-    if (__atomic_load_n(&track_state_, __ATOMIC_RELAXED) != 0) return;
-    /* Set first: a failing dlsym allocates, and the allocator may be the caller. */
-    __atomic_store_n(&track_state_, 1, __ATOMIC_RELAXED);
-    if (!track_dlsym_) return;
-    found = track_dlsym_(TRACK_NULL_, "track_call");
-    if (found) {
-        __atomic_store_n(&track_state_, TRACK_BITS_(uintptr_t, found), __ATOMIC_RELAXED);
-    } else if (track_dlerror_()) {
-        /* The first call took the message, and this one frees it. */
-        track_dlerror_();
+/* The library has an ELF note that leads to its function. A weak reference would be fixed at null without PIE, and
+ * dlsym allocates when it fails, perhaps from the allocator that is calling. <link.h> would need _GNU_SOURCE. */
+struct track_segment_ {
+    uint32_t type, flags;
+    uint64_t offset, address, physical, file_size, size, alignment;
+};
+struct track_module_ {
+    uintptr_t bias;
+    const char *name;
+    const struct track_segment_ *segments;
+    uint16_t count;
+};
+int track_each_module_(int (*)(struct track_module_ *, size_t, void *), void *) __asm__("dl_iterate_phdr")
+    __attribute__((visibility("default")));
+
+static int track_search_(struct track_module_ *module, size_t size, void *found) {
+    const struct track_segment_ *segment;
+    uintptr_t at, end;
+    int32_t distance;
+    (void)size;
+    for (segment = module->segments; segment < module->segments + module->count; segment++) {
+        if (segment->type != 4 /* PT_NOTE */) continue;
+        for (at = module->bias + segment->address, end = at + segment->size; at + 16 <= end; at += 4) {
+            if (__builtin_memcmp(TRACK_BITS_(const void *, at), "\1\0\0\0tracker", 12) != 0) continue;
+            __builtin_memcpy(&distance, TRACK_BITS_(const void *, at + 12), 4);
+            *TRACK_CAST_(uintptr_t *, found) = at + 12 + TRACK_CAST_(uintptr_t, distance);
+            return 1;
+        }
     }
+    return 0;
 }
+
+/* A constructor too, so that the loader's lock is not taken later, under an allocator's or in a signal handler. */
+__attribute__((constructor, noinline, cold)) static void track_look_up_(void) {
+    uintptr_t found = 1;
+    if (__atomic_load_n(&track_state_, __ATOMIC_RELAXED) != 0) return;
+    track_each_module_(track_search_, &found);
+    __atomic_store_n(&track_state_, found, __ATOMIC_RELAXED);
+}
+
+#else
+static const uintptr_t track_state_ = 1;
+static __inline__ void track_look_up_(void) {}
+#endif
 
 #define TRACK_INLINE_ static __inline__ __attribute__((always_inline, artificial, unused))
 

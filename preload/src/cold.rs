@@ -39,7 +39,7 @@ pub fn cold<T>(work: impl FnOnce(&Cold) -> T) -> Option<T> {
 fn run(mut work: &mut dyn FnMut()) {
     extern "C" fn enter(work: usize) {
         // SAFETY: `run` passes the address of its own argument, and waits.
-        unsafe { (*(work as *mut &mut dyn FnMut()))() }
+        arch::with_own_float_state(unsafe { &mut *(work as *mut &mut dyn FnMut()) });
     }
 
     if local().role.get() == Role::Cold {
@@ -71,7 +71,7 @@ pub fn abandon() -> ! {
         Role::Writer => task::exit(0),
         // SAFETY: the role says that `run` is waiting on this thread; skipped destructors only leak.
         Role::Cold => unsafe { arch::leave_stack(STATE.0.way_back.load(Ordering::Relaxed)) },
-        Role::Program | Role::Recorder => std::process::abort(),
+        Role::Program | Role::Allocator | Role::Recorder => std::process::abort(),
     }
 }
 

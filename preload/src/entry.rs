@@ -108,7 +108,7 @@ impl Admission {
 #[inline(never)]
 fn admit(caller: Caller, in_allocator: bool) -> Option<Admission> {
     let local = local();
-    if local.role.get() != Role::Program {
+    if local.role.get() != Role::Program && !(in_allocator && local.role.get() == Role::Allocator) {
         return None;
     }
     if !recorder::was_tried() {

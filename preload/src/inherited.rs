@@ -1,6 +1,6 @@
 //! Data that a forked child takes over from its parent, whose other threads may have been changing it.
 
-use crate::cold::Cold;
+use crate::cold::{Cold, cold};
 use crate::local::local;
 use crate::sys::futex;
 use std::cell::UnsafeCell;
@@ -27,6 +27,21 @@ pub fn release_in_child() {
     FORKING.store(0, Ordering::Relaxed);
 }
 
+/// Cold work at a time when no other thread is forking, for whatever touches an [`Inherited`].
+pub fn cold_between_forks<T>(work: impl FnOnce(&Cold) -> T) -> Option<T> {
+    // Bounded, since the forking thread may be waiting for a lock of the caller's.
+    const MOST_WAITS: usize = 1000;
+    let mut work = Some(work);
+    for waits in 0.. {
+        let may_run = || waits == MOST_WAITS || FORKING.load(Ordering::Relaxed) <= u32::from(local().forking.get());
+        if let Some(result) = cold(|cold| work.take_if(|_| may_run()).map(|work| work(cold)))? {
+            return Some(result);
+        }
+        futex::sleep(100);
+    }
+    None
+}
+
 /// Its blocks must be no larger than [`crate::sys::heap::LARGEST_INHERITED`], as those of a B-tree are.
 pub struct Inherited<T> {
     in_use: AtomicBool,
@@ -45,10 +60,6 @@ impl<T: Default> Inherited<T> {
     ///
     /// `work` must not call this again.
     pub fn with<R>(&self, _: &Cold, work: impl FnOnce(&mut T) -> R) -> R {
-        // Bounded, since the forking thread may be waiting for a lock of the caller's.
-        for _ in (0..1000).take_while(|_| FORKING.load(Ordering::Relaxed) > u32::from(local().forking.get())) {
-            futex::sleep(100);
-        }
         // SAFETY: this is cold work, and not nested. A value that was left half changed is not read or dropped.
         let value = unsafe {
             if self.in_use.swap(true, Ordering::SeqCst) {

@@ -10,6 +10,8 @@ use std::cell::Cell;
 #[repr(u8)]
 pub enum Role {
     Program = 0,
+    /// That of a built-in allocator, whose call is recorded around it. Only its annotations count.
+    Allocator,
     /// The recorder's, which is in the C library on its own behalf. Nothing is recorded.
     Recorder,
     /// The recorder's, inside [`crate::cold::cold`].

@@ -63,17 +63,38 @@ impl Sampler {
 
     fn draw(&self) {
         self.state.set(self.state.get().wrapping_add(GOLDEN));
-        let uniform = ((mix(self.state.get()) >> 11) + 1) as f64 / (1_u64 << 53) as f64;
-        // The standard library's logarithm would make every traced program load libm.
-        let bytes = -libm::log(uniform) * MEAN_BYTES.load(Ordering::Relaxed) as f64;
-        self.countdown.set((bytes as u64).saturating_add(1));
+        let bytes =
+            (u128::from(negative_log(mix(self.state.get()))) * u128::from(MEAN_BYTES.load(Ordering::Relaxed))) >> 32;
+        self.countdown.set(u64::try_from(bytes + 1).unwrap_or(u64::MAX));
     }
+}
+
+/// `-ln(fraction / 2^64)`, in units of `2^-32`. Floating point would raise the program's flags, or its traps.
+fn negative_log(fraction: u64) -> u64 {
+    const LN_2: u128 = 0xb172_17f7_d1cf_79ab;
+    let halvings = fraction.max(1).leading_zeros();
+    // From 1 up to 2, in units of 2^-31. Each squaring gives one bit of its binary logarithm.
+    let (mut mantissa, mut log2) = (fraction.max(1) << halvings >> 32, 0);
+    for _ in 0..32 {
+        mantissa = (mantissa * mantissa) >> 31;
+        let carry = mantissa >> 32;
+        (mantissa, log2) = (mantissa >> carry, log2 << 1 | carry);
+    }
+    ((u128::from((u64::from(halvings + 1) << 32) - log2) * LN_2) >> 64) as u64
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use track_format::process::sample_probability;
+
+    #[test]
+    fn the_logarithm_is_right_to_eight_places() {
+        for fraction in (0..64).map(|shift| GOLDEN >> shift).chain([1 << 63, u64::MAX]) {
+            let exact = -(fraction as f64 / 2_f64.powi(64)).ln();
+            assert!((negative_log(fraction) as f64 / 2_f64.powi(32) - exact).abs() < 1e-8, "{fraction}");
+        }
+    }
 
     #[test]
     fn blocks_are_taken_as_often_as_the_reader_assumes_even_as_a_threads_first() {

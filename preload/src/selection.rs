@@ -3,7 +3,7 @@
 use crate::config::Config;
 use crate::local::local;
 use crate::{sampled, sampler};
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 const SAMPLED: u8 = 1;
 const STOPPED: u8 = 2;
@@ -14,6 +14,8 @@ const ATTENDED: u8 = 8;
 
 /// A forked child keeps its parent's.
 static MODE: AtomicU8 = AtomicU8::new(ATTENDED);
+
+static STOPS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy)]
 pub struct Mode(u8);
@@ -41,6 +43,11 @@ pub fn set_recording(on: bool) {
         true => MODE.fetch_and(!(STOPPED | NEVER_STARTED), Ordering::Release),
         false => MODE.fetch_or(STOPPED, Ordering::Release),
     };
+    STOPS.fetch_add((!on).into(), Ordering::Relaxed);
+}
+
+pub fn stops() -> u64 {
+    STOPS.load(Ordering::Relaxed)
 }
 
 impl Mode {

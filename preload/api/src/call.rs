@@ -1,6 +1,5 @@
 //! Finding and calling the library's one entry point.
 
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Numbered as in `track.h`.
@@ -35,24 +34,9 @@ const UNKNOWN: usize = 0;
 const ABSENT: usize = 1;
 static STATE: AtomicUsize = AtomicUsize::new(UNKNOWN);
 
-#[cfg(target_os = "linux")]
-fn find_entry() -> Option<usize> {
-    use std::ffi::{c_char, c_void};
-    unsafe extern "C" {
-        fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_void;
-    }
-    // SAFETY: a plain look-up in the default scope.
-    Some(unsafe { dlsym(std::ptr::null_mut(), c"track_call".as_ptr()) } as usize).filter(|&found| found != 0)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn find_entry() -> Option<usize> {
-    None
-}
-
 #[cold]
 fn look_up() -> usize {
-    let found = find_entry().unwrap_or(ABSENT);
+    let found = crate::search::find_entry().unwrap_or(ABSENT);
     STATE.store(found, Ordering::Relaxed);
     found
 }
@@ -82,14 +66,7 @@ pub fn call(call: Call, heap: u32, [p, a, b]: [usize; 3]) -> usize {
     result
 }
 
-/// Passes the address of a C string without allocating, since an allocator may be the caller.
-#[inline]
-pub fn with_text(text: &str, work: impl FnOnce(usize) -> usize) -> usize {
-    const LONGEST: usize = 4096;
-    if !is_loaded() {
-        return 0;
-    }
-    let mut buffer = [MaybeUninit::uninit(); LONGEST + 1];
-    buffer.iter_mut().zip(text.bytes().take(LONGEST).chain([0])).for_each(|(slot, byte)| _ = slot.write(byte));
-    work(buffer.as_ptr() as usize)
+/// A text's address, and its length plus one: 0 there would mean that it has a terminator.
+pub fn text(text: &str) -> [usize; 2] {
+    [text.as_ptr() as usize, text.len() + 1]
 }

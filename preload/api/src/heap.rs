@@ -1,7 +1,7 @@
 //! A heap that the program manages itself.
 
 use crate::Counts;
-use crate::call::{Call, call, with_text};
+use crate::call::{Call, call, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -24,7 +24,8 @@ impl Heap {
 
     /// Heaps of one name are reported together.
     pub fn new(name: &str, kind: Kind) -> Self {
-        Self(with_text(name, |name| call(Call::HeapCreate, 0, [name, kind as usize, 0])) as u32)
+        let [name, length] = text(name);
+        Self(call(Call::HeapCreate, 0, [name, kind as usize, length]) as u32)
     }
 
     /// Call it once the block is the caller's.
@@ -71,12 +72,13 @@ impl Heap {
 
     /// Names the block that starts there.
     pub fn name<T: ?Sized>(&self, start: *const T, name: &str) {
-        with_text(name, |name| call(Call::Name, self.0, [start.addr(), name, 0]));
+        let [name, length] = text(name);
+        call(Call::Name, self.0, [start.addr(), name, length]);
     }
 
     /// `None` unless the library runs with `TRACK_LOOKUP=1`.
     pub fn live(&self) -> Option<Counts> {
-        Counts::ask(Call::Live, self.0)
+        Counts::ask(Call::Live, self.0).map(|(counts, _)| counts)
     }
 }
 

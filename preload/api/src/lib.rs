@@ -18,13 +18,14 @@ mod call;
 mod heap;
 mod lookup;
 mod measure;
+mod search;
 
 pub use adapter::Tracked;
 pub use heap::{Heap, Kind};
 pub use lookup::{Block, Counts, find};
 pub use measure::{Unmeasurable, measure, thread_allocated, try_measure};
 
-use call::{Call, call, with_text};
+use call::{Call, call, text};
 
 /// Whether the process is being traced. It is also while recording is stopped, since frees still count then.
 #[inline]
@@ -43,7 +44,8 @@ pub fn stop() {
 
 /// Names this moment, for `--since mark:LABEL` and `--at mark:LABEL`.
 pub fn mark(label: &str) {
-    with_text(label, |label| call(Call::Mark, 0, [label, 0, 0]));
+    let [label, length] = text(label);
+    call(Call::Mark, 0, [label, 0, length]);
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

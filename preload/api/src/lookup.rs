@@ -12,9 +12,11 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub(crate) fn ask(question: Call, heap: u32) -> Option<Self> {
+    /// With the call's result, unless that is 0.
+    pub(crate) fn ask(question: Call, heap: u32) -> Option<(Self, usize)> {
         let mut counts = Self::default();
-        (call(question, heap, [&raw mut counts as usize, 0, 0]) != 0).then_some(counts)
+        let result = call(question, heap, [&raw mut counts as usize, 0, 0]);
+        (result != 0).then_some((counts, result))
     }
 }
 

@@ -28,11 +28,13 @@ impl std::error::Error for Unmeasurable {}
 
 /// All that this thread has allocated in the ordinary heap. `None` unless recording is on and exact.
 pub fn thread_allocated() -> Option<Counts> {
-    Counts::ask(Call::ThreadAllocated, 0)
+    totals().ok().map(|(counts, _)| counts)
 }
 
-fn totals() -> Result<Counts, Unmeasurable> {
-    thread_allocated().ok_or(if crate::is_active() { Unmeasurable::NotExact } else { Unmeasurable::NoLibrary })
+/// With a number that changes whenever recording is stopped.
+fn totals() -> Result<(Counts, usize), Unmeasurable> {
+    let reason = || if crate::is_active() { Unmeasurable::NotExact } else { Unmeasurable::NoLibrary };
+    Counts::ask(Call::ThreadAllocated, 0).ok_or_else(reason)
 }
 
 /// Runs `work`, and counts what it allocates on this thread, whether or not it frees it. A `realloc` counts as an
@@ -47,9 +49,12 @@ pub fn try_measure<T>(work: impl FnOnce() -> T) -> Result<(T, Counts), Unmeasura
     if !ALLOCATOR_IS_SEEN.get_or_init(probe) {
         return Err(Unmeasurable::HiddenAllocator);
     }
-    let before = totals()?;
+    let (before, stretch) = totals()?;
     let result = work();
-    let after = totals()?;
+    let (after, same_stretch) = totals()?;
+    if stretch != same_stretch {
+        return Err(Unmeasurable::NotExact);
+    }
     let (blocks, bytes) = (after.blocks.saturating_sub(before.blocks), after.bytes.saturating_sub(before.bytes));
     Ok((result, Counts { blocks, bytes }))
 }

@@ -2,8 +2,8 @@
 
 use super::{Annotation, annotate};
 use crate::arch::Caller;
-use crate::cold::{Cold, cold};
-use crate::inherited::Inherited;
+use crate::cold::Cold;
+use crate::inherited::{Inherited, cold_between_forks};
 use crate::recorder::{self, Recorder};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -21,14 +21,14 @@ pub fn create_heap(name: &[u8], kind: HeapKind, caller: Caller) -> Option<HeapId
     recorder::current()?;
     let heap = FIRST + CREATED.fetch_add(1, Ordering::Relaxed) % (HeapId::MAX - FIRST);
     annotate(Annotation::Note(Note::HeapCreated { heap, kind, name }), caller);
-    cold(|cold| HEAPS.with(cold, |heaps| drop(heaps.insert(heap, (kind, name.into())))));
+    cold_between_forks(|cold| HEAPS.with(cold, |heaps| drop(heaps.insert(heap, (kind, name.into())))));
     Some(heap)
 }
 
 pub fn destroy_heap(heap: HeapId, caller: Caller) {
     annotate(Annotation::Note(Note::HeapDestroyed { heap }), caller);
     if recorder::current().is_some() {
-        cold(|cold| HEAPS.with(cold, |heaps| drop(heaps.remove(&heap))));
+        cold_between_forks(|cold| HEAPS.with(cold, |heaps| drop(heaps.remove(&heap))));
     }
 }
 

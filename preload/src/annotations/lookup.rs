@@ -2,8 +2,8 @@
 
 use super::Annotation;
 use crate::arch::Caller;
-use crate::cold::{Cold, cold};
-use crate::inherited::Inherited;
+use crate::cold::Cold;
+use crate::inherited::{Inherited, cold_between_forks};
 use crate::lane::Lane;
 use std::collections::{BTreeMap, BTreeSet};
 use track_format::event::{HeapId, MALLOC_HEAP};
@@ -130,14 +130,14 @@ pub(super) fn apply(cold: &Cold, annotation: &Annotation, lane: &Lane) {
 }
 
 fn with_heap<T>(heap: HeapId, work: impl FnOnce(&mut Heap) -> Option<T>) -> Option<T> {
-    cold(|cold| TABLE.with(cold, |table| work(table.heaps.get_mut(&heap)?)))?
+    cold_between_forks(|cold| TABLE.with(cold, |table| work(table.heaps.get_mut(&heap)?)))?
 }
 
 #[inline]
 pub fn add_to_malloc(lane: &mut Lane, address: u64, size: u64, caller: Caller) {
     if lane.recorder.config.lookup {
         lane.capture(caller);
-        cold(|cold| apply(cold, &Annotation::Alloc { heap: MALLOC_HEAP, address, size }, lane));
+        cold_between_forks(|cold| apply(cold, &Annotation::Alloc { heap: MALLOC_HEAP, address, size }, lane));
     }
 }
 
@@ -164,5 +164,5 @@ pub fn find(address: u64) -> Option<(HeapId, u64, Block)> {
         let holders = table.heaps.iter().rev().filter_map(|(&id, heap)| Some((id, heap.holder(address)?)));
         holders.map(|(id, (start, block))| (id, start, block)).min_by_key(|(.., block)| block.size)
     };
-    cold(|cold| TABLE.with(cold, smallest))?
+    cold_between_forks(|cold| TABLE.with(cold, smallest))?
 }

@@ -9,8 +9,8 @@ pub use heaps::{announce_inherited, create_heap, destroy_heap};
 pub use symbols::Symbols;
 
 use crate::arch::Caller;
-use crate::cold::cold;
 use crate::entry::with_lane_even_in_allocator;
+use crate::inherited::cold_between_forks;
 use crate::lane::Lane;
 use crate::selection::mode;
 use track_format::event::HeapId;
@@ -59,7 +59,7 @@ fn follow(lane: &mut Lane, annotation: &Annotation, caller: Caller) {
     if config.log > 1 || config.lookup && matches!(annotation, Annotation::Alloc { .. }) {
         lane.capture(caller);
     }
-    cold(|cold| {
+    cold_between_forks(|cold| {
         if config.lookup {
             lookup::apply(cold, annotation, lane);
         }

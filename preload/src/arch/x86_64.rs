@@ -60,6 +60,21 @@ macro_rules! export_with_caller {
     )*};
 }
 
+/// Adds the ELF note by which `track.h` finds a function that calls `$body` with its arguments and then a [`Caller`].
+macro_rules! announce_with_caller {
+    ($body:path) => {
+        std::arch::global_asm!(
+            ".pushsection .text.track_entry,\"ax\",@progbits",
+            "2:", ".cfi_startproc", "movq xmm0, rsp", "movq xmm1, rbp", "jmp {}", ".cfi_endproc",
+            ".popsection",
+            ".pushsection .note.track,\"a\",@note",
+            ".balign 4", ".long 8, 4, 1", ".asciz \"tracker\"", ".long 2b - .",
+            ".popsection",
+            sym $body
+        );
+    };
+}
+
 /// What the body of an [`export_or_forward`] function decided.
 #[repr(C)]
 pub struct ResultOrForward {
@@ -107,7 +122,7 @@ macro_rules! export_with_list {
     )*};
 }
 
-pub(crate) use {export_or_forward, export_with_caller, export_with_list};
+pub(crate) use {announce_with_caller, export_or_forward, export_with_caller, export_with_list};
 
 /// The size of each thread's block. Static TLS is scarce, and comes out of every thread's stack.
 pub const LOCAL_BYTES: usize = 96;
@@ -183,6 +198,19 @@ pub unsafe fn read_word(address: usize) -> usize {
     struct Unaligned(usize);
     // SAFETY: by the caller.
     unsafe { (address as *const Unaligned).read_volatile().0 }
+}
+
+/// Runs `work` with floating-point traps off, and hides the flags that it raises from the program.
+#[inline]
+pub fn with_own_float_state(work: impl FnOnce()) {
+    let (mut programs, default) = (0_u32, 0x1f80_u32);
+    // SAFETY: this is the state that compiled code assumes.
+    unsafe {
+        asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut programs, in(reg) &raw const default, options(nostack))
+    };
+    work();
+    // SAFETY: it is as the caller left it.
+    unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const programs, options(nostack)) };
 }
 
 /// The kernel's name for the clock that [`cycles`] reads.

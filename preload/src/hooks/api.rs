@@ -1,15 +1,16 @@
-//! `track_call`, the one function behind `track.h` and the Rust crate. Its numbers and layouts never change.
+//! The one function behind `track.h` and the Rust crate. Its numbers and layouts never change.
 
 use crate::annotations::lookup::{self, MAX_FRAMES};
 use crate::annotations::{Annotation, annotate, create_heap, destroy_heap};
-use crate::arch::{Caller, export_with_caller};
+use crate::arch::{Caller, announce_with_caller};
 use crate::blocks::{self, Pointer};
 use crate::entry::with_lane_even_in_allocator;
 use crate::lifecycle;
 use crate::local::{Role, local};
 use crate::recorder::Recorder;
-use crate::selection::mode;
+use crate::selection::{self, mode};
 use track_format::event::{HeapId, MALLOC_HEAP};
+use track_format::journal::record::MAX_VALUE;
 use track_format::note::{Direction, HeapKind, MAX_TEXT, Note};
 
 const IS_ACTIVE: u32 = 0;
@@ -52,15 +53,15 @@ struct Callback {
     function: unsafe extern "C" fn(*const Callback) -> Pointer,
 }
 
-export_with_caller! {
-    track_call => on_call;
-}
+announce_with_caller!(on_call);
 
 unsafe extern "C" fn on_call(call: u32, handle: u32, p: u64, a: u64, b: u64, caller: Caller) -> u64 {
+    // A record of a free in the malloc heap has no room for an address's top byte.
+    let untagged = (p & MAX_VALUE) as Pointer;
     match (call, handle) {
         (ALLOC | FREE, _) if p == 0 => {}
-        (ALLOC, MALLOC_HANDLE) => _ = blocks::allocate(a as usize, caller, |_| p as Pointer),
-        (FREE, MALLOC_HANDLE) => blocks::release(p as Pointer, caller, drop),
+        (ALLOC, MALLOC_HANDLE) => _ = blocks::allocate(a as usize, caller, |_| untagged),
+        (FREE, MALLOC_HANDLE) => blocks::release(untagged, caller, drop),
         (ALLOC, 2..) => annotate(Annotation::Alloc { heap: handle, address: p, size: a }, caller),
         (FREE, 2..) => annotate(Annotation::Free { heap: handle, address: p }, caller),
         // SAFETY: the crate passes a callback that lasts for the call.
@@ -76,7 +77,7 @@ unsafe extern "C" fn on_call(call: u32, handle: u32, p: u64, a: u64, b: u64, cal
 
 unsafe fn through(call: u32, old: Pointer, size: usize, callback: *const Callback, caller: Caller) -> u64 {
     // SAFETY: by the caller.
-    let real = move || local().acting_as(Role::Recorder, || unsafe { ((*callback).function)(callback) });
+    let real = move || local().acting_as(Role::Allocator, || unsafe { ((*callback).function)(callback) });
     match call {
         ALLOC_THROUGH => blocks::allocate(size, caller, move |_| real()) as u64,
         REALLOC_THROUGH => blocks::reallocate(old, size, caller, move |_, _| real()) as u64,
@@ -87,10 +88,11 @@ unsafe fn through(call: u32, old: Pointer, size: usize, callback: *const Callbac
     }
 }
 
-/// `None` for a null pointer.
-unsafe fn text<'a>(address: u64) -> Option<&'a [u8]> {
-    // SAFETY: by the caller, it is a string that lasts for the call.
-    (address != 0).then(|| unsafe { std::slice::from_raw_parts(address as _, libc::strnlen(address as _, MAX_TEXT)) })
+/// `None` for a null pointer. `bound` is the length plus one, or 0 if the text has a terminator.
+unsafe fn text<'a>(address: u64, bound: u64) -> Option<&'a [u8]> {
+    let most = (bound as usize).wrapping_sub(1).min(MAX_TEXT);
+    // SAFETY: by the caller, it is a text that lasts for the call.
+    (address != 0).then(|| unsafe { std::slice::from_raw_parts(address as _, libc::strnlen(address as _, most)) })
 }
 
 /// The error says how the call was misused.
@@ -117,25 +119,25 @@ unsafe fn less_usual(call: u32, handle: u32, [p, a, b]: [u64; 3], caller: Caller
         IS_ACTIVE => return Ok(1),
         RECORD => return Ok(lifecycle::set_recording(a != 0).into()),
         // SAFETY: by the caller.
-        HEAP_CREATE => return Ok(create(unsafe { text(p) }, a, caller).into()),
+        HEAP_CREATE => return Ok(create(unsafe { text(p, b) }, a, caller).into()),
         HEAP_DESTROY => return own_heap().map(|heap| destroy_heap(heap, caller)).map(|()| 0),
         // SAFETY: by the caller, it is null or a `track_block`.
         FIND => return Ok(find(recorder, p, unsafe { (a as *mut Found).as_mut() }).into()),
         LIVE => return give_counts(if recorder.config.lookup { lookup::live(any_heap()?) } else { None }),
         THREAD_ALLOCATED => {
-            // The result says whether the totals are keeping up.
-            return give_counts((!mode().is_sampled()).then_some(thread_totals))
-                .map(|it| it & u64::from(!mode().is_stopped()));
+            // The result is 0 unless the totals are keeping up, and changes after each time that they were not.
+            let given = give_counts((!mode().is_sampled()).then_some(thread_totals))?;
+            return Ok(if mode().is_stopped() { 0 } else { given * (1 + selection::stops()) });
         }
         // SAFETY: by the caller.
-        MARK => Note::Mark { label: unsafe { text(p) }.ok_or("a null label")?, time_us: recorder.time_us() },
+        MARK => Note::Mark { label: unsafe { text(p, b) }.ok_or("a null label")?, time_us: recorder.time_us() },
         FREE_ALL => Note::FreeAll { heap: own_heap()? },
         FREE_RANGE => Note::FreeRange { heap: own_heap()?, address: p, size: a },
         SPLIT => Note::Split { heap: own_heap()?, address: p, old_size: a, new_size: b },
         UNALLOCATED => Note::Unallocated { heap: own_heap()?, begin: p, end: a, cell: b },
         MOVE => Note::Move { heap: own_heap()?, from: p, to: a, size: b },
         // SAFETY: by the caller.
-        NAME => Note::Name { heap: any_heap()?, address: p, name: unsafe { text(a) }.ok_or("a null name")? },
+        NAME => Note::Name { heap: any_heap()?, address: p, name: unsafe { text(a, b) }.ok_or("a null name")? },
         TRANSFER => {
             let direction = [Direction::ToDevice, Direction::ToHost].get(b as usize).ok_or("an unknown direction")?;
             Note::Transfer { address: p, size: a, direction: *direction, time_us: recorder.time_us() }

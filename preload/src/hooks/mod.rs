@@ -12,6 +12,7 @@ mod mapping;
 mod sandbox;
 mod syscall;
 mod threads;
+mod unload;
 
 use crate::local::{Role, local};
 use crate::sys::heap::Heap;
@@ -44,6 +45,7 @@ extern "C" fn construct() {
     sandbox::prepare();
     syscall::prepare();
     threads::prepare();
+    unload::prepare();
     local().acting_as(Role::Recorder, || {
         exit::prepare();
         let (before, parent, child) =

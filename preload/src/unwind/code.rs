@@ -102,6 +102,15 @@ impl Code {
         self.generation += 1;
         true
     }
+
+    /// Forgets each module that the loader no longer has, and tells whether there was one.
+    pub fn forget_unloaded(&mut self) -> bool {
+        let is_gone = |link_map, start| loaded::find(start).is_none_or(|found| found.link_map != link_map);
+        let gone: Vec<_> =
+            self.present.iter().filter(|&(&map, (_, range))| is_gone(map, range.start)).map(|(&map, _)| map).collect();
+        gone.iter().for_each(|&link_map| _ = self.forget(link_map as usize));
+        !gone.is_empty()
+    }
 }
 
 pub(super) fn unknown(address: u64) -> (Frame, Rule) {

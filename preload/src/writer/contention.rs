@@ -3,10 +3,14 @@
 use crate::config::Stamps;
 use crate::order::order;
 use crate::sys::descriptors::read_file;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Below either of these the counter costs less than reading the clock does.
 const BUSY_LANES: usize = 4;
 const WORDS_PER_US: u64 = 4;
+
+/// A forked child keeps it, as it does the trap on reading the clock.
+static CLOCK_FORBIDDEN: AtomicBool = AtomicBool::new(false);
 
 /// What the lanes committed since the writer last looked.
 #[derive(Default)]
@@ -40,7 +44,10 @@ impl Contention {
             Stamps::Clock => true,
             Stamps::Counter => false,
         };
-        if by_clock && *self.clock_is_common.get_or_insert_with(kernel_trusts_clock) {
+        if by_clock
+            && !CLOCK_FORBIDDEN.load(Ordering::Relaxed)
+            && *self.clock_is_common.get_or_insert_with(kernel_trusts_clock)
+        {
             order().use_clock();
         } else {
             order().use_counter();
@@ -48,7 +55,7 @@ impl Contention {
     }
 
     pub fn forbid_clock(&mut self) {
-        self.wanted = Stamps::Counter;
+        CLOCK_FORBIDDEN.store(true, Ordering::Relaxed);
         order().use_counter();
     }
 }

@@ -18,6 +18,10 @@ unsafe extern "C" {
 #[cfg(mimalloc)]
 unsafe impl std::alloc::GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: std::alloc::Layout) -> *mut u8 {
+        if layout.size() == 30 {
+            let spans = Heap::new("spans", Kind::Pages);
+            spans.alloc(4096 as *const u8, 4096);
+        }
         unsafe { mi_malloc_aligned(layout.size(), layout.align()) }
     }
 
@@ -55,6 +59,9 @@ fn site_arena(heap: &Heap, space: &[u8]) {
 fn main() {
     let ((), used) = track_api::measure(site_vector);
     assert_eq!(used, Counts { blocks: 3, bytes: 1130 });
+
+    let interrupted = track_api::try_measure(|| (track_api::stop(), track_api::start()));
+    assert_eq!(interrupted, Err(track_api::Unmeasurable::NotExact));
 
     let (heap, space) = (Heap::new("nodes", Kind::Arena), [0; 64]);
     site_arena(&heap, &space);

@@ -40,7 +40,9 @@ fn the_system_allocator_is_not_counted_twice_and_measuring_needs_an_exact_record
 
 #[test]
 fn a_built_in_allocator_is_profiled_whole() {
-    assert_counted_once(&rust_program(&MIMALLOC));
+    let scratch = rust_program(&MIMALLOC);
+    assert_counted_once(&scratch);
+    assert_eq!(scratch.report_with(&["trace.gz", "--heap", "spans"]).figure("site_vector", "allocated_bytes"), 4096);
 }
 
 #[test]

@@ -1,0 +1,1 @@
+#include "hostile/dl_reuse.lib.c"

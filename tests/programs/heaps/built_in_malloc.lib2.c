@@ -1,0 +1,1 @@
+#include "hostile/dl_reuse.lib2.c"
