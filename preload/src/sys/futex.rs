@@ -1,14 +1,32 @@
 //! Waiting and locking with no allocation and no thread-local.
 
+use crate::arch;
 use rustix::thread::futex::{self, Flags, Timespec};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+
+/// The thread pointer of a thread that `tracker attach` has borrowed, or 0.
+static BORROWED: AtomicUsize = AtomicUsize::new(0);
 
 fn timespec(microseconds: u64) -> Timespec {
     Timespec { tv_sec: (microseconds / 1_000_000) as _, tv_nsec: (microseconds % 1_000_000 * 1000) as _ }
 }
 
+/// Runs `work` on a thread that may be in the middle of a sleep of the program's. The kernel has one note for each thread
+/// of how to resume a sleep, which a futex wait with a time-out would overwrite if it were stopped.
+pub fn as_borrowed(work: impl FnOnce()) {
+    BORROWED.store(arch::thread_pointer(), Ordering::Relaxed);
+    work();
+    BORROWED.store(0, Ordering::Relaxed);
+}
+
 /// Sleeps while `word` holds `expected`, at most this long. It may wake early.
 pub fn wait(word: &AtomicU32, expected: u32, microseconds: u64) {
+    if BORROWED.load(Ordering::Relaxed) == arch::thread_pointer() {
+        let mut time = timespec(microseconds.min(200));
+        // SAFETY: with no descriptors and no mask, the kernel only reads and writes the time.
+        unsafe { arch::syscall(libc::SYS_ppoll, [0, 0, &raw mut time as usize]) };
+        return;
+    }
     let _ = futex::wait(word, Flags::PRIVATE, expected, Some(&timespec(microseconds)));
 }
 

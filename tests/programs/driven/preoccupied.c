@@ -1,4 +1,4 @@
-// One thread that does what its argument names until SIGUSR1 comes, and checks that nothing else disturbs it.
+// Does what its argument names until SIGUSR1 comes, and checks that nothing else disturbs it.
 #include "case.h"
 #include <dlfcn.h>
 #include <linux/filter.h>
@@ -63,6 +63,11 @@ static void hold_state(void) {
     CHECK(!wrong && errno == 77 && memcmp(in, out, 512) == 0);
 }
 
+static void *load_and_unload(void *unused) {
+    while (!done) CHECK(dlclose(dlopen("libm.so.6", RTLD_NOW)) == 0);
+    return unused;
+}
+
 static void allow_everything(void) {
     struct sock_filter allow = BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
@@ -92,7 +97,8 @@ int main(int argc, char **argv) {
     else if (IS("registers")) hold_state();
     else if (IS("malloc")) while (!done) free(site_busy(2000 + rand() % 5000));
     else if (IS("calloc")) for (void *block; !done; free(block)) { KEEP(block = calloc(1, 8 << 20)); }
-    else if (IS("dlopen")) while (!done) CHECK(dlclose(dlopen("libm.so.6", RTLD_NOW)) == 0);
+    else if (IS("dlopen")) load_and_unload(NULL);
+    else if (IS("dlopen_beside")) join_thread(start_thread(load_and_unload, NULL));
     else while (!done) usleep(1000);
 
     CHECK(done && sigprocmask(SIG_BLOCK, NULL, &pending) == 0 && memcmp(&mask, &pending, 8) == 0);

@@ -1,7 +1,7 @@
 //! Follows a borrowed thread through the stub.
 
 use super::stub::{Job, STACK_BYTES, Stub, layout};
-use super::tracee::{Registers, Stop, Tracee, restart};
+use super::tracee::{Registers, Stop, Tracee};
 use std::io::{self, ErrorKind};
 use std::mem::offset_of;
 use std::time::{Duration, Instant};
@@ -24,7 +24,7 @@ pub enum Outcome {
 pub fn run(
     tracee: &mut Tracee,
     stub: &Stub,
-    mut original: Registers,
+    original: Registers,
     job: &Job,
     on_reply: &mut dyn FnMut(&Reply),
 ) -> io::Result<Outcome> {
@@ -59,10 +59,6 @@ pub fn run(
                 }
             }
             _ => {}
-        }
-        // A stop has interrupted a wait of the stub's, and the kernel has dropped its note of the program's.
-        if stop == Stop::Syscall && result == restart::FROM_NOTE && original.rax as i64 == restart::FROM_NOTE {
-            original.rax = restart::UNLESS_HANDLED as u64;
         }
     }
     // The stub would get there by itself, but this way a signal that has come meanwhile interrupts the program's call.

@@ -15,7 +15,7 @@ use errand::Outcome;
 use safety::Verdict;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 use stub::{Job, Stub};
 use survey::Survey;
 use tracee::{Stop, Tracee};
@@ -24,7 +24,7 @@ use track_format::attach::{ENTRY, EXCHANGE_BYTES, Reply, Request, put};
 const PATIENCE: Duration = Duration::from_secs(10);
 const HALT_PATIENCE: Duration = Duration::from_millis(500);
 /// The thread may hold something that the loader's present user is waiting for.
-const LOCK_PATIENCE: Duration = Duration::from_millis(200);
+const LOCK_TRIES: u64 = 200 * stub::TRIES_PER_PAUSE;
 /// Each further kind of thread, and then a detour, is tried after this many rounds without success.
 const ROUNDS_PER_STAGE: usize = 4;
 
@@ -166,7 +166,6 @@ fn job(survey: &Survey, library: &Path, request: &Request) -> Option<Job> {
         Some(bytes)
     }
 
-    let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + LOCK_PATIENCE;
     let mut exchange = [0; EXCHANGE_BYTES];
     put(request, &mut exchange)?;
     Some(Job {
@@ -174,7 +173,8 @@ fn job(survey: &Survey, library: &Path, request: &Request) -> Option<Job> {
         has_xsave: is_x86_feature_detected!("xsave").into(),
         functions: survey.functions,
         loader_lock: survey.locks[0],
-        deadline: [deadline.as_secs(), deadline.subsec_nanos().into()],
+        tries: LOCK_TRIES,
+        pause: [0; 2],
         locked: 0,
         error: 0,
         entry: terminated(ENTRY.as_bytes())?,

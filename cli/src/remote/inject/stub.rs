@@ -1,7 +1,8 @@
 //! The code that a borrowed thread runs, for x86-64. It lies in the unused end of a page of the program's code.
 //!
 //! It needs no tracer: it saves and restores all of the thread's state by itself, so `tracker` may die at any moment.
-//! `sigreturn` would do that too, but makes the kernel forget how long an interrupted sleep has to go.
+//! `sigreturn` would do that too, but makes the kernel forget how long an interrupted sleep has to go. So may
+//! any wait with a time-out but `ppoll`.
 
 use super::tracee::{Registers, Tracee, restart};
 use std::io;
@@ -16,6 +17,9 @@ const JOB_BYTES: usize = 32 << 10;
 const MAPPING_BYTES: u64 = STACK_BYTES + JOB_BYTES as u64 + (64 << 10);
 const RED_ZONE: u64 = 128;
 const DETOUR_BYTES: u64 = 16;
+/// A power of two. A thread that loads in a loop leaves the lock free only for instants.
+pub const TRIES_PER_PAUSE: u64 = 4096;
+const PAUSE_NS: u64 = 500_000;
 
 /// Another thread's `setuid` waits for the second of these, with a lock that `dlopen` needs.
 const UNBLOCKED: u64 = 1 << (libc::SIGSYS - 1) | 1 << (33 - 1);
@@ -28,8 +32,9 @@ pub struct Job {
     pub has_xsave: u64,
     pub functions: Functions,
     pub loader_lock: u64,
-    /// A `timespec` on the wall clock, until which the stub waits for that lock.
-    pub deadline: [u64; 2],
+    /// How many more times the stub tries that lock, and room for the `timespec` of a pause between tries.
+    pub tries: u64,
+    pub pause: [u64; 2],
     /// The stub's answers: that it had the lock, and where the text of the loader's error is.
     pub locked: u64,
     pub error: u64,
@@ -43,7 +48,7 @@ const _: () = assert!(size_of::<Job>() <= JOB_BYTES);
 /// Their addresses, in the order of [`FUNCTIONS`].
 pub type Functions = [u64; FUNCTIONS.len()];
 pub const FUNCTIONS: [&str; 6] =
-    ["__errno_location", "pthread_mutex_timedlock", "dlopen", "dlsym", "dlerror", "pthread_mutex_unlock"];
+    ["__errno_location", "pthread_mutex_trylock", "dlopen", "dlsym", "dlerror", "pthread_mutex_unlock"];
 
 impl Job {
     pub fn as_bytes(&self) -> &[u8] {
@@ -80,9 +85,17 @@ tracker_stub:
     call [rbx + {functions}]
     mov r12, rax; mov r13d, [rax]
 
-    mov rdi, [rbx + {loader_lock}]; lea rsi, [rbx + {deadline}]
+.Lstub_try:
+    mov rdi, [rbx + {loader_lock}]
     call [rbx + {functions} + 8]
-    test eax, eax; jnz .Lstub_restore
+    test eax, eax; jz .Lstub_locked
+    dec qword ptr [rbx + {tries}]; jz .Lstub_restore
+    test qword ptr [rbx + {tries}], {TRIES_PER_PAUSE} - 1; jnz .Lstub_try
+    mov qword ptr [rbx + {pause} + 8], {PAUSE_NS}
+    mov eax, {PPOLL}; xor edi, edi; xor esi, esi; lea rdx, [rbx + {pause}]; xor r10d, r10d
+    syscall
+    jmp .Lstub_try
+.Lstub_locked:
     inc qword ptr [rbx + {locked}]
     lea rdi, [rbx + {library}]; mov esi, {OPEN_FLAGS}
     call [rbx + {functions} + 16]
@@ -144,7 +157,9 @@ tracker_stub_layout:
     STACK_BYTES = const STACK_BYTES, JOB_BYTES = const JOB_BYTES, MAPPING_BYTES = const MAPPING_BYTES,
     ready = const offset_of!(Job, ready), has_xsave = const offset_of!(Job, has_xsave),
     functions = const offset_of!(Job, functions), loader_lock = const offset_of!(Job, loader_lock),
-    deadline = const offset_of!(Job, deadline), locked = const offset_of!(Job, locked),
+    tries = const offset_of!(Job, tries), pause = const offset_of!(Job, pause),
+    PPOLL = const libc::SYS_ppoll, TRIES_PER_PAUSE = const TRIES_PER_PAUSE, PAUSE_NS = const PAUSE_NS,
+    locked = const offset_of!(Job, locked),
     error = const offset_of!(Job, error), entry = const offset_of!(Job, entry),
     library = const offset_of!(Job, library), exchange = const offset_of!(Job, exchange),
 );

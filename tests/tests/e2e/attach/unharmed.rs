@@ -45,7 +45,7 @@ fn fifty_attachments_leave_a_busy_program_correct_and_hardly_larger() {
 #[test]
 fn a_thread_is_borrowed_and_given_back_whatever_it_is_doing() {
     let scratch = Scratch::with("driven/preoccupied");
-    for occupation in ["read", "poll", "epoll", "registers", "malloc", "calloc", "dlopen"] {
+    for occupation in ["read", "poll", "epoll", "registers", "malloc", "calloc", "dlopen", "dlopen_beside"] {
         let (app, pid) = preoccupied(&scratch, occupation);
         (0..3).for_each(|_| attach_and_kill(&scratch, &pid, Duration::ZERO));
         assert_eq!(dismiss(app).stderr, "", "{occupation}");
@@ -67,14 +67,15 @@ fn a_sleep_ends_when_it_would_have() {
 #[test]
 fn tracker_may_die_or_be_interrupted_at_any_moment() {
     let scratch = Scratch::with("driven/preoccupied");
-    for occupation in ["read", "nanosleep", "registers", "calloc"] {
+    // A sleep is the most delicate: the next attempt may halt a thread that is still finishing the last one's errand.
+    for (occupation, steps) in [("read", 12), ("nanosleep", 60), ("registers", 12), ("calloc", 12)] {
         let (app, pid) = preoccupied(&scratch, occupation);
         let start = Instant::now();
         attach_and_kill(&scratch, &pid, Duration::ZERO);
         let whole = start.elapsed();
-        for step in 1..=16 {
+        for step in 1..=steps {
             let tracker = scratch.tracker(&["attach", &pid]).start();
-            std::thread::sleep(whole * step / 16);
+            std::thread::sleep(whole * step / steps);
             if step % 4 == 0 {
                 tracker.signal(libc::SIGINT);
                 std::thread::sleep(whole / 4);
