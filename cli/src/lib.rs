@@ -4,6 +4,7 @@
 pub mod commands;
 pub mod compare;
 pub mod figures;
+mod http;
 mod launch;
 pub mod profile;
 mod remote;

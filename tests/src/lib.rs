@@ -5,6 +5,7 @@
 mod case;
 mod dialogue;
 mod paths;
+mod pprof;
 mod process;
 mod report;
 mod scratch;
@@ -13,6 +14,7 @@ mod told;
 pub use case::{Case, case_names};
 pub use dialogue::Dialogue;
 pub use paths::{library, programs, project, tracker, workloads};
+pub use pprof::Pprof;
 pub use process::{Outcome, Run, Running, is_root, wait_until};
 pub use report::{Report, Stack};
 pub use scratch::Scratch;

@@ -1,7 +1,7 @@
 //! Keeps up with a growing trace. No event is replayed twice, and no address is looked up twice.
 
 use super::query::Query;
-use crate::figures::Figures;
+use crate::figures::{Figure, Figures};
 use crate::profile::{GroupBy, Profile, ProfileOptions};
 use crate::replay::{Ended, ProcessKey, Progress, Replay, Row, Snapshot};
 use crate::symbols::Symbolizer;
@@ -58,9 +58,15 @@ pub fn release_the_ended(snapshot: &mut Snapshot) {
         return;
     }
     for process in snapshot.processes.iter_mut().filter(|process| process.facts.ended != Ended::Running) {
-        for Row { figures, .. } in Arc::make_mut(process).heaps.iter_mut().flat_map(|heap| &mut heap.rows) {
-            figures.growth_bytes = figures.growth_bytes.wrapping_sub(figures.live_bytes);
-            (figures.live_bytes, figures.live_allocations, figures.survivor_bytes) = (0, 0, 0);
+        for heap in &mut Arc::make_mut(process).heaps {
+            heap.history = Default::default();
+            for Row { figures, errors, .. } in &mut heap.rows {
+                figures.growth_bytes = figures.growth_bytes.wrapping_sub(figures.live_bytes);
+                for figure in [Figure::LiveBytes, Figure::LiveAllocations, Figure::SurvivorBytes] {
+                    figures[figure] = 0;
+                    errors.set_variance(figure, 0.0);
+                }
+            }
         }
     }
 }
@@ -100,7 +106,7 @@ impl Tally {
                 let mut earlier: HashMap<_, _> = earlier.iter().collect();
                 for row in &mut heap.rows {
                     if let Some(before) = earlier.remove(&key_of(row)) {
-                        row.figures = row.figures - before.figures;
+                        subtract(row, before);
                     }
                 }
                 // A row is left out once all its figures are zero, as when its blocks are given a name.
@@ -109,4 +115,16 @@ impl Tally {
             }
         }
     }
+}
+
+fn subtract(Row { figures, errors, .. }: &mut Row, before: &Row) {
+    *figures = *figures - before.figures;
+    for figure in [Figure::Allocations, Figure::AllocatedBytes] {
+        errors.set_variance(figure, errors.variance(figure) - before.errors.variance(figure));
+    }
+    // What was live then and has been freed since is in error, and so is what is new and still live. The second is not
+    // known here; all that is new, and all that is live, are bounds on it.
+    let live = errors.variance(Figure::LiveBytes);
+    let new = errors.variance(Figure::AllocatedBytes).min(live);
+    errors.set_variance(Figure::GrowthBytes, before.errors.variance(Figure::LiveBytes) - live + 2.0 * new);
 }

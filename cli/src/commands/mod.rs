@@ -5,12 +5,14 @@ mod baseline;
 mod check;
 mod ctl;
 mod diff;
+mod export;
 mod find;
 pub mod follow;
 mod input;
 mod judging;
 mod lib_path;
 mod output;
+mod push;
 mod query;
 mod recording;
 mod report;
@@ -50,6 +52,8 @@ enum Command {
     Diff(Box<diff::Args>),
     Check(Box<check::Args>),
     Top(Box<top::Args>),
+    Export(Box<export::Args>),
+    Push(Box<push::Args>),
     LibPath(lib_path::Args),
 }
 
@@ -65,6 +69,8 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::execute(&args),
         Command::Check(args) => check::execute(&args),
         Command::Top(args) => top::execute(*args),
+        Command::Export(args) => export::execute(&args),
+        Command::Push(args) => push::execute(&args),
         Command::LibPath(args) => lib_path::execute(&args),
     };
     outcome.unwrap_or_else(|error| {

@@ -53,7 +53,7 @@ enum Format {
     Csv,
 }
 
-fn figure_parser() -> impl TypedValueParser<Value = Figure> {
+pub(super) fn figure_parser() -> impl TypedValueParser<Value = Figure> {
     let names = PossibleValuesParser::new(Figure::ALL.iter().map(|figure| figure.name()));
     names.try_map(|name| Figure::from_name(&name).ok_or("not a figure"))
 }

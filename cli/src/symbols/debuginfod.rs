@@ -4,13 +4,11 @@ use super::elf::{Elf, hex};
 use anyhow::{Context, ensure};
 use std::fs;
 use std::io;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use tempfile::NamedTempFile;
-use ureq::http::Uri;
 
 const DEFAULT_SILENCE_SECONDS: u64 = 30;
 const DEFAULT_DOWNLOAD_SECONDS: u64 = 600;
@@ -99,18 +97,11 @@ impl Debuginfod {
 
     /// False if the server does not have it.
     fn download(&self, server: &Server, build_id: &[u8], folder: &Path) -> anyhow::Result<bool> {
-        // It fails only if a provider is already installed.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which these downloads can do without")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut config = ureq::Agent::config_builder()
-            .user_agent(concat!("tracker/", env!("CARGO_PKG_VERSION")))
+        let config = crate::http::config_for(&server.url)
             .timeout_resolve(Some(self.silence))
             .timeout_connect(Some(self.silence))
             .timeout_per_read(Some(self.silence))
             .timeout_global(Some(self.download));
-        if server.is_local() {
-            config = config.proxy(None);
-        }
         let url = format!("{}/buildid/{}/debuginfo", server.url, hex(build_id));
         let mut response = match config.build().new_agent().get(url).call() {
             Err(ureq::Error::StatusCode(404)) => return Ok(false),
@@ -133,18 +124,9 @@ impl Debuginfod {
 }
 
 impl Server {
-    fn host(&self) -> Option<String> {
-        Some(self.url.parse::<Uri>().ok()?.host()?.into())
-    }
-
     /// Without any password that the URL holds.
     fn name(&self) -> &str {
         self.url.rsplit('@').next().unwrap_or_default()
-    }
-
-    fn is_local(&self) -> bool {
-        let is_loopback = |host: &str| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-        self.host().is_some_and(|host| host == "localhost" || is_loopback(&host))
     }
 }
 

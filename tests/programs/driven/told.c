@@ -6,6 +6,12 @@ MALLOC_SITE(site_steady)
 MALLOC_SITE(site_leak)
 MALLOC_SITE(site_churn)
 MALLOC_SITE(site_child)
+MALLOC_SITE(site_spike)
+
+FRAME void spike(void) {
+    free(realloc(site_spike(3 << 20), 2 << 20));
+    KEEP(0);
+}
 
 int main(void) {
     static char arena[4096];
@@ -15,6 +21,9 @@ int main(void) {
     for (int done = 1; read(STDIN_FILENO, &order, 1) == 1; done++) {
         if (order == 'l') leak(site_leak, 100, 1024);
         if (order == 'c') churn(site_churn, 5000, 32);
+        if (order == 's') spike();
+        if (order == 'w') usleep(30000);
+        if (order == '[' || order == ']') track_mark((char[]){order, 0});
         if (order == 'x') track_free(track_heap_create("misused", TRACK_ARENA), arena);
         if (order == 'f') {
             if (fork() == 0) {

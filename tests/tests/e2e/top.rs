@@ -148,7 +148,7 @@ fn top_follows_a_running_program() {
     top.shows(&["100 KiB", "site_leak"]);
     top.shows(&["5,000", "site_churn"]);
     top.lists_first("site_steady");
-    top.press("ss").shows(&["▼Allocs "]);
+    top.press("sss").shows(&["▼Allocs "]);
     top.lists_first("site_churn");
     top.press("r").lists_first("site_steady");
 
@@ -186,12 +186,29 @@ fn top_follows_a_running_program() {
 }
 
 #[test]
+fn top_finds_the_site_that_keeps_growing() {
+    let scratch = Scratch::with("driven/told");
+    let mut program = Told::start(&scratch, &[]);
+    let mut top = Terminal::run(&scratch, &["top"]);
+    top.shows(&["Rising/min"]);
+    top.press("s").shows(&["▼Rising/min"]);
+    let is_rising = |line: &str| line.contains("site_leak") && line.contains(" +");
+    wait_until("a rate", || {
+        program.order("lw");
+        top.screen().lines().any(is_rising).then_some(())
+    });
+    top.lists_first("site_leak");
+    top.press("\r").shows(&["sizes: 100%"]);
+}
+
+#[test]
 fn top_fits_any_size_and_marks_estimates() {
     let scratch = Scratch::with("driven/told");
     Told::start(&scratch, &[("TRACK_SAMPLE", "4KiB")]).end();
     let mut top = Terminal::run(&scratch, &["top"]);
     top.shows(&["ENDED", "sampled every 4.0 KiB"]);
-    top.shows(&["~4.0 MiB", "site_steady"]);
+    top.shows(&["~4.0 MiB ±0 B", "site_steady"]);
+    assert!(!top.screen().contains("Temporary"));
     for (rows, columns) in [(2, 2), (3, 9), (14, 30), (200, 3), (60, 400)] {
         for keys in ["\r", "\rp", "pw", "w?", "?/x", "\x7f\r"] {
             set_size(&top.master, rows, columns);

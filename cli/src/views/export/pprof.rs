@@ -40,6 +40,7 @@ impl Contents {
     pub fn all(profile: &Profile, shown: Figure) -> Self {
         let mut figures = GO_FIGURES.to_vec();
         figures.extend([Figure::PeakBytes, Figure::LeakedBytes, Figure::TemporaryAllocations]);
+        figures.retain(|&figure| profile.knows(figure));
         figures.extend((!figures.contains(&shown)).then_some(shown));
         Self { figures, shown, ..Self::heap(profile) }
     }
@@ -143,8 +144,10 @@ impl<'a> Encoder<'a> {
         value_type(11, "space", "bytes");
         let start = contents.start.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let (time_nanos, duration_nanos) = (start.as_nanos() as u64, contents.duration.as_nanos() as u64);
-        let (period, default_sample_type) =
-            (profile.sample_bytes.unwrap_or(1), self.string(&sample_type(contents.shown)));
+        let (period, default_sample_type) = (
+            profile.sample_bytes.filter(|_| profile.errors.is_estimate()).unwrap_or(1),
+            self.string(&sample_type(contents.shown)),
+        );
         let numbers = [(9, time_nanos), (10, duration_nanos), (12, period), (14, default_sample_type)];
         self.out.0.extend(Message::of_numbers(numbers).0);
         for remark in remarks(profile) {

@@ -22,10 +22,10 @@ pub fn text(text: &str) -> Span<'static> {
     printable(text).into_owned().into()
 }
 
+/// With the mark of an estimate, but without its error.
 pub fn amount(profile: &Profile, figure: Figure, value: i64) -> String {
-    let mark =
-        if profile.sample_bytes.is_some() && profile.heap == crate::replay::MALLOC && value != 0 { "~" } else { "" };
-    format!("{mark}{}", units::figure(figure, value))
+    let [marked, _] = units::marked(figure, value, &profile.errors);
+    marked
 }
 
 /// A line that is too long ends in an ellipsis, so that a part of a number is not taken for the whole.
@@ -91,9 +91,7 @@ impl Top {
             put(frame, table.heading(self.reversed), cut_top(&mut area, 1));
         }
         if self.order.is_empty() {
-            let filtered = reading.profile.filter.is_some();
-            let why = if filtered { "No stack matches. Esc clears the filter." } else { "Nothing was allocated." };
-            return put(frame, Line::from(why), area);
+            return put(frame, outline::why_empty(&reading.profile).into(), area);
         }
         self.height = area.height.into();
         let shown = self.site.window(self.order.len(), self.height);
@@ -187,7 +185,7 @@ fn totals(Reading { profile, counted_from_us, .. }: &Reading) -> Line<'static> {
         Some(("Allocated ", Figure::AllocatedBytes)),
     ];
     let spans = |(label, figure)| {
-        let value = Span::styled(amount(profile, figure, profile.totals[figure]), STRONG);
+        let value = Span::styled(units::estimate(figure, profile.totals[figure], &profile.errors), STRONG);
         [Span::styled(label, FAINT), value, "   ".into()]
     };
     parts.into_iter().flatten().flat_map(spans).collect()

@@ -131,9 +131,7 @@ impl Top {
     fn write_page(&mut self) {
         self.lines = match (&self.page, &self.reading) {
             (Page::Help, _) => pages::help(),
-            (Page::Stacks(id), Some(reading)) => {
-                pages::stacks(&reading.profile, id, self.sort.figure(), self.shows_plumbing)
-            }
+            (Page::Stacks(id), Some(reading)) => pages::stacks(reading, id, self.sort.figure(), self.shows_plumbing),
             (Page::Processes, Some(reading)) => pages::processes(reading),
             (Page::Warnings, Some(reading)) => pages::warnings(&reading.profile, self.width),
             (Page::Sites, _) | (_, None) => Vec::new(),

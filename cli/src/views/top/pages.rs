@@ -1,11 +1,11 @@
 //! The text of the pages that take the table's place.
 
 use super::Reading;
-use super::draw::{FAINT, PLACE, STRONG, WARNING, amount, text};
+use super::draw::{FAINT, PLACE, STRONG, WARNING, text};
 use crate::figures::Figure;
 use crate::profile::{Ended, Profile};
 use crate::views::escape::printable;
-use crate::views::{names, units};
+use crate::views::{names, outline, shape, units};
 use ratatui::text::{Line, Span};
 
 const STACKS_SHOWN: usize = 50;
@@ -28,11 +28,16 @@ const KEYS: [(&str, &str); 13] = [
 
 pub fn help() -> Vec<Line<'static>> {
     let key = |(key, meaning)| Line::from_iter([Span::styled(format!("{key:>9}  "), STRONG), Span::raw(meaning)]);
-    let estimates = ("~", "Marks an estimate, in a sampled trace");
+    let estimates = ("~", "Marks an estimate; ± is one standard error");
     KEYS.into_iter().chain([("", ""), estimates]).map(key).collect()
 }
 
-pub fn stacks(profile: &Profile, id: &str, by: Figure, with_plumbing: bool) -> Vec<Line<'static>> {
+pub fn stacks(
+    Reading { profile, counted_from_us, .. }: &Reading,
+    id: &str,
+    by: Figure,
+    with_plumbing: bool,
+) -> Vec<Line<'static>> {
     let Some(site) = profile.sites.iter().find(|site| site.id == id) else {
         return vec!["Nothing is counted for this site now.".into()];
     };
@@ -45,21 +50,27 @@ pub fn stacks(profile: &Profile, id: &str, by: Figure, with_plumbing: bool) -> V
         (Figure::AllocatedBytes, "allocated"),
         (Figure::TemporaryAllocations, "temporary"),
     ];
-    let figures = figures.map(|(figure, word)| format!("{} {word}", amount(profile, figure, site.figures[figure])));
+    let known = figures.into_iter().filter(|&(figure, _)| profile.knows(figure));
+    let in_words = |(figure, word)| format!("{} {word}", units::estimate(figure, site.figures[figure], &site.errors));
+    let figures: Vec<_> = known.map(in_words).collect();
     let mut lines = vec![
         Line::from_iter([text(&name.what).style(STRONG), "  ".into(), text(&place).style(PLACE)]),
         figures.join(", ").into(),
     ];
+    // Sizes and lifetimes are always of the whole window.
+    for (title, words) in shape::lines(site).into_iter().filter(|_| counted_from_us.is_none()) {
+        lines.push(Line::from_iter([Span::styled(format!("{title}: "), FAINT), words.into()]));
+    }
     let joined = (!with_plumbing).then(|| site.with_plumbing_joined(tree));
     let ranked = joined.as_ref().unwrap_or(site).ranked(by, STACKS_SHOWN);
     let what = by.name().trim_end_matches("_bytes").replace('_', " ");
-    let heading = |value, what: String| {
-        let value = Span::styled(amount(profile, by, value), STRONG);
+    let heading = |value, errors, what: String| {
+        let value = Span::styled(units::estimate(by, value, errors), STRONG);
         [Line::default(), Line::from_iter([value, format!(" {what}").into()])]
     };
     for (position, stack) in ranked.top.iter().enumerate() {
         let count = ranked.top.len() + ranked.others;
-        lines.extend(heading(stack.figures[by], format!("{what} in stack {} of {count}", position + 1)));
+        lines.extend(heading(stack.figures[by], &stack.errors, format!("{what} in stack {} of {count}", position + 1)));
         let frames = if with_plumbing {
             tree.frames_of(stack.node).collect()
         } else {
@@ -75,7 +86,7 @@ pub fn stacks(profile: &Profile, id: &str, by: Figure, with_plumbing: bool) -> V
     }
     if ranked.others != 0 {
         let others = units::counted(ranked.others as i64, "other stack");
-        lines.extend(heading(ranked.other_figures[by], format!("{what} in {others}")));
+        lines.extend(heading(ranked.other_figures[by], &ranked.other_errors, format!("{what} in {others}")));
     }
     lines
 }
@@ -95,14 +106,13 @@ pub fn processes(reading: &Reading) -> Vec<Line<'static>> {
 }
 
 pub fn warnings(profile: &Profile, width: usize) -> Vec<Line<'static>> {
-    if profile.warnings.is_empty() {
-        return vec!["There are no warnings.".into()];
-    }
-    let mut lines = Vec::new();
-    for warning in &profile.warnings {
-        let mut line = Line::from(Span::styled("warning:", WARNING));
+    let notes = outline::caveats(profile).into_iter().map(|note| (Span::styled("note:", STRONG), note));
+    let warnings = profile.warnings.iter().map(|warning| (Span::styled("warning:", WARNING), warning.message.as_str()));
+    let mut lines = Vec::from_iter(profile.warnings.is_empty().then(|| "There are no warnings.".into()));
+    for (kind, message) in warnings.chain(notes) {
+        let mut line = Line::from(kind);
         // A word that is wider than the screen, such as a path, is broken.
-        let message: Vec<_> = printable(&warning.message).chars().collect();
+        let message: Vec<_> = printable(message).chars().collect();
         for word in message.split(|&letter| letter == ' ').flat_map(|word| word.chunks(width.max(8) - 3)) {
             let word = Span::raw(format!(" {}", String::from_iter(word)));
             if line.width() + word.width() > width {

@@ -13,6 +13,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 const COLUMN_WIDTH: usize = 12;
+const ERROR_WIDTH: usize = 11;
 /// Columns are dropped, last first, until names have this much room.
 const NAME_WIDTH: usize = 44;
 /// The rate of allocation is taken over about this long.
@@ -22,6 +23,8 @@ const RATE_SPAN_US: u64 = 2_000_000;
 pub enum Column {
     Figure(Figure, &'static str),
     AllocationRate,
+    /// How fast a site keeps growing.
+    Rise,
 }
 
 impl Default for Column {
@@ -51,12 +54,13 @@ impl Column {
             (Self::GROWTH, first == Self::GROWTH || counted_from_us.is_some()),
             (Self::PEAK, !running),
             (Self::Figure(Figure::LeakedBytes, "Leaked"), !running),
+            (Self::Rise, counted_from_us.is_none() && (running || !profile.growing().is_empty())),
             (Self::AllocationRate, running),
             (Self::Figure(Figure::Allocations, "Allocs"), true),
             (Self::Figure(Figure::LiveAllocations, "Blocks"), first != Self::PEAK),
             (Self::PEAK, running && counted_from_us.is_none()),
             (Self::Figure(Figure::AllocatedBytes, "Allocated"), true),
-            (Self::Figure(Figure::TemporaryAllocations, "Temporary"), true),
+            (Self::Figure(Figure::TemporaryAllocations, "Temporary"), profile.knows(Figure::TemporaryAllocations)),
         ];
         columns.into_iter().filter_map(|(column, shown)| shown.then_some(column)).collect()
     }
@@ -66,6 +70,7 @@ impl Column {
         match self {
             Self::Figure(figure, _) => figure,
             Self::AllocationRate => Figure::Allocations,
+            Self::Rise => Figure::GrowthBytes,
         }
     }
 
@@ -73,6 +78,7 @@ impl Column {
         match self {
             Self::Figure(_, title) => title,
             Self::AllocationRate => "Allocs/s",
+            Self::Rise => "Rising/min",
         }
     }
 
@@ -80,6 +86,16 @@ impl Column {
         match self {
             Self::Figure(figure, _) => Some(site.figures[figure]),
             Self::AllocationRate => rates.of(site),
+            Self::Rise => site.growth.as_ref().map(|growth| (growth.bytes_per_second * 60.0).round() as i64),
+        }
+    }
+
+    /// One standard error of the value, where that is known.
+    fn error(self, site: &Site) -> Option<String> {
+        match self {
+            Self::Figure(figure, _) => units::marked(figure, 0, &site.errors).into_iter().next_back(),
+            Self::AllocationRate => None,
+            Self::Rise => Some(format!("±{}", units::bytes((site.growth.as_ref()?.error? * 60.0).round() as i64))),
         }
     }
 
@@ -131,15 +147,19 @@ pub struct Table<'a> {
     rates: &'a Rates,
     columns: Vec<Column>,
     sort: Column,
+    /// Of the errors that follow the column that sorts.
+    error_width: usize,
 }
 
 impl<'a> Table<'a> {
     /// The column that sorts is never dropped.
     pub fn fitting(reading: &'a Reading, rates: &'a Rates, sort: Column, width: usize) -> Self {
         let mut columns = Column::shown_for(reading);
+        let error_width = if reading.profile.errors.is_estimate() && width > NAME_WIDTH { ERROR_WIDTH } else { 0 };
+        let width = width - error_width;
         let mut others = (width.saturating_sub(NAME_WIDTH.max(width * 2 / 5)) / COLUMN_WIDTH).max(1) - 1;
         columns.retain(|&column| column == sort || others.checked_sub(1).inspect(|&left| others = left).is_some());
-        Self { profile: &reading.profile, rates, columns, sort }
+        Self { profile: &reading.profile, rates, columns, sort, error_width }
     }
 
     pub fn heading(&self, reversed: bool) -> Line<'static> {
@@ -149,10 +169,18 @@ impl<'a> Table<'a> {
                 (true, false) => ("▼", Style::new().yellow()),
                 (true, true) => ("▲", Style::new().yellow()),
             };
-            Span::styled(format!("{:>COLUMN_WIDTH$}", format!("{arrow}{}", column.title())), style)
+            let title = Span::styled(format!("{:>COLUMN_WIDTH$}", format!("{arrow}{}", column.title())), style);
+            [title, self.error_cell(column, || None)]
         };
         let sites = format!("  {}", units::counted(self.profile.sites.len() as i64, "site"));
-        self.columns.iter().map(title).chain([sites.into()]).collect::<Line>().style(Style::new().bold())
+        self.columns.iter().flat_map(title).chain([sites.into()]).collect::<Line>().style(Style::new().bold())
+    }
+
+    fn error_cell(&self, column: Column, error: impl FnOnce() -> Option<String>) -> Span<'static> {
+        if column != self.sort || self.error_width == 0 {
+            return Span::default();
+        }
+        Span::styled(format!(" {:<1$}", error().unwrap_or_default(), self.error_width - 1), FAINT)
     }
 
     pub fn row(&self, site: &Site, name_width: usize) -> Line<'static> {
@@ -160,9 +188,12 @@ impl<'a> Table<'a> {
             let value = column.value(site, self.rates);
             let shown = value.map(|value| amount(self.profile, column.figure(), value)).unwrap_or_default();
             let style = if value == Some(0) { FAINT } else { Style::new() };
-            Span::styled(format!(" {shown:>0$}", COLUMN_WIDTH - 1), style)
+            [
+                Span::styled(format!(" {shown:>0$}", COLUMN_WIDTH - 1), style),
+                self.error_cell(column, || column.error(site)),
+            ]
         };
-        let mut line: Line = self.columns.iter().map(cell).collect();
+        let mut line: Line = self.columns.iter().flat_map(cell).collect();
         let name = names::site(site);
         let (what, place) = (text(&format!("  {}", name.what)), text(&format!("  {}", name.place)).style(PLACE));
         let padding = " ".repeat(name_width.saturating_sub(what.width()));
@@ -174,7 +205,7 @@ impl<'a> Table<'a> {
 
     /// The width that lines up the places of these sites. A rare long name runs over.
     pub fn name_width<'s>(&self, sites: impl Iterator<Item = &'s Site>, width: usize) -> usize {
-        let limit = width.saturating_sub(self.columns.len() * COLUMN_WIDTH) / 2;
+        let limit = width.saturating_sub(self.columns.len() * COLUMN_WIDTH + self.error_width) / 2;
         let widths = sites.map(|site| text(&names::site(site).what).width() + 2);
         widths.filter(|&width| width <= limit).max().unwrap_or(0)
     }

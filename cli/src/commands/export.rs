@@ -1,0 +1,188 @@
+use super::output::{Output, ReplayProgress, refuse_to_overwrite};
+use super::query::{self, Query};
+use super::report::figure_parser;
+use super::warn;
+use crate::figures::Figure;
+use crate::profile::{GroupBy, Profile};
+use crate::replay::{ProcessFacts, Replay};
+use crate::trace::Trace;
+use crate::views::export::blocks::{BlockWriter, Selection, Stream, Watcher};
+use crate::views::export::{self, dhat, events, flamegraph, folded, heapprofile, heaptrack, massif, pprof, speedscope};
+use anyhow::{Result, anyhow, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use hashbrown::HashMap;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+const EXAMPLES: &str = "Examples:
+  tracker export trace.gz --to pprof -o heap.pb.gz
+  tracker export trace.gz --to flamegraph --figure leaked_bytes -o leaks.svg
+  tracker export trace.gz --to heaptrack --process cc1plus -o heaptrack.cc1plus.gz
+  tracker export trace.gz --to events --since mark:warm -o blocks.csv";
+
+/// Write a trace in the format of another tool
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A finished or a growing trace
+    trace: PathBuf,
+    /// The format
+    #[arg(long, value_name = "FORMAT")]
+    to: Format,
+    /// Write to this file, not to standard output; a name that ends in .gz is compressed
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// What a stack weighs [default: peak_bytes; live_bytes with --at; survivor_bytes with --since]
+    #[arg(long, value_parser = figure_parser())]
+    figure: Option<Figure>,
+    #[command(flatten)]
+    query: Query,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// For `go tool pprof`
+    Pprof,
+    /// A line for each stack, for flame graph tools
+    Folded,
+    /// An SVG file for a browser
+    Flamegraph,
+    /// For speedscope
+    Speedscope,
+    /// For ms_print and Massif-Visualizer
+    Massif,
+    /// For Valgrind's dh_view.html
+    Dhat,
+    /// For heaptrack_print and heaptrack_gui
+    Heaptrack,
+    /// For Chrome's developer tools
+    Heapprofile,
+    /// CSV with a row for each block
+    Events,
+}
+
+type MakeWriter = fn(Selection, Stream) -> Box<dyn BlockWriter>;
+
+enum Source {
+    Stacks(fn(&mut dyn Write, &Profile, Figure) -> io::Result<()>),
+    Blocks(MakeWriter),
+}
+
+impl Format {
+    fn source(self) -> Source {
+        match self {
+            Self::Pprof => Source::Stacks(|out, profile, figure| {
+                pprof::write(out, profile, &pprof::Contents::all(profile, figure))
+            }),
+            Self::Folded => Source::Stacks(folded::write),
+            Self::Flamegraph => Source::Stacks(flamegraph::write),
+            Self::Speedscope => Source::Stacks(speedscope::write),
+            Self::Heapprofile => Source::Stacks(heapprofile::write),
+            Self::Massif => Source::Blocks(massif::writer),
+            Self::Dhat => Source::Blocks(dhat::writer),
+            Self::Heaptrack => Source::Blocks(heaptrack::writer),
+            Self::Events => Source::Blocks(events::writer),
+        }
+    }
+}
+
+impl Args {
+    fn output_ends_in(&self, extension: &str) -> bool {
+        self.output.as_ref().and_then(|path| path.extension()).is_some_and(|found| found == extension)
+    }
+
+    fn check(&self) -> Result<()> {
+        refuse_to_overwrite(self.output.as_deref(), [&*self.trace].into_iter())?;
+        ensure!(!self.output_ends_in("zst"), "zstd is not written; a name that ends in .gz gets gzip");
+        let to_terminal = self.output.as_ref().is_none_or(|path| path == "-") && io::stdout().is_terminal();
+        ensure!(self.to != Format::Pprof || !to_terminal, "pprof is not for a terminal; pass -o FILE");
+        let Some(figure) = self.figure else { return Ok(()) };
+        let weighs_stacks = matches!(self.to.source(), Source::Stacks(_));
+        ensure!(weighs_stacks, "--figure does not apply to this format, whose reader works the figures out");
+        let is_drawable = figure != Figure::GrowthBytes || self.to == Format::Pprof;
+        ensure!(is_drawable, "growth_bytes may be negative, which only pprof can show; try --figure survivor_bytes");
+        ensure!(figure.is_bytes() || self.to != Format::Heapprofile, "a heapprofile can hold only bytes, not {figure}");
+        Ok(())
+    }
+
+    fn write(&self, view: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        Output::open(self.output.as_deref())?.write(|out| {
+            if self.to == Format::Pprof || !self.output_ends_in("gz") {
+                return view(out);
+            }
+            let mut packed = BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::new(2)));
+            view(&mut packed)?;
+            packed.into_inner()?.try_finish()
+        })
+    }
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    args.check()?;
+    let options = args.query.profile_options(GroupBy::Site)?;
+    // It is never refreshed, so that both replays of a growing trace see the same events.
+    let traces = [Trace::open(&args.trace)?];
+    let mut symbolizer = args.query.symbols.symbolizer(&traces)?;
+    let snapshot = query::replay(&traces, &args.query.replay_options(GroupBy::Site))?;
+    let (profile, nodes) = Profile::with_nodes(&snapshot, &mut symbolizer, &options)?;
+    let processes = snapshot.processes.iter().map(|process| process.facts.clone()).collect();
+    drop((snapshot, symbolizer));
+
+    profile.warnings.iter().for_each(|warning| warn(&warning.message));
+    export::caveat(&profile).into_iter().for_each(|caveat| warn(&format!("the figures are {caveat}")));
+    if traces[0].is_recording() {
+        warn("the program is still running; this is the run so far");
+    }
+    match args.to.source() {
+        Source::Stacks(write) => {
+            let figure = args.figure.unwrap_or_else(|| export::default_figure(&profile));
+            ensure!(profile.knows(figure), "{figure} cannot be told from a sampled trace");
+            if profile.sites.iter().all(|site| site.figures[figure] == 0) {
+                warn(&format!("no stack has any {figure}"));
+            }
+            args.write(|out| write(out, &profile, figure))?;
+        }
+        Source::Blocks(writer) => {
+            let profile = Arc::new(profile);
+            let mut selections = Selection::all(&profile, processes, nodes);
+            if args.to != Format::Events && selections.len() > 1 {
+                selections = vec![selections.swap_remove(profile.peak_process)];
+                let label = selections[0].facts.label();
+                warn(&format!(
+                    "this format holds one process: {label}, whose peak is highest; --process picks another"
+                ));
+            }
+            write_blocks(args, &traces, selections, writer)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Replays the trace again, and writes while it does.
+fn write_blocks(args: &Args, traces: &[Trace], selections: Vec<Selection>, writer: MakeWriter) -> Result<()> {
+    let mut selections: HashMap<_, _> = selections.into_iter().map(|chosen| (chosen.facts.key, chosen)).collect();
+    let options = args.query.replay_options(GroupBy::Site);
+    let (send, chunks) = mpsc::sync_channel::<Vec<u8>>(16);
+    let replay = move || -> Result<Vec<String>> {
+        let watch = |facts: &ProcessFacts| {
+            Watcher(selections.remove(&facts.key).map(|selection| writer(selection, Stream::to(send.clone()))))
+        };
+        let progress = ReplayProgress::start();
+        let (_, watchers) = Replay::observe(traces, &options, &|done, total| progress.update(done, total), watch)?;
+        Ok(watchers.into_iter().filter_map(|watcher| watcher.0?.finish()).collect())
+    };
+    thread::scope(|scope| {
+        let replay = scope.spawn(replay);
+        args.write(|out| {
+            out.write_all(if args.to == Format::Events { events::HEADER.as_bytes() } else { b"" })?;
+            chunks.into_iter().try_for_each(|chunk| out.write_all(&chunk))
+        })?;
+        let warnings = replay.join().map_err(|_| anyhow!("the replay has failed"))??;
+        warnings.iter().for_each(|warning| warn(warning));
+        Ok(())
+    })
+}

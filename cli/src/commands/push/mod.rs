@@ -1,0 +1,172 @@
+mod pyroscope;
+
+use super::follow::{Follower, Tally, release_the_ended};
+use super::query::Query;
+use super::warn;
+use crate::profile::{GroupBy, ProfileOptions};
+use crate::replay::{MALLOC, Moment, program_name};
+use crate::trace::Trace;
+use crate::views::export::{caveat, pprof};
+use anyhow::{Result, bail, ensure};
+use hashbrown::HashSet;
+use pyroscope::{Failure, Server, ServerArgs, Upload};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+/// Between looks at the trace. No process records during an exec, so the run is over only after two looks find none.
+const POLL: Duration = Duration::from_millis(400);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+
+const EXAMPLES: &str = "Examples:
+  tracker push server.gz --url http://localhost:4040
+  tracker push server.gz --url https://profiles.example.com --name cache --label region=eu --header @token.txt";
+
+/// Send a profile to Pyroscope at each interval, until the traced program ends
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A growing trace; a finished one is sent once
+    trace: PathBuf,
+    #[command(flatten)]
+    server: ServerArgs,
+    /// The time between uploads, at least 1s
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
+    interval: Duration,
+    /// How often a failed upload is tried again before it is put off until the next interval
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    retries: u32,
+    /// Leave out the allocations that the trace already holds, as when an earlier push has sent them
+    #[arg(long)]
+    from_now: bool,
+    #[command(flatten)]
+    query: Query,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let is_sensible = |time: &Duration| !time.is_zero() && time.as_secs() <= 86_400;
+    Some(super::ctl::time(text)?).filter(is_sensible).ok_or("it must be above 0 and at most a day")
+}
+
+static STOP_ASKED: AtomicBool = AtomicBool::new(false);
+
+/// The first signal asks for a last upload, and the second has its usual effect.
+fn catch_stop_signals() {
+    extern "C" fn on_signal(signal: libc::c_int) {
+        STOP_ASKED.store(true, Ordering::Relaxed);
+        // SAFETY: it takes no pointer, and may be called in a handler.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        // SAFETY: the handler does only what is safe in one.
+        unsafe { libc::signal(signal, on_signal as extern "C" fn(libc::c_int) as libc::sighandler_t) };
+    }
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    ensure!(args.interval >= Duration::from_secs(1), "--interval must be at least 1s, the unit of Pyroscope's times");
+    let is_whole_run = (&args.query.since, &args.query.at) == (&Moment::Start, &Moment::End);
+    ensure!(is_whole_run, "push takes neither --since nor --at; --from-now leaves the past out");
+    let (options, trace) = (args.query.profile_options(GroupBy::Site)?, Trace::open(&args.trace)?);
+    let heap = Some(options.heap.as_str()).filter(|&heap| heap != MALLOC);
+    let server = Server::new(&args.server, &program_name(&trace.processes()[0].start), heap)?;
+    let follower = Follower::start(trace, &args.query, GroupBy::Site, &|_, _| {})?;
+    follower.snapshot().peak_of(&options.heap)?;
+    let mut pusher = Pusher {
+        counted: if args.from_now { Tally::of(&follower.snapshot()) } else { Tally::default() },
+        counted_until: SystemTime::now(),
+        follower,
+        options,
+        server,
+        retries: args.retries,
+        waiting: None,
+        warned: HashSet::new(),
+    };
+    catch_stop_signals();
+
+    let mut due = Instant::now() + args.interval;
+    loop {
+        let was_recording = pusher.follower.is_recording();
+        thread::sleep(if was_recording { POLL.min(due.saturating_duration_since(Instant::now())) } else { POLL });
+        let is_stopped = STOP_ASKED.load(Ordering::Relaxed);
+        pusher.follower.catch_up()?;
+        if is_stopped || !(was_recording || pusher.follower.is_recording()) {
+            return match pusher.push()? {
+                None => Ok(ExitCode::SUCCESS),
+                Some(why) => bail!("the last profile was not sent: {why}"),
+            };
+        }
+        if Instant::now() >= due {
+            due = Instant::now() + args.interval;
+            pusher.push()?.into_iter().for_each(|why| warn(&format!("{why}; trying again at the next interval")));
+        }
+    }
+}
+
+struct Pusher {
+    follower: Follower,
+    options: ProfileOptions,
+    server: Server,
+    retries: u32,
+    /// What is in the uploads that were made so far, whether or not the last has arrived.
+    counted: Tally,
+    counted_until: SystemTime,
+    /// It is sent unchanged until it is accepted. Meanwhile the next one only grows.
+    waiting: Option<Upload>,
+    warned: HashSet<String>,
+}
+
+impl Pusher {
+    /// Sends all that is new, or tells why that must wait.
+    fn push(&mut self) -> Result<Option<String>> {
+        if let Some(why) = self.deliver()? {
+            return Ok(Some(why));
+        }
+        self.waiting = Some(self.next_upload()?);
+        self.deliver()
+    }
+
+    fn next_upload(&mut self) -> Result<Upload> {
+        let mut snapshot = self.follower.snapshot();
+        let earlier = std::mem::replace(&mut self.counted, Tally::of(&snapshot));
+        earlier.subtract_from(&mut snapshot);
+        release_the_ended(&mut snapshot);
+        let profile = self.follower.profile(&snapshot, &self.options)?;
+        let caveat = caveat(&profile).map(|caveat| format!("the figures are {caveat}"));
+        // Each kind is told once, since a message may change with every reading.
+        let warnings = profile.warnings.iter().map(|warning| (format!("{:?}", warning.code), &warning.message));
+        let warnings: Vec<_> = warnings.chain(caveat.iter().map(|caveat| (caveat.clone(), caveat))).collect();
+        warnings.iter().filter(|(kind, _)| !self.warned.contains(kind)).for_each(|(_, message)| warn(message));
+        self.warned.extend(warnings.into_iter().map(|(kind, _)| kind));
+
+        // No two uploads may have the same time, even if the clock is set back.
+        let start = self.counted_until;
+        let duration = start.elapsed().unwrap_or_default().max(Duration::from_secs(1));
+        self.counted_until = start + duration;
+        let mut body = Vec::new();
+        pprof::write(&mut body, &profile, &pprof::Contents { start, duration, ..pprof::Contents::heap(&profile) })?;
+        Ok(Upload { from: start, until: self.counted_until, body })
+    }
+
+    fn deliver(&mut self) -> Result<Option<String>> {
+        let Some(upload) = &self.waiting else { return Ok(None) };
+        let (mut retries, mut backoff) = (self.retries, FIRST_BACKOFF);
+        while let Err(failure) = self.server.send(upload) {
+            let (why, asked_wait) = match failure {
+                Failure::Refused(why) => bail!("{why}"),
+                Failure::Passing { why, asked_wait } => (why, asked_wait),
+            };
+            if retries == 0 {
+                return Ok(Some(why));
+            }
+            warn(&format!("{why}; trying again"));
+            thread::sleep(asked_wait.unwrap_or(backoff).min(LONGEST_BACKOFF));
+            (retries, backoff) = (retries - 1, (backoff * 2).min(LONGEST_BACKOFF));
+        }
+        self.waiting = None;
+        Ok(None)
+    }
+}

@@ -1,0 +1,72 @@
+//! A flame graph as one SVG file, as wide as its window. Its script adds zooming and searching.
+
+use super::paths::{Detail, ROOT, Visit, Weighted};
+use super::{caveat, remarks};
+use crate::figures::Figure;
+use crate::profile::Profile;
+use crate::symbols::shorten;
+use crate::views::escape::xml;
+use crate::views::units;
+use std::io::{self, Write};
+
+const ROW: usize = 18;
+/// Narrower frames are not drawn. Their callers keep their weight.
+const NARROWEST_SHARE: f64 = 0.0002;
+
+const SCRIPT: &str = include_str!("../../../web/flamegraph/script.js");
+const STYLE: &str = "
+:root { background: #fff }
+text { font: 12px system-ui, sans-serif; fill: #1b1b1b }
+#heading { font-size: 16px; font-weight: 600 }
+.warning { fill: #9a4d00 }
+.frame, #search { cursor: pointer }
+.frame rect { width: 100%; height: 17px; stroke: #fff; stroke-width: 0.5 }
+.frame:hover rect { stroke: #000; stroke-width: 1 }
+.caller { opacity: 0.5 }
+.match rect { fill: #c9a0ff }
+#search { fill: #0b57d0; text-anchor: end }
+";
+
+/// A warm colour that a function has wherever it appears.
+fn colour(name: &str) -> String {
+    let hash = crc32fast::hash(name.as_bytes());
+    format!("hsl({},{}%,{}%)", 8 + hash % 42, 75 + (hash >> 8) % 20, 64 + (hash >> 16) % 12)
+}
+
+pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
+    let weighted = Weighted::of(profile, figure, Detail::Name, false);
+    let whole = profile.totals[figure];
+    let share = |weight: i64| weight as f64 / whole.max(1) as f64;
+    let visits: Vec<_> = weighted.walk().filter(|visit| share(visit.total) >= NARROWEST_SHARE).collect();
+    let amount = |weight| units::marked(figure, weight, &profile.errors).into_iter().next().unwrap_or_default();
+    let remarks = remarks(profile);
+    let top = (remarks.len() + 3) * ROW;
+    let height = top + (visits.iter().map(|visit| visit.depth).max().unwrap_or(0) + 2) * ROW;
+
+    let caveat = caveat(profile).map(|caveat| format!(" ({caveat})")).unwrap_or_default();
+    let heading = format!("{figure}: {}{caveat}", units::estimate(figure, whole, &profile.errors));
+    writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">"#)?;
+    writeln!(out, "<title>{heading}</title>\n<style>{STYLE}</style>")?;
+    writeln!(out, r#"<text id="heading" x="1%" y="24">{heading}</text><text id="search" x="99%" y="24"/>"#)?;
+    for (line, remark) in remarks.iter().enumerate() {
+        let class = if remark.starts_with("warning") { "warning" } else { "remark" };
+        writeln!(out, r#"<text class="{class}" x="1%" y="{}">{}</text>"#, 44 + line * ROW, xml(remark))?;
+    }
+    // The root is at the top, so that the file opens on it however deep the stacks are.
+    writeln!(out, r#"<svg x="1%" y="{top}" width="98%">"#)?;
+    for Visit { path, depth, total, start } in visits {
+        let name = if path == ROOT { "all" } else { &weighted.paths.label(path).function };
+        let (x, y, width, short) = (100.0 * share(start), depth * ROW, 100.0 * share(total), shorten(name));
+        // An inner svg element clips its own text.
+        write!(out, r#"<svg class="frame" x="{x:.4}%" y="{y}" width="{width:.4}%" height="{ROW}" "#)?;
+        write!(out, r#"data-start="{start}" data-weight="{total}">"#)?;
+        write!(out, "<title>{}\n{}, {width:.2}%</title>", xml(name), amount(total))?;
+        writeln!(
+            out,
+            r#"<rect width="100%" height="17" fill="{}"/><text x="4" y="13">{}</text></svg>"#,
+            colour(&short),
+            xml(&short)
+        )?;
+    }
+    writeln!(out, "</svg>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
+}

@@ -1,0 +1,34 @@
+//! A profile as `go tool pprof` reads it.
+
+use crate::{Run, Scratch};
+
+pub struct Pprof {
+    /// All that `-raw` prints.
+    pub text: String,
+}
+
+impl Pprof {
+    #[track_caller]
+    pub fn read(scratch: &Scratch, file: &str) -> Self {
+        let outcome = scratch.untraced(&["go", "tool", "pprof", "-raw", file]).succeed();
+        assert!(!outcome.stderr.contains("ymboliz"), "pprof looked for names itself: {}", outcome.stderr);
+        Self { text: outcome.stdout }
+    }
+
+    fn sample_lines(&self) -> impl Iterator<Item = &str> {
+        self.text.lines().skip_while(|&line| line != "Samples:").skip(1).take_while(|&line| line != "Locations")
+    }
+
+    /// As in `inuse_space/bytes[dflt]`.
+    pub fn sample_types(&self) -> Vec<&str> {
+        self.sample_lines().next().expect("a line of sample types").split_whitespace().collect()
+    }
+
+    #[track_caller]
+    pub fn total(&self, sample_type: &str) -> i64 {
+        let column = self.sample_types().iter().position(|name| name.split('/').next() == Some(sample_type)).unwrap();
+        let value =
+            |line: &str| line.split([' ', ':']).filter(|word| !word.is_empty()).nth(column)?.parse::<i64>().ok();
+        self.sample_lines().skip(1).map(|line| value(line).expect("a sample")).sum()
+    }
+}
