@@ -1,6 +1,7 @@
 //! How the writer of an attached process ends its trace while the process goes on.
 
 use super::{Writer, claim};
+use crate::order::order;
 use crate::{attach, recorder};
 use track_format::attach::LEASH_BYTE;
 use track_format::member::Framer;
@@ -28,7 +29,7 @@ impl Writer {
     pub(super) fn let_go(&mut self) {
         (self.backlog, self.packer, self.framer) = (Default::default(), Packer::new(u32::MAX), Framer::default());
         (self.idle, self.output.pending) = Default::default();
-        self.contention.forbid_clock();
+        order().use_counter();
         self.close_descriptors();
         if let Some(pin) = self.output.pin.take() {
             pin.release();

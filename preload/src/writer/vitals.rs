@@ -5,7 +5,7 @@ use crate::sys;
 use crate::sys::descriptors::{File, read_file};
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fs::OFlags;
-use track_format::process::ProcessStart;
+use track_format::process::{Origin, ProcessStart};
 
 const LONGEST_COMMAND: usize = 64 << 10;
 
@@ -39,8 +39,11 @@ impl Vitals {
         let Some(directory) = self.directory() else { return };
         if let Ok(line @ [_, ..]) = read_file(directory, "cmdline").as_deref() {
             let line = &line[..line.len().min(LONGEST_COMMAND)];
-            start.command =
-                line.strip_suffix(b"\0").unwrap_or(line).split(|&byte| byte == 0).map(<[u8]>::to_vec).collect();
+            // A process that has been running may have set its title, and padded that with terminators.
+            let padding = line.iter().rev().take_while(|&&byte| byte == 0).count();
+            let dropped =
+                if start.origin == Origin::First || start.origin == Origin::Exec { padding.min(1) } else { padding };
+            start.command = line[..line.len() - dropped].split(|&byte| byte == 0).map(<[u8]>::to_vec).collect();
         }
         start.executable =
             rustix::fs::readlinkat(directory, "exe", Vec::new()).map(|it| it.into_bytes()).unwrap_or_default();
