@@ -95,7 +95,6 @@ pub fn stacks(
 pub fn processes(reading: &Reading) -> Vec<Line<'static>> {
     let process = |(_, label, ended): &(_, String, Ended)| {
         let state = match ended {
-            Ended::Running if process.detached => "detached",
             Ended::Running => "running",
             Ended::Exit => "exited",
             Ended::Exec => "replaced by an exec",
