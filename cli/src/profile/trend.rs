@@ -75,7 +75,11 @@ pub fn rise(levels: &[f64], noise: Noise) -> Option<Rise> {
         return None;
     }
     let [first, second, third, last] = means(&levels[count / 2..]);
-    let levels_off = last - third + 2.0 * noise.of(third, last) < (second - first) / 2.0;
+    // A one-off step must not make all that follows look slow.
+    let mut slot_steps = Vec::from_iter(steps(&levels[count / 2..count * 3 / 4]));
+    slot_steps.sort_by(f64::total_cmp);
+    let before = (second - first).min(1.25 * slot_steps[slot_steps.len() / 2] * count as f64 / 8.0);
+    let levels_off = last - third + 2.0 * noise.of(third, last) < before / 2.0;
     let starts = [1, 2, 3].map(|quarter| count * quarter / 4).into_iter().filter(|_| !levels_off);
     starts.filter_map(|from| steady_rise(levels, from, noise)).next().or_else(|| doubling(levels, noise))
 }

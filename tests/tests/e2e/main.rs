@@ -16,6 +16,8 @@ mod process_tree;
 mod push;
 mod released;
 mod run;
+mod running;
+mod sampling;
 mod settings;
 mod shut_out;
 mod sites;
