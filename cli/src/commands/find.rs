@@ -71,6 +71,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         window: Window { since: Moment::Start, at: args.at.clone().unwrap_or(Moment::End) },
         heap: args.heap.clone(),
         process: args.process.clone(),
+        without_shapes: true,
         ..ReplayOptions::default()
     };
     let progress = ReplayProgress::start();

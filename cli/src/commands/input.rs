@@ -96,7 +96,7 @@ impl Counting {
         for span in spans {
             let replay = |heap: Option<&str>| {
                 let (Span { process, window }, heap) = (span.clone(), heap.map(str::to_owned));
-                let options = ReplayOptions { process, window, heap, ..ReplayOptions::default() };
+                let options = ReplayOptions { process, window, heap, without_shapes: true, ..ReplayOptions::default() };
                 query::replay(traces, &options).with_context(|| format!("in {}", traces[0].path().display()))
             };
             let snapshot = replay(None)?;

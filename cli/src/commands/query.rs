@@ -83,6 +83,7 @@ impl Query {
             heap: Some(self.heap.clone()),
             process: self.process.clone(),
             by_thread: group_by == GroupBy::Thread,
+            without_shapes: false,
         }
     }
 
@@ -94,11 +95,12 @@ impl Query {
         Ok(ProfileOptions { heap: self.heap.clone(), group_by, filter: self.filter.clone(), plumbing, suppressions })
     }
 
-    pub fn profile(&self, paths: &[PathBuf], group_by: GroupBy) -> Result<Profile> {
+    pub fn profile(&self, paths: &[PathBuf], group_by: GroupBy, with_shapes: bool) -> Result<Profile> {
         let options = self.profile_options(group_by)?;
         let traces = paths.iter().map(|path| Trace::open(path)).collect::<Result<Vec<_>>>()?;
         let mut symbolizer = self.symbols.symbolizer(&traces)?;
-        let snapshot = replay(&traces, &self.replay_options(group_by))?;
+        let snapshot =
+            replay(&traces, &ReplayOptions { without_shapes: !with_shapes, ..self.replay_options(group_by) })?;
         Profile::build(&snapshot, &mut symbolizer, &options)
     }
 }

@@ -60,7 +60,11 @@ pub(super) fn figure_parser() -> impl TypedValueParser<Value = Figure> {
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
     refuse_to_overwrite(args.output.as_deref(), args.traces.iter().map(|trace| &**trace))?;
-    let profile = args.query.profile(&args.traces, args.group_by)?;
+    let shows_shapes = match args.format {
+        Format::Text | Format::Markdown => args.stacks.is_some(),
+        format => !matches!(format, Format::Csv),
+    };
+    let profile = args.query.profile(&args.traces, args.group_by, shows_shapes)?;
     if let Some(figure) = args.sort.filter(|&figure| !profile.knows(figure)) {
         bail!("a sample cannot tell {figure}; record without --sample");
     }

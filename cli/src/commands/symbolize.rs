@@ -44,7 +44,10 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
 pub fn make_self_contained(mut trace: Trace, symbols: &SymbolArgs) -> Result<(Profile, Result<()>)> {
     let mut symbolizer = symbols.symbolizer(std::slice::from_ref(&trace))?;
     let folded = trace.fold_journals();
-    let snapshot = query::replay(std::slice::from_ref(&trace), &ReplayOptions::default())?;
+    let snapshot = query::replay(
+        std::slice::from_ref(&trace),
+        &ReplayOptions { without_shapes: true, ..ReplayOptions::default() },
+    )?;
     let profile = Profile::build(&snapshot, &mut symbolizer, &ProfileOptions::default())?;
     let stored = trace.append_symbols(&symbolizer.unstored());
     if trace.is_recording() {

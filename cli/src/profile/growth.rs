@@ -5,6 +5,7 @@ use super::{Ended, NodeId, Site};
 use crate::figures::{Errors, Figure, Figures};
 use crate::replay::{Course, HeapSummary, History, ProcessFacts, Row};
 use hashbrown::HashMap;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// About a second, at the finest.
@@ -80,6 +81,12 @@ impl Series {
         self.errors += &other.errors;
     }
 
+    /// Its live blocks, if they stand where older ones did.
+    fn settled_replacements(&self) -> f64 {
+        let took_their_place = self.replacing.last().is_some_and(|&bytes| bytes > self.figures.live_bytes as f64 / 3.0);
+        if took_their_place { self.figures.live_allocations as f64 } else { 0.0 }
+    }
+
     fn noise(&self) -> Noise {
         let per_byte = |figure| self.errors.variance(figure) / self.figures[figure].max(1) as f64;
         Noise {
@@ -99,22 +106,35 @@ impl GrowthSurvey {
         self.judged = true;
         let (own, mut rests) = series(&heap.history, rows);
         let judge = Judge::new(facts, heap);
-        let mut rising = Vec::new();
+        let (mut rising, mut unexplained_frees) = (Vec::new(), heap.history.older_frees as f64);
         for series in &own {
             match judge.rise(series) {
                 Some(rise) => rising.push((series, rise)),
-                None => rests.entry(series.site).or_default().absorb(series),
+                None => {
+                    unexplained_frees -= series.settled_replacements();
+                    rests.entry(series.site).or_default().absorb(series);
+                }
             }
         }
         rising.extend(rests.values().filter_map(|rest| Some((rest, judge.rise(rest)?))));
+        rising.sort_by_key(|(series, _)| Reverse(series.figures.live_allocations));
+        rising.retain(|&(series, rise)| {
+            // A leak may fill the holes too. But there are only as many replacements as older blocks were freed.
+            let is_countable = !heap.sampled && series.figures.live_bytes == series.figures.growth_bytes;
+            let blocks = if is_countable { series.figures.live_allocations as f64 } else { 0.0 };
+            let replaces = judge.seems_to_replace(series, rise) && 0.9 * blocks <= unexplained_frees.max(0.0);
+            if replaces {
+                self.replacing_stacks += series.stacks;
+                unexplained_frees -= blocks;
+            }
+            !replaces
+        });
         rising.sort_by(|(_, one), (_, other)| other.per_slot.total_cmp(&one.per_slot));
 
         let mut declines = HashMap::new();
         for (series, rise) in rising {
             let declines = declines.entry(rise.until).or_insert_with(|| Declines::of(&own, rise.until));
-            if judge.replaces_older_blocks(series, rise) {
-                self.replacing_stacks += series.stacks;
-            } else if !declines.offset(series.site, trend::pace(&series.levels[..rise.until])) {
+            if !declines.offset(series.site, trend::pace(&series.levels[..rise.until])) {
                 judge.record(&mut sites[series.site as usize].growth, series, rise);
             }
         }
@@ -233,7 +253,7 @@ impl<'a> Judge<'a> {
     }
 
     /// The frees of blocks from before the recording take nothing off any series, so what replaces them seems to grow.
-    fn replaces_older_blocks(&self, series: &Series, rise: Rise) -> bool {
+    fn seems_to_replace(&self, series: &Series, rise: Rise) -> bool {
         if !self.facts.has_older_blocks() {
             return false;
         }

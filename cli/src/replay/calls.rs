@@ -116,6 +116,7 @@ impl Calls {
     #[inline(never)]
     fn reallocate(&mut self, heap: &mut impl Target, address: u64, size: u64, stack: StackId) {
         let (old, new) = (self.end_realloc(heap), self.allocate(heap, address, size, stack));
+        let old = old.filter(|_| heap.ledger().follows_chains());
         if let Some(call) = old.and_then(|old| self.chains.extend(old, (address, new), heap.table())) {
             heap.ledger().count_growth(new, &call);
         }

@@ -36,11 +36,12 @@ pub struct Heaps {
     stopped: bool,
     /// The process is older than its recording, so the heaps that the recorder itself announces may have blocks.
     inherits: bool,
+    keeps_shapes: bool,
     watch: Option<Watch>,
 }
 
 impl Heaps {
-    pub fn new(start: &ProcessStart, clock: &Clock) -> Self {
+    pub fn new(start: &ProcessStart, keeps_shapes: bool, clock: &Clock) -> Self {
         let inherits = matches!(start.origin, Origin::Fork(_) | Origin::Attach);
         let known_at_gap = (!inherits && !start.paused && start.sample_bytes == 0).then_some(0);
         let mut heaps = Self {
@@ -54,6 +55,7 @@ impl Heaps {
             gaps: 0,
             stopped: start.paused,
             inherits,
+            keeps_shapes,
             watch: None,
         };
         heaps.layer_named(MALLOC.to_owned(), HeapKind::Malloc, clock);
@@ -68,7 +70,7 @@ impl Heaps {
         let has_room = self.layers.len() < MAX_HEAP_NAMES || self.layer_of_name.contains_key(&name);
         let name = if has_room { name } else { "(other heaps)".to_owned() };
         *self.layer_of_name.entry(name).or_insert_with_key(|name| {
-            let mut ledger = Ledger::new(name.clone(), kind, clock);
+            let mut ledger = Ledger::new(name.clone(), kind, self.keeps_shapes, clock);
             if self.layers.first().is_some_and(|malloc| malloc.ledger.is_closed()) {
                 ledger.close_window(std::iter::empty, clock);
             }

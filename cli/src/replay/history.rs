@@ -6,7 +6,7 @@ use std::sync::Arc;
 /// At this many, slots are joined in pairs.
 const MAX_SLOTS: usize = 64;
 const FIRST_SLOT_US: u64 = 32_000;
-/// On average, if the clock is read as often.
+/// On average, but at most one for each first slot: a reading costs a visit to every account that was changed.
 const READINGS_PER_SLOT: u64 = 8;
 
 /// What is followed of an account.
@@ -62,6 +62,8 @@ pub struct History {
     pub start_us: u64,
     pub slot_us: u64,
     pub slots: Vec<Slot>,
+    /// Frees of blocks that are not in the trace, up to the latest event.
+    pub older_frees: u64,
 }
 
 impl History {
@@ -75,8 +77,8 @@ impl History {
 pub(super) struct Chronicle {
     history: History,
     open: Vec<Change>,
-    pub older_frees: u64,
-    /// The latest allocation before the open slot.
+    /// Before the open slot: the frees of older blocks, and the latest allocation.
+    older_frees_before: u64,
     opened_at: u64,
     next_reading_us: u64,
     /// How much of the open slot was left at the latest reading.
@@ -86,9 +88,9 @@ pub(super) struct Chronicle {
 impl Chronicle {
     pub fn new(clock: &Clock) -> Self {
         Self {
-            history: History { start_us: clock.time_us, slot_us: FIRST_SLOT_US, slots: Vec::new() },
+            history: History { start_us: clock.time_us, slot_us: FIRST_SLOT_US, ..History::default() },
             open: Vec::new(),
-            older_frees: 0,
+            older_frees_before: 0,
             opened_at: clock.birth,
             next_reading_us: 0,
             share_left: 1.0,
@@ -97,6 +99,10 @@ impl Chronicle {
 
     pub fn history(&self) -> &History {
         &self.history
+    }
+
+    pub fn count_older_free(&mut self) {
+        self.history.older_frees += 1;
     }
 
     pub fn count(&self) -> usize {
@@ -116,7 +122,8 @@ impl Chronicle {
         self.share_left = 1.0 - (elapsed % slot_us) as f32 / slot_us as f32;
         // Even readings would turn a timer of nearly the same period into a slow ramp.
         let scattered = clock.time_us.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16;
-        self.next_reading_us = clock.time_us.saturating_add(scattered % (slot_us / READINGS_PER_SLOT * 2));
+        let spacing_us = FIRST_SLOT_US.max(slot_us / READINGS_PER_SLOT);
+        self.next_reading_us = clock.time_us.saturating_add(spacing_us / 2 + scattered % spacing_us);
         true
     }
 
@@ -129,10 +136,11 @@ impl Chronicle {
     }
 
     fn close_slot(&mut self, clock: &Clock) {
+        let older_frees = self.history.older_frees;
         self.history.slots.push(Slot {
             changes: joined(&mut self.open),
             allocations: clock.birth - std::mem::replace(&mut self.opened_at, clock.birth),
-            older_frees: std::mem::take(&mut self.older_frees),
+            older_frees: older_frees - std::mem::replace(&mut self.older_frees_before, older_frees),
             rss_bytes: clock.rss_bytes,
         });
         if self.history.slots.len() == MAX_SLOTS {

@@ -92,6 +92,7 @@ pub struct Ledger {
     shapes: Shapes,
     /// The births above this count for the shapes: those inside the window, until it closes.
     shaped_after: Birth,
+    keeps_shapes: bool,
     /// The most that was live since the latest tick.
     interval_peak: i64,
     timeline: Timeline,
@@ -104,7 +105,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(name: String, kind: HeapKind, clock: &Clock) -> Self {
+    pub fn new(name: String, kind: HeapKind, keeps_shapes: bool, clock: &Clock) -> Self {
         Self {
             name,
             kind,
@@ -126,7 +127,8 @@ impl Ledger {
             chronicle: Chronicle::new(clock),
             vacancies: Vacancies::default(),
             shapes: Shapes::default(),
-            shaped_after: 0,
+            shaped_after: if keeps_shapes { 0 } else { Birth::MAX },
+            keeps_shapes,
             interval_peak: 0,
             timeline: Timeline::default(),
             live_at_opening: Vec::new(),
@@ -223,7 +225,7 @@ impl Ledger {
         };
         self.sample.iter_mut().for_each(|sample| sample.add_past(block, sign, past));
         let (blocks, account) = (self.blocks_for(block), &mut self.accounts[position]);
-        if inside * past.at_closing != 0 {
+        if inside * past.at_closing != 0 && self.keeps_shapes {
             self.shapes.count_size(&mut account.counters, block.size, sign as f64 * blocks);
         }
         account.allocations += inside * sign;
@@ -359,8 +361,12 @@ impl Ledger {
         self.count_lifetime(old, self.blocks_for(old), clock);
     }
 
+    pub fn follows_chains(&self) -> bool {
+        self.keeps_shapes && self.sample.is_none()
+    }
+
     pub fn count_growth(&mut self, new: Block, call: &Reallocs) {
-        if new.birth > self.shaped_after && self.sample.is_none() {
+        if new.birth > self.shaped_after {
             self.shapes.reallocs.entry(new.account).or_default().add(call);
         }
     }
@@ -374,7 +380,7 @@ impl Ledger {
     #[cold]
     pub fn vacate(&mut self, address: u64) {
         if self.kind == HeapKind::Malloc && self.closed.is_none() {
-            self.chronicle.older_frees += 1;
+            self.chronicle.count_older_free();
             self.vacancies.add(address);
         }
     }
@@ -432,7 +438,8 @@ impl Ledger {
         self.opened_at = clock.birth;
         self.allocated_before = self.allocated_bytes();
         self.live_at_opening = self.accounts.iter().map(|account| account.live_bytes).collect();
-        (self.chronicle, self.shapes, self.shaped_after) = (Chronicle::new(clock), Shapes::default(), clock.birth);
+        (self.chronicle, self.shapes) = (Chronicle::new(clock), Shapes::default());
+        self.shaped_after = self.shaped_after.max(clock.birth);
         for (position, account) in self.accounts.iter_mut().enumerate() {
             (account.allocations, account.allocated_bytes, account.temporary_allocations) = (0, 0, 0);
             account.counters = Counters::default();

@@ -71,6 +71,8 @@ pub struct ReplayOptions {
     pub process: Option<String>,
     /// Keeps each thread's figures apart.
     pub by_thread: bool,
+    /// Saves the time that sizes, lifetimes and realloc chains take, and leaves each site's [`Shape`] empty.
+    pub without_shapes: bool,
 }
 
 /// Is told how many of how many bytes one pass over the traces has read.
@@ -149,7 +151,8 @@ impl Replay {
         let hard_to_place = |moment| matches!((moment, selected), (&Moment::Peak, _) | (&Moment::Mark(_), 2..));
         let mut survey = None;
         if hard_to_place(since) || hard_to_place(at) {
-            let whole_run = ReplayOptions { window: Window::default(), by_thread: false, ..options.clone() };
+            let whole_run =
+                ReplayOptions { window: Window::default(), by_thread: false, without_shapes: true, ..options.clone() };
             survey = Some(Self::run(traces, &whole_run, progress)?.snapshot());
         }
         let heap = options.heap.as_deref().unwrap_or(MALLOC);
@@ -190,7 +193,7 @@ impl Replay {
                     start_us: traces[key.0].offset_us(process),
                     ..ProcessFacts::default()
                 };
-                let replay = ProcessReplay::new(facts, window, self.options.by_thread, self.allowance.clone());
+                let replay = ProcessReplay::new(facts, window, &self.options, self.allowance.clone());
                 Slot { replay: Some(Box::new(replay)), finished: None, observer: None, members_read: 0 }
             });
         }

@@ -1,5 +1,6 @@
 //! The replay of one process, fed batch by batch.
 
+use super::ReplayOptions;
 use super::blocks::Birth;
 use super::calls::Calls;
 use super::heap::Heap;
@@ -50,12 +51,12 @@ pub struct ProcessReplay {
 
 impl ProcessReplay {
     /// `facts` are those that are known before any event.
-    pub fn new(facts: ProcessFacts, window: [Boundary; 2], by_thread: bool, allowance: Allowance) -> Self {
+    pub fn new(facts: ProcessFacts, window: [Boundary; 2], options: &ReplayOptions, allowance: Allowance) -> Self {
         let (clock, start) = (Clock { time_us: facts.start_us, ..Clock::default() }, &facts.start);
         let missed_allocations = start.origin == Origin::Attach || start.paused || start.sample_bytes != 0;
         let [since, at] = window.map(Some);
         let mut replay = Self {
-            heaps: Heaps::new(start, &clock),
+            heaps: Heaps::new(start, !options.without_shapes, &clock),
             paused_since_us: start.paused.then_some(facts.start_us),
             ages: Ages::default(),
             allowance,
@@ -63,7 +64,7 @@ impl ProcessReplay {
             facts: ProcessFacts { end_us: facts.start_us, missed_allocations, ..facts },
             resident: Resident::default(),
             stacks: Arc::default(),
-            calls: Calls::new(clock, by_thread),
+            calls: Calls::new(clock, options.by_thread),
             next_sequence: 1,
             since,
             at,

@@ -291,6 +291,18 @@ fn after_an_attach_a_replaced_working_set_is_not_growth() {
 }
 
 #[test]
+fn after_an_attach_a_leak_that_fills_the_holes_of_older_blocks_is_still_found() {
+    let mut server = Server::new(Origin::Attach, 0, 1);
+    server.load(8000, WORK);
+    let server = server.run(|server, _| {
+        server.replace_some(8);
+        let size = server.value_size();
+        server.alloc(size, LEAK);
+    });
+    assert_only_the_leak(&server.exit().json(""), 9920.0, 0.1);
+}
+
+#[test]
 fn a_sampled_leak_has_a_rate_within_its_error() {
     for seed in 1..5 {
         let report = Server::new(Origin::First, 1024, seed).run(leak_beside_a_working_set).exit().json("");
