@@ -2,7 +2,7 @@ use super::output::{Output, refuse_to_overwrite};
 use super::query::Query;
 use crate::figures::Figure;
 use crate::profile::GroupBy;
-use crate::views::{Listing, caveats, csv, json, markdown, text};
+use crate::views::{Listing, csv, json, markdown, omissions, text};
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
@@ -83,7 +83,9 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             output.write(|out| csv::write(out, &profile, &listing))?;
             // A table has no place for warnings.
             profile.warnings.iter().for_each(|warning| super::warn(&warning.message));
-            caveats(&profile).into_iter().filter(|caveat| !caveat.contains('~')).for_each(super::warn);
+            let estimates =
+                profile.errors.is_estimate().then_some("The figures are estimates, and a sampled peak tends high");
+            estimates.into_iter().chain(omissions(&profile)).for_each(super::warn);
         }
     }
     Ok(ExitCode::SUCCESS)

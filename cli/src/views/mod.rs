@@ -17,7 +17,7 @@ pub mod text;
 pub mod top;
 
 pub use crate::units;
-pub use outline::caveats;
+pub use outline::{caveats, omissions};
 
 use crate::figures::Figure;
 use crate::profile::Profile;

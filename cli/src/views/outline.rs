@@ -124,15 +124,15 @@ fn paused_us(profile: &Profile) -> Option<u64> {
 
 /// How to read the figures, a sentence each.
 pub fn caveats(profile: &Profile) -> Vec<&'static str> {
-    let caveats = [
-        (
-            profile.sample_bytes.is_some(),
-            "Figures with ~ are estimates, ± one standard error; a sampled peak tends high",
-        ),
-        (profile.processes.iter().any(|process| process.attached), "Blocks from before the attach are not counted"),
-        (paused_us(profile).is_some(), "What was allocated while recording was paused is not counted"),
-    ];
-    caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
+    let estimates = "Figures with ~ are estimates, ± one standard error; a sampled peak tends high";
+    profile.sample_bytes.map(|_| estimates).into_iter().chain(omissions(profile)).collect()
+}
+
+/// What was not recorded, by design.
+pub fn omissions(profile: &Profile) -> impl Iterator<Item = &'static str> {
+    let attached = profile.processes.iter().any(|process| process.attached);
+    let paused = paused_us(profile).map(|_| "What was allocated while recording was paused is not counted");
+    attached.then_some("Blocks from before the attach are not counted").into_iter().chain(paused)
 }
 
 /// What stands in the place of the lists, if there are none.
