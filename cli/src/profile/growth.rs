@@ -117,12 +117,13 @@ impl GrowthSurvey {
             }
         }
         rising.extend(rests.values().filter_map(|rest| Some((rest, judge.rise(rest)?))));
-        rising.sort_by_key(|(series, _)| Reverse(series.figures.live_allocations));
+        rising.sort_by_key(|(series, _)| Reverse(series.figures.live_bytes));
         rising.retain(|&(series, rise)| {
-            // A leak may fill the holes too. But there are only as many replacements as older blocks were freed.
-            let is_countable = !heap.sampled && series.figures.live_bytes == series.figures.growth_bytes;
-            let blocks = if is_countable { series.figures.live_allocations as f64 } else { 0.0 };
-            let replaces = judge.seems_to_replace(series, rise) && 0.9 * blocks <= unexplained_frees.max(0.0);
+            // A leak may fill the holes too. But it frees nothing, and the older frees are too few to account for it.
+            let Figures { allocations, live_allocations, live_bytes, growth_bytes, .. } = series.figures;
+            let blocks = if !heap.sampled && live_bytes == growth_bytes { live_allocations as f64 } else { 0.0 };
+            let is_leak = blocks > 0.9 * allocations as f64 && blocks > 2.0 * unexplained_frees;
+            let replaces = judge.seems_to_replace(series, rise) && !is_leak;
             if replaces {
                 self.replacing_stacks += series.stacks;
                 unexplained_frees -= blocks;

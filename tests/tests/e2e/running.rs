@@ -102,10 +102,19 @@ impl Redis {
         let growing = report.json["growing"].as_array().unwrap();
         let frames = growing[0]["stacks"][0]["frames"].as_array().unwrap();
         assert!(frames.iter().any(|frame| frame["function"] == "evalGenericCommand"), "{}", text());
+        // Values and their headers come from one path, where a script leaves only a small header.
+        let of_values = |site: &&Value| {
+            site["stacks"][0]["frames"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|frame| frame["function"] != "evalGenericCommand")
+        };
         // Values are written at 20 kB a round, and a script keeps well under 2 kB.
         let rate = |site: &Value| site["bytes_per_second"].as_f64().unwrap();
         let per_round = growing.iter().map(rate).sum::<f64>() * started.elapsed().as_secs_f64() / self.rounds as f64;
         assert!(per_round < 4000.0, "{}", text());
+        assert!(growing.iter().filter(of_values).all(|site| rate(site) < rate(&growing[0]) / 4.0), "{}", text());
     }
 }
 
