@@ -1,4 +1,4 @@
-//! The numbers that every layer passes on. `docs/reports.md` defines them.
+//! The numbers that every layer passes on. `docs/figures.md` defines them.
 
 use serde::{Deserialize, Serialize};
 use std::fmt;

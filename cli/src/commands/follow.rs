@@ -3,7 +3,7 @@
 use super::query::Query;
 use crate::figures::{Figure, Figures};
 use crate::profile::{GroupBy, Profile, ProfileOptions};
-use crate::replay::{Ended, ProcessKey, Progress, Replay, Row, Snapshot};
+use crate::replay::{Ended, Moment, ProcessKey, Progress, Replay, Row, Snapshot};
 use crate::symbols::Symbolizer;
 use crate::trace::Trace;
 use anyhow::Result;
@@ -52,9 +52,10 @@ impl Follower {
     }
 }
 
-/// While any process runs, those that have ended hold nothing. A report counts what they held at their end instead.
+/// While any process runs, the end is now, and those that have ended hold nothing.
 pub fn release_the_ended(snapshot: &mut Snapshot) {
-    if snapshot.processes.iter().all(|process| process.facts.ended != Ended::Running) {
+    let is_running = snapshot.processes.iter().any(|process| process.facts.ended == Ended::Running);
+    if !is_running || snapshot.window.at != Moment::End {
         return;
     }
     for process in snapshot.processes.iter_mut().filter(|process| process.facts.ended != Ended::Running) {

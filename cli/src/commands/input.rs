@@ -1,7 +1,7 @@
 //! What `diff`, `check` and `baseline` read: a trace, perhaps at a moment, or a baseline.
 
 use super::query::{self, Query};
-use crate::compare::{Flaw, Span, SpanSummary, Summary, baseline};
+use crate::compare::{Span, SpanSummary, Summary, baseline};
 use crate::profile::{GroupBy, Moment, Profile, Window};
 use crate::replay::{MALLOC, ReplayOptions};
 use crate::symbols::Symbolizer;
@@ -100,7 +100,7 @@ impl Counting {
                 query::replay(traces, &options).with_context(|| format!("in {}", traces[0].path().display()))
             };
             let snapshot = replay(None)?;
-            let mut part = SpanSummary { span: span.clone(), flaws: Flaw::of(&snapshot), ..SpanSummary::default() };
+            let mut part = SpanSummary { span: span.clone(), ..SpanSummary::default() };
             let heaps = snapshot.processes.iter().flat_map(|process| &process.heaps);
             for heap in heaps.map(|heap| &heap.name).collect::<BTreeSet<_>>() {
                 // Each heap has a peak of its own.

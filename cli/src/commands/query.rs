@@ -1,6 +1,7 @@
 //! The flags that choose what a profile is of, and the way from trace files to that profile.
 
 use super::complain;
+use super::follow::release_the_ended;
 use super::output::ReplayProgress;
 use crate::profile::{GroupBy, Profile, ProfileOptions};
 use crate::replay::{MALLOC, Moment, Replay, ReplayOptions, Snapshot, Window};
@@ -108,5 +109,7 @@ impl Query {
 /// Replays the traces once, with a progress bar if that takes long.
 pub fn replay(traces: &[Trace], options: &ReplayOptions) -> Result<Snapshot> {
     let progress = ReplayProgress::start();
-    Ok(Replay::run(traces, options, &|done, total| progress.update(done, total))?.snapshot())
+    let mut snapshot = Replay::run(traces, options, &|done, total| progress.update(done, total))?.snapshot();
+    release_the_ended(&mut snapshot);
+    Ok(snapshot)
 }

@@ -6,7 +6,6 @@ use super::summary::{Call, Flaw, FlawKind, HeapSites, SpanSummary, Spot};
 use super::tolerance::Measure;
 use crate::figures::{Errors, Figures};
 use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, WarningCode};
-use crate::replay::Snapshot;
 use crate::symbols::library_name;
 use crate::units;
 use std::collections::BTreeMap;
@@ -38,14 +37,6 @@ impl SpanSummary {
     }
 }
 
-impl Flaw {
-    /// What a profile only warns of, and yet leaves all of a process's calls unseen.
-    pub fn of(snapshot: &Snapshot) -> Vec<Self> {
-        let is_hidden = snapshot.processes.iter().any(|process| !process.facts.start.hiding_allocator.is_empty());
-        Vec::from_iter(is_hidden.then_some(Self { kind: FlawKind::HiddenAllocator, detail: None }))
-    }
-}
-
 fn flaws_of_processes(profile: &Profile) -> Vec<Flaw> {
     let ended = |how, kind, [one, many]: [&str; 2]| {
         let mut processes = profile.processes.iter().filter(|process| process.ended == how);
@@ -63,7 +54,8 @@ fn flaws_of_processes(profile: &Profile) -> Vec<Flaw> {
     });
     let killed = ended(Ended::Killed, FlawKind::Killed, ["was killed", "were killed"]);
     let running = ended(Ended::Running, FlawKind::Running, ["is still running", "are still running"]);
-    [killed, running, too_short].into_iter().flatten().collect()
+    let hidden = profile.hides_malloc.then_some(Flaw { kind: FlawKind::HiddenAllocator, detail: None });
+    [hidden, killed, running, too_short].into_iter().flatten().collect()
 }
 
 fn heap_sites(profile: &Profile, callers: usize) -> HeapSites {

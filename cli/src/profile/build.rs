@@ -68,7 +68,9 @@ impl Profile {
         let mut warnings = warnings::of_events(snapshot, unwinders);
         warnings.extend(warnings::of_symbols(&named.modules, &sites));
         warnings.extend(warnings::of_downloads(symbolizer.take_problems()));
-        warnings.extend(coverage::of_memory(snapshot).into_iter().chain(coverage::of_launches(snapshot)));
+        let hidden_mallocs = coverage::hidden_mallocs(snapshot, &named);
+        warnings
+            .extend(coverage::of_memory(snapshot, &hidden_mallocs).into_iter().chain(coverage::of_launches(snapshot)));
         warnings.extend(coverage::of_stacks(&named.tree, &sites));
         let mut transfers = Transfers::default();
         facts().for_each(|facts| transfers += facts.transfers);
@@ -81,6 +83,7 @@ impl Profile {
             complete: warnings.iter().all(|warning| warning.code != WarningCode::Incomplete),
             sample_bytes: snapshot.sample_bytes(),
             warnings,
+            hides_malloc: hidden_mallocs.contains(&true),
             unwinders,
             window: snapshot.window.clone(),
             started: UNIX_EPOCH + Duration::from_micros(started_us.min().unwrap_or(0)),

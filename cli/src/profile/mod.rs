@@ -36,6 +36,8 @@ pub struct Profile {
     /// The mean bytes between samples of the malloc heap. See [`Self::errors`] and [`Self::knows`].
     pub sample_bytes: Option<u64>,
     pub warnings: Vec<Warning>,
+    /// Some process has a malloc of its own, whose calls are not recorded.
+    pub hides_malloc: bool,
     pub unwinders: Option<UnwinderComparison>,
     pub window: Window,
     /// When the run began.

@@ -20,6 +20,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
         writeln!(out, "- {before}**{}**{}", markdown(&value), markdown(&after))?;
     }
     outline::caveats(profile).into_iter().try_for_each(|caveat| writeln!(out, "\n{}.", markdown(caveat)))?;
+    outline::elsewhere(profile).iter().try_for_each(|advice| writeln!(out, "\n{}.", markdown(advice)))?;
     for warning in &profile.warnings {
         writeln!(out, "\n> **Warning:** {}", markdown(&warning.message))?;
     }

@@ -3,7 +3,7 @@
 use super::escape::shell_command;
 use super::{Listing, processes, units};
 use crate::figures::Figure;
-use crate::profile::{Ended, Moment, Profile, Ranked, Site, TimelinePoint, Transfers};
+use crate::profile::{Ended, Moment, Process, Profile, Ranked, Site, TimelinePoint, Transfers};
 
 /// One list of sites.
 pub struct Section<'a> {
@@ -214,9 +214,25 @@ pub fn headlines(profile: &Profile) -> Vec<Headline> {
     lines
 }
 
+fn most_resident(profile: &Profile) -> Option<&Process> {
+    profile.processes.iter().rev().max_by_key(|process| process.peak_rss_bytes)
+}
+
+/// Says where to look, if a report on malloc's heap leaves out most of the memory.
+pub fn elsewhere(profile: &Profile) -> Option<String> {
+    const NOTABLE_BYTES: u64 = 4 << 20;
+    let (process, shown) = (most_resident(profile)?, &profile.heaps[0]);
+    let parts = process.rss_parts.filter(|_| profile.heap == shown.name)?;
+    let in_malloc = (parts.malloc_bytes + parts.malloc_overhead_bytes).max(shown.figures.peak_bytes as u64);
+    let is_python = process.program.starts_with("python");
+    let cure = if is_python { "; for Python's objects, record with PYTHONMALLOC=malloc" } else { "" };
+    (parts.mmap_bytes > in_malloc.max(NOTABLE_BYTES))
+        .then(|| format!("More memory is in mappings than in malloc: see --heap mmap{cure}"))
+}
+
 /// The highest peak RSS of any process, and its parts.
 pub fn resident(profile: &Profile) -> Option<Headline> {
-    let process = profile.processes.iter().rev().max_by_key(|process| process.peak_rss_bytes)?;
+    let process = most_resident(profile)?;
     let value = units::bytes(process.peak_rss_bytes? as i64);
     let mut after = if profile.processes.len() > 1 { format!(" in {}", process.program) } else { String::new() };
     if let Some(parts) = process.rss_parts {
@@ -224,7 +240,7 @@ pub fn resident(profile: &Profile) -> Option<Headline> {
             (": malloc", parts.malloc_bytes),
             (", malloc overhead", parts.malloc_overhead_bytes),
             (", mmap", parts.mmap_bytes),
-            (", inherited", parts.inherited_bytes),
+            (if process.attached { ", resident at the attach" } else { ", inherited" }, parts.inherited_bytes),
             (", files", parts.file_bytes),
             (", unexplained", parts.unexplained_bytes),
             ("; recorder", parts.recorder_bytes),
@@ -236,6 +252,12 @@ pub fn resident(profile: &Profile) -> Option<Headline> {
                 after += &format!("{name} {}{amount}", if is_estimate { "~" } else { "" });
             }
         }
+    }
+    // New blocks need not raise RSS, since they can reuse pages that were resident before.
+    let shown_bytes = process.rss_parts.map_or(u64::MAX, |parts| parts.malloc_bytes + parts.malloc_overhead_bytes);
+    if process.attached && profile.heap == profile.heaps[0].name && process.figures.peak_bytes as u64 / 2 > shown_bytes
+    {
+        after += " (new blocks reused resident pages)";
     }
     Some(Headline { before: "Peak RSS ", value, after })
 }

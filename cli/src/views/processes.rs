@@ -1,5 +1,6 @@
 //! The process tree, cut down to the processes that matter. Nothing here is escaped yet.
 
+use super::text::clipped;
 use super::units;
 use crate::figures::{Errors, Figure};
 use crate::profile::{Ended, Process, Profile};
@@ -110,6 +111,7 @@ fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) ->
     }
     via.reverse();
     let remarks = [
+        telling_argument(process, processes),
         match process.ended {
             Ended::Killed => Some("killed".to_owned()),
             Ended::Running if process.detached => Some("detached".to_owned()),
@@ -130,6 +132,16 @@ fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) ->
         allocations: process.figures.allocations,
         errors: process.errors.clone(),
     }
+}
+
+/// What tells this process from others of its program, such as the file or the crate of a compiler.
+fn telling_argument(process: &Process, processes: &[Process]) -> Option<String> {
+    const WIDTH: usize = 40;
+    let peers =
+        || processes.iter().filter(|other| other.program == process.program && other.command != process.command);
+    let mut words = process.command.iter().skip(1).filter(|word| !word.is_empty() && !word.starts_with('-'));
+    let word = words.find(|word| peers().any(|other| !other.command.contains(word)))?;
+    Some(clipped(word.rsplit('/').find(|part| !part.is_empty()).unwrap_or(word), WIDTH))
 }
 
 fn row_of_others(others: &[&Process]) -> Row {

@@ -22,6 +22,7 @@ const ERROR_WIDTH: usize = 13;
 /// A share, with the spaces around it.
 const SHARE_WIDTH: usize = 8;
 const GRAPH_WIDTH: usize = 60;
+const PLACE_WIDTH: usize = 26;
 
 pub struct Page {
     /// Longer lines lose callers first. A site's own name is never cut.
@@ -96,6 +97,7 @@ fn write_totals(out: &mut dyn Write, profile: &Profile, page: &Page) -> io::Resu
     writeln!(out, "{}", outline::headlines(profile).into_iter().map(styled).collect::<Vec<_>>().join(separator))?;
     let mut more = outline::resident(profile).into_iter().chain(outline::transfers(profile));
     more.try_for_each(|line| writeln!(out, "{}", styled(line)))?;
+    outline::elsewhere(profile).iter().try_for_each(|advice| writeln!(out, "{WARNING}{advice}{WARNING:#}"))?;
     outline::caveats(profile).into_iter().try_for_each(|caveat| writeln!(out, "{FAINT}{caveat}{FAINT:#}"))
 }
 
@@ -157,13 +159,15 @@ struct Columns {
 
 impl Columns {
     fn fitting<'a>(sites: impl Iterator<Item = &'a Site>, profile: &Profile, page: &Page) -> Self {
-        let names: Vec<_> = sites.map(names::site).collect();
-        // A rare long name runs over, rather than push every row's callers off the line.
+        let names: Vec<_> = sites.map(site_name).collect();
+        // A rare long name takes a line of its own, rather than push every row's callers off the line.
         let widest = |part: fn(&names::Name) -> &String, limit| {
             names.iter().map(|name| length(&printable(part(name)))).filter(|&width| width <= limit).max().unwrap_or(0)
         };
         let error = if profile.errors.is_estimate() { ERROR_WIDTH } else { 0 };
-        Self { what: widest(|name| &name.what, 36), place: widest(|name| &name.place, 26), error, line: page.width }
+        let half = page.width.saturating_sub(VALUE_WIDTH + error + SHARE_WIDTH) / 2;
+        let (what, place) = (widest(|name| &name.what, half.max(36)), widest(|name| &name.place, PLACE_WIDTH));
+        Self { what, place, error, line: page.width }
     }
 
     /// Where the names begin.
@@ -262,9 +266,24 @@ fn write_chains(out: &mut dyn Write, profile: &Profile, columns: &Columns) -> io
     Ok(())
 }
 
+/// A module's name may be cut, since what makes it long is a version or a hash.
+fn site_name(site: &Site) -> names::Name {
+    let mut name = names::site(site);
+    if site.file.is_none() && length(&name.place) > PLACE_WIDTH {
+        let end = name.place.find(".so.").map_or(name.place.len(), |at| at + ".so".len());
+        name.place = clipped(&name.place[..end], PLACE_WIDTH);
+    }
+    name
+}
+
 fn site_row(site: &Site, callers: &[String], columns: &Columns) -> String {
-    let name = names::site(site);
-    let (what, place) = (printable(&name.what), printable(&name.place));
+    let name = site_name(site);
+    let (mut what, place) = (printable(&name.what), printable(&name.place));
+    let mut row = what.to_string();
+    if length(&what) > columns.what && !(place.is_empty() && callers.is_empty()) {
+        row += &format!("\n{:indent$}", "", indent = columns.indent());
+        what = "".into();
+    }
     let place_at = columns.what.max(length(&what)) + 2;
     let place_end = if place.is_empty() { length(&what) } else { place_at + length(&place) };
     let callers_at = (columns.what + if columns.place == 0 { 0 } else { 2 + columns.place }).max(place_end) + 1;
@@ -284,14 +303,13 @@ fn site_row(site: &Site, callers: &[String], columns: &Columns) -> String {
 
     let chain = chain.strip_suffix(&format!(" < {}", names::UNNAMED)).unwrap_or(&chain);
 
-    let mut row = what.to_string();
     if !place.is_empty() {
         row += &format!("{:gap$}{PLACE}{place}{PLACE:#}", "", gap = place_at - length(&what));
     }
     if !chain.is_empty() {
         row += &format!("{:gap$}{FAINT}{chain}{FAINT:#}", "", gap = callers_at - place_end);
     }
-    row
+    row.trim_end().to_owned()
 }
 
 /// A stack from its site outwards.

@@ -28,6 +28,51 @@ fn resident_memory_is_divided_among_the_heaps() {
 }
 
 #[test]
+fn blocks_that_reuse_what_was_resident_at_an_attach_are_explained() {
+    let mut app = Recording::new(100, "app", Origin::Attach, 0);
+    app.packer.tick(Tick { time_us: 500, rss_kib: 30 << 10, file_kib: 4 << 10, recorder_kib: 1 << 10 });
+    app.packer.tick(Tick { time_us: 700, rss_kib: 30 << 10, file_kib: 4 << 10, recorder_kib: 1 << 10 });
+    let report = resident(app.alloc(16, 20 * MIB, "main"), 31).report("");
+    let parts = "malloc 1.0, resident at the attach 25.0, files 4.0, unexplained 0.0; recorder 1.0 (new blocks reused";
+    assert!(report.contains(parts), "{report}");
+}
+
+#[test]
+fn a_report_on_malloc_points_to_mappings_that_hold_more() {
+    let report = |program, mapped_mib: u64, flags| {
+        let mut app = Recording::new(100, program, Origin::First, 0);
+        app.alloc(16, 8 * MIB, "main").alloc_in(MMAP_HEAP, 1 << 30, mapped_mib * MIB, "main");
+        resident(&mut app, 14 + mapped_mib).report(flags)
+    };
+    assert!(report("app", 20, "").contains("see --heap mmap\n"));
+    assert!(report("python3", 20, "").contains("PYTHONMALLOC=malloc"));
+    assert!(!report("app", 6, "").contains("see --heap") && !report("app", 20, "--heap mmap").contains("see --heap"));
+}
+
+#[test]
+fn processes_of_one_program_are_told_apart_by_an_argument() {
+    let compiler = |pid, file: &str| {
+        let command = ["cc1", "-imultiarch", "x86_64", file].map(|word| word.as_bytes().to_vec()).into();
+        Recording::started(ProcessStart { parent_pid: 100, command, ..Recording::start(pid, "cc1", Origin::Exec, 1) })
+    };
+    let (mut one, mut other) = (compiler(101, "src/a.c"), compiler(102, "src/b.c"));
+    let report = Folder::with(&[Recording::first().exit(), one.exit(), other.exit()]).report("");
+    assert!(report.contains("cc1 (pid 101)  a.c\n") && report.contains("cc1 (pid 102)  b.c\n"), "{report}");
+}
+
+#[test]
+fn while_a_run_goes_on_its_ended_processes_hold_nothing() {
+    let (mut server, mut helper) = (Recording::first(), child(101, "helper", 100));
+    server.alloc(16, 100, "serve").tick(50).end_member();
+    helper.alloc(16, 7, "main").tick(10).tick(20).exit();
+    let folder = Folder::with(&[&server, &helper]);
+    let _held = folder.hold_lock(server.id);
+    let totals = &folder.json("")["totals"];
+    assert_eq!([&totals["live_bytes"], &totals["leaked_bytes"]], [100, 7]);
+    assert_eq!(folder.json("--at 10ms")["totals"]["live_bytes"], 107);
+}
+
+#[test]
 fn untracked_memory_names_its_likely_cause() {
     let start = || Recording::start(100, "app", Origin::First, 0);
     for (start, rss_mib, cause) in [
@@ -94,6 +139,19 @@ fn many_broken_stacks_give_a_warning() {
         let mut app = Recording::first();
         app.alloc(16, 100, "main").alloc_at(160, bytes, &[Frame::BROKEN, frame("parse", false)]).exit();
         assert_eq!(column(&Folder::with(&[&app]).json("")["warnings"], "code"), codes);
+    }
+}
+
+#[test]
+fn no_compiler_flag_is_advised_for_a_program_that_generates_code() {
+    for generates in [false, true] {
+        let mut app = Recording::first();
+        app.alloc_at(160, 50, &[Frame::BROKEN, frame("parse", false)]);
+        if generates {
+            app.alloc_at(320, 9, &[Frame::BROKEN, Frame::new(0, 0x7000)]);
+        }
+        let report = Folder::with(&[app.exit()]).report("");
+        assert!(report.contains("end early") && report.contains("-fasynchronous") != generates, "{report}");
     }
 }
 

@@ -6,6 +6,7 @@
 // stack: site_second < enter < main
 // expect: site_tagged allocations=1 leaked_bytes=0
 // quiet: unmatched_frees
+// quiet: untracked_memory
 #include "case.h"
 #include <dlfcn.h>
 #include <new>

@@ -50,3 +50,17 @@ fn rust() {
     let functions = ["inlined_rust::make_table", "inlined_rust::load", "inlined_rust::main"];
     check("driven/inlined_rust", "inlined_rust.rs", functions);
 }
+
+#[test]
+fn a_long_name_is_whole_and_leaves_the_columns_aligned() {
+    let (scratch, long) = (Scratch::empty(), "long_".repeat(14));
+    let site = |name: &str| format!("void {name}(void) {{ kept = malloc(9); }}\n");
+    let main = format!("int main(void) {{ {long}(); brief(); }}\n");
+    scratch
+        .write("app.c", format!("#include <stdlib.h>\nvoid *volatile kept;\n{}{}{main}", site(&long), site("brief")));
+    scratch.compile(&scratch.join("app.c"), "app", &["-O0"]);
+    scratch.traced(&["./app"]).succeed();
+    let report = scratch.tracker(&["report", "--sort", "leaked_bytes"]).succeed().stdout;
+    let columns: Vec<_> = report.lines().filter_map(|line| line.find("app.c:")).collect();
+    assert!(report.contains(&format!(" {long}\n")) && columns.len() == 2 && columns[0] == columns[1], "{report}");
+}

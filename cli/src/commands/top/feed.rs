@@ -83,7 +83,7 @@ impl Feed {
                 self.choice.count_from.map(|request| Counting { request, from_us, tally: Tally::of(&snapshot) });
         }
         let facts = snapshot.processes.iter().map(|process| &process.facts);
-        let processes = facts.map(|facts| (facts.key, facts.label(), facts.ended)).collect();
+        let processes = facts.map(|facts| (facts.key, facts.label(), facts.ended, facts.detached)).collect();
         snapshot.processes.retain(|process| self.choice.process.is_none_or(|key| key == process.facts.key));
         if let Some(counting) = &self.counting {
             counting.tally.subtract_from(&mut snapshot);

@@ -29,7 +29,8 @@ pub struct Reading {
     pub profile: Profile,
     pub choice: Choice,
     /// All that can be chosen, with their labels.
-    pub processes: Vec<(ProcessKey, String, Ended)>,
+    /// The last field says that it was detached.
+    pub processes: Vec<(ProcessKey, String, Ended, bool)>,
     pub counted_from_us: Option<u64>,
     pub is_recording: bool,
 }

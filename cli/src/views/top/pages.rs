@@ -93,8 +93,9 @@ pub fn stacks(
 
 /// The first line stands for all of them.
 pub fn processes(reading: &Reading) -> Vec<Line<'static>> {
-    let process = |(_, label, ended): &(_, String, Ended)| {
+    let process = |(_, label, ended, detached): &(_, String, Ended, bool)| {
         let state = match ended {
+            Ended::Running if *detached => "detached",
             Ended::Running => "running",
             Ended::Exit => "exited",
             Ended::Exec => "replaced by an exec",
