@@ -4,6 +4,7 @@
 
 mod case;
 mod dialogue;
+mod page;
 mod paths;
 mod pprof;
 mod process;
@@ -13,6 +14,7 @@ mod told;
 
 pub use case::{Case, case_names};
 pub use dialogue::Dialogue;
+pub use page::{Block, Page};
 pub use paths::{library, programs, project, tracker, workloads};
 pub use pprof::Pprof;
 pub use process::{Outcome, Run, Running, is_root, wait_until};

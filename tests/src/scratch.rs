@@ -1,6 +1,6 @@
 //! A temporary folder in which one test builds, runs and reports.
 
-use crate::{Case, Report, Run, library, programs, project, tracker};
+use crate::{Case, Outcome, Report, Run, library, programs, project, tracker};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -79,6 +79,19 @@ impl Scratch {
 
     pub fn tracker(&self, arguments: &[&str]) -> Command {
         self.untraced(&[&[tracker().as_str()], arguments].concat())
+    }
+
+    /// Runs a script with `tracker` on the path, and stops at the first command that fails, as a CI job does.
+    pub fn shell(&self, script: &str) -> Outcome {
+        let folder = Path::new(&tracker()).parent().unwrap().display().to_string();
+        let mut shell = self.untraced(&["bash", "-eo", "pipefail", "-c", script]);
+        shell.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+        shell.env("GITHUB_STEP_SUMMARY", "summary.md").env_remove("CARGO_TARGET_DIR").run()
+    }
+
+    /// Holds each `NAME-*.json` against `docs/schemas/NAME.schema.json`, and refuses what that does not describe.
+    pub fn validate_json(&self) -> Outcome {
+        self.untraced(&["node"]).arg(project().join("cli/web/consumers/validate.js")).run()
     }
 
     /// Run by nobody if the tests run as root, and so from a copy that anyone can reach.

@@ -11,6 +11,7 @@ mod exports;
 mod failing_output;
 mod gate;
 mod library;
+mod manual;
 mod output_file;
 mod process_tree;
 mod push;

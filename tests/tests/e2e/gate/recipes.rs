@@ -1,23 +1,11 @@
 //! The examples in `docs/ci.md` are run as they stand there.
 
 use super::put;
-use std::path::Path;
-use tracker_tests::{Outcome, Run, Scratch, programs, project, tracker};
+use tracker_tests::{Page, Run, Scratch, programs};
 
 /// The code blocks in a language under one heading.
 fn blocks(heading: &str, language: &str) -> Vec<String> {
-    let page = std::fs::read_to_string(project().join("docs/ci.md")).unwrap();
-    let section = page.split("\n## ").find(|section| section.starts_with(heading)).expect("the heading is there");
-    let fenced = section.split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| block.strip_prefix(&format!("{language}\n")).map(str::to_owned)).collect()
-}
-
-/// Stops at the first command that fails, as a CI job does.
-fn shell(scratch: &Scratch, script: &str) -> Outcome {
-    let folder = Path::new(&tracker()).parent().unwrap().display().to_string();
-    let mut shell = scratch.untraced(&["bash", "-ec", script]);
-    shell.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap())).env("GITHUB_STEP_SUMMARY", "summary.md");
-    shell.env_remove("CARGO_TARGET_DIR").run()
+    Page::named("docs/ci.md").section(heading).code_in(language)
 }
 
 /// Runs `gate` on the sample, which must pass, and then with its regression, which must be named.
@@ -25,10 +13,10 @@ fn passes_then_fails(scratch: &Scratch, [sample, file]: [&str; 2], record: &str,
     let text = std::fs::read_to_string(programs().join("driven").join(sample)).unwrap();
     put(scratch, file, &text);
     scratch.write("heap.toml", &blocks("Budgets", "toml")[0]);
-    shell(scratch, record).succeeded();
-    shell(scratch, gate).succeeded();
+    scratch.shell(record).succeeded();
+    scratch.shell(gate).succeeded();
     put(scratch, file, &text.replace("// plant: ", ""));
-    let failure = shell(scratch, gate);
+    let failure = scratch.shell(gate);
     assert!(!failure.status.success() && format!("{failure:?}").contains("+500,000 B in "), "{failure:?}");
 }
 

@@ -1,0 +1,83 @@
+//! Runs the `sh` blocks of the how-to pages in order, as a reader would from the project's root.
+//! A block that needs a terminal, a server or another's process is fenced `sh no-run`, and is only parsed.
+
+use std::os::unix::fs::symlink;
+use tracker_tests::{Page, Scratch, project};
+
+fn checkout() -> Scratch {
+    let scratch = Scratch::empty();
+    for name in ["examples", "preload", "LICENSE-APACHE"] {
+        symlink(project().join(name), scratch.join(name)).unwrap();
+    }
+    scratch
+}
+
+/// For the pages that begin with an `./app` and its `trace.gz`.
+fn recorded() -> Scratch {
+    let scratch = checkout();
+    scratch.compile(&project().join("examples/word_count.c"), "word_count", &[]);
+    scratch.write("app", "#!/bin/sh\nexec ./word_count LICENSE-APACHE\n");
+    scratch.shell("chmod +x app; tracker run -- ./app").succeeded();
+    scratch
+}
+
+/// Sample output must name only places that the commands before it print. Times and sizes depend on the machine.
+fn walk(scratch: &Scratch, path: &str) -> String {
+    let (mut last, mut all) = (None, String::new());
+    for block in Page::named(path).blocks() {
+        match (block.language.as_str(), last.take()) {
+            ("sh", _) => {
+                let outcome = scratch.shell(&block.code);
+                assert!(outcome.status.success(), "{path}:\n{}{outcome:?}", block.code);
+                all += last.insert(outcome.stdout + &outcome.stderr).as_str();
+            }
+            ("text", Some(output)) => {
+                for place in block.code.split_whitespace().filter(|word| word.contains(".c") && word.contains(':')) {
+                    assert!(output.contains(place), "{path} shows {place}, which is not in:\n{output}");
+                }
+            }
+            _ => {}
+        }
+    }
+    assert!(!all.is_empty(), "{path} has nothing to run");
+    all
+}
+
+#[test]
+fn the_leak_hunt_finds_both_faults() {
+    let output = walk(&checkout(), "docs/leaks.md");
+    assert!(output.contains("800 KiB   97%  Server::upload") && output.contains("Server::close"), "{output}");
+}
+
+#[test]
+fn the_peak_is_found_in_a_program_a_build_and_a_script() {
+    let output = walk(&checkout(), "docs/peak.md");
+    assert!(["read_file", "rustc (pid", "PyUnicode"].iter().all(|name| output.contains(name)), "{output}");
+}
+
+#[test]
+fn custom_allocators() {
+    walk(&checkout(), "docs/custom-allocators.md");
+}
+
+#[test]
+fn pages_about_any_program() {
+    let scratch = recorded();
+    for page in ["recording", "reports", "suppressions", "comparing", "exports", "json", "migrating"] {
+        walk(&scratch, &format!("docs/{page}.md"));
+    }
+}
+
+#[test]
+fn the_readme() {
+    const INTERACTIVE: [&str; 5] = ["top", "serve", "push", "attach", "ctl"];
+    let code: String =
+        Page::named("README.md").blocks().into_iter().filter(|it| it.language != "text").map(|it| it.code).collect();
+    let lines = code.lines().filter_map(|line| line.trim_start_matches("target/release/").strip_prefix("tracker "));
+    let lines: Vec<_> = lines.filter(|line| !INTERACTIVE.iter().any(|name| line.starts_with(name))).collect();
+    assert!(lines.len() >= 2, "{code}");
+    let scratch = recorded();
+    for line in lines {
+        scratch.shell(&format!("tracker {line}")).succeeded();
+    }
+}
