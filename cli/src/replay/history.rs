@@ -36,6 +36,7 @@ impl Change {
     }
 
     /// `steps` has for each slot how its mean differs from that of the one before.
+    #[inline]
     pub fn add_to_steps(&self, steps: &mut [f64], slot: usize) {
         steps[slot] += f64::from(self.within_slot);
         if let Some(next) = steps.get_mut(slot + 1) {

@@ -15,6 +15,7 @@ mod limits;
 mod misuse;
 mod observer;
 mod process;
+mod region;
 mod resident;
 mod sample;
 mod shapes;

@@ -33,6 +33,7 @@ impl Counter {
     /// Set from when the count is too high to go on with.
     const FULL: u32 = 1 << 30;
 
+    #[inline]
     fn table(self) -> Option<usize> {
         (self.0 & Self::TABLE != 0).then_some((self.0 & !Self::TABLE) as usize)
     }

@@ -18,6 +18,7 @@ pub struct Piece {
 }
 
 impl From<Block> for Piece {
+    #[inline]
     fn from(block: Block) -> Self {
         Self { block, holder: None, altered: false }
     }
@@ -80,11 +81,11 @@ impl Store {
         }
     }
 
-    /// The most that its blocks take.
+    /// About what its blocks take.
     pub fn footprint(&self) -> usize {
         match self {
-            Self::Hashed(table) => table.count() * 48,
-            Self::Indexed(table, index) => (table.count() * 2 + index.len()) * 24,
+            Self::Hashed(table) => table.footprint(),
+            Self::Indexed(table, index) => table.footprint() + index.len() * 24,
             Self::Ordered(pieces) => pieces.len() * 96,
         }
     }
