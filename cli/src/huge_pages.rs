@@ -1,0 +1,49 @@
+//! The system's allocator, asking for huge pages for large blocks.
+//!
+//! A profile is a few long vectors, each filled once. Faulting them in page by page took a fifth of a report's time.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+/// Twice a huge page, so that one fits wherever the block starts.
+const LARGE: usize = 4 << 20;
+
+pub struct HugePages;
+
+/// # Safety
+/// `block` is null, or live and from [`System`].
+#[inline]
+unsafe fn advised(block: *mut u8, size: usize) -> *mut u8 {
+    if size >= LARGE && !block.is_null() {
+        // SAFETY: `System` is malloc. The advice covers only pages that the block touches, and changes no contents.
+        unsafe {
+            // Advising only a part of the block's mapping would split that, and `realloc` would then have to copy.
+            let before = block.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let length = before + libc::malloc_usable_size(block.cast());
+            libc::madvise(block.wrapping_sub(before).cast(), length, libc::MADV_HUGEPAGE);
+        }
+    }
+    block
+}
+
+// SAFETY: every call is passed on to `System` as it is, and its result is returned as it is.
+unsafe impl GlobalAlloc for HugePages {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { advised(System.alloc(layout), layout.size()) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { advised(System.alloc_zeroed(layout), layout.size()) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { advised(System.realloc(block, layout, size), size) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
