@@ -7,6 +7,7 @@ mod elf;
 mod locate;
 mod location;
 mod origin;
+mod parallel;
 mod plumbing;
 mod shorten;
 mod sources;

@@ -12,15 +12,20 @@ mod units;
 
 use super::elf::{self, Elf};
 use super::location::Location;
+use super::parallel::{cores, in_parallel};
 use lines::{Files, Place};
 use names::Names;
 use sections::Sections;
 use split::{SplitFiles, SplitFinder};
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use units::{Batch, Span, Unit, Units};
+
+/// Fewer are not worth a thread, which parses again the units that it has in common with others.
+const ADDRESSES_PER_THREAD: usize = 256;
+const MAX_THREADS: usize = 8;
 
 pub struct DebugInfo {
     main: Sections,
@@ -29,7 +34,7 @@ pub struct DebugInfo {
     code_start: u64,
     /// From `.debug_aranges`, with the sorted offsets of the units that it speaks for.
     listed: (Vec<Span>, Vec<usize>),
-    unlisted: OnceCell<Vec<Span>>,
+    unlisted: OnceLock<Vec<Span>>,
 }
 
 impl DebugInfo {
@@ -40,7 +45,7 @@ impl DebugInfo {
             supplement.inflate_units(usize::MAX);
         }
         let listed = Units::new(main.dwarf().into()).listed_spans();
-        Self { main, supplement, code_start, listed, unlisted: OnceCell::new() }
+        Self { main, supplement, code_start, listed, unlisted: OnceLock::new() }
     }
 
     pub fn file(&self) -> &Elf {
@@ -61,22 +66,31 @@ impl DebugInfo {
         let last_wanted = spans.iter().filter(|span| !batch.within(span.range).is_empty()).map(|span| span.unit).max();
         let next = last_wanted.map(|last| listed_units.get(listed_units.partition_point(|&unit| unit <= last)));
         self.main.inflate_units(next.map_or(0, |next| next.copied().unwrap_or(usize::MAX)));
-        let units = self.units();
-        search(&units, &split, spans, batch, &mut found);
-        let lacked_unit = units.lacked_unit.get();
-        drop(units);
+        let lacked_unit = self.search(&split, spans, batch, &mut found);
 
         // Link-time optimisation makes units refer to later ones.
         if lacked_unit && self.main.inflate_units(usize::MAX) {
             found.fill(Vec::new());
-            search(&self.units(), &split, spans, batch, &mut found);
+            self.search(&split, spans, batch, &mut found);
         }
         if found.iter().any(Vec::is_empty) {
             self.main.inflate_units(usize::MAX);
-            let units = self.units();
-            search(&units, &split, self.unlisted.get_or_init(|| units.spans_except(listed_units)), batch, &mut found);
+            let unlisted = self.unlisted.get_or_init(|| self.units().spans_except(listed_units));
+            self.search(&split, unlisted, batch, &mut found);
         }
         found
+    }
+
+    /// Gives each thread a run of the addresses. Tells whether an entry referred to a unit that is not inflated yet.
+    fn search(&self, split: &SplitFiles<'_>, spans: &[Span], batch: Batch<'_>, found: &mut [Vec<Location>]) -> bool {
+        let threads = (found.len() / ADDRESSES_PER_THREAD).clamp(1, cores().min(MAX_THREADS));
+        let (share, lacked_unit) = (found.len().div_ceil(threads).max(1), AtomicBool::new(false));
+        in_parallel(batch.addresses.chunks(share).zip(found.chunks_mut(share)).collect(), |(addresses, found)| {
+            let units = self.units();
+            search(&units, split, spans, Batch { addresses, ..batch }, found);
+            lacked_unit.fetch_or(units.lacked_unit.get(), Ordering::Relaxed);
+        });
+        lacked_unit.into_inner()
     }
 
     fn units(&self) -> Units<'_> {

@@ -5,23 +5,23 @@ use super::units::{Unit, Units};
 use crate::symbols::elf::Elf;
 use crate::symbols::locate::SplitName;
 use gimli::Dwarf;
-use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::OnceLock;
 
 /// Gives the paths where a file may be.
-pub type SplitFinder<'a> = &'a dyn Fn(SplitName<'_>) -> Vec<PathBuf>;
+pub type SplitFinder<'a> = &'a (dyn Fn(SplitName<'_>) -> Vec<PathBuf> + Sync);
 
 pub struct SplitFiles<'f> {
     finder: SplitFinder<'f>,
-    packages: OnceCell<Vec<Sections>>,
+    packages: OnceLock<Vec<Sections>>,
 }
 
 impl<'f> SplitFiles<'f> {
     pub fn new(finder: SplitFinder<'f>) -> Self {
-        Self { finder, packages: OnceCell::new() }
+        Self { finder, packages: OnceLock::new() }
     }
 
     fn open(&self, name: SplitName<'_>) -> impl Iterator<Item = Sections> + use<> {
