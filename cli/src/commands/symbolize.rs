@@ -48,7 +48,7 @@ pub fn make_self_contained(mut trace: Trace, symbols: &SymbolArgs) -> Result<(Pr
         std::slice::from_ref(&trace),
         &ReplayOptions { without_shapes: true, ..ReplayOptions::default() },
     )?;
-    let profile = Profile::build(&snapshot, &mut symbolizer, &ProfileOptions::default())?;
+    let (profile, _) = Profile::with_nodes(&snapshot, &mut symbolizer, &ProfileOptions::default())?;
     let stored = trace.append_symbols(&symbolizer.unstored());
     if trace.is_recording() {
         let path = trace.path().display();

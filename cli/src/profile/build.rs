@@ -2,7 +2,7 @@
 
 use super::grouping::{Grouper, Owner};
 use super::growth::{GrowthSurvey, Placed};
-use super::naming::{Named, name_stacks};
+use super::naming::{Named, name_stacks, name_stacks_of};
 use super::suppressed::Suppressed;
 use super::{
     Ended, Frame, Fullness, GroupBy, Heap, NodeId, Process, Profile, Site, Transfers, UnwinderComparison, WarningCode,
@@ -41,19 +41,31 @@ impl Default for ProfileOptions {
 }
 
 impl Profile {
+    /// Names only the stacks that it has figures for.
     pub fn build(snapshot: &Snapshot, symbolizer: &mut Symbolizer, options: &ProfileOptions) -> Result<Self> {
-        Ok(Self::with_nodes(snapshot, symbolizer, options)?.0)
+        snapshot.peak_of(&options.heap)?;
+        let named = name_stacks_of(&options.heap, &snapshot.processes, symbolizer, &options.plumbing);
+        Ok(Self::of_named(snapshot, named, symbolizer, options)?.0)
     }
 
-    /// Also gives, for each process, the tree's node for each of its own stacks.
+    /// Names every stack, and gives for each process the tree's node for each of its own.
     pub fn with_nodes(
         snapshot: &Snapshot,
         symbolizer: &mut Symbolizer,
         options: &ProfileOptions,
     ) -> Result<(Self, Vec<Vec<NodeId>>)> {
+        snapshot.peak_of(&options.heap)?;
+        Self::of_named(snapshot, name_stacks(&snapshot.processes, symbolizer, &options.plumbing), symbolizer, options)
+    }
+
+    pub(super) fn of_named(
+        snapshot: &Snapshot,
+        named: Named,
+        symbolizer: &mut Symbolizer,
+        options: &ProfileOptions,
+    ) -> Result<(Self, Vec<Vec<NodeId>>)> {
         let (processes, heap) = (&snapshot.processes, options.heap.as_str());
         let (peak_process, peak) = snapshot.peak_of(heap)?;
-        let named = name_stacks(processes, symbolizer, &options.plumbing);
         let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
         let heaps = heaps(snapshot, &suppressed, heap);
         let (sites, growth) = sites(snapshot, &named, &suppressed, peak_process, options);
@@ -129,9 +141,9 @@ fn sites(
             }
             if !figures.is_zero() && matched.as_ref().is_none_or(|matched| matched[node as usize].is_some()) {
                 let owner = Owner { position, process: &process.facts, thread: row.thread, name: row.name.as_deref() };
-                let site = grouper.add(node, owner, figures, errors);
+                let (site, stack) = grouper.add(node, owner, figures, errors);
                 heap.shapes.add_to(&mut grouper.sites()[site as usize].shape, row.account, row.counters);
-                placed.push(Placed { row, site, node });
+                placed.push(Placed { row, site, stack, node });
             }
         }
         if GrowthSurvey::can_judge(heap) {

@@ -98,6 +98,7 @@ pub(super) fn of_launches(snapshot: &Snapshot) -> Vec<Warning> {
 }
 
 pub(super) fn of_stacks(tree: &CallTree, sites: &[Site]) -> Option<Warning> {
+    tree.calls.iter().find(|call| call.truncation == Some(Truncation::Broken))?;
     // For each node of a broken stack, the outermost node with a frame.
     let mut last_found = vec![None; tree.node_count()];
     for node in 1..tree.node_count() as u32 {

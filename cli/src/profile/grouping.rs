@@ -80,8 +80,8 @@ impl<'a> Grouper<'a> {
         }
     }
 
-    /// Gives the position of the site.
-    pub fn add(&mut self, node: NodeId, owner: Owner<'a>, figures: Figures, errors: Errors) -> u32 {
+    /// Gives the position of the site, and that of the stack in it.
+    pub fn add(&mut self, node: NodeId, owner: Owner<'a>, figures: Figures, errors: Errors) -> (u32, u32) {
         let key = match self.group_by {
             GroupBy::Thread => Key::Owner(owner.position, owner.thread),
             GroupBy::Process => Key::Owner(owner.position, 0),
@@ -118,7 +118,7 @@ impl<'a> Grouper<'a> {
             Some(stack) => stack.add(figures, &errors),
             None => site.stacks.push(Stack { node, figures, errors }),
         }
-        position
+        (position, place)
     }
 
     pub fn sites(&mut self) -> &mut [Site] {

@@ -50,6 +50,8 @@ pub struct GrowthSurvey {
 pub(super) struct Placed<'a> {
     pub row: &'a Row,
     pub site: u32,
+    /// Its position among the site's stacks.
+    pub stack: u32,
     pub node: NodeId,
 }
 
@@ -104,7 +106,7 @@ impl GrowthSurvey {
     /// Adds the growth in one process to the sites.
     pub(super) fn add(&mut self, facts: &ProcessFacts, heap: &HeapSummary, rows: &[Placed], sites: &mut [Site]) {
         self.judged = true;
-        let (own, mut rests) = series(&heap.history, rows);
+        let (own, mut rests) = series(&heap.history, rows, sites);
         let judge = Judge::new(facts, heap);
         let (mut rising, mut unexplained_frees) = (Vec::new(), heap.history.older_frees as f64);
         for series in &own {
@@ -142,8 +144,23 @@ impl GrowthSurvey {
     }
 }
 
-/// A series for each stack that has changed much, and one for the other stacks of each site that have changed at all.
-fn series(history: &History, rows: &[Placed]) -> (Vec<Series>, BTreeMap<u32, Series>) {
+/// A stack whose live bytes have changed.
+struct Mover {
+    site: u32,
+    node: NodeId,
+    gained: f64,
+    range: f64,
+}
+
+impl Mover {
+    /// The widest range first.
+    fn order(&self, other: &Self) -> std::cmp::Ordering {
+        other.range.total_cmp(&self.range).then((self.site, self.node).cmp(&(other.site, other.node)))
+    }
+}
+
+/// The stacks that have changed since the run's beginnings, and the position among them of each account's.
+fn movers(history: &History, rows: &[Placed], sites: &[Site]) -> (Vec<Mover>, Vec<Option<u32>>) {
     let accounts = rows.iter().map(|placed| placed.row.account as usize + 1).max().unwrap_or(0);
     // Each account's change since the run's beginnings: the latest, the highest and the lowest.
     let mut ranges = vec![[0.0_f64; 3]; accounts];
@@ -155,38 +172,77 @@ fn series(history: &History, rows: &[Placed]) -> (Vec<Series>, BTreeMap<u32, Ser
             (*most, *least) = (most.max(*now), least.min(*now));
         }
     }
-    let changed = || rows.iter().filter(|placed| ranges[placed.row.account as usize] != [0.0; 3]);
-    let mut stacks = HashMap::<_, (f64, f64)>::new();
-    for Placed { row, site, node } in changed() {
-        let ([_, most, least], (gained, range)) =
-            (ranges[row.account as usize], stacks.entry((*site, *node)).or_default());
-        (*gained, *range) = (*gained + most, *range + most - least);
-    }
-    let mut stacks = Vec::from_iter(stacks);
-    stacks.sort_unstable_by(|(one, (_, range)), (other, (_, wider))| wider.total_cmp(range).then(one.cmp(other)));
-
-    let own = stacks.partition_point(|(_, (_, range))| *range >= LEAST_BYTES / 2.0).min(MAX_OWN_SERIES);
-    let (mut all, mut positions, mut rests) = (Vec::<Series>::new(), HashMap::new(), HashMap::new());
-    for (rank, ((site, node), (gained, _))) in stacks.into_iter().enumerate() {
-        let position = if rank < own { rank } else { *rests.entry(site).or_insert(all.len()) };
-        if position == all.len() {
-            all.push(Series { levels: vec![0.0; history.slots.len()], ..Series::default() });
+    let (mut movers, mut of_account) = (Vec::new(), vec![None; accounts]);
+    let mut of_stack = vec![Vec::new(); sites.len()];
+    for &Placed { row, site, stack, node } in rows {
+        let [_, most, least] = ranges[row.account as usize];
+        if most == least {
+            continue;
         }
-        all[position].absorb(&Series { site, node, gained, stacks: 1, ..Series::default() });
-        positions.insert((site, node), position);
+        let of_site = &mut of_stack[site as usize];
+        if of_site.is_empty() {
+            *of_site = vec![None; sites[site as usize].stacks.len()];
+        }
+        let position = *of_site[stack as usize].get_or_insert_with(|| {
+            movers.push(Mover { site, node, gained: 0.0, range: 0.0 });
+            movers.len() as u32 - 1
+        });
+        let Mover { gained, range, .. } = &mut movers[position as usize];
+        (*gained, *range) = (*gained + most, *range + most - least);
+        of_account[row.account as usize] = Some(position);
     }
-    let mut of_account = vec![None; accounts];
-    for Placed { row, site, node } in changed() {
-        let position = positions[&(*site, *node)];
-        of_account[row.account as usize] = Some(position as u32);
-        all[position].figures += row.figures;
-        all[position].errors += &row.errors;
+    (movers, of_account)
+}
+
+/// A series for each stack that has changed much, and one for the other stacks of each site that have changed at all.
+fn series(history: &History, rows: &[Placed], sites: &[Site]) -> (Vec<Series>, BTreeMap<u32, Series>) {
+    let (movers, mut of_account) = movers(history, rows, sites);
+    let mut leaders: Vec<_> = (0..movers.len()).filter(|&mover| movers[mover].range >= LEAST_BYTES / 2.0).collect();
+    leaders.sort_unstable_by(|&one, &other| movers[one].order(&movers[other]));
+    leaders.truncate(MAX_OWN_SERIES);
+
+    // Each series is led by the stack that gained most.
+    let own = leaders.len();
+    let (mut of_mover, mut rest_of_site) = (vec![None; movers.len()], vec![None; sites.len()]);
+    leaders.iter().enumerate().for_each(|(position, &mover)| of_mover[mover] = Some(position as u32));
+    let mut stacks = vec![1; own];
+    for (index, mover) in movers.iter().enumerate() {
+        of_mover[index].get_or_insert_with(|| {
+            let position = *rest_of_site[mover.site as usize].get_or_insert_with(|| {
+                leaders.push(index);
+                stacks.push(0);
+                leaders.len() - 1
+            });
+            let leader = &movers[leaders[position]];
+            if leader.gained.total_cmp(&mover.gained).then_with(|| mover.order(leader)).is_lt() {
+                leaders[position] = index;
+            }
+            stacks[position] += 1;
+            position as u32
+        });
+    }
+    let empty = |(leader, stacks): (usize, usize)| {
+        let Mover { site, node, gained, .. } = movers[leader];
+        Series { site, node, gained, stacks, levels: vec![0.0; history.slots.len()], ..Series::default() }
+    };
+    let mut all: Vec<_> = leaders.into_iter().zip(stacks).map(empty).collect();
+    for Placed { row, .. } in rows {
+        let place = &mut of_account[row.account as usize];
+        *place = place.and_then(|mover| of_mover[mover as usize]);
+        if let Some(position) = *place {
+            all[position as usize].figures += row.figures;
+            all[position as usize].errors += &row.errors;
+        }
     }
     for (slot, change) in history.changes() {
         if let Some(&Some(position)) = of_account.get(change.account() as usize) {
             let Series { levels, replacing, .. } = &mut all[position as usize];
-            replacing.resize(if change.course() == Course::Live { replacing.len() } else { levels.len() }, 0.0);
-            change.add_to_steps(if change.course() == Course::Live { levels } else { replacing }, slot);
+            if change.course() == Course::Live {
+                change.add_to_steps(levels, slot);
+            } else {
+                replacing.resize(levels.len(), 0.0);
+                change.add_to_steps(replacing, slot);
+            }
         }
     }
     all.iter_mut().flat_map(|series| [&mut series.levels, &mut series.replacing]).for_each(|steps| accumulate(steps));

@@ -27,12 +27,43 @@ fn is_header(location: &Location) -> bool {
         && location.function.as_deref().is_some_and(|function| function.starts_with("track_"))
 }
 
-/// Every address in the processes' stacks, by module and in order.
-fn requests_for(processes: &[Arc<ProcessSummary>]) -> Vec<(ModuleFile, Vec<u64>)> {
+/// For each node and each frame of a stack table, whether it is to be named.
+struct Wanted<'a> {
+    table: &'a StackTable,
+    nodes: Vec<bool>,
+    frames: Vec<bool>,
+}
+
+impl<'a> Wanted<'a> {
+    fn all(process: &'a ProcessSummary) -> Self {
+        let table = &*process.stacks;
+        Self { table, nodes: vec![true; table.nodes.len()], frames: vec![true; table.frames.len()] }
+    }
+
+    /// Of the other heaps a profile has only totals, for which the suppressions must see the stacks that leak.
+    fn for_heap(process: &'a ProcessSummary, shown: &str) -> Self {
+        let table = &*process.stacks;
+        let (mut nodes, mut frames) = (vec![false; table.nodes.len()], vec![false; table.frames.len()]);
+        for heap in &process.heaps {
+            let is_shown = heap.name == shown;
+            let rows = heap.rows.iter().filter(|row| is_shown || row.figures.leaked_allocations != 0);
+            rows.for_each(|row| nodes[row.stack as usize] = true);
+        }
+        for (position, node) in table.nodes.iter().enumerate().skip(1).rev() {
+            if nodes[position] {
+                (nodes[node.parent as usize], frames[node.frame as usize]) = (true, true);
+            }
+        }
+        Self { table, nodes, frames }
+    }
+}
+
+/// The wanted addresses, by module and in order.
+fn requests_for(wanted: &[Wanted]) -> Vec<(ModuleFile, Vec<u64>)> {
     let mut addresses = BTreeMap::<&ModuleFile, Vec<u64>>::new();
-    for table in processes.iter().map(|process| &process.stacks) {
+    for Wanted { table, frames, .. } in wanted {
         let mut by_id = HashMap::<_, Vec<u64>>::new();
-        for &frame in &table.frames {
+        for (&frame, _) in table.frames.iter().zip(frames).filter(|(_, wanted)| **wanted) {
             by_id.entry(frame.module()).or_default().extend(locate(table, frame).map(|(_, address)| address));
         }
         for (id, found) in by_id {
@@ -51,7 +82,7 @@ fn requests_for(processes: &[Arc<ProcessSummary>]) -> Vec<(ModuleFile, Vec<u64>)
 
 pub(super) struct Named {
     pub tree: CallTree,
-    /// For each process, the tree's node for each of its own.
+    /// For each process, the tree's node for each of its own. Those that were not named have the root.
     pub nodes: Vec<Vec<NodeId>>,
     pub modules: Vec<(Arc<Module>, Status)>,
 }
@@ -61,7 +92,21 @@ pub(super) fn name_stacks(
     symbolizer: &mut Symbolizer,
     plumbing: &Plumbing,
 ) -> Named {
-    let requests = requests_for(processes);
+    name(&processes.iter().map(|process| Wanted::all(process)).collect::<Vec<_>>(), symbolizer, plumbing)
+}
+
+/// Names only the stacks that a profile of this heap needs.
+pub(super) fn name_stacks_of(
+    heap: &str,
+    processes: &[Arc<ProcessSummary>],
+    symbolizer: &mut Symbolizer,
+    plumbing: &Plumbing,
+) -> Named {
+    name(&processes.iter().map(|process| Wanted::for_heap(process, heap)).collect::<Vec<_>>(), symbolizer, plumbing)
+}
+
+fn name(wanted: &[Wanted], symbolizer: &mut Symbolizer, plumbing: &Plumbing) -> Named {
+    let requests = requests_for(wanted);
     let mut namer = Namer { builder: TreeBuilder::new(), plumbing, calls: HashMap::new() };
     let mut modules = Vec::new();
     for ((file, addresses), resolved) in requests.iter().zip(symbolizer.resolve(&requests)) {
@@ -73,7 +118,7 @@ pub(super) fn name_stacks(
         namer.calls.insert(file, calls);
         modules.push((module, resolved.status));
     }
-    let nodes = processes.iter().map(|process| namer.add_table(&process.stacks)).collect();
+    let nodes = wanted.iter().map(|wanted| namer.add_table(wanted)).collect();
     Named { tree: namer.builder.finish(), nodes, modules }
 }
 
@@ -107,23 +152,27 @@ impl Namer<'_> {
         self.builder.call(Call { frames: Vec::new(), truncation: Some(truncation) })
     }
 
-    fn add_table(&mut self, table: &StackTable) -> Vec<NodeId> {
+    fn add_table(&mut self, wanted: &Wanted) -> Vec<NodeId> {
+        let table = wanted.table;
         let modules: HashMap<_, _> =
             table.modules.iter().filter_map(|(&id, module)| Some((id, self.calls.get(&module.file)?))).collect();
         let known = |&frame: &event::Frame| modules.get(&frame.module())?.get(&locate(table, frame)?.1).copied();
         let known: Vec<_> = table.frames.iter().map(known).collect();
         drop(modules);
-        let calls = known.into_iter().zip(&table.frames);
+        let calls = known.into_iter().zip(&table.frames).zip(&wanted.frames);
         let is_program = |frame| !locate(table, frame).is_some_and(|(file, _)| is_recorder(file));
         let calls: Vec<_> = calls
-            .map(|(call, &frame)| call.or_else(|| is_program(frame).then(|| self.call_outside_modules(frame))))
+            .map(|((call, &frame), &wanted)| {
+                call.or_else(|| (wanted && is_program(frame)).then(|| self.call_outside_modules(frame)))
+            })
             .collect();
 
         let mut nodes = Vec::with_capacity(table.nodes.len());
         nodes.push(CallTree::ROOT);
-        for node in &table.nodes[1..] {
+        for (node, &wanted) in table.nodes.iter().zip(&wanted.nodes).skip(1) {
             let parent = nodes[node.parent as usize];
-            nodes.push(calls[node.frame as usize].map_or(parent, |call| self.builder.child(parent, call)));
+            let mut child = || calls[node.frame as usize].map_or(parent, |call| self.builder.child(parent, call));
+            nodes.push(if wanted { child() } else { CallTree::ROOT });
         }
         nodes
     }

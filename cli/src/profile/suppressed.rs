@@ -38,6 +38,7 @@ impl<'a> Suppressed<'a> {
     }
 
     /// The figures of a row of the process at this position.
+    #[inline]
     pub fn figures(&self, process: usize, row: &Row) -> (Figures, Errors) {
         let (mut figures, mut errors) = (row.figures, row.errors.clone());
         if figures.leaked_allocations != 0 && self.stacks.contains(&self.named.nodes[process][row.stack as usize]) {
@@ -58,9 +59,17 @@ impl<'a> Suppressed<'a> {
 
     pub fn totals(&self, process: usize, heap: &HeapSummary) -> (Figures, Errors) {
         let mut totals = (Figures::default(), Errors::empty(heap.sampled));
-        for (figures, errors) in heap.rows.iter().map(|row| self.figures(process, row)) {
-            totals.0 += figures;
-            totals.1 += &errors;
+        let mut add = |figures: &Figures, errors: &Errors| {
+            totals.0 += *figures;
+            totals.1 += errors;
+        };
+        for row in &heap.rows {
+            if row.figures.leaked_allocations == 0 && !self.sampled {
+                add(&row.figures, &row.errors);
+            } else {
+                let (figures, errors) = self.figures(process, row);
+                add(&figures, &errors);
+            }
         }
         totals
     }
