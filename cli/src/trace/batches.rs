@@ -2,12 +2,12 @@
 
 use super::{Buffers, Member, Trace};
 use anyhow::{Context, Result};
-use std::sync::mpsc;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Mutex, mpsc};
 use std::thread;
 use track_format::unpack::{Batch, Unpacker};
 
-/// The batches that each helper thread has in circulation, which bounds the look-ahead.
-const BATCHES_PER_HELPER: usize = 2;
 /// With less to inflate than this, starting a thread costs more than it saves.
 const BYTES_WORTH_A_THREAD: u64 = 128 << 10;
 
@@ -23,6 +23,19 @@ impl Decoder {
             .read(member, &mut self.buffers)
             .and_then(|payload| Ok(self.unpacker.unpack(payload.body, batch)?))
             .with_context(|| format!("{} is damaged at byte {}", trace.path.display(), member.offset))
+    }
+}
+
+/// The members that nobody has begun, and the batches to decode them into, whose number bounds the look-ahead.
+struct Backlog {
+    positions: Range<usize>,
+    spent: mpsc::Receiver<Batch>,
+}
+
+impl Backlog {
+    fn claim(&mut self, wait: bool) -> Option<(usize, Batch)> {
+        let batch = if wait { self.spent.recv().ok() } else { self.spent.try_recv().ok() }?;
+        Some((self.positions.next()?, batch))
     }
 }
 
@@ -44,26 +57,36 @@ impl Trace {
                 consume(member, &batch)
             });
         }
-        thread::scope(|scope| {
-            let start_helper = |first| {
-                let (send_full, full) = mpsc::channel();
-                let (send_spent, spent) = mpsc::channel();
-                scope.spawn(move || {
+        let (send_spent, spent) = mpsc::channel();
+        let backlog = &Mutex::new(Backlog { positions: 0..members.len(), spent });
+        let decode = |decoder: &mut Decoder, (position, mut batch): (usize, Batch)| {
+            (position, decoder.decode(self, &members[position], &mut batch).map(|()| batch))
+        };
+        // However this ends, it drops `send_spent`, which ends the helpers.
+        thread::scope(move |scope| {
+            (0..helpers + 2).try_for_each(|_| send_spent.send(Batch::default()))?;
+            let (send_full, full) = mpsc::channel();
+            for send_full in std::iter::repeat_n(send_full, helpers) {
+                // A thread that cannot start leaves its share to the others.
+                let _ = thread::Builder::new().spawn_scoped(scope, move || {
                     let mut decoder = Decoder::default();
-                    let batches = std::iter::repeat_n(Batch::default(), BATCHES_PER_HELPER).chain(spent);
-                    for (member, mut batch) in members[first..].iter().step_by(helpers).zip(batches) {
-                        // If the consumer has stopped, so has `spent`, which ends this loop.
-                        let _ = send_full.send(decoder.decode(self, member, &mut batch).map(|()| batch));
-                    }
+                    let mut jobs = std::iter::from_fn(|| backlog.lock().ok()?.claim(true));
+                    jobs.try_for_each(|job| send_full.send(decode(&mut decoder, job)).ok())
                 });
-                (full, send_spent)
-            };
-            let lanes: Vec<_> = (0..helpers).map(start_helper).collect();
-            for (member, (full, send_spent)) in members.iter().zip(lanes.iter().cycle()) {
-                let batch = full.recv()??;
+            }
+            let (mut decoder, mut decoded) = (Decoder::default(), BTreeMap::new());
+            for (position, member) in members.iter().enumerate() {
+                let batch = loop {
+                    decoded.extend(full.try_iter());
+                    if let Some(batch) = decoded.remove(&position) {
+                        break batch?;
+                    }
+                    // Rather than wait for a helper, the consumer decodes a later member.
+                    let job = backlog.try_lock().ok().and_then(|mut backlog| backlog.claim(false));
+                    decoded.extend([job.map_or_else(|| full.recv(), |job| Ok(decode(&mut decoder, job)))?]);
+                };
                 consume(member, &batch)?;
-                // A helper that has decoded its last member takes nothing back.
-                let _ = send_spent.send(batch);
+                send_spent.send(batch)?;
             }
             Ok(())
         })

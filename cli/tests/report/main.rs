@@ -14,6 +14,7 @@ mod journals;
 mod limits;
 mod model;
 mod processes;
+mod reading;
 mod run;
 mod sampling;
 mod shapes;
