@@ -35,6 +35,8 @@ pub struct Member {
     source: usize,
     /// It is a payload without its gzip wrapping.
     bare: bool,
+    /// It was compared with a second member of its number, which need not be done again.
+    checked: bool,
 }
 
 /// One program image, and the members that it has written so far.

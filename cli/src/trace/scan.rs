@@ -127,7 +127,8 @@ impl Trace {
         let (source, left) = (&self.sources[pass.source], pass.size - offset);
         source.read(offset, left.min(HEADER_LEN as u64) as usize, &mut pass.head)?;
         let (bare, index) = (is_bare(&pass.head), index_of(&pass.head)?);
-        let (member, length) = (Member { offset, index, source: pass.source, bare }, u64::from(index.member_len));
+        let (member, length) =
+            (Member { offset, index, source: pass.source, bare, checked: false }, u64::from(index.member_len));
         if left < length {
             return Err(Error::Truncated.into());
         }
@@ -157,8 +158,8 @@ impl Trace {
                     self.add_events(member);
                 }
             }
-            // Lower numbers are copies: two readers may each have folded the same journal in.
             (Kind::EVENTS, Some(process)) if index.sequence >= process.next_sequence => self.add_events(member),
+            (Kind::EVENTS, Some(_)) => self.replace_if_damaged(member, &mut pass.buffers),
             (Kind::SYMBOLS, _) => {
                 self.keep(index)?;
                 self.symbols.push(member);
@@ -191,6 +192,20 @@ impl Trace {
         }
         self.positions.insert(id, self.processes.len());
         self.processes.push(Process { id, run, start, events: Vec::new(), recording: true, next_sequence: 1 });
+    }
+
+    /// A second member with a number is usually a copy: two readers may each have folded the same journal in.
+    /// But the first went unchecked, and may be another process's whose index is damaged.
+    fn replace_if_damaged(&mut self, sound: Member, buffers: &mut Buffers) {
+        let process = self.positions[&sound.index.process];
+        let events = &self.processes[process].events;
+        if let Some(first) = events.get((sound.index.sequence as usize).wrapping_sub(1))
+            && first.index.sequence == sound.index.sequence
+            && !first.checked
+        {
+            let kept = if self.read(first, buffers).is_ok() { *first } else { sound };
+            self.processes[process].events[sound.index.sequence as usize - 1] = Member { checked: true, ..kept };
+        }
     }
 
     fn add_events(&mut self, member: Member) {
