@@ -49,7 +49,7 @@ fn flags_become_variables() {
     );
     let library = printed(&folder, "./tracker lib-path");
     let settings =
-        "TRACK_CHILDREN=0\nTRACK_DEPTH=8\nTRACK_INTERVAL=1s\nTRACK_OUTPUT=env.%p.gz\nTRACK_UNWINDER=compare\n";
+        "TRACK_CHILDREN=0\nTRACK_DEPTH=8\nTRACK_INTERVAL=1000000us\nTRACK_OUTPUT=env.%p.gz\nTRACK_UNWINDER=compare\n";
     assert_eq!(printed(&folder, &script), format!("LD_PRELOAD={}:libm.so.6\n{settings}", library.trim_end()));
 }
 
