@@ -159,9 +159,9 @@ impl BlockTable {
         self.count
     }
 
-    /// In bytes.
+    /// In bytes: the most that so many blocks take if they lie close together, or what they do take if that is more.
     pub fn footprint(&self) -> usize {
-        self.buckets * size_of::<Bucket>() + size_of_val(&self.directory[..])
+        (self.buckets * size_of::<Bucket>() + size_of_val(&self.directory[..])).max(self.count * 48)
     }
 
     /// Whether the table has outgrown the processor's nearer caches.

@@ -81,7 +81,7 @@ impl Store {
         }
     }
 
-    /// About what its blocks take.
+    /// The most that its blocks take.
     pub fn footprint(&self) -> usize {
         match self {
             Self::Hashed(table) => table.footprint(),
