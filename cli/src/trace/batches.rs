@@ -64,7 +64,9 @@ impl Trace {
         };
         // However this ends, it drops `send_spent`, which ends the helpers.
         thread::scope(move |scope| {
-            (0..helpers + 2).try_for_each(|_| send_spent.send(Batch::default()))?;
+            for _ in 0..helpers + 2 {
+                send_spent.send(Batch::default())?;
+            }
             let (send_full, full) = mpsc::channel();
             for send_full in std::iter::repeat_n(send_full, helpers) {
                 // A thread that cannot start leaves its share to the others.
