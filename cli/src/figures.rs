@@ -83,9 +83,21 @@ figures! {
     SurvivorBytes survivor_bytes,
     ToDeviceBytes to_device_bytes,
     ToHostBytes to_host_bytes,
+    PeerBytes peer_bytes,
+    CpuFaults cpu_faults,
+    GpuFaults gpu_faults,
 }
 
 impl Figure {
+    /// What is done to a block between host and device.
+    pub const TRAFFIC: [Self; 5] =
+        [Self::ToDeviceBytes, Self::ToHostBytes, Self::PeerBytes, Self::CpuFaults, Self::GpuFaults];
+
+    /// No block of the host's has it.
+    pub fn needs_gpu_heap(self) -> bool {
+        matches!(self, Self::PeerBytes | Self::CpuFaults | Self::GpuFaults)
+    }
+
     pub fn is_bytes(self) -> bool {
         self.name().ends_with("_bytes")
     }

@@ -35,7 +35,7 @@ fn allocate_plainly(size: usize, caller: Caller, real: impl FnOnce(usize) -> Poi
 fn allocate_in_general(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
     with_lane(caller, move |lane| {
         // Decided whatever follows: a draw that was due and is left would make the next block likelier.
-        let taken = mode().takes_allocation(size);
+        let taken = mode().takes_allocation(size, caller);
         let block = real(size);
         if let Some(lane) = lane.filter(|_| taken && !block.is_null()) {
             keep(lane, record::ALLOC, block, size, caller);
@@ -95,7 +95,7 @@ fn reallocate_in_general(
     real: impl FnOnce(Pointer, usize) -> Pointer,
 ) -> Pointer {
     with_lane(caller, move |lane| {
-        let taken = mode().takes_allocation(size);
+        let taken = mode().takes_allocation(size, caller);
         let Some(lane) = lane else { return real(old, size) };
         if !mode().takes_free(old as usize) {
             let block = real(old, size);

@@ -39,6 +39,11 @@ pub struct Config {
     pub paused: bool,
     pub lookup: bool,
     pub log: u8,
+    pub gpu: bool,
+    /// The library, or a folder that holds it.
+    pub cupti: Option<Vec<u8>>,
+    /// This program began the run, and so is the one to say what is wrong with the settings.
+    pub is_first: bool,
 }
 
 impl Config {
@@ -73,6 +78,9 @@ impl Config {
             seed: read.value("TRACK_SEED", "a whole number", |text| text.parse().ok()),
             paused: read.switch("TRACK_PAUSED").unwrap_or(false),
             lookup,
+            gpu: read.switch("TRACK_GPU").unwrap_or(false),
+            cupti: variable(b"TRACK_CUPTI"),
+            is_first: complain,
             log: read
                 .value("TRACK_LOG", "0, 1 or 2", |text| text.parse().ok().filter(|&level| level <= 2))
                 .unwrap_or(0),
@@ -104,6 +112,9 @@ impl Config {
             paused: request.paused,
             lookup: false,
             log: 0,
+            gpu: false,
+            cupti: None,
+            is_first: true,
         }
     }
 

@@ -15,6 +15,7 @@ mod cold;
 mod config;
 mod entry;
 mod environment;
+mod gpu;
 #[cfg(all(feature = "hooks", not(test)))]
 mod hooks;
 mod inherited;

@@ -292,6 +292,7 @@ pub extern "C" fn after_fork_in_child() {
 
 /// Writes everything out, and keeps the writer from starting a write that the process's end would tear.
 pub fn end(how: Ending) {
+    crate::gpu::before_end();
     with_recorder(|recorder, cold| {
         let compared = (recorder.config.unwinder == Unwinder::Compare).then(unwind::comparisons);
         let alone = recorder.lanes.get(cold).len() <= 1;

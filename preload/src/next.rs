@@ -71,6 +71,20 @@ pub fn lookup(scope: *mut c_void, name: &CStr) -> *mut c_void {
     })
 }
 
+/// For no module, so that no unloading runs it early.
+pub fn at_exit(handler: fn()) {
+    unsafe extern "C" {
+        fn __cxa_atexit(handler: unsafe extern "C" fn(*mut c_void), argument: Pointer, module: Pointer) -> c_int;
+    }
+    unsafe extern "C" fn run(handler: *mut c_void) {
+        // SAFETY: it is the function that was registered below.
+        unsafe { std::mem::transmute::<*mut c_void, fn()>(handler)() }
+    }
+
+    // SAFETY: the handler stays loaded.
+    local().acting_as(Role::Recorder, || unsafe { __cxa_atexit(run, handler as Pointer, null_mut()) });
+}
+
 type Pointer = *mut c_void;
 
 macro_rules! allocator {
@@ -116,21 +130,21 @@ static RESOLVED: AtomicBool = AtomicBool::new(false);
 static ALLOCATOR_MODULE: Extent = Extent::new();
 static OWN_MODULE: Extent = Extent::new();
 
-struct Extent([AtomicUsize; 2]);
+pub struct Extent([AtomicUsize; 2]);
 
 impl Extent {
-    const fn new() -> Self {
+    pub const fn new() -> Self {
         Self([const { AtomicUsize::new(0) }; 2])
     }
 
-    fn set_to_module_of(&self, address: usize) {
+    pub fn set_to_module_of(&self, address: usize) {
         if let Some(module) = loaded::find(address) {
             self.0[0].store(module.range.start, Ordering::Relaxed);
             self.0[1].store(module.range.end, Ordering::Relaxed);
         }
     }
 
-    fn get(&self) -> Range<usize> {
+    pub fn get(&self) -> Range<usize> {
         self.0[0].load(Ordering::Relaxed)..self.0[1].load(Ordering::Relaxed)
     }
 }

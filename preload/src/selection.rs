@@ -1,8 +1,9 @@
 //! Which of the program's calls are recorded: all of them, a sample, or while recording is stopped only frees.
 
+use crate::arch::Caller;
 use crate::config::Config;
 use crate::local::local;
-use crate::{sampled, sampler};
+use crate::{gpu, sampled, sampler};
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 const SAMPLED: u8 = 1;
@@ -11,6 +12,8 @@ const STOPPED: u8 = 2;
 const NEVER_STARTED: u8 = 4;
 /// No call may pass without entering its hook.
 const ATTENDED: u8 = 8;
+/// CUPTI is loaded, and what it allocates is left out.
+const WITH_CUPTI: u8 = 16;
 
 /// A forked child keeps its parent's.
 static MODE: AtomicU8 = AtomicU8::new(ATTENDED);
@@ -50,6 +53,10 @@ pub fn stops() -> u64 {
     STOPS.load(Ordering::Relaxed)
 }
 
+pub fn notice_cupti() {
+    MODE.fetch_or(WITH_CUPTI, Ordering::Release);
+}
+
 impl Mode {
     /// Every call is recorded, and nothing more is done with it.
     #[inline(always)]
@@ -73,17 +80,25 @@ impl Mode {
     /// True if this allocation is dealt with and needs no record. Otherwise [`Self::takes_allocation`] must decide.
     #[inline(always)]
     pub fn skips_allocation(self, size: usize) -> bool {
-        if self.0 == SAMPLED { local().sampler.passes(size) } else { self.is_stopped() }
+        if self.0 & !WITH_CUPTI == SAMPLED { local().sampler.passes(size) } else { self.is_stopped() }
     }
 
-    pub fn takes_allocation(self, size: usize) -> bool {
-        !self.is_stopped() && (!self.is_sampled() || local().sampler.takes(size))
+    pub fn takes_allocation(self, size: usize, caller: Caller) -> bool {
+        !self.is_stopped() && (!self.is_sampled() || local().sampler.takes(size)) && !self.leaves_out(caller)
+    }
+
+    pub fn has_cupti(self) -> bool {
+        self.0 & WITH_CUPTI != 0
+    }
+
+    pub fn leaves_out(self, caller: Caller) -> bool {
+        self.has_cupti() && gpu::is_cupti(caller)
     }
 
     /// True if this free needs no record. Otherwise [`Self::takes_free`] must decide.
     #[inline(always)]
     pub fn skips_free(self, block: usize) -> bool {
-        if self.0 & !STOPPED == SAMPLED { !sampled::may_hold(block) } else { !self.has_started() }
+        if self.0 & !(STOPPED | WITH_CUPTI) == SAMPLED { !sampled::may_hold(block) } else { !self.has_started() }
     }
 
     pub fn takes_free(self, block: usize) -> bool {

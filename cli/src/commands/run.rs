@@ -5,6 +5,7 @@ use crate::trace::Trace;
 use anyhow::{Context, Result, anyhow};
 use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,8 @@ const NOT_EXECUTABLE: u8 = 126;
 
 const EXAMPLES: &str = "Examples:
   tracker run -- ./app --its-flag
-  tracker run -o 'heap.%e.%p.gz' --depth 64 -- make -j4";
+  tracker run -o 'heap.%e.%p.gz' --depth 64 -- make -j4
+  tracker run --gpu -- python train.py";
 
 /// Record a program, store its symbols in the trace, and print a summary to stderr
 #[derive(clap::Args)]
@@ -34,9 +36,20 @@ pub struct Args {
     /// 1 prints the events of custom heaps to stderr; 2 adds their stacks
     #[arg(long, value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=2))]
     log: Option<u8>,
+    /// Also record CUDA's device, managed and pinned memory, with its copies, migrations and page faults
+    #[arg(long)]
+    gpu: bool,
+    /// The CUPTI library for --gpu, or a folder that holds it [default: the toolkit's or PyPI's]
+    #[arg(long, value_name = "PATH", value_parser = existing_path)]
+    cupti: Option<PathBuf>,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+/// Absolute, since the program may change its directory before it starts CUDA.
+fn existing_path(text: &str) -> io::Result<PathBuf> {
+    std::fs::metadata(text).and_then(|_| std::path::absolute(text))
 }
 
 impl Args {
@@ -56,7 +69,9 @@ impl Args {
             ("TRACK_PAUSED", self.recording.paused.then(|| "1".to_owned())),
             ("TRACK_LOOKUP", self.lookup.then(|| "1".to_owned())),
             ("TRACK_LOG", self.log.map(|level| level.to_string())),
+            ("TRACK_GPU", (self.gpu || self.cupti.is_some()).then(|| "1".to_owned())),
         ];
+        command.envs(self.cupti.iter().map(|path| ("TRACK_CUPTI", path)));
         command.envs(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
         Ok(command)
     }

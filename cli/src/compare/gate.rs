@@ -284,6 +284,10 @@ impl<'a> Judge<'a> {
         let (heap, figure) = (rule.heap(&self.gate.heap), rule.condition.figure);
         let can_tell = self.new.summary.sample_bytes.is_none() || figure.survives_sampling(heap == MALLOC);
         ensure!(can_tell, "a sample cannot tell {figure}, which `{rule}` needs; record without --sample");
+        ensure!(
+            !(figure.needs_gpu_heap() && [MALLOC, MMAP].contains(&heap)),
+            "the heap `{heap}` never has {figure}; name one of the GPU's, as in 'cuda0-managed:{figure}>0'"
+        );
         let (parts, noise) = (self.parts(Some(rule))?, rule.scope.noise.or(self.gate.noise));
         let is_shown = noise == self.gate.noise
             && parts.iter().map(|part| &part.summary.span).eq(self

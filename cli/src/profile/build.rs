@@ -6,7 +6,7 @@ use super::naming::{Named, name_stacks, name_stacks_of};
 use super::suppressed::Suppressed;
 use super::{
     Ended, Frame, Fullness, GroupBy, Heap, NodeId, Process, Profile, Site, Transfers, UnwinderComparison, WarningCode,
-    coverage, timeline, warnings,
+    coverage, gpu, timeline, warnings,
 };
 use crate::figures::{Errors, Figure, Figures};
 use crate::replay::{MALLOC, MMAP, ProcessSummary, Snapshot, program_name};
@@ -84,6 +84,10 @@ impl Profile {
         warnings
             .extend(coverage::of_memory(snapshot, &hidden_mallocs).into_iter().chain(coverage::of_launches(snapshot)));
         warnings.extend(coverage::of_stacks(&named.tree, &sites));
+        warnings.extend(gpu::warnings(snapshot));
+        let is_kept =
+            |node| options.filter.as_ref().is_none_or(|it| named.tree.frames_of(node).any(|frame| matches(it, frame)));
+        let traffic = gpu::traffic(snapshot, &named, heap, is_kept);
         let mut transfers = Transfers::default();
         facts().for_each(|facts| transfers += facts.transfers);
         let mut marks: Vec<_> = facts().flat_map(|facts| facts.marks.iter().cloned()).collect();
@@ -110,6 +114,7 @@ impl Profile {
             errors,
             growth,
             transfers,
+            traffic,
             timeline: timeline::sum(&timelines),
             marks,
             group_by: options.group_by,

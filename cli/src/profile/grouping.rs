@@ -130,7 +130,7 @@ impl<'a> Grouper<'a> {
     }
 }
 
-fn site_of_frame(frame: Option<&Frame>, group_by: GroupBy) -> Site {
+pub(super) fn site_of_frame(frame: Option<&Frame>, group_by: GroupBy) -> Site {
     let mut site = Site::default();
     if let Some(Frame { function, file, line, module, offset, .. }) = frame.cloned() {
         site = match group_by {

@@ -3,6 +3,7 @@
 mod build;
 mod coverage;
 mod found;
+mod gpu;
 mod grouping;
 mod growth;
 mod misuse;
@@ -18,6 +19,7 @@ pub use crate::replay::{
 };
 pub use build::ProfileOptions;
 pub use found::{Found, FoundBlock, FoundThread};
+pub use gpu::Traffic;
 pub use grouping::GroupBy;
 pub use growth::{GrowingStack, Growth, GrowthSurvey};
 pub use tree::{Call, CallId, CallTree, Frame, FrameId, Module, NodeId, Truncation};
@@ -61,6 +63,8 @@ pub struct Profile {
     pub growth: GrowthSurvey,
     /// Of all heaps, unfiltered.
     pub transfers: Transfers,
+    /// Of this heap, or if that is malloc, of those on the GPU. See [`Self::traffic_by`].
+    pub traffic: Vec<Traffic>,
     pub timeline: Vec<TimelinePoint>,
     pub marks: Vec<Mark>,
     pub group_by: GroupBy,

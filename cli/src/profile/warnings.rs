@@ -17,6 +17,7 @@ pub enum WarningCode {
     UntrackedMemory,
     BrokenStacks,
     HeapMisuse,
+    Gpu,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -6,6 +6,7 @@ use super::cells::Cells;
 use super::ledger::{Clock, Ledger};
 use super::misuse::{Fault, Faults};
 use super::observer::{Began, Ending, Observer, Sighting, Watch};
+use super::stays::Stays;
 use super::store::{Piece, Store, end_of};
 use super::summary::HeapKind;
 use std::sync::Arc;
@@ -92,6 +93,8 @@ pub struct Heap<'a> {
     pub(super) layer: &'a mut Layer,
     /// The mappings and the malloc blocks, if this heap may lie in them.
     pub(super) below: Option<[&'a mut Store; 2]>,
+    /// If this heap may lie in managed memory.
+    pub(super) stays: Option<&'a mut Stays>,
     pub(super) watch: Option<&'a mut Watch>,
     /// Every live block is known, so a call for another is a mistake.
     pub(super) knows_all: bool,
@@ -156,6 +159,9 @@ impl Heap<'_> {
         piece.holder = below.map(|below| backing.enter(below, address, piece.block.size, &mut ledger.fullness));
         self.space.blocks.insert(address, piece);
         ledger.hold(piece.block, how, clock);
+        if let Some(stays) = &mut self.stays {
+            stays.begin(self.space.layer, ledger.kind, address, piece.block);
+        }
         self.tell(address, piece.block, clock, |observer, block| observer.began(block, how));
     }
 
@@ -171,6 +177,9 @@ impl Heap<'_> {
             backing.leave(holder, address, piece.block.size, &mut ledger.fullness);
         }
         ledger.release(piece.block, how, clock);
+        if let Some(stays) = &mut self.stays {
+            stays.end(self.space.layer, ledger.kind, address, piece.block);
+        }
         self.tell(address, piece.block, clock, |observer, block| observer.ended(block, how));
     }
 
@@ -256,8 +265,12 @@ impl Heap<'_> {
         let Space { blocks, .. } = &mut *self.space;
         let found = blocks.holding(address).and_then(|(start, _)| Some((start, blocks.remove(start)?)));
         let Some((start, mut piece)) = found else { return self.fault(Fault::UnknownBlock, 1) };
+        let is_first = self.layer.ledger.owner_of(piece.block.account).2.is_none();
         piece.block.account = self.layer.ledger.rename(piece.block, name, !piece.altered);
         blocks.insert(start, piece);
+        if let Some(stays) = &mut self.stays {
+            stays.rename(self.space.layer, start, piece.block, is_first);
+        }
         self.tell(start, piece.block, clock, |observer, block| observer.named(block));
     }
 

@@ -7,13 +7,15 @@ use super::limits::Holding;
 use super::observer::{Ending, Observer, Watch};
 use super::resident::Usage;
 use super::sample::Sample;
+use super::stays::Stays;
 use super::store::Store;
 use super::summary::{HeapKind, HeapSummary, MALLOC, MMAP};
-use super::transfers;
+use super::transfers::{self, Share};
 use crate::figures::Figure;
 use hashbrown::{HashMap, HashSet};
 use std::sync::Arc;
 use track_format::event::{HeapId, MALLOC_HEAP, MMAP_HEAP};
+use track_format::note::GpuSpan;
 use track_format::process::{Origin, ProcessStart};
 
 /// Bound the memory that a program can claim by putting a serial number in its names.
@@ -38,6 +40,7 @@ pub struct Heaps {
     inherits: bool,
     keeps_shapes: bool,
     watch: Option<Watch>,
+    pub stays: Stays,
 }
 
 impl Heaps {
@@ -57,6 +60,7 @@ impl Heaps {
             inherits,
             keeps_shapes,
             watch: None,
+            stays: Stays::default(),
         };
         heaps.layer_named(MALLOC.to_owned(), HeapKind::Malloc, clock);
         heaps.layer_named(MMAP.to_owned(), HeapKind::Mmap, clock);
@@ -124,8 +128,9 @@ impl Heaps {
             _ => (self.custom.get_mut(&id)?, Some([&mut self.mmap.blocks, &mut self.malloc.blocks])),
         };
         let (layer, knows_all) = (&mut self.layers[space.layer], space.known_at_gap == Some(self.gaps));
-        let below = below.filter(|_| layer.ledger.kind != HeapKind::Device);
-        Some(Heap { id, space, layer, below, watch: self.watch.as_mut(), knows_all })
+        let below = below.filter(|_| !layer.ledger.kind.is_of_gpu());
+        let stays = (id > MMAP_HEAP).then_some(&mut self.stays);
+        Some(Heap { id, space, layer, below, stays, watch: self.watch.as_mut(), knows_all })
     }
 
     /// The malloc heap, if it can take the fast way.
@@ -153,10 +158,37 @@ impl Heaps {
     pub fn transfer(&mut self, start: u64, end: u64, figure: Figure) -> bool {
         let others = self.custom.values_mut().chain([&mut self.mmap]);
         let shares = transfers::shares(&mut self.malloc, others, &self.layers, start, end);
-        for share in &shares {
+        self.charge(&shares, figure);
+        !shares.is_empty()
+    }
+
+    /// The blocks at one end of a GPU's copy, which cannot span malloc's.
+    pub fn ends_of_copy(&mut self, span: GpuSpan, on_host: bool) -> Vec<Share> {
+        let (start, end) = (span.address, span.address.saturating_add(span.size));
+        let mut shares = transfers::shares_in(self.custom.values_mut(), start, end);
+        if on_host && !shares.iter().any(|share| self.kind_of(share.layer).is_of_gpu()) {
+            for Space { layer, blocks, .. } in [&mut self.malloc, &mut self.mmap] {
+                shares.extend(blocks.holding(start).and_then(|block| Share::of(*layer, block, start, end)));
+            }
+        }
+        shares
+    }
+
+    pub fn charge(&mut self, shares: &[Share], figure: Figure) {
+        for share in shares {
             self.layers[share.layer].ledger.charge(share.account, figure, share.bytes);
         }
-        !shares.is_empty()
+    }
+
+    pub fn kind_of(&self, layer: usize) -> HeapKind {
+        self.layers[layer].ledger.kind
+    }
+
+    /// Tells which of the GPU's kinds a device heap is of.
+    pub fn refine_kind(&mut self, id: HeapId, kind: HeapKind) {
+        if let Some(space) = self.custom.get(&id) {
+            self.layers[space.layer].ledger.kind = kind;
+        }
     }
 
     /// The most that the built-in heaps held since the latest tick.
@@ -172,8 +204,11 @@ impl Heaps {
     pub fn live_holdings(&self) -> [Holding; 2] {
         let spaces = || [&self.malloc, &self.mmap].into_iter().chain(self.custom.values());
         let count = spaces().map(|space| space.blocks.count() + space.cells.count()).sum();
-        let bytes = spaces().map(|space| space.blocks.footprint() + space.cells.count() * 64).sum();
-        [("live blocks", count, bytes), ("heaps", self.custom.len(), self.custom.len() * 512)]
+        let bytes: usize = spaces().map(|space| space.blocks.footprint() + space.cells.count() * 64).sum();
+        [
+            ("live blocks", count, bytes + self.stays.count() * 128),
+            ("heaps", self.custom.len(), self.custom.len() * 512),
+        ]
     }
 
     pub fn accounts(&self) -> Holding {

@@ -3,6 +3,7 @@
 use super::ReplayOptions;
 use super::blocks::Birth;
 use super::calls::Calls;
+use super::gpu::{self, Counted, Paging};
 use super::heap::Heap;
 use super::heaps::Heaps;
 use super::ledger::Clock;
@@ -44,6 +45,7 @@ pub struct ProcessReplay {
     resident: Resident,
     ages: Ages,
     paused_since_us: Option<u64>,
+    counted: Counted,
     allowance: Allowance,
     /// How many names, labels and paths it keeps, and their bytes.
     texts: (usize, usize),
@@ -59,6 +61,7 @@ impl ProcessReplay {
             heaps: Heaps::new(start, !options.without_shapes, &clock),
             paused_since_us: start.paused.then_some(facts.start_us),
             ages: Ages::default(),
+            counted: Counted::default(),
             allowance,
             texts: (0, 0),
             facts: ProcessFacts { end_us: facts.start_us, missed_allocations, ..facts },
@@ -156,7 +159,7 @@ impl ProcessReplay {
             }),
         }
         let unknown_frees = std::mem::take(&mut self.calls.unknown_frees);
-        if !self.facts.has_unseen_blocks() && self.ending.is_none() {
+        if !self.facts.has_unseen_blocks() && !self.facts.gpu.has_started() && self.ending.is_none() {
             self.facts.unmatched_frees += unknown_frees;
         }
         self.cross_boundaries(None);
@@ -181,19 +184,23 @@ impl ProcessReplay {
         self.heaps.cleared(id);
     }
 
+    fn is_inside_window(&self) -> bool {
+        self.since.is_none() && self.at.is_some()
+    }
+
     fn transfer(&mut self, address: u64, size: u64, direction: Direction) {
-        if self.since.is_some() || self.at.is_none() || size == 0 {
-            return;
+        if self.is_inside_window() && size != 0 {
+            let figure = if direction == Direction::ToDevice { Figure::ToDeviceBytes } else { Figure::ToHostBytes };
+            let is_placed = self.heaps.transfer(address, address.saturating_add(size), figure);
+            self.facts.transfers += Transfers::of(figure, size, if is_placed { 0 } else { size });
         }
-        let (bytes, none) = (size as i64, Transfers::default());
-        let (figure, mut transfer) = match direction {
-            Direction::ToDevice => (Figure::ToDeviceBytes, Transfers { to_device_bytes: bytes, ..none }),
-            Direction::ToHost => (Figure::ToHostBytes, Transfers { to_host_bytes: bytes, ..none }),
-        };
-        if !self.heaps.transfer(address, address.saturating_add(size), figure) {
-            transfer.unplaced_bytes = bytes;
-        }
-        self.facts.transfers += transfer;
+    }
+
+    /// The window or the recording has changed, at the latest time that is known.
+    #[cold]
+    fn note_counting(&mut self) {
+        let now_ns = (self.facts.end_us - self.facts.start_us).saturating_mul(1000).max(self.heaps.stays.now_ns);
+        self.counted.set(self.is_inside_window() && self.paused_since_us.is_none(), now_ns);
     }
 
     fn cross_boundaries(&mut self, mark: Option<&str>) {
@@ -207,6 +214,7 @@ impl ProcessReplay {
         if self.since.take_if(reached).is_some() {
             (self.facts.opened_after, self.facts.window_us.0) = (Some(clock.birth), clock.time_us);
             self.heaps.open_window(&clock);
+            self.note_counting();
         }
         if self.at.take_if(reached).is_some() {
             if self.since.take().is_some() {
@@ -215,6 +223,7 @@ impl ProcessReplay {
             }
             self.facts.window_us.1 = Some(clock.time_us);
             self.heaps.close_window(&clock);
+            self.note_counting();
         }
     }
 
@@ -270,6 +279,7 @@ impl ProcessReplay {
                 }
                 self.facts.missed_allocations |= !on;
                 self.heaps.set_recording(on);
+                self.note_counting();
             }
             Note::Mark { label, time_us } => {
                 let mark = Mark { label: text(label), time_us: self.run_time(time_us) };
@@ -317,6 +327,22 @@ impl ProcessReplay {
                 }
             }
             Note::Launch { .. } => {}
+            Note::Gpu { stage } => self.facts.gpu.stage = Some(stage),
+            Note::GpuHeap { heap, memory } => self.heaps.refine_kind(heap, memory.into()),
+            // Threads read the clock a little before their records take their places.
+            Note::GpuTime { time_ns } => self.heaps.stays.now_ns = self.heaps.stays.now_ns.max(time_ns),
+            Note::GpuCopy { route, from, to, bytes } if self.is_inside_window() => {
+                self.facts.transfers += gpu::copy(&mut self.heaps, route, [from, to], bytes);
+            }
+            Note::GpuCopy { .. } => {}
+            Note::GpuPaging { what, address, amount, time_ns } => {
+                let paging = Paging { what, address, amount, time_ns };
+                self.facts.transfers += paging.charge(&mut self.heaps, &self.counted, &mut self.facts.gpu);
+            }
+            Note::GpuDropped { count } => {
+                self.facts.gpu.dropped_records = self.facts.gpu.dropped_records.saturating_add(count);
+            }
+            Note::GpuTrouble { missing, reason } => self.facts.gpu.add_trouble(missing, reason),
         }
     }
 

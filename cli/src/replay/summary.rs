@@ -2,6 +2,7 @@
 
 use super::backing::Fullness;
 use super::family::{Parent, ProcessKey};
+use super::gpu::GpuFacts;
 use super::history::History;
 use super::ledger::Peak;
 use super::misuse::{Faults, Misuse};
@@ -30,6 +31,25 @@ pub enum HeapKind {
     Gc,
     Pages,
     Device,
+    Managed,
+    Pinned,
+}
+
+impl HeapKind {
+    /// Its blocks do not come from `malloc` or the program's mappings.
+    pub(super) fn is_of_gpu(self) -> bool {
+        matches!(self, Self::Device | Self::Managed | Self::Pinned)
+    }
+}
+
+impl From<note::GpuMemory> for HeapKind {
+    fn from(memory: note::GpuMemory) -> Self {
+        match memory {
+            note::GpuMemory::Device => Self::Device,
+            note::GpuMemory::Managed => Self::Managed,
+            note::GpuMemory::Pinned => Self::Pinned,
+        }
+    }
 }
 
 impl From<note::HeapKind> for HeapKind {
@@ -205,6 +225,7 @@ pub struct ProcessFacts {
     pub unmatched_frees: u64,
     pub misuse: Misuse,
     pub transfers: Transfers,
+    pub gpu: GpuFacts,
     pub unwinders: Option<UnwinderComparison>,
     /// It had ended when the window closed, and so holds nothing then.
     pub gone_at_closing: bool,

@@ -11,7 +11,8 @@ use std::path::Path;
 #[rustfmt::skip]
 const LIBRARIES: &[&str] = &[
     "ld", "ld-linux*", "ld-musl*", "ld64", "libc", "libc++", "libc++abi", "libdl", "libgcc_s", "libjemalloc",
-    "libmimalloc*", "libpthread", "libstd-*", "libstdc++", "libtbbmalloc*", "libtcmalloc*",
+    "libmimalloc*", "libpthread", "libstd-*", "libstdc++", "libtbbmalloc*", "libtcmalloc*", "libcuda",
+    "libcudart*", "libcupti*",
 ];
 
 /// A `*` at the end stands for any ending.
@@ -34,6 +35,10 @@ const FUNCTIONS: &[&str] = &[
     "g_strndup", "g_vasprintf", "g_aligned_alloc*",
     // Redis.
     "zmalloc*", "zcalloc*", "zrealloc*", "ztrymalloc*", "ztrycalloc*", "ztryrealloc*", "zstrdup",
+    // CUDA's runtime where it is linked in, and the overloads in its headers.
+    "libcudart_static_*", "__cudart*", "cudart::*", "__cudaRegister*", "__cudaUnregister*", "__cudaInitModule",
+    "cudaMalloc", "cudaMallocAsync", "cudaMallocFromPoolAsync", "cudaMallocHost", "cudaMallocManaged",
+    "cudaMallocPitch", "cudaHostAlloc",
     // CPython.
     "PyMem_Malloc", "PyMem_Calloc", "PyMem_Realloc", "PyMem_Raw*", "_PyMem_Raw*", "_PyMem_Debug*", "_PyMem_ArenaAlloc",
     "PyObject_Malloc", "PyObject_Calloc", "PyObject_Realloc", "_PyObject_Malloc", "_PyObject_Calloc",
@@ -78,8 +83,15 @@ impl Plumbing {
         let short = shorten(function);
         listed(FUNCTIONS, &short)
             || short.ends_with("::operator new")
+            || is_cuda_runtime(function, location)
             || self.extra.iter().any(|pattern| pattern.is_match(&short) || pattern.is_match(function))
     }
+}
+
+/// Its hundreds of functions are all named alike, and unlike a program's own `cudaHelper` come without lines.
+fn is_cuda_runtime(function: &str, location: &Location) -> bool {
+    let rest = function.strip_prefix("cuda").unwrap_or_default();
+    rest.starts_with(|c: char| c.is_ascii_uppercase()) && !rest.contains('(') && location.line.is_none()
 }
 
 #[cfg(test)]
@@ -112,6 +124,8 @@ mod tests {
             "xmalloc(unsigned long)",
             "g_malloc0_n",
             "sqlite3DbMallocRawNN",
+            "cudaMalloc3D",
+            "cudaError cudaMalloc<float>(float**, unsigned long)",
         ] {
             assert!(is_plumbing(function), "{function}");
         }
@@ -129,6 +143,7 @@ mod tests {
             "<alloc::vec::Vec<u8> as app::Encode>::encode",
             "<app::Tree<alloc::string::String>>::insert",
             "malloc_trees",
+            "cudaMakeGrid(int)",
             "PyObject_Call",
         ] {
             assert!(!is_plumbing(function), "{function}");

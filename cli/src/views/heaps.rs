@@ -51,6 +51,8 @@ fn kind(heap: &Heap) -> Option<&'static str> {
         HeapKind::Gc => Some("collected"),
         HeapKind::Pages => Some("pages"),
         HeapKind::Device => Some("device"),
+        HeapKind::Managed => Some("managed"),
+        HeapKind::Pinned => Some("pinned"),
     }
 }
 
@@ -61,12 +63,16 @@ fn remarks(heap: &Heap, at: Option<&Moment>) -> String {
         format!("{who}fills {} of {} at {when}", units::percent(held_bytes, backing_bytes), units::bytes(backing_bytes))
     };
     let sent = |bytes, place| (bytes != 0).then(|| format!("{} to the {place}", units::bytes(bytes)));
+    let faults = |count, noun| (count != 0).then(|| units::counted(count, noun));
     let remarks = [
         kind(heap).map(str::to_owned),
         heap.peak_fullness.map(|fullness| fills(fullness, heap.figures.peak_bytes, &"its peak")),
         heap.live_fullness.zip(at).map(|(fullness, at)| fills(fullness, heap.figures.live_bytes, at)),
         sent(heap.figures.to_device_bytes, "device"),
         sent(heap.figures.to_host_bytes, "host"),
+        (heap.figures.peer_bytes != 0).then(|| format!("{} between devices", units::bytes(heap.figures.peer_bytes))),
+        faults(heap.figures.cpu_faults, "CPU fault"),
+        faults(heap.figures.gpu_faults, "GPU fault"),
     ];
     remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

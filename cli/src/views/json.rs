@@ -5,10 +5,11 @@ use super::escape::shell_command;
 use crate::figures::{Errors, Figure, Figures};
 use crate::profile::{
     Class, Ended, Frame, Fullness, GroupBy, Growth, Heap, HeapKind, Module, Process, Profile, Ranked, Reallocs,
-    RssParts, Site, Stack, Transfers, Truncation, UnwinderComparison, Warning,
+    RssParts, Site, Stack, Traffic, Transfers, Truncation, UnwinderComparison, Warning,
 };
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 pub(super) const SCHEMA: u32 = 1;
@@ -71,6 +72,7 @@ struct Report<'a, Sites> {
     heaps: Vec<HeapEntry<'a>>,
     totals: Measured,
     transfers: Transfers,
+    traffic: Vec<TrafficEntry<'a>>,
     timeline: Vec<PointEntry>,
     marks: Vec<MarkEntry<'a>>,
     growing: Option<Vec<GrowingEntry<'a>>>,
@@ -236,6 +238,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
         heaps: profile.heaps.iter().map(|heap| heap_entry(profile, heap)).collect(),
         totals: measured(profile, profile.totals, &profile.errors),
         transfers: profile.transfers,
+        traffic: profile.traffic.iter().map(traffic_entry).collect(),
         timeline: points.collect(),
         marks: profile
             .marks
@@ -362,5 +365,30 @@ pub(super) fn frame_entry(frame: &Frame) -> FrameEntry<'_> {
         module: path(frame.module.as_deref()),
         inlined: frame.inlined,
         offset: hexadecimal(frame.offset),
+    }
+}
+
+#[derive(Serialize)]
+struct TrafficEntry<'a> {
+    heap: &'a str,
+    name: Option<&'a str>,
+    /// The site's, in its heap's report.
+    id: &'a str,
+    function: Option<&'a str>,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    #[serde(flatten)]
+    figures: BTreeMap<&'static str, i64>,
+}
+
+fn traffic_entry(Traffic { heap, name, site }: &Traffic) -> TrafficEntry<'_> {
+    TrafficEntry {
+        heap,
+        name: name.as_deref(),
+        id: &site.id,
+        function: site.function.as_deref(),
+        file: site.file.as_deref(),
+        line: site.line,
+        figures: Figure::TRAFFIC.map(|figure| (figure.name(), site.figures[figure])).into(),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::escape::markdown;
 use super::outline::{self, Headline, Section};
-use super::{Listing, growth, heaps, names, processes, shape, units};
+use super::{Listing, growth, heaps, names, processes, shape, traffic, units};
 use crate::profile::{NodeId, Profile, Site};
 use std::io::{self, Write};
 
@@ -26,6 +26,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
     }
     write_heaps(out, profile, listing)?;
     write_processes(out, profile)?;
+    write_traffic(out, profile, listing)?;
     write_growth(out, profile, listing)?;
     for section in outline::sections(profile, listing, SITES_PER_SECTION) {
         write_table(out, profile, &section)?;
@@ -87,6 +88,19 @@ fn write_heaps(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io:
     table.rows.iter().try_for_each(|row| {
         writeln!(out, "| {} | {} | {} |", cells(&row.cells), markdown(&row.name), markdown(&row.remarks))
     })
+}
+
+fn write_traffic(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::Result<()> {
+    for list in traffic::lists(profile, listing, SITES_PER_SECTION) {
+        writeln!(out, "\n### {}\n\n| amount | share | name | site | where | heap |", list.title)?;
+        writeln!(out, "| ---: | ---: | --- | --- | --- | --- |")?;
+        for row in &list.rows {
+            let cells = [&row.amount, &row.share, &row.name, &row.site.what, &row.site.place, &row.heap];
+            writeln!(out, "| {} |", cells.map(|cell| markdown(cell)).join(" | "))?;
+        }
+        list.more.iter().try_for_each(|more| writeln!(out, "\n*{}*", markdown(more)))?;
+    }
+    Ok(())
 }
 
 fn write_processes(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {

@@ -15,6 +15,7 @@ mod processes;
 mod shape;
 pub mod text;
 pub mod top;
+mod traffic;
 
 pub use crate::units;
 pub use outline::{caveats, omissions};

@@ -4,6 +4,7 @@ use super::escape::shell_command;
 use super::{Listing, processes, units};
 use crate::figures::Figure;
 use crate::profile::{Ended, Moment, Process, Profile, Ranked, Site, TimelinePoint, Transfers};
+use crate::replay::MALLOC;
 
 /// One list of sites.
 pub struct Section<'a> {
@@ -34,7 +35,7 @@ pub fn main_figures(profile: &Profile) -> &'static [Figure] {
     }
 }
 
-fn title(profile: &Profile, figure: Figure) -> String {
+pub fn title(profile: &Profile, figure: Figure) -> String {
     let (since, at) = (&profile.window.since, &profile.window.at);
     match figure {
         Figure::Allocations => "Most allocations".to_owned(),
@@ -53,6 +54,9 @@ fn title(profile: &Profile, figure: Figure) -> String {
         Figure::SurvivorBytes => format!("Allocated after {since} and live at {at}"),
         Figure::ToDeviceBytes => "Sent to the device".to_owned(),
         Figure::ToHostBytes => "Sent to the host".to_owned(),
+        Figure::PeerBytes => "Sent between devices".to_owned(),
+        Figure::CpuFaults => "CPU page faults".to_owned(),
+        Figure::GpuFaults => "GPU page faults".to_owned(),
     }
 }
 
@@ -64,9 +68,12 @@ pub fn sections<'a>(profile: &'a Profile, listing: &Listing, default_top: usize)
         sites: profile.ranked_nonzero(figure, listing.top.unwrap_or(top)),
     };
     match listing.sort {
+        Some(figure) if figure.needs_gpu_heap() && profile.heap == MALLOC && !profile.traffic_by(figure).is_empty() => {
+            Vec::new()
+        }
         Some(figure) => vec![section(figure, default_top * 4)],
         None => {
-            let figures = main_figures(profile).iter().chain(&[Figure::ToDeviceBytes, Figure::ToHostBytes]);
+            let figures = main_figures(profile).iter().chain(&Figure::TRAFFIC);
             let all = figures.filter(|&&figure| profile.knows(figure)).map(|&figure| section(figure, default_top));
             all.filter(|section| !section.sites.top.is_empty()).collect()
         }
@@ -263,10 +270,27 @@ pub fn resident(profile: &Profile) -> Option<Headline> {
 }
 
 pub fn transfers(profile: &Profile) -> Option<Headline> {
-    let Transfers { to_device_bytes, to_host_bytes, unplaced_bytes } = profile.transfers;
+    let Transfers {
+        to_device_bytes,
+        to_host_bytes,
+        peer_bytes,
+        unplaced_bytes,
+        cpu_faults,
+        gpu_faults,
+        unplaced_faults,
+    } = profile.transfers;
     let mut after = format!(" to the device, {} to the host", units::bytes(to_host_bytes));
+    if peer_bytes != 0 {
+        after += &format!(", {} between devices", units::bytes(peer_bytes));
+    }
     if unplaced_bytes != 0 {
         after += &format!(" ({} in no recorded block)", units::bytes(unplaced_bytes));
+    }
+    if (cpu_faults, gpu_faults) != (0, 0) {
+        after += &format!("; {}, {}", units::counted(cpu_faults, "CPU fault"), units::counted(gpu_faults, "GPU fault"));
+    }
+    if unplaced_faults != 0 {
+        after += &format!(" ({} in no recorded block)", units::figure(Figure::GpuFaults, unplaced_faults));
     }
     let line = Headline { before: "Sent ", value: units::bytes(to_device_bytes), after };
     (profile.transfers != Transfers::default()).then_some(line)

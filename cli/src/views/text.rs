@@ -2,7 +2,7 @@
 
 use super::escape::{printable, shell_command};
 use super::outline::{self, Headline, Section};
-use super::{Listing, growth, heaps, names, processes, shape, units};
+use super::{Listing, growth, heaps, names, processes, shape, traffic, units};
 use crate::figures::Figure;
 use crate::profile::{CallTree, GroupBy, NodeId, Profile, Site, Warning};
 use anstyle::{AnsiColor, Style};
@@ -38,6 +38,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing, page: &P
     }
     write_heaps(out, profile, listing)?;
     write_processes(out, profile)?;
+    let traffic = traffic::lists(profile, listing, SITES_PER_SECTION);
+    write_traffic(out, &traffic)?;
     let sections = outline::sections(profile, listing, SITES_PER_SECTION);
     let growth = growth::section(profile, listing, SITES_PER_SECTION);
     let growing = || growth.iter().flat_map(|growth| &growth.sites);
@@ -52,7 +54,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing, page: &P
     if listing.stacks.is_some() {
         write_chains(out, profile, &columns)?;
     }
-    if sections.is_empty() {
+    if sections.is_empty() && traffic.is_empty() {
         writeln!(out, "\n{}", outline::why_empty(profile))?;
     }
     let first =
@@ -124,6 +126,27 @@ fn write_heaps(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io:
     let Some(table) = heaps::table(profile, listing) else { return Ok(()) };
     let rows: Vec<_> = table.rows.iter().map(|row| (row.cells.clone(), row.name.clone(), &*row.remarks)).collect();
     write_table(out, "Heaps", table.titles, &rows)
+}
+
+fn write_traffic(out: &mut dyn Write, lists: &[traffic::List]) -> io::Result<()> {
+    let cells = |row: &traffic::Row| [&row.name, &row.site.what, &row.site.place].map(|it| printable(it).into_owned());
+    let [names, whats, places] = [0, 1, 2].map(|column| {
+        let widths = lists.iter().flat_map(|list| &list.rows).map(|row| length(&cells(row)[column]));
+        widths.filter(|&width| width <= 36).max().unwrap_or(0)
+    });
+    for list in lists {
+        writeln!(out, "\n{HEADING}{}{HEADING:#}", list.title)?;
+        for row in &list.rows {
+            let [name, what, place] = cells(row);
+            write!(out, "{STRONG}{:>VALUE_WIDTH$}{STRONG:#} {FAINT}{:>5}{FAINT:#}  ", row.amount, row.share)?;
+            write!(out, "{name:names$}  {what:whats$}  {PLACE}{place:places$}{PLACE:#}  ")?;
+            writeln!(out, "{FAINT}{}{FAINT:#}", printable(&row.heap))?;
+        }
+        list.more
+            .iter()
+            .try_for_each(|more| writeln!(out, "{:VALUE_WIDTH$}{:SHARE_WIDTH$}{FAINT}{more}{FAINT:#}", "", ""))?;
+    }
+    Ok(())
 }
 
 fn write_processes(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {

@@ -56,7 +56,10 @@ fn transfers_are_charged_to_names_and_sites() {
     }
     let folder = Folder::with(&[app.alloc(9000, 30, "main cache").exit()]);
     let report = folder.json("--heap device --group-by name --sort to_device_bytes");
-    assert_eq!(report["transfers"], json!({ "to_device_bytes": 1000, "to_host_bytes": 125, "unplaced_bytes": 5 }));
+    assert_eq!(
+        ["to_device_bytes", "to_host_bytes", "unplaced_bytes"].map(|key| &report["transfers"][key]),
+        [1000, 125, 5]
+    );
     let sites =
         ["label", "to_device_bytes", "to_host_bytes", "peak_bytes"].map(|field| column(&report["sites"], field));
     assert_eq!(json!(sites), json!([["pressure", HOSTILE], [800, 200], [0, 50], [1000, 1000]]));

@@ -109,10 +109,46 @@ pub enum Note<'a> {
         address: u64,
         size: u64,
     },
+    /// How far a process that is to record GPU memory has come.
+    Gpu {
+        stage: GpuStage,
+    },
+    /// Follows the `HeapCreated` of a heap that the driver manages.
+    GpuHeap {
+        heap: HeapId,
+        memory: GpuMemory,
+    },
+    /// When the changes to blocks that follow were made, on the clock of `GpuPaging`. It counts from time 0.
+    GpuTime {
+        time_ns: u64,
+    },
+    /// An explicit copy. With gaps between its rows, a span is longer than the bytes that were copied.
+    GpuCopy {
+        route: Route,
+        from: GpuSpan,
+        to: GpuSpan,
+        bytes: u64,
+    },
+    /// What happened to pages of unified memory at an earlier time. The amount is of bytes or of faults.
+    GpuPaging {
+        what: Paged,
+        address: u64,
+        amount: u64,
+        time_ns: u64,
+    },
+    /// So many `GpuPaging` notes are missing.
+    GpuDropped {
+        count: u64,
+    },
+    /// Something is wrong with the GPU's figures, and only with those. `missing` says that events are.
+    GpuTrouble {
+        missing: bool,
+        reason: &'a [u8],
+    },
 }
 
 /// How many variants [`Note`] has.
-const KNOWN_NOTES: u32 = 21;
+const KNOWN_NOTES: u32 = 28;
 
 /// An executable or a shared library, as it was loaded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,6 +190,45 @@ pub enum Direction {
     ToHost,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GpuStage {
+    /// The driver will call the recorder if it is started.
+    Awaited,
+    /// The same, but the loader finds none.
+    NoDriver,
+    /// It has called. From here on the process may free blocks of CUPTI's, which were not recorded.
+    Started,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum GpuMemory {
+    Device,
+    Managed,
+    Pinned,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Route {
+    ToDevice,
+    ToHost,
+    /// From one device to another.
+    ToPeer,
+}
+
+/// One end of a copy. The address is 0 if it has none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuSpan {
+    pub address: u64,
+    pub size: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Paged {
+    Moved(Route),
+    CpuFault,
+    GpuFault,
+}
+
 impl<'a> Note<'a> {
     /// Encodes into `buffer` without allocating, and gives the length; `None` if it does not fit.
     pub fn encode_into(&self, buffer: &mut [u8]) -> Option<usize> {
@@ -179,10 +254,10 @@ mod tests {
 
     #[test]
     fn the_last_known_note_is_read_and_the_next_is_skipped() {
-        let last = Note::Remapped { address: 1, size: b'x'.into() };
-        let mut bytes = [0; 3];
+        let last = Note::GpuTrouble { missing: true, reason: b"x" };
+        let mut bytes = [0; 4];
         assert_eq!(last.encode_into(&mut bytes), Some(last.encoded_len()));
-        assert_eq!(bytes, [KNOWN_NOTES as u8 - 1, 1, b'x']);
+        assert_eq!(bytes, [KNOWN_NOTES as u8 - 1, 1, 1, b'x']);
         assert_eq!(Note::decode(&bytes), Ok(Some(last)));
         assert_eq!(Note::decode(&[KNOWN_NOTES as u8, 1, b'x']), Ok(None));
     }

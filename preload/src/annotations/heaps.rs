@@ -17,12 +17,18 @@ static HEAPS: Inherited<BTreeMap<HeapId, KindAndName>> = Inherited::new();
 
 /// `None` if nothing is recording.
 pub fn create_heap(name: &[u8], kind: HeapKind, caller: Caller) -> Option<HeapId> {
-    const FIRST: HeapId = MMAP_HEAP + 1;
     recorder::current()?;
-    let heap = FIRST + CREATED.fetch_add(1, Ordering::Relaxed) % (HeapId::MAX - FIRST);
+    let heap = cold_between_forks(|cold| register_heap(cold, name, kind))?;
     annotate(Annotation::Note(Note::HeapCreated { heap, kind, name }), caller);
-    cold_between_forks(|cold| HEAPS.with(cold, |heaps| drop(heaps.insert(heap, (kind, name.into())))));
     Some(heap)
+}
+
+/// The caller tells the trace.
+pub fn register_heap(cold: &Cold, name: &[u8], kind: HeapKind) -> HeapId {
+    const FIRST: HeapId = MMAP_HEAP + 1;
+    let heap = FIRST + CREATED.fetch_add(1, Ordering::Relaxed) % (HeapId::MAX - FIRST);
+    HEAPS.with(cold, |heaps| drop(heaps.insert(heap, (kind, name.into()))));
+    heap
 }
 
 pub fn destroy_heap(heap: HeapId, caller: Caller) {

@@ -45,6 +45,7 @@ fn line(cold: &Cold, annotation: &Annotation) -> Option<String> {
             let to = if direction == Direction::ToDevice { "device" } else { "host" };
             format!("transfer {address:#x} size={size} to={to}")
         }
+        Note::GpuCopy { from, to, bytes, .. } => format!("copy {:#x} to={:#x} size={bytes}", from.address, to.address),
         Note::Mark { label, .. } => format!("mark {}", printable(label)),
         Note::Misuse { what } => format!("misuse: {}", printable(what)),
         _ => return None,

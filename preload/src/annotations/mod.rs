@@ -5,7 +5,7 @@ mod logging;
 pub mod lookup;
 mod symbols;
 
-pub use heaps::{announce_inherited, create_heap, destroy_heap};
+pub use heaps::{announce_inherited, create_heap, destroy_heap, register_heap};
 pub use symbols::Symbols;
 
 use crate::arch::Caller;
@@ -31,8 +31,9 @@ impl Annotation<'_> {
 
     fn is_selected(&self) -> bool {
         match self {
-            Self::Alloc { .. } | Self::Note(Note::Transfer { .. }) => !mode().is_stopped(),
+            Self::Alloc { .. } | Self::Note(Note::Transfer { .. } | Note::GpuCopy { .. }) => !mode().is_stopped(),
             Self::Note(Note::Mark { .. } | Note::HeapCreated { .. } | Note::HeapDestroyed { .. }) => true,
+            Self::Note(Note::GpuHeap { .. }) => true,
             _ => mode().has_started(),
         }
     }
@@ -41,7 +42,17 @@ impl Annotation<'_> {
 #[inline(always)]
 pub fn annotate(annotation: Annotation, caller: Caller) {
     with_lane_even_in_allocator(caller, |lane| {
-        let Some(lane) = lane.filter(|_| annotation.is_selected()) else { return };
+        let Some(lane) = lane else { return };
+        if mode().has_cupti() {
+            crate::gpu::time_note().inspect(|note| lane.log.note(note));
+        }
+        record(lane, annotation, caller);
+    });
+}
+
+#[inline(always)]
+pub fn record(lane: &mut Lane, annotation: Annotation, caller: Caller) {
+    if annotation.is_selected() {
         match annotation {
             Annotation::Alloc { heap, address, size } => lane.allocated_in(heap, address, size, caller),
             Annotation::Free { heap, address } => lane.log.append([head(record::HEAP_FREE, heap.into()), address]),
@@ -50,7 +61,7 @@ pub fn annotate(annotation: Annotation, caller: Caller) {
         if lane.recorder.config.lookup || lane.recorder.config.log > 0 {
             follow(lane, &annotation, caller);
         }
-    });
+    }
 }
 
 #[cold]

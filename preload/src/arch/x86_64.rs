@@ -29,6 +29,13 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// # Safety
+    /// The frame is on this thread's stack, and waits for a call to return for as long as the result is used.
+    pub unsafe fn of_frame(stack_pointer: usize, frame_pointer: usize) -> Self {
+        let [return_slot, frame_pointer] = [stack_pointer - 8, frame_pointer].map(|word| f64::from_bits(word as u64));
+        Self { return_slot, frame_pointer }
+    }
+
     /// The caller's stack pointer, once the hook has returned.
     #[inline(always)]
     pub fn stack_pointer(self) -> usize {
@@ -42,7 +49,7 @@ impl Caller {
 
     #[inline(always)]
     pub fn return_address(self) -> usize {
-        // SAFETY: only the trampolines below make a `Caller`, from the slot that the running call pushed.
+        // SAFETY: a `Caller` is made only from the slot that a running call pushed.
         unsafe { *(self.return_slot.to_bits() as *const usize) }
     }
 }
@@ -73,6 +80,19 @@ macro_rules! announce_with_caller {
             sym $body
         );
     };
+}
+
+/// The same function without a name, to be given to a library as a callback.
+macro_rules! pass_caller {
+    ($body:path) => {{
+        #[unsafe(naked)]
+        unsafe extern "C" fn entry() {
+            std::arch::naked_asm!(
+                ".cfi_startproc", "movq xmm0, rsp", "movq xmm1, rbp", "jmp {}", ".cfi_endproc", sym $body
+            )
+        }
+        entry
+    }};
 }
 
 /// What the body of an [`export_or_forward`] function decided.
@@ -122,7 +142,7 @@ macro_rules! export_with_list {
     )*};
 }
 
-pub(crate) use {announce_with_caller, export_or_forward, export_with_caller, export_with_list};
+pub(crate) use {announce_with_caller, export_or_forward, export_with_caller, export_with_list, pass_caller};
 
 /// The size of each thread's block. Static TLS is scarce, and comes out of every thread's stack.
 pub const LOCAL_BYTES: usize = 96;
@@ -211,6 +231,35 @@ pub fn with_own_float_state(work: impl FnOnce()) {
     work();
     // SAFETY: it is as the caller left it.
     unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const programs, options(nostack)) };
+}
+
+pub enum Callee {
+    At(usize),
+    ThroughPointer,
+}
+
+/// What the instruction before `return_address` calls, past any stub of the linker's. `None` if it is no call.
+pub fn callee_before(return_address: usize) -> Option<Callee> {
+    // SAFETY: it was just found readable.
+    let word = |address| crate::sys::memory::is_readable(address).then(|| unsafe { read_word(address) });
+    let relative = |next: usize, offset| next.wrapping_add_signed(i32::from_le_bytes(offset) as isize);
+    let past_stub = |start: usize| {
+        const BRANCH_TARGET: usize = 0xfa1e_0ff3;
+        let start = if word(start)? & 0xffff_ffff == BRANCH_TARGET { start + 4 } else { start };
+        match word(start)?.to_le_bytes() {
+            [0xff, 0x25, a, b, c, d, ..] => word(relative(start + 6, [a, b, c, d])),
+            [0xf2, 0xff, 0x25, a, b, c, d, _] => word(relative(start + 7, [a, b, c, d])),
+            _ => Some(start),
+        }
+    };
+    let code = word(return_address.wrapping_sub(8))?.to_le_bytes();
+    let direct = match code {
+        [.., 0xe8, a, b, c, d] => past_stub(relative(return_address, [a, b, c, d])),
+        [.., 0xff, 0x15, a, b, c, d] => word(relative(return_address, [a, b, c, d])),
+        _ => None,
+    };
+    let is_indirect = [2, 3, 4, 6, 7].iter().any(|length| code[8 - length] == 0xff && code[9 - length] & 0x38 == 0x10);
+    direct.map(Callee::At).or(is_indirect.then_some(Callee::ThroughPointer))
 }
 
 /// The kernel's name for the clock that [`cycles`] reads.

@@ -136,8 +136,13 @@ unsafe fn less_usual(call: u32, handle: u32, [p, a, b]: [u64; 3], caller: Caller
         SPLIT => Note::Split { heap: own_heap()?, address: p, old_size: a, new_size: b },
         UNALLOCATED => Note::Unallocated { heap: own_heap()?, begin: p, end: a, cell: b },
         MOVE => Note::Move { heap: own_heap()?, from: p, to: a, size: b },
-        // SAFETY: by the caller.
-        NAME => Note::Name { heap: any_heap()?, address: p, name: unsafe { text(a, b) }.ok_or("a null name")? },
+        NAME => {
+            // A program has no handles for the GPU's heaps.
+            let on_gpu = (handle == MALLOC_HANDLE).then(|| crate::gpu::holder(p)).flatten();
+            let (heap, address) = on_gpu.unwrap_or((any_heap()?, p));
+            // SAFETY: by the caller.
+            Note::Name { heap, address, name: unsafe { text(a, b) }.ok_or("a null name")? }
+        }
         TRANSFER => {
             let direction = [Direction::ToDevice, Direction::ToHost].get(b as usize).ok_or("an unknown direction")?;
             Note::Transfer { address: p, size: a, direction: *direction, time_us: recorder.time_us() }

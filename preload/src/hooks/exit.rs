@@ -1,6 +1,6 @@
 //! The ways in which a process ends by its own will, or forks past the fork handlers.
 
-use crate::local::{Role, local};
+use crate::local::local;
 use crate::next::Next;
 use crate::{attach, lifecycle};
 use libc::{c_int, c_void};
@@ -11,7 +11,6 @@ static DAEMON: Next<unsafe extern "C" fn(c_int, c_int) -> c_int> = Next::new(c"d
 static BARE_FORK: Next<unsafe extern "C" fn() -> libc::pid_t> = Next::new(c"_Fork");
 
 unsafe extern "C" {
-    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, module: *mut c_void) -> c_int;
     fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void), module: *mut c_void) -> c_int;
 }
 
@@ -25,8 +24,7 @@ extern "C" fn on_exit(_: *mut c_void) {
 static DESTRUCTOR: extern "C" fn() = {
     extern "C" fn destruct() {
         if attach::is_late() {
-            // SAFETY: the handler stays loaded.
-            local().acting_as(Role::Recorder, || unsafe { __cxa_atexit(on_exit, null_mut(), null_mut()) });
+            crate::next::at_exit(lifecycle::exit);
         }
     }
     destruct
@@ -36,13 +34,12 @@ pub fn prepare() {
     EXIT.resolve();
     DAEMON.resolve();
     BARE_FORK.resolve();
-    // SAFETY: the handler stays loaded. Registered this early, and for no module, it runs after every destructor.
-    unsafe {
-        if !attach::is_late() {
-            __cxa_atexit(on_exit, null_mut(), null_mut());
-        }
-        __cxa_at_quick_exit(on_exit, null_mut());
+    if !attach::is_late() {
+        // Registered this early, it runs after every destructor.
+        crate::next::at_exit(lifecycle::exit);
     }
+    // SAFETY: the handler stays loaded.
+    unsafe { __cxa_at_quick_exit(on_exit, null_mut()) };
 }
 
 #[unsafe(no_mangle)]

@@ -32,7 +32,7 @@ pub fn prepare() {
 /// What the allocator maps for itself is already in the malloc heap, also when a thread of its own does it.
 fn with_lane_unless_allocator<T>(caller: Caller, body: impl FnOnce(Option<&mut Lane>) -> T) -> T {
     next::resolve_allocator();
-    if next::allocator_module().contains(&caller.return_address()) {
+    if next::allocator_module().contains(&caller.return_address()) || mode().leaves_out(caller) {
         return body(None);
     }
     with_lane(caller, |lane| body(lane.filter(|_| mode().has_started())))

@@ -2,6 +2,7 @@
 
 mod api;
 mod attach;
+mod cuda;
 mod cxx;
 mod exec;
 mod exit;
@@ -37,6 +38,7 @@ extern "C" fn construct() {
         lifecycle::start();
     }
     lifecycle::export_run();
+    crate::gpu::prepare();
     // Now, because a look-up is not safe in a signal handler or a vfork child.
     cxx::prepare();
     exec::prepare();

@@ -3,6 +3,7 @@
 mod cache;
 mod cfi;
 mod code;
+mod foreign;
 mod general;
 pub mod loaded;
 mod memo;

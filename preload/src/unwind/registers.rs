@@ -32,6 +32,12 @@ impl Registers {
         Self { address, stack_pointer: caller.stack_pointer(), frame_pointer: caller.frame_pointer() }
     }
 
+    /// As if this frame had called a hook. It was reached by a return address, and not through a signal.
+    pub fn as_caller(self) -> Caller {
+        // SAFETY: the step that led here read the return address from just below the stack pointer.
+        unsafe { Caller::of_frame(self.stack_pointer, self.frame_pointer) }
+    }
+
     /// Takes a step of any kind.
     pub fn outward(self, rule: Rule, window: &mut Window) -> Result<Self, End> {
         let outer = if rule.is_ordinary() {

@@ -71,7 +71,7 @@ pub struct Walker {
     pub(super) depth: usize,
     unwinder: Unwinder,
     generation: u64,
-    window: Window,
+    pub(super) window: Window,
     pub recall: Recall,
 }
 

@@ -331,6 +331,18 @@ impl Writer {
         self.packer.note(note);
     }
 
+    /// The same for notes that may come in floods, and after the process has said that it is ending.
+    pub fn notes<'a>(&mut self, notes: impl IntoIterator<Item = &'a Note<'a>>) {
+        self.gather(false);
+        self.packer.thread(0);
+        notes.into_iter().for_each(|note| self.packer.note(note));
+        if self.ending_since_us.is_some() {
+            self.write_out();
+        } else if self.packer.is_full() {
+            self.flush(self.affordable_effort());
+        }
+    }
+
     /// Leaves nothing unwritten.
     pub fn write_out(&mut self) {
         self.gather(false);

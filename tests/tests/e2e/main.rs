@@ -10,6 +10,7 @@ mod death;
 mod exports;
 mod failing_output;
 mod gate;
+mod gpu;
 mod library;
 mod manual;
 mod output_file;
