@@ -3,12 +3,14 @@
 
 pub mod commands;
 pub mod compare;
+pub mod excerpts;
 pub mod figures;
 mod http;
 mod launch;
 pub mod profile;
 mod remote;
 pub mod replay;
+pub mod serve;
 pub mod suppressions;
 pub mod symbols;
 pub mod trace;

@@ -29,5 +29,5 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let gate = args.judging.gate(&[&input.path])?;
     ensure!(!gate.rules.is_empty(), "there is nothing to check; give --budget FILE or --fail-on 'peak_bytes>10MiB'");
     let summary = counting.summarize(&mut counting.open(&input.path)?, &gate.spans(&input.span))?;
-    args.judging.conclude(&gate.judge(None, &Side { summary, span: input.span })?)
+    args.judging.conclude(&gate.judge(None, &Side { summary, span: input.span })?, &[&args.trace])
 }

@@ -44,5 +44,5 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     }
     let after = counting.summarize(&mut opened, &gate.spans(&new.span))?;
     let (base, new) = (Side { summary: before, span: base.span }, Side { summary: after, span: new.span });
-    args.judging.conclude(&gate.judge(Some(&base), &new)?)
+    args.judging.conclude(&gate.judge(Some(&base), &new)?, &[&args.base, &args.new])
 }

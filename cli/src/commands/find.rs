@@ -49,7 +49,7 @@ enum Format {
     Json,
 }
 
-fn address(text: &str) -> Result<u64, &'static str> {
+pub(super) fn address(text: &str) -> Result<u64, &'static str> {
     let number = match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
         Some(digits) => u64::from_str_radix(digits, 16),
         None => text.parse(),

@@ -3,7 +3,7 @@
 use super::query::Query;
 use crate::figures::{Figure, Figures};
 use crate::profile::{GroupBy, Profile, ProfileOptions};
-use crate::replay::{Ended, Moment, ProcessKey, Progress, Replay, Row, Snapshot};
+use crate::replay::{Ended, Logbook, Moment, ProcessKey, Progress, Replay, Row, Snapshot, Watcher};
 use crate::symbols::Symbolizer;
 use crate::trace::Trace;
 use anyhow::Result;
@@ -20,9 +20,24 @@ pub struct Follower {
 impl Follower {
     /// Replays all that the trace holds now.
     pub fn start(trace: Trace, query: &Query, group_by: GroupBy, progress: Progress) -> Result<Self> {
+        Self::watched(trace, query, group_by, progress, None)
+    }
+
+    /// The same, with a [`Logbook`] to observe each process.
+    pub fn with_logbooks(trace: Trace, query: &Query, progress: Progress) -> Result<Self> {
+        Self::watched(trace, query, GroupBy::Site, progress, Some(|process| Box::new(Logbook::new(process, false))))
+    }
+
+    fn watched(
+        trace: Trace,
+        query: &Query,
+        group_by: GroupBy,
+        progress: Progress,
+        watcher: Option<Watcher>,
+    ) -> Result<Self> {
         let traces = [trace];
         let symbolizer = query.symbols.symbolizer(&traces)?;
-        let replay = Replay::run(&traces, &query.replay_options(group_by), progress)?;
+        let replay = Replay::watched(&traces, &query.replay_options(group_by), progress, watcher)?;
         Ok(Self { traces, replay, symbolizer })
     }
 
@@ -45,6 +60,11 @@ impl Follower {
     /// Drop it before the next catch-up, which must otherwise copy the stack tables.
     pub fn snapshot(&self) -> Snapshot {
         self.replay.snapshot()
+    }
+
+    /// For questions that take a replay of their own, or its observers.
+    pub fn parts(&mut self) -> (&[Trace], &Replay, &mut Symbolizer) {
+        (&self.traces, &self.replay, &mut self.symbolizer)
     }
 
     pub fn profile(&mut self, snapshot: &Snapshot, options: &ProfileOptions) -> Result<Profile> {

@@ -5,6 +5,7 @@ use super::output::{Output, refuse_to_overwrite};
 use super::{FAILURE, complain};
 use crate::compare::{Condition, Gate, NoiseFloor, Notice, Rule, Verdict, budget, parse_amount};
 use crate::views::diff::{Page, json, junit, markdown, text};
+use crate::views::html;
 use anyhow::{Result, anyhow};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -51,6 +52,7 @@ enum Format {
     Json,
     Markdown,
     Junit,
+    Html,
 }
 
 impl Judging {
@@ -70,7 +72,8 @@ impl Judging {
         })
     }
 
-    pub fn conclude(&self, verdict: &Verdict) -> Result<ExitCode> {
+    /// `inputs` are as the user named them.
+    pub fn conclude(&self, verdict: &Verdict, inputs: &[&Path]) -> Result<ExitCode> {
         let page = Page { top: self.top, stacks: self.stacks, root: std::env::current_dir().unwrap_or_default() };
         let output = Output::open(self.output.as_deref())?;
         match self.format {
@@ -78,6 +81,10 @@ impl Judging {
             Format::Json => output.write(|out| json::write(out, verdict, &page))?,
             Format::Markdown => output.write(|out| markdown::write(out, verdict, &page))?,
             Format::Junit => output.write(|out| junit::write(out, verdict, &page))?,
+            Format::Html => {
+                let title = Vec::from_iter(inputs.iter().map(|input| input.to_string_lossy())).join(" → ");
+                output.write(|out| html::write_verdict(out, verdict, &page, &title))?;
+            }
         }
         if !verdict.gaps.is_empty() {
             return Ok(refuse(&verdict.gaps));

@@ -12,11 +12,13 @@ mod input;
 mod judging;
 mod lib_path;
 mod output;
+mod page;
 mod push;
 mod query;
 mod recording;
 mod report;
 mod run;
+mod serve;
 mod symbolize;
 mod top;
 
@@ -47,6 +49,7 @@ enum Command {
     Symbolize(symbolize::Args),
     Find(find::Args),
     Attach(attach::Args),
+    Serve(Box<serve::Args>),
     Ctl(ctl::Args),
     Baseline(Box<baseline::Args>),
     Diff(Box<diff::Args>),
@@ -64,6 +67,7 @@ pub fn main() -> ExitCode {
         Command::Symbolize(args) => symbolize::execute(&args),
         Command::Find(args) => find::execute(&args),
         Command::Attach(args) => attach::execute(&args),
+        Command::Serve(args) => serve::execute(&args),
         Command::Ctl(args) => ctl::execute(&args),
         Command::Baseline(args) => baseline::execute(&args),
         Command::Diff(args) => diff::execute(&args),

@@ -2,8 +2,8 @@ use super::output::{Output, refuse_to_overwrite};
 use super::query::Query;
 use crate::figures::Figure;
 use crate::profile::GroupBy;
-use crate::views::{Listing, csv, json, markdown, omissions, text};
-use anyhow::{Result, bail};
+use crate::views::{Listing, csv, html, json, markdown, omissions, text};
+use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -13,7 +13,8 @@ const EXAMPLES: &str = "Examples:
   tracker report trace.gz
   tracker report trace.gz --sort leaked_bytes --stacks 3
   tracker report trace.gz --since 10s --at 60s
-  tracker report rank*.gz --format json -o heap.json";
+  tracker report rank*.gz --format json -o heap.json
+  tracker report trace.gz --format html -o heap.html";
 
 /// Show where a recorded run allocated, peaked and leaked
 #[derive(clap::Args)]
@@ -40,17 +41,21 @@ pub struct Args {
     /// What one row stands for
     #[arg(long, value_name = "WHAT", value_enum, default_value_t)]
     group_by: GroupBy,
+    /// Put the source lines around each frame into the HTML page, for all who get the page to read
+    #[arg(long)]
+    sources: bool,
     #[command(flatten)]
     query: Query,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 enum Format {
     #[default]
     Text,
     Json,
     Markdown,
     Csv,
+    Html,
 }
 
 pub(super) fn figure_parser() -> impl TypedValueParser<Value = Figure> {
@@ -58,8 +63,20 @@ pub(super) fn figure_parser() -> impl TypedValueParser<Value = Figure> {
     names.try_map(|name| Figure::from_name(&name).ok_or("not a figure"))
 }
 
+fn save_page(args: &Args) -> Result<ExitCode> {
+    let group = (args.group_by != GroupBy::Site).then(|| format!("view=sites&group={}", args.group_by.noun()));
+    let opening = Vec::from_iter(group.into_iter().chain(args.sort.map(|figure| format!("figure={figure}")))).join("&");
+    let page = super::page::saved(&args.traces, &args.query, args.sources, opening)?;
+    Output::open(args.output.as_deref())?.write(|out| html::write(out, &page))?;
+    Ok(ExitCode::SUCCESS)
+}
+
 pub fn execute(args: &Args) -> Result<ExitCode> {
     refuse_to_overwrite(args.output.as_deref(), args.traces.iter().map(|trace| &**trace))?;
+    if args.format == Format::Html {
+        return save_page(args);
+    }
+    ensure!(!args.sources, "--sources needs --format html");
     let shows_shapes = match args.format {
         Format::Text | Format::Markdown => args.stacks.is_some(),
         format => !matches!(format, Format::Csv),
@@ -79,6 +96,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         }
         Format::Json => output.write(|out| json::write(out, &profile, &listing))?,
         Format::Markdown => output.write(|out| markdown::write(out, &profile, &listing))?,
+        Format::Html => unreachable!("a page takes a replay of its own"),
         Format::Csv => {
             output.write(|out| csv::write(out, &profile, &listing))?;
             // A table has no place for warnings.

@@ -158,7 +158,7 @@ fn sites(
     (grouper.finish(), growth)
 }
 
-fn matches(filter: &Regex, frame: &Frame) -> bool {
+pub(super) fn matches(filter: &Regex, frame: &Frame) -> bool {
     let module = frame.module.as_ref().map(|module| module.path.to_string_lossy());
     [frame.function.as_deref(), frame.file.as_deref(), module.as_deref()]
         .into_iter()

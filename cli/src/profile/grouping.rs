@@ -130,6 +130,13 @@ impl<'a> Grouper<'a> {
     }
 }
 
+impl Site {
+    /// The id of the site that a frame would be.
+    pub fn id_of(frame: Option<&Frame>) -> String {
+        site_of_frame(frame, GroupBy::Site).id
+    }
+}
+
 pub(super) fn site_of_frame(frame: Option<&Frame>, group_by: GroupBy) -> Site {
     let mut site = Site::default();
     if let Some(Frame { function, file, line, module, offset, .. }) = frame.cloned() {

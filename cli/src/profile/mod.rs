@@ -1,11 +1,13 @@
 //! The plain data that every view reads: one heap of one or more runs, with names for its stacks.
 
+mod breakdown;
 mod build;
 mod coverage;
 mod found;
 mod gpu;
 mod grouping;
 mod growth;
+mod layers;
 mod misuse;
 mod naming;
 mod suppressed;
@@ -17,11 +19,14 @@ mod warnings;
 pub use crate::replay::{
     Class, Ended, Fullness, HeapKind, Mark, Moment, Reallocs, RssParts, Shape, Transfers, UnwinderComparison, Window,
 };
+pub use crate::replay::{Flow, Flows};
+pub use breakdown::Breakdown;
 pub use build::ProfileOptions;
 pub use found::{Found, FoundBlock, FoundThread};
 pub use gpu::Traffic;
 pub use grouping::GroupBy;
 pub use growth::{GrowingStack, Growth, GrowthSurvey};
+pub use layers::Step;
 pub use tree::{Call, CallId, CallTree, Frame, FrameId, Module, NodeId, Truncation};
 pub use warnings::{Warning, WarningCode};
 

@@ -257,6 +257,10 @@ impl Heaps {
         self.watch = Some(Watch::new(observer));
     }
 
+    pub fn observer(&self) -> Option<&dyn Observer> {
+        self.watch.as_ref().map(|watch| &*watch.observer)
+    }
+
     /// Shows the observer what is still live at `end_us`, and gives it back.
     pub fn end_watch(&mut self, clock: &Clock, end_us: u64) -> Option<Box<dyn Observer>> {
         let mut watch = self.watch.take()?;

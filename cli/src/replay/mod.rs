@@ -13,6 +13,7 @@ mod history;
 mod holders;
 mod ledger;
 mod limits;
+mod logbook;
 mod misuse;
 mod observer;
 mod process;
@@ -37,6 +38,7 @@ pub use gpu::GpuFacts;
 pub use history::{Course, History};
 pub use holders::{Holder, Holders, Search};
 pub use ledger::Peak;
+pub use logbook::{Flow, Flows, Levels, Logbook};
 pub use misuse::Fault;
 pub use observer::{Began, Ending, Observer, Sighting};
 pub use resident::RssParts;
@@ -111,15 +113,38 @@ pub struct Replay {
     family: Family,
     damage: Vec<String>,
     allowance: Allowance,
+    /// Gives each process that joins its observer.
+    watcher: Option<Watcher>,
 }
+
+pub type Watcher = fn(&ProcessFacts) -> Box<dyn Observer>;
 
 impl Replay {
     /// Replays all that the traces hold now. Some moments take a first pass to find.
     pub fn run(traces: &[Trace], options: &ReplayOptions, progress: Progress) -> Result<Self> {
-        let mut replay = Self::prepare(traces, options, progress)?;
+        Self::watched(traces, options, progress, None)
+    }
+
+    /// The same, and with a watcher every process has an observer, also those that join later.
+    pub fn watched(
+        traces: &[Trace],
+        options: &ReplayOptions,
+        progress: Progress,
+        watcher: Option<Watcher>,
+    ) -> Result<Self> {
+        let mut replay = Self { watcher, ..Self::prepare(traces, options, progress)? };
         replay.advance(traces, progress)?;
         replay.check_window()?;
         Ok(replay)
+    }
+
+    /// Those of a [`Self::watched`] replay as they stand, in the order of the snapshot's processes.
+    pub fn observers<O: Observer>(&self) -> Vec<&O> {
+        let observers = self.slots.values().filter_map(|slot| {
+            let observer: &dyn Any = slot.observer.as_deref().or_else(|| slot.replay.as_ref()?.observer())?;
+            observer.downcast_ref()
+        });
+        observers.collect()
     }
 
     /// Like [`Self::run`], with an observer for each process. They come back in the order of the snapshot's processes.
@@ -162,7 +187,16 @@ impl Replay {
         let heap = options.heap.as_deref().unwrap_or(MALLOC);
         let (since, at) = (place(since, survey.as_ref(), heap)?, place(at, survey.as_ref(), heap)?);
         let (slots, family, damage) = Default::default();
-        Ok(Self { options: options.clone(), since, at, slots, family, damage, allowance: Allowance::of_machine()? })
+        Ok(Self {
+            options: options.clone(),
+            since,
+            at,
+            slots,
+            family,
+            damage,
+            allowance: Allowance::of_machine()?,
+            watcher: None,
+        })
     }
 
     fn check_window(&self) -> Result<()> {
@@ -197,7 +231,8 @@ impl Replay {
                     start_us: traces[key.0].offset_us(process),
                     ..ProcessFacts::default()
                 };
-                let replay = ProcessReplay::new(facts, window, &self.options, self.allowance.clone());
+                let mut replay = ProcessReplay::new(facts, window, &self.options, self.allowance.clone());
+                self.watcher.into_iter().for_each(|watcher| replay.watch(watcher));
                 Slot { replay: Some(Box::new(replay)), finished: None, observer: None, members_read: 0 }
             });
         }

@@ -67,9 +67,15 @@ pub struct Sighting<'a> {
     /// The window's closing moment has passed.
     pub after_window: bool,
     intervals: &'a [(Birth, u64)],
+    ledger: &'a Ledger,
 }
 
 impl Sighting<'_> {
+    /// Whether it was allocated between the window's moments. That is known only once the window has opened.
+    pub fn is_born_in_window(&self) -> bool {
+        self.ledger.is_inside_window(self.birth)
+    }
+
     /// When it was allocated.
     pub fn born_us(&self) -> u64 {
         let interval = self.intervals.partition_point(|&(last_birth, _)| last_birth < self.birth);
@@ -116,6 +122,7 @@ impl Watch {
             time_us: clock.time_us,
             after_window: ledger.is_closed(),
             intervals: &self.intervals,
+            ledger,
         };
         (&mut *self.observer, sighting)
     }

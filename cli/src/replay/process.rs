@@ -83,6 +83,10 @@ impl ProcessReplay {
         self.heaps.watch(observer(&self.facts));
     }
 
+    pub fn observer(&self) -> Option<&dyn Observer> {
+        self.heaps.observer()
+    }
+
     pub fn end_watch(&mut self) -> Option<Box<dyn Observer>> {
         self.heaps.end_watch(&self.calls.clock, self.facts.end_us)
     }

@@ -57,7 +57,7 @@ fn kind(heap: &Heap) -> Option<&'static str> {
 }
 
 /// Tells how full it is at its peak, and also at `at`.
-fn remarks(heap: &Heap, at: Option<&Moment>) -> String {
+pub fn remarks(heap: &Heap, at: Option<&Moment>) -> String {
     let fills = |Fullness { held_bytes, backing_bytes }, live_bytes: i64, when: &dyn Display| {
         let who = if held_bytes == live_bytes { String::new() } else { format!("{} of it ", units::bytes(held_bytes)) };
         format!("{who}fills {} of {} at {when}", units::percent(held_bytes, backing_bytes), units::bytes(backing_bytes))

@@ -7,6 +7,7 @@ pub mod export;
 pub mod found;
 mod growth;
 mod heaps;
+pub mod html;
 pub mod json;
 pub mod markdown;
 pub mod names;

@@ -8,20 +8,28 @@ const CLASSES_SHOWN: usize = 4;
 /// Growing by half each time takes fewer steps than this from one byte to all of memory.
 const LONG_CHAIN: i64 = 100;
 
-/// Each line's title and text.
-pub fn lines(site: &Site) -> Vec<(&'static str, String)> {
-    let sizes = site.shape.sizes().into_iter().map(|class| (size_name(class), class.blocks));
+/// Each class of sizes that has blocks, and how many.
+pub fn sizes(site: &Site) -> Vec<(String, i64)> {
+    site.shape.sizes().into_iter().map(|class| (size_name(class), class.blocks)).collect()
+}
+
+/// The same for lifetimes.
+pub fn lifetimes(site: &Site) -> Vec<(String, i64)> {
     let lifetimes = site.shape.lifetimes();
     let ended = lifetimes.iter().map(|class| class.blocks).fold(0, i64::wrapping_add);
     // Estimates are rounded apart, so a difference of one may be nothing.
     let live = Some(site.figures.allocations.wrapping_sub(ended))
         .filter(|&live| live > 0 && site.figures.live_allocations != 0);
     let lifetimes = lifetimes.into_iter().map(|class| (lifetime_name(class), class.blocks));
-    let lifetimes = lifetimes.chain(live.map(|live| ("not freed".to_owned(), live)));
+    lifetimes.chain(live.map(|live| ("not freed".to_owned(), live))).collect()
+}
+
+/// Each line's title and text.
+pub fn lines(site: &Site) -> Vec<(&'static str, String)> {
     let mark = if site.errors.is_estimate() { "~" } else { "" };
     let lines = [
-        ("sizes", shares(sizes.collect(), mark)),
-        ("lifetimes", shares(lifetimes.collect(), mark)),
+        ("sizes", shares(sizes(site), mark)),
+        ("lifetimes", shares(lifetimes(site), mark)),
         ("reallocs", reallocs(site)),
     ];
     lines.into_iter().filter_map(|(title, text)| Some((title, text?))).collect()

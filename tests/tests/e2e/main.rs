@@ -14,6 +14,7 @@ mod gpu;
 mod library;
 mod manual;
 mod output_file;
+mod page;
 mod process_tree;
 mod push;
 mod released;

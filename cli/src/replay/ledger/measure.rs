@@ -39,6 +39,11 @@ impl Ledger {
         self.closed = Some(Closed { figures, peak: self.peak, fullness: self.fullness, birth: clock.birth });
     }
 
+    /// Until the window opens, this is true of every block.
+    pub fn is_inside_window(&self, birth: Birth) -> bool {
+        birth > self.opened_at && self.closed.as_ref().is_none_or(|closed| birth <= closed.birth)
+    }
+
     pub fn is_closed(&self) -> bool {
         self.closed.is_some()
     }

@@ -4,7 +4,7 @@ pub mod json;
 pub mod junit;
 pub mod markdown;
 pub mod text;
-mod wording;
+pub(super) mod wording;
 
 use crate::compare::{HeapChange, SiteChange, Standing, Verdict, magnitude};
 use crate::figures::{Figure, Figures};
@@ -29,7 +29,7 @@ fn compares_moments(verdict: &Verdict) -> bool {
 }
 
 /// The figure that the reader came for, if there is one.
-fn focus(verdict: &Verdict) -> Option<Figure> {
+pub(super) fn focus(verdict: &Verdict) -> Option<Figure> {
     let broken = verdict.breaches().next().map(|(outcome, _)| outcome.rule.condition.figure);
     broken.or(compares_moments(verdict).then_some(Figure::LiveBytes))
 }

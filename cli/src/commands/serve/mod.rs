@@ -1,0 +1,69 @@
+mod routes;
+
+use super::follow::Follower;
+use super::output::{Output, ReplayProgress};
+use super::query::Query;
+use crate::serve::{self, Hosts};
+use crate::trace::Trace;
+use anyhow::{Context, Result};
+use routes::Routes;
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use track_format::settings::DEFAULT_OUTPUT;
+
+const USUAL_PORT: u16 = 7447;
+
+const EXAMPLES: &str = "Examples:
+  tracker serve trace.gz
+  tracker serve trace.gz --bind 0.0.0.0 --port 6060 --allow-host build7.example
+
+It prints the page's address, and runs until it is interrupted.
+/debug/pprof/heap and /debug/pprof/allocs answer in pprof's format.";
+
+/// Explore a finished or a growing trace in a web browser
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A finished or a growing trace
+    #[arg(default_value = DEFAULT_OUTPUT)]
+    trace: PathBuf,
+    /// The address to listen on. Whoever can reach it can read the profile and its source lines
+    #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    bind: IpAddr,
+    /// The port; 0 takes a free one [default: 7447, or a free one if that is taken]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Also answer requests for this host name, besides localhost and addresses
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+    /// Serve no source lines
+    #[arg(long)]
+    no_sources: bool,
+    #[command(flatten)]
+    query: Query,
+}
+
+fn listen(Args { bind, port, .. }: &Args) -> Result<TcpListener> {
+    let wanted = port.unwrap_or(USUAL_PORT);
+    match TcpListener::bind((*bind, wanted)) {
+        Err(error) if port.is_none() && error.kind() == ErrorKind::AddrInUse => TcpListener::bind((*bind, 0)),
+        outcome => outcome,
+    }
+    .with_context(|| format!("cannot listen on {bind}, port {wanted}"))
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    let (trace, listener, progress) = (Trace::open(&args.trace)?, listen(args)?, ReplayProgress::start());
+    let follower = Follower::with_logbooks(trace, &args.query, &|done, total| progress.update(done, total))?;
+    drop(progress);
+    let routes = Routes::new(follower, &args.query, !args.no_sources)?;
+    if !args.bind.is_loopback() {
+        super::warn(&format!("there is no password: whoever can reach {} can read the profile", args.bind));
+    }
+    let address = listener.local_addr()?;
+    Output::open(None)?.write(|out| writeln!(out, "http://{address}/"))?;
+    let hosts = Hosts { listens_on: args.bind, names: args.allow_host.clone() };
+    serve::run(&listener, &hosts, &|request| routes.answer(request))
+}

@@ -1,0 +1,196 @@
+//! What the server answers. One question at a time has the trace, and none takes more than a few replays of it.
+
+use crate::commands::find;
+use crate::commands::follow::{Follower, release_the_ended};
+use crate::commands::query::Query;
+use crate::excerpts::{Place, SourceFiles};
+use crate::profile::{Breakdown, CallTree, Found, GroupBy, ProfileOptions, Window};
+use crate::replay::{Logbook, Replay, ReplayOptions, Search};
+use crate::serve::{Request, Response};
+use crate::views::export::pprof::{self, Contents};
+use crate::views::found;
+use crate::views::html::{self, Page, Sheet, Size};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use hashbrown::HashSet;
+use std::collections::VecDeque;
+use std::io::Read;
+use std::sync::{Arc, Mutex};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+const JSON: &str = "application/json";
+const SHEETS_KEPT: usize = 8;
+const BLOCKS_FOUND: usize = 50;
+
+pub struct Routes<'a> {
+    page: Arc<[u8]>,
+    with_sources: bool,
+    session: Mutex<Session<'a>>,
+}
+
+struct Session<'a> {
+    follower: Follower,
+    query: &'a Query,
+    options: ProfileOptions,
+    /// Goes up whenever the trace has grown. It starts at the time, so that a page can tell one server from the next.
+    generation: u128,
+    /// The latest of this generation, by heap and window, gzipped.
+    sheets: VecDeque<(String, Window, Arc<[u8]>)>,
+    /// All that the trace's frames have named so far.
+    places: HashSet<Place>,
+    files: SourceFiles,
+    /// After this the replay is of no use.
+    failure: Option<String>,
+}
+
+impl<'a> Routes<'a> {
+    /// Fails if the flags ask for something that the trace lacks.
+    pub fn new(follower: Follower, query: &'a Query, with_sources: bool) -> Result<Self> {
+        let mut page = Vec::new();
+        html::write(&mut page, &Page::Served)?;
+        let mut session = Session {
+            follower,
+            query,
+            options: query.profile_options(GroupBy::Site)?,
+            generation: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros(),
+            sheets: VecDeque::new(),
+            places: HashSet::new(),
+            files: SourceFiles { sysroot: query.symbols.sysroot.clone(), run_started: UNIX_EPOCH },
+            failure: None,
+        };
+        session.sheet_of(query.replay_options(GroupBy::Site).window)?;
+        Ok(Self { page: page.into(), with_sources, session: Mutex::new(session) })
+    }
+
+    pub fn answer(&self, request: &Request) -> Response {
+        let route: fn(&mut Session<'a>, &Request) -> Result<Response> = match request.path.as_str() {
+            "/" => return Response::new("text/html; charset=utf-8", self.page.clone()),
+            "/api/sheet" => Session::sheet,
+            "/api/find" => Session::find,
+            "/api/source" if self.with_sources => Session::source,
+            "/api/source" => return Response::new(JSON, *b"null"),
+            "/debug/pprof/heap" | "/debug/pprof/allocs" => Session::pprof,
+            _ => return Response::error(404, "There is nothing here."),
+        };
+        let (mut session, waited) = match self.session.try_lock() {
+            Ok(session) => (session, false),
+            Err(_) => match self.session.lock() {
+                Ok(session) => (session, true),
+                Err(_) => return Response::error(500, "An earlier request failed; start the server again."),
+            },
+        };
+        if waited && request.is_abandoned() {
+            return Response::error(400, "The connection was closed while the request waited.");
+        }
+        if let Some(failure) = session.catch_up() {
+            return Response::error(500, failure);
+        }
+        session.options.heap = request.parameter("heap").unwrap_or_else(|| session.query.heap.clone());
+        route(&mut session, request).unwrap_or_else(|error| Response::error(400, &format!("{error:#}.")))
+    }
+}
+
+impl Session<'_> {
+    /// Gives the failure, if there has been one.
+    fn catch_up(&mut self) -> Option<&str> {
+        match self.failure.is_none().then(|| self.follower.catch_up()) {
+            Some(Ok(true)) => (self.generation, self.sheets) = (self.generation + 1, VecDeque::new()),
+            Some(Err(error)) => self.failure = Some(format!("The trace can no longer be followed: {error:#}.")),
+            _ => {}
+        }
+        self.failure.as_deref()
+    }
+
+    fn note_places(&mut self, tree: &CallTree) {
+        self.places.extend(tree.frames.iter().filter_map(|frame| Some((frame.file.clone()?, frame.line?))));
+    }
+
+    fn sheet(&mut self, request: &Request) -> Result<Response> {
+        let generation = self.generation.to_string();
+        if request.parameter("known").is_some_and(|known| known == generation) {
+            return Ok(Response::no_content());
+        }
+        let moment = |name, default: &_| match request.parameter(name) {
+            Some(text) => text.parse().map_err(|why| anyhow!("{name}: {why}")),
+            None => Ok(Clone::clone(default)),
+        };
+        let window = Window { since: moment("since", &self.query.since)?, at: moment("at", &self.query.at)? };
+        let gzipped = self.sheet_of(window)?;
+        let response = if request.header("accept-encoding").is_some_and(|codings| codings.contains("gzip")) {
+            Response::new(JSON, gzipped).with_header("Content-Encoding", "gzip".to_owned())
+        } else {
+            let mut plain = Vec::new();
+            GzDecoder::new(&*gzipped).read_to_end(&mut plain)?;
+            Response::new(JSON, plain)
+        };
+        Ok(response.with_header("Tracker-Generation", generation))
+    }
+
+    fn sheet_of(&mut self, window: Window) -> Result<Arc<[u8]>> {
+        let heap = self.options.heap.clone();
+        if let Some((.., kept)) = self.sheets.iter().find(|kept| kept.0 == heap && kept.1 == window) {
+            return Ok(kept.clone());
+        }
+        let (traces, followed, symbolizer) = self.follower.parts();
+        let own = self.query.replay_options(GroupBy::Site);
+        // Any other window needs a replay of its own.
+        let is_followed = window == own.window && (window.is_whole_run() || heap == self.query.heap);
+        let replayed;
+        let (mut snapshot, logbooks) = if is_followed {
+            (followed.snapshot(), followed.observers())
+        } else {
+            let options = ReplayOptions { window: window.clone(), heap: Some(heap.clone()), ..own };
+            let snapshot;
+            (snapshot, replayed) =
+                Replay::observe(traces, &options, &|_, _| {}, |process| Logbook::new(process, false))?;
+            (snapshot, Vec::from_iter(&replayed))
+        };
+        release_the_ended(&mut snapshot);
+        let breakdown = Breakdown::build(&snapshot, &logbooks, symbolizer, &self.options)?;
+        self.note_places(&breakdown.profile.tree);
+        self.files.run_started = breakdown.profile.started;
+        let sheet = Sheet::new(&breakdown, &heap, !is_followed, Size::MAIN);
+        let gzipped: Arc<[u8]> = html::compress(Vec::new(), &sheet, Compression::new(2))?.into();
+        self.sheets.truncate(SHEETS_KEPT - 1);
+        self.sheets.push_front((heap, window, gzipped.clone()));
+        Ok(gzipped)
+    }
+
+    fn find(&mut self, request: &Request) -> Result<Response> {
+        let address = find::address(&request.parameter("address").unwrap_or_default()).map_err(|why| anyhow!(why))?;
+        let search = Search { address, heap: None, at_closing: false, limit: BLOCKS_FOUND };
+        let options =
+            ReplayOptions { process: self.query.process.clone(), without_shapes: true, ..ReplayOptions::default() };
+        let (traces, _, symbolizer) = self.follower.parts();
+        let found = Found::build(&search, search.run(traces, &options, &|_, _| {})?, symbolizer);
+        self.note_places(&found.tree);
+        let mut body = Vec::new();
+        found::write_json(&mut body, &found)?;
+        Ok(Response::new(JSON, body))
+    }
+
+    fn source(&mut self, request: &Request) -> Result<Response> {
+        let line = request.parameter("line").and_then(|line| line.parse().ok());
+        let (file, line) = request.parameter("file").zip(line).context("a file and a line are needed")?;
+        if !self.places.contains(&(file.as_str().into(), line)) {
+            return Ok(Response::error(404, "The trace does not name this place."));
+        }
+        Ok(Response::new(JSON, serde_json::to_vec(&self.files.excerpt(&file, &[line]))?))
+    }
+
+    fn pprof(&mut self, request: &Request) -> Result<Response> {
+        ensure!(request.parameter("seconds").is_none(), "counts run from the start of the trace; leave out `seconds`");
+        if request.parameter("debug").is_some_and(|level| level != "0") {
+            bail!("there is only the binary form; leave out `debug`");
+        }
+        let mut snapshot = self.follower.snapshot();
+        release_the_ended(&mut snapshot);
+        let profile = self.follower.profile(&snapshot, &self.options)?;
+        let contents =
+            if request.path.ends_with("/heap") { Contents::heap(&profile) } else { Contents::allocs(&profile) };
+        let mut body = Vec::new();
+        pprof::write(&mut body, &profile, &contents)?;
+        Ok(Response::new("application/octet-stream", body))
+    }
+}

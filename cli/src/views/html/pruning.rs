@@ -1,0 +1,147 @@
+//! Copies a profile's stacks into a sheet, as far as there is room.
+//!
+//! A stack that does not fit keeps the outer frames that do, then `(other)`, then its site. So the totals of every
+//! frame that is shown from the top, and of every site, stay whole.
+
+use super::stacks::{self, OTHER, ROOT, Stacks};
+use crate::figures::{Figure, Figures};
+use crate::profile::{CallTree, Frame, FrameId, NodeId, Site};
+use crate::views::names;
+
+/// Weighs some figures by their largest share of any total.
+pub struct Scale([f64; Figure::ALL.len()]);
+
+impl Scale {
+    pub fn of(parts: impl Iterator<Item = Figures>) -> Self {
+        let mut totals = [1.0; Figure::ALL.len()];
+        for part in parts {
+            totals
+                .iter_mut()
+                .zip(Figure::ALL)
+                .for_each(|(total, &figure)| *total += part[figure].unsigned_abs() as f64);
+        }
+        Self(totals)
+    }
+
+    pub fn weigh(&self, figures: &Figures) -> f64 {
+        let shares =
+            Figure::ALL.iter().zip(self.0).map(|(&figure, total)| figures[figure].unsigned_abs() as f64 / total);
+        shares.fold(f64::MIN_POSITIVE, f64::max)
+    }
+}
+
+/// The nodes that lead to any weight, the heaviest first. Each comes after its parent.
+pub fn by_weight(tree: &CallTree, own: impl Iterator<Item = (NodeId, f64)>) -> Vec<NodeId> {
+    let mut weights = vec![0.0; tree.node_count()];
+    own.for_each(|(node, weight)| weights[node as usize] += weight);
+    for node in (1..weights.len()).rev() {
+        weights[tree.parent(node as NodeId) as usize] += weights[node];
+    }
+    let mut nodes: Vec<_> = (1..weights.len() as NodeId).filter(|&node| weights[node as usize] > 0.0).collect();
+    nodes.sort_by(|&one, &other| weights[other as usize].total_cmp(&weights[one as usize]));
+    nodes
+}
+
+pub struct Pruned<'a> {
+    tree: &'a CallTree,
+    pub stacks: Stacks,
+    /// For each of the tree's nodes, the innermost of its stack that was kept; and for that, its copy.
+    kept: Vec<NodeId>,
+    copies: Vec<u32>,
+    frames: Vec<Option<u32>>,
+    sites: Vec<Option<FrameId>>,
+    other: u32,
+    /// The id of the site of stacks without frames.
+    no_site: String,
+}
+
+impl<'a> Pruned<'a> {
+    /// `order` is from [`by_weight`].
+    pub fn new(tree: &'a CallTree, order: &[NodeId], most_frames: usize) -> Self {
+        let (mut stacks, no_site) = (Stacks::new(), Site::id_of(None));
+        let mut pruned = Self {
+            tree,
+            other: stacks.stand_in(OTHER, &no_site),
+            stacks,
+            kept: vec![CallTree::ROOT; tree.node_count()],
+            copies: vec![ROOT; tree.node_count()],
+            frames: vec![None; tree.frames.len()],
+            sites: tree.innermost(|frame| !frame.plumbing),
+            no_site,
+        };
+        let call = |node| &tree.calls[tree.call_id(node) as usize];
+        let mut count = 0;
+        for &node in order {
+            count += call(node).frames.len();
+            if count > most_frames {
+                break;
+            }
+            pruned.kept[node as usize] = node;
+        }
+        for node in 1..tree.node_count() {
+            let parent = tree.parent(node as NodeId) as usize;
+            if pruned.kept[node] == CallTree::ROOT {
+                pruned.kept[node] = pruned.kept[parent];
+                continue;
+            }
+            let (call, mut copy) = (call(node as NodeId), pruned.copies[parent]);
+            if let Some(truncation) = call.truncation {
+                let frame = pruned.stacks.stand_in(names::truncation(truncation), &pruned.no_site);
+                copy = pruned.stacks.child(copy, frame);
+            }
+            for &frame in call.frames.iter().rev() {
+                let frame = pruned.frame(frame);
+                copy = pruned.stacks.child(copy, frame);
+            }
+            pruned.copies[node] = copy;
+        }
+        pruned
+    }
+
+    fn frame(&mut self, id: FrameId) -> u32 {
+        *self.frames[id as usize].get_or_insert_with(|| {
+            let frame @ Frame { function, file, line, inlined, plumbing, .. } = self.tree.frame(id);
+            self.stacks.frame(&stacks::Frame {
+                name: &names::frame(frame).what,
+                full: function.as_deref().unwrap_or_default(),
+                file: file.as_deref().unwrap_or_default(),
+                module: &frame.module.as_ref().map(|module| module.path.to_string_lossy()).unwrap_or_default(),
+                site: &Site::id_of(Some(frame)),
+                line: *line,
+                inlined: *inlined,
+                plumbing: *plumbing,
+                stand_in: false,
+            })
+        })
+    }
+
+    /// The sheet's frame for a stack's site.
+    pub fn site(&mut self, node: NodeId) -> u32 {
+        match self.sites[node as usize].or_else(|| self.tree.calls_of(node).next()?.frames.first().copied()) {
+            Some(frame) => self.frame(frame),
+            None => self.stacks.stand_in("(no stack)", &self.no_site),
+        }
+    }
+
+    pub fn is_whole(&self, node: NodeId) -> bool {
+        self.kept[node as usize] == node
+    }
+
+    /// Whether a stack lost callers of its site, and not only plumbing inside it.
+    pub fn lost_callers(&self, node: NodeId) -> bool {
+        !self.is_whole(node) && self.kept[node as usize] <= self.tree.without_plumbing(node).1
+    }
+
+    /// The sheet's node for a stack.
+    pub fn node(&mut self, node: NodeId) -> u32 {
+        let mut copy = self.copies[self.kept[node as usize] as usize];
+        if !self.is_whole(node) {
+            copy = self.stacks.child(copy, self.other);
+        }
+        if copy == ROOT || self.lost_callers(node) {
+            let site = self.site(node);
+            copy = self.stacks.child(copy, site);
+        }
+        copy
+    }
+}

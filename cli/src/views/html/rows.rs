@@ -1,0 +1,64 @@
+//! A sheet's figures, as a column for each.
+
+use super::figures::LASTING_BYTES;
+use crate::figures::{Figure, Figures};
+use hashbrown::HashMap;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// A node, a thread and a name, all the sheet's own.
+pub type Key = [u32; 3];
+
+#[derive(Default, Clone, Copy)]
+pub struct Row {
+    pub figures: Figures,
+    pub lasting_bytes: i64,
+}
+
+#[derive(Default)]
+pub struct Table {
+    positions: HashMap<Key, u32>,
+    keys: Vec<Key>,
+    pub rows: Vec<Row>,
+}
+
+pub type Columns = BTreeMap<&'static str, Vec<i64>>;
+
+#[derive(Serialize)]
+pub struct Rows {
+    node: Vec<u32>,
+    thread: Vec<u32>,
+    name: Vec<u32>,
+    figures: Columns,
+    pub base: Option<Columns>,
+}
+
+pub fn columns<'a>(figures: &[Figure], rows: impl Iterator<Item = &'a Figures> + Clone) -> Columns {
+    figures.iter().map(|&figure| (figure.name(), rows.clone().map(|row| row[figure]).collect())).collect()
+}
+
+impl Table {
+    /// Adds to the row with this key, and gives its position.
+    pub fn add(&mut self, key: Key, more: Row) -> u32 {
+        let position = *self.positions.entry(key).or_insert_with(|| {
+            self.keys.push(key);
+            self.rows.push(Row::default());
+            self.rows.len() as u32 - 1
+        });
+        let row = &mut self.rows[position as usize];
+        row.figures += more.figures;
+        row.lasting_bytes = row.lasting_bytes.wrapping_add(more.lasting_bytes);
+        position
+    }
+
+    pub fn has(&self, figure: Figure) -> bool {
+        self.rows.iter().any(|row| row.figures[figure] != 0)
+    }
+
+    pub fn pack(&self, figures: &[Figure], with_lasting: bool) -> Rows {
+        let [node, thread, name] = [0, 1, 2].map(|part| self.keys.iter().map(|key| key[part]).collect());
+        let mut figures = columns(figures, self.rows.iter().map(|row| &row.figures));
+        figures.extend(with_lasting.then(|| (LASTING_BYTES, self.rows.iter().map(|row| row.lasting_bytes).collect())));
+        Rows { node, thread, name, figures, base: None }
+    }
+}

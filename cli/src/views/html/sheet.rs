@@ -1,0 +1,149 @@
+//! All that the page shows of one heap in one window of time.
+
+use super::figures::{Description, LASTING_BYTES};
+use super::pruning::{Pruned, Scale, by_weight};
+use super::rows::{Row, Rows, Table};
+use super::run::{Owners, Run};
+use super::stacks::Stacks;
+use crate::excerpts::Place;
+use crate::figures::{Errors, Figure};
+use crate::profile::{Breakdown, Moment, Profile, Site};
+use crate::views::{growth, outline, shape};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// How many frames of stacks a sheet may hold. Its rows and its flows are held to twice as many.
+#[derive(Clone, Copy)]
+pub struct Size(pub usize);
+
+impl Size {
+    pub const MAIN: Self = Self(400_000);
+    /// For the further heaps of a saved page.
+    pub const SIDE: Self = Self(40_000);
+}
+
+#[derive(Serialize)]
+pub struct Sheet {
+    pub(super) heap: String,
+    pub(super) figures: Vec<Description>,
+    pub(super) main: Vec<&'static str>,
+    pub(super) sample_bytes: Option<u64>,
+    pub(super) warnings: Vec<String>,
+    pub(super) stacks: Stacks,
+    pub(super) rows: Rows,
+    pub(super) pruned: usize,
+    pub(super) sites: BTreeMap<String, SiteFacts>,
+    pub(super) run: Option<Run>,
+}
+
+#[derive(Serialize, Default)]
+pub(super) struct SiteFacts {
+    pub remarks: Vec<String>,
+    pub sizes: Vec<(String, i64)>,
+    pub lifetimes: Vec<(String, i64)>,
+    pub reallocs: Option<String>,
+    pub errors: BTreeMap<&'static str, i64>,
+    /// As in `+12.5 KiB/s`.
+    pub growth: Option<String>,
+}
+
+pub(super) fn standard_errors(errors: &Errors) -> BTreeMap<&'static str, i64> {
+    Figure::ALL
+        .iter()
+        .filter_map(|&figure| Some((figure.name(), errors.of(figure).filter(|&error| error != 0)?)))
+        .collect()
+}
+
+impl Sheet {
+    /// `peak_heap` is the heap that placed the window's moments. `knows_lasting` says that the observers saw the end.
+    pub fn new(breakdown: &Breakdown, peak_heap: &str, knows_lasting: bool, size: Size) -> Self {
+        let Breakdown { profile, parts, accounts, flows, .. } = breakdown;
+        let scale = Scale::of(parts.iter().map(|part| part.figures));
+        let weights: Vec<_> = parts.iter().map(|part| scale.weigh(&part.figures)).collect();
+        let owners = Owners::new(breakdown, &weights);
+        let with_flows = accounts.iter().filter(|_| flows.is_some());
+        let own = parts.iter().map(|part| part.node).zip(weights);
+        let order = by_weight(&profile.tree, own.chain(with_flows.clone().map(|&(node, _)| (node, f64::MIN_POSITIVE))));
+
+        let mut most_frames = size.0;
+        let (mut pruned, table, account_rows) = loop {
+            let (mut pruned, mut table) = (Pruned::new(&profile.tree, &order, most_frames), Table::default());
+            for part in parts {
+                let key = [pruned.node(part.node), owners.thread(part.thread), owners.name(part.name.as_deref())];
+                table.add(key, Row { figures: part.figures, lasting_bytes: part.lasting_bytes });
+            }
+            let row = |&(node, thread): &_| table.add([pruned.node(node), owners.thread(thread), 0], Row::default());
+            let account_rows: Vec<_> = with_flows.clone().map(row).collect();
+            if most_frames == 0 || table.rows.len().max(pruned.stacks.node_count()) <= 2 * size.0 {
+                break (pruned, table, account_rows);
+            }
+            most_frames /= 4;
+        };
+
+        let window = &profile.window;
+        let with_lasting = knows_lasting && window.at != Moment::End;
+        let main = main_figures(profile, &table);
+        let is_shown = |figure: Figure| match figure {
+            // From the start, both are only the live bytes again.
+            Figure::GrowthBytes | Figure::SurvivorBytes if window.since == Moment::Start => main.contains(&figure),
+            Figure::LiveBytes => true,
+            _ => profile.knows(figure) && (main.contains(&figure) || table.has(figure)),
+        };
+        let figures: Vec<_> = Figure::ALL.iter().copied().filter(|&figure| is_shown(figure)).collect();
+        let mut main: Vec<_> = main.into_iter().map(Figure::name).collect();
+        if with_lasting {
+            main.insert(1, LASTING_BYTES);
+        }
+        let described = Figure::ALL.iter().copied().map(Description::of).chain([Description::lasting()]);
+        let run = Run::new(breakdown, peak_heap, owners, &mut pruned, &account_rows, 2 * size.0);
+        let caveats = outline::omissions(profile).map(str::to_owned);
+        Self {
+            heap: profile.heap.clone(),
+            figures: described.collect(),
+            main,
+            sample_bytes: profile.sample_bytes.filter(|_| profile.errors.is_estimate()),
+            warnings: profile.warnings.iter().map(|warning| warning.message.clone()).chain(caveats).collect(),
+            rows: table.pack(&figures, with_lasting),
+            pruned: parts.iter().filter(|part| pruned.lost_callers(part.node)).count(),
+            stacks: pruned.stacks,
+            sites: site_facts(profile),
+            run: Some(run),
+        }
+    }
+
+    /// The places of its frames, those of sites first.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        let of = move |sites| self.stacks.places().filter(move |(_, id)| self.sites.contains_key(*id) == sites);
+        of(true).chain(of(false)).map(|(place, _)| place)
+    }
+}
+
+fn main_figures(profile: &Profile, table: &Table) -> Vec<Figure> {
+    use Figure::*;
+    let mut main = match &profile.window {
+        window if window.is_whole_run() => {
+            let held = if outline::is_running(profile) { LiveBytes } else { LeakedBytes };
+            vec![PeakBytes, held, AllocatedBytes, Allocations, TemporaryAllocations]
+        }
+        _ => vec![SurvivorBytes, GrowthBytes, PeakBytes, AllocatedBytes, Allocations],
+    };
+    main.extend(Figure::TRAFFIC.into_iter().filter(|&figure| table.has(figure)));
+    main.retain(|&figure| profile.knows(figure));
+    main
+}
+
+fn site_facts(profile: &Profile) -> BTreeMap<String, SiteFacts> {
+    let rates = growth::section(profile, &Default::default(), 0);
+    let facts = |site: &Site| SiteFacts {
+        remarks: Vec::new(),
+        sizes: shape::sizes(site),
+        lifetimes: shape::lifetimes(site),
+        reallocs: shape::reallocs(site),
+        errors: standard_errors(&site.errors),
+        growth: rates.as_ref().zip(site.growth.as_ref()).map(|(rates, growth)| {
+            let words = format!("{} {}", rates.rate(profile, growth.bytes_per_second), rates.error(growth.error));
+            words.trim_end().to_owned()
+        }),
+    };
+    profile.sites.iter().map(|site| (site.id.clone(), facts(site))).collect()
+}

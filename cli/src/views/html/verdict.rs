@@ -1,0 +1,134 @@
+//! A comparison or a check as a page: the rules, and a sheet for each heap with both sides' figures.
+
+use super::figures::Description;
+use super::pruning::Scale;
+use super::rows::{self, Row, Table};
+use super::sheet::{Sheet, SiteFacts, Size};
+use super::stacks::{Frame, OTHER, ROOT, Stacks};
+use crate::compare::{HeapChange, Standing, Verdict};
+use crate::figures::{Figure, Figures};
+use crate::replay::MALLOC;
+use crate::symbols::shorten;
+use crate::views::diff::{Page, focus, wording};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+const BREACHES_OF_A_RULE: usize = 10;
+const CUT: &str = "(more callers)";
+
+#[derive(Serialize)]
+pub struct Entry {
+    title: String,
+    headline: String,
+    outcome: &'static str,
+    scope: Option<String>,
+    gaps: Vec<String>,
+    rules: Vec<Rule>,
+    cut_paths: bool,
+}
+
+#[derive(Serialize)]
+struct Rule {
+    rule: String,
+    breaches: Vec<String>,
+}
+
+/// `title` names the inputs.
+pub fn write(out: &mut dyn Write, verdict: &Verdict, page: &Page, title: &str) -> io::Result<()> {
+    let rules = verdict.outcomes.iter().map(|outcome| {
+        let (rule, rest) = (outcome.rule.to_string(), outcome.breaches.len().saturating_sub(BREACHES_OF_A_RULE));
+        let breaches = outcome.breaches.iter().take(BREACHES_OF_A_RULE).map(|breach| {
+            let words = wording::violation(outcome, breach, page);
+            words.strip_prefix(&format!("{rule}: ")).unwrap_or(&words).to_owned()
+        });
+        Rule { breaches: breaches.chain((rest != 0).then(|| format!("and {rest} more"))).collect(), rule }
+    });
+    let mut paths = verdict.heaps.iter().flat_map(|heap| &heap.sites).flat_map(|site| &site.paths);
+    let entry = Entry {
+        title: title.to_owned(),
+        headline: wording::headline(verdict),
+        outcome: match verdict.passed() {
+            false => "failed",
+            true if verdict.outcomes.is_empty() => "none",
+            true => "passed",
+        },
+        scope: wording::scope(verdict),
+        gaps: verdict.gaps.iter().map(|gap| gap.message.clone()).collect(),
+        rules: rules.collect(),
+        cut_paths: paths.any(|change| change.path.cut),
+    };
+    let sizes = [Size::MAIN].into_iter().chain(std::iter::repeat(Size::SIDE));
+    let sheets = verdict.heaps.iter().zip(sizes).map(|(heap, size)| sheet(verdict, heap, page, size)).collect();
+    super::write(out, &super::Page::Verdict { sheets, verdict: entry })
+}
+
+fn sheet(verdict: &Verdict, heap: &HeapChange, page: &Page, size: Size) -> Sheet {
+    let (mut stacks, mut sites, mut paths) = (Stacks::new(), BTreeMap::new(), Vec::new());
+    for (position, site) in heap.sites.iter().enumerate() {
+        let (id, spot, function) = (position.to_string(), site.spot(focus(verdict)), &site.key.function);
+        let frame = stacks.frame(&Frame {
+            name: &shorten(function),
+            full: function,
+            file: spot.map_or(&site.key.place, |spot| wording::file(spot, page)),
+            line: spot.and_then(|spot| spot.line),
+            site: &id,
+            ..Frame::default()
+        });
+        let mut remarks = wording::remarks(verdict, heap, site);
+        remarks.extend(match site.standing {
+            Standing::Changed => None,
+            Standing::Bystander => Some("allocating as before".to_owned()),
+            Standing::Same | Standing::Ambient => Some("within the tolerance".to_owned()),
+        });
+        sites.insert(id, SiteFacts { remarks, ..SiteFacts::default() });
+        paths.extend(site.paths.iter().map(|path| (frame, path)));
+    }
+
+    // What changed has the first claim on the room.
+    let sizes = Scale::of(paths.iter().flat_map(|(_, path)| [path.base, path.new]));
+    let changes = Scale::of(paths.iter().map(|(_, path)| path.delta()));
+    paths.sort_by_cached_key(|(_, path)| {
+        std::cmp::Reverse(changes.weigh(&path.delta()).max(sizes.weigh(&path.new)).to_bits())
+    });
+    let (mut table, mut bases, mut pruned) = (Table::default(), Vec::<Figures>::new(), 0);
+    let mut callers = hashbrown::HashMap::new();
+    for (site, change) in paths {
+        let fits = stacks.node_count() < size.0;
+        pruned += usize::from(!fits);
+        let mut node = ROOT;
+        if change.path.cut || !fits {
+            let frame = stacks.stand_in(if fits { CUT } else { OTHER }, "");
+            node = stacks.child(node, frame);
+        }
+        for caller in change.path.callers.iter().rev().filter(|_| fits) {
+            let add = || stacks.frame(&Frame { name: &shorten(caller), full: caller, ..Frame::default() });
+            let frame = *callers.entry(caller).or_insert_with(add);
+            node = stacks.child(node, frame);
+        }
+        let row = table.add([stacks.child(node, site), 0, 0], Row { figures: change.new, lasting_bytes: 0 });
+        bases.resize(table.rows.len(), Figures::default());
+        bases[row as usize] += change.base;
+    }
+
+    let mut main =
+        wording::columns(verdict, &heap.with_standing(Standing::Changed).map(|site| (heap, site)).collect::<Vec<_>>());
+    main.sort_by_key(|&figure| Some(figure) != focus(verdict));
+    let is_known = |figure: Figure| verdict.sample_bytes.is_none() || figure.survives_sampling(heap.heap == MALLOC);
+    let is_used = |figure| main.contains(&figure) || table.has(figure) || bases.iter().any(|base| base[figure] != 0);
+    let figures: Vec<_> = Figure::ALL.iter().copied().filter(|&figure| is_known(figure) && is_used(figure)).collect();
+    let mut rows = table.pack(&figures, false);
+    rows.base = verdict.base.as_ref().map(|_| rows::columns(&figures, bases.iter()));
+    Sheet {
+        heap: heap.heap.clone(),
+        figures: figures.into_iter().map(Description::of).collect(),
+        main: main.into_iter().map(Figure::name).collect(),
+        sample_bytes: verdict.sample_bytes.filter(|_| heap.heap == MALLOC),
+        warnings: verdict.warnings.iter().map(|warning| warning.message.clone()).collect(),
+        stacks,
+        rows,
+        pruned,
+        sites,
+        run: None,
+    }
+}

@@ -1,0 +1,76 @@
+// Puts the views together, and redraws them whenever the URL, the data or the theme changes.
+
+import { Connection } from "./connection";
+import type { Page } from "./data";
+import { fill, h } from "./dom";
+import { press } from "./keys";
+import { type Scene, sceneOf } from "./model/scene";
+import { embedded, messageOf } from "./source";
+import { currentState, go, onStateChange } from "./state";
+import { startTheme } from "./theme";
+import { startTooltips } from "./tooltip";
+import { Address } from "./views/address";
+import { Flame } from "./views/flame";
+import { Header } from "./views/header";
+import { empty, link } from "./views/parts";
+import { Processes } from "./views/processes";
+import { Sites } from "./views/sites";
+import { Timeline } from "./views/timeline";
+import { type Tab, Toolbar, tabOf } from "./views/toolbar";
+import { Totals } from "./views/totals";
+import { Tree } from "./views/tree";
+
+function tabsOf(page: Page): Tab[] {
+  const tabs: Tab[] = [
+    { name: "flame", title: "Flame graph", view: new Flame() },
+    { name: "sites", title: "Sites", view: new Sites() },
+  ];
+  if (page.kind === "verdict") return tabs.reverse();
+  tabs.push({ name: "tree", title: "Call tree", view: new Tree() }, { name: "processes", title: "Processes", view: new Processes() });
+  return page.kind === "served" ? [...tabs, { name: "address", title: "Address", view: new Address(page) }] : tabs;
+}
+
+function start(page: Page, root: HTMLElement): void {
+  const live = page.kind === "served" ? new Connection(draw) : null;
+  const tabs = tabsOf(page);
+  const [header, totals, timeline, toolbar] = [new Header(live), new Totals(), new Timeline(), new Toolbar(tabs)];
+  const stage = h("div", { role: "tabpanel" });
+  let scene: Scene | undefined;
+
+  function draw(): void {
+    const state = currentState();
+    const sheet = page.kind === "served" ? live?.edition?.sheet : (page.sheets.find(({ heap }) => heap === state.heap) ?? page.sheets[0]);
+    if (!sheet) {
+      const reset = link("Show the whole run", () => go({ heap: "", since: "", at: "" }));
+      if (live?.problem) fill(root, empty("This view cannot be shown", live.problem, " ", reset));
+      return;
+    }
+    if (!scene) fill(root, header.element, totals.element, timeline.element, h("section", "card explorer", toolbar.element, stage));
+    scene = sceneOf(page, sheet, state);
+    const view = tabOf(tabs, state.view)?.view;
+    if (stage.firstChild !== view?.element) fill(stage, view?.element);
+    for (const part of [header, totals, timeline, toolbar, view]) part?.update(scene);
+  }
+
+  if (page.kind === "saved" && page.opening && !location.hash) history.replaceState(null, "", `#${page.opening}`);
+  onStateChange(() => {
+    live?.follow();
+    draw();
+  });
+  addEventListener("themechange", draw);
+  addEventListener("keydown", (event) => {
+    if (scene) press(event, scene, { tabs, search: toolbar.search, live });
+  });
+  live?.follow();
+  draw();
+}
+
+const root = h("main", {}, empty("Opening the profile…"));
+startTheme();
+document.body.append(root);
+startTooltips();
+embedded()
+  .then((page) => start(page, root))
+  .catch((error: unknown) => {
+    fill(root, empty("This profile cannot be opened", `The file may be cut short, or the browser older than 2023. ${messageOf(error)}`));
+  });

@@ -1,0 +1,48 @@
+// The timeline's layers: the sites that held most, and all the others together.
+
+import type { Run, Series } from "../data";
+import { add, entry, highest, sum } from "./numbers";
+import type { Frame, Stacks } from "./stacks";
+
+const BANDS = 7;
+
+export interface Bands {
+  times_us: number[];
+  top: { frame: Frame; bytes: Float64Array }[];
+  total: Float64Array;
+  rss: Float64Array | null;
+  /** The style sheet's colour for each of the top sites, which it keeps in every view. */
+  colours: Map<string, string>;
+}
+
+function levels(parts: Series[], length: number): Float64Array {
+  const values = new Float64Array(length);
+  for (const { at, change } of parts) at.forEach((point, position) => add(values, point, change[position]));
+  for (let point = 1; point < length; point++) add(values, point, values[point - 1]);
+  return values;
+}
+
+export function bandsOf(run: Run, stacks: Stacks, process: number, thread: number): Bands {
+  const { times_us, sites, rss } = run.levels;
+  const chosen = sites.filter((series) =>
+    thread < 0 ? process < 0 || run.threads[series.thread]?.process === process : series.thread === thread,
+  );
+  const bySite = new Map<string, { frame: Frame; parts: Series[] }>();
+  for (const series of chosen) {
+    const frame = stacks.frames[series.frame ?? -1];
+    if (frame) entry(bySite, frame.site, () => ({ frame, parts: [] })).parts.push(series);
+  }
+  const total = levels(chosen, times_us.length);
+  // A site too thin to see would only lengthen the legend.
+  const least = highest(total) / 500;
+  const top = [...bySite.values()]
+    .map(({ frame, parts }) => ({ frame, bytes: levels(parts, times_us.length) }))
+    .filter(({ bytes }) => highest(bytes) > least)
+    // Both a tall spike and a long plateau deserve a colour.
+    .map((band) => ({ ...band, size: highest(band.bytes) + (3 * sum(band.bytes)) / times_us.length }))
+    .sort((a, b) => b.size - a.size)
+    .slice(0, BANDS);
+  const resident = levels(rss.filter((_, at) => process < 0 || at === process), times_us.length);
+  const colours = new Map(top.map(({ frame }, position) => [frame.site, `band-${position}`]));
+  return { times_us, top, total, rss: highest(resident) > 0 ? resident : null, colours };
+}

@@ -1,0 +1,103 @@
+// A sheet's stacks, as a tree with one frame in each node. Every node is numbered above its parent.
+
+import type { PackedStacks } from "../data";
+import { baseName } from "../format";
+
+export interface Frame {
+  name: string;
+  /** With its parameters and template arguments; empty if the code has no name. */
+  full: string;
+  file: string;
+  line: number;
+  module: string;
+  site: string;
+  inlined: boolean;
+  plumbing: boolean;
+  /** It is no code, but stands for frames that are missing or were left out. */
+  standIn: boolean;
+}
+
+export const EVERYTHING: Frame = {
+  name: "all", full: "", file: "", line: 0, module: "", site: "", inlined: false, plumbing: false, standIn: true,
+};
+
+export function placeOf({ file, line, module, full }: Frame): string {
+  return file ? baseName(file) + (line ? `:${line}` : "") : full ? baseName(module) : "";
+}
+
+export function describe({ full, name, file, line, module }: Frame): string {
+  return [full || name, file && file + (line ? `:${line}` : ""), module].filter(Boolean).join("\n");
+}
+
+export function lacksName({ full, module, standIn }: Frame): boolean {
+  return full === "" && module !== "" && !standIn;
+}
+
+/** The same for all lines of a function. */
+export function functionKey(frame: Frame): string {
+  return `${frame.full || frame.name}\0${frame.module}`;
+}
+
+/** A search ignores case unless it has a capital letter. */
+export function matcher(search: string): (text: string) => boolean {
+  return search === search.toLowerCase() ? (text) => text.toLowerCase().includes(search) : (text) => text.includes(search);
+}
+
+export function frameMatcher(search: string): (frame: Frame) => boolean {
+  const matches = matcher(search);
+  return ({ name, full, file, module }) => [name, full, file, module].some(matches);
+}
+
+export class Stacks {
+  readonly frames: Frame[];
+  readonly size: number;
+  private readonly parents: Int32Array;
+  /** The innermost node of each stack that is the program's own, or 0. */
+  private readonly sites: Int32Array;
+
+  constructor(private readonly packed: PackedStacks) {
+    const text = (position: number): string => packed.strings[position] ?? "";
+    this.frames = packed.frames.map(([name, full, file, module, site, line, flags]) => ({
+      name: text(name), full: text(full), file: text(file), module: text(module), site: text(site), line,
+      inlined: (flags & 1) !== 0, plumbing: (flags & 2) !== 0, standIn: (flags & 4) !== 0,
+    }));
+    this.size = packed.back.length;
+    this.parents = new Int32Array(packed.back).map((back, node) => node - back);
+    this.sites = new Int32Array(this.size);
+    for (let node = 1; node < this.size; node++) {
+      const { plumbing, standIn } = this.frame(node);
+      this.sites[node] = plumbing || standIn ? (this.sites[this.parent(node)] ?? 0) : node;
+    }
+  }
+
+  parent(node: number): number {
+    return this.parents[node] ?? 0;
+  }
+
+  frameId(node: number): number {
+    return this.packed.frame[node] ?? 0;
+  }
+
+  frame(node: number): Frame {
+    return this.frames[this.frameId(node)] ?? EVERYTHING;
+  }
+
+  /** The stack without the plumbing inside its site. One of nothing but plumbing stays whole. */
+  site(node: number): number {
+    return this.sites[node] || node;
+  }
+
+  /** Innermost first. */
+  framesOf(node: number): Frame[] {
+    const frames = [];
+    for (; node !== 0; node = this.parent(node)) frames.push(this.frame(node));
+    return frames;
+  }
+
+  /** For each node, whether any frame of its stack matches. */
+  matching(search: string): Uint8Array {
+    const [frames, found] = [this.frames.map(frameMatcher(search)), new Uint8Array(this.size)];
+    for (let node = 1; node < this.size; node++) found[node] = found[this.parent(node)] || Number(frames[this.frameId(node)]);
+    return found;
+  }
+}

@@ -1,0 +1,75 @@
+// The choice of view, and of what every view shows: figure, heap, process, thread and search.
+
+import { fill, h, icon } from "../dom";
+import type { Scene } from "../model/scene";
+import { go } from "../state";
+import type { View } from "./parts";
+
+export interface Tab {
+  name: string;
+  title: string;
+  view: View;
+}
+
+/** A menu that is only redrawn when it differs, so that a refresh does not close it. */
+class Menu {
+  private readonly select: HTMLSelectElement;
+  readonly element: HTMLElement;
+  private drawn = "";
+
+  constructor(label: string, choose: (value: string) => void) {
+    this.select = h("select", { "aria-label": label, change: () => choose(this.select.value) });
+    this.element = h("label", "menu", h("span", {}, label), this.select);
+  }
+
+  offer(options: [string, string][], chosen: string, shown = options.length > 1): void {
+    this.element.hidden = !shown;
+    const drawn = JSON.stringify(options);
+    if (drawn !== this.drawn) fill(this.select, options.map(([value, text]) => h("option", { value }, text)));
+    this.drawn = drawn;
+    if (this.select.value !== chosen) this.select.value = chosen;
+  }
+}
+
+export function tabOf(tabs: Tab[], name: string): Tab | undefined {
+  return tabs.find((tab) => tab.name === name) ?? tabs[0];
+}
+
+export class Toolbar implements View {
+  private readonly list = h("nav", { class: "tabs", role: "tablist" });
+  private readonly figure = new Menu("Figure", (figure) => go({ figure }));
+  private readonly heap = new Menu("Heap", (heap) => go({ heap, thread: "", open: "", zoom: "" }));
+  private readonly process = new Menu("Process", (process) => go({ process, thread: "" }));
+  private readonly thread = new Menu("Thread", (thread) => go({ thread }));
+  readonly search = h("input", { type: "search", placeholder: "Function, file or module", "aria-label": "Search", spellcheck: "false" });
+  readonly element = h("div", "toolbar", this.list,
+    h("div", "choices", [this.figure, this.heap, this.process, this.thread].map((menu) => menu.element),
+      h("label", "search", icon("search"), this.search, h("kbd", {}, "/"))));
+  private typing = 0;
+
+  constructor(private readonly tabs: Tab[]) {
+    this.search.addEventListener("input", () => {
+      clearTimeout(this.typing);
+      this.typing = setTimeout(() => {
+        this.typing = 0;
+        go({ search: this.search.value }, "replace");
+      }, 120);
+    });
+  }
+
+  update({ page, sheet, state, figures, figure, process, thread }: Scene): void {
+    const current = tabOf(this.tabs, state.view);
+    fill(this.list, this.tabs.map((tab) =>
+      h("button", { type: "button", role: "tab", "aria-selected": tab === current, key: tab.name, click: () => go({ view: tab.name }) }, tab.title)));
+    const heaps = page.kind === "served" ? (sheet.run?.heaps.map(({ name }) => name) ?? []) : page.sheets.map(({ heap }) => heap);
+    const processes = sheet.run?.processes ?? [];
+    const threads = sheet.run?.threads.filter((other) => process < 0 || other.process === process) ?? [];
+    const all: [string, string] = ["", "All"];
+    const hasThreads = new Set(threads.map((other) => other.process)).size < threads.length;
+    this.figure.offer(figures.map(({ name, title }) => [name, title]), figure.name);
+    this.heap.offer(heaps.map((name) => [name, name]), sheet.heap);
+    this.process.offer([all, ...processes.map(({ label }, at): [string, string] => [String(at), label])], process < 0 ? "" : String(process), processes.length > 1);
+    this.thread.offer([all, ...threads.map(({ key, label }): [string, string] => [key, label])], thread < 0 ? "" : state.thread, hasThreads || thread >= 0);
+    if (this.typing === 0) this.search.value = state.search;
+  }
+}
