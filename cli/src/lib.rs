@@ -1,5 +1,5 @@
 //! The `tracker` command, in layers. Data flows one way:
-//! [`trace`] -> [`replay`] -> [`symbols`] -> [`profile`] -> [`views`], driven by [`commands`].
+//! [`trace`] -> [`replay`] -> [`symbols`] -> [`profile`] -> [`compare`] -> [`views`], driven by [`commands`].
 
 pub mod commands;
 pub mod compare;

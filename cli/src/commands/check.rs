@@ -1,3 +1,4 @@
+use super::input::Opened;
 use super::judging::Judging;
 use crate::compare::Side;
 use anyhow::{Result, ensure};
@@ -28,6 +29,12 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let input = counting.input(&args.trace)?;
     let gate = args.judging.gate(&[&input.path])?;
     ensure!(!gate.rules.is_empty(), "there is nothing to check; give --budget FILE or --fail-on 'peak_bytes>10MiB'");
-    let summary = counting.summarize(&mut counting.open(&input.path)?, &gate.spans(&input.span))?;
+    let mut opened = counting.open(&input.path)?;
+    if let Opened::Baseline(summary) = &opened {
+        let flags = counting.options();
+        let fits = (flags.is_empty() || flags == summary.options) && counting.query.suppressions.is_empty();
+        ensure!(fits, "a baseline is counted already; give --filter, --skip and --suppressions to `tracker baseline`");
+    }
+    let summary = counting.summarize(&mut opened, &gate.spans(&input.span))?;
     args.judging.conclude(&gate.judge(None, &Side { summary, span: input.span })?, &[&args.trace])
 }

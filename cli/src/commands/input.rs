@@ -123,7 +123,7 @@ impl Counting {
         }
     }
 
-    fn options(&self) -> Vec<String> {
+    pub fn options(&self) -> Vec<String> {
         let query = &self.query;
         let patterns = query.filter.iter().map(|pattern| ("--filter", pattern));
         let patterns = patterns.chain(query.skip.iter().map(|pattern| ("--skip", pattern)));

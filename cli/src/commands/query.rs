@@ -99,6 +99,10 @@ impl Query {
     pub fn profile(&self, paths: &[PathBuf], group_by: GroupBy, with_shapes: bool) -> Result<Profile> {
         let options = self.profile_options(group_by)?;
         let traces = paths.iter().map(|path| Trace::open(path)).collect::<Result<Vec<_>>>()?;
+        for (position, path) in paths.iter().enumerate() {
+            let is_same = |other: &PathBuf| crate::trace::is_same_file(path.metadata(), other.metadata());
+            anyhow::ensure!(!paths[..position].iter().any(is_same), "{} is given twice", path.display());
+        }
         let mut symbolizer = self.symbols.symbolizer(&traces)?;
         let snapshot =
             replay(&traces, &ReplayOptions { without_shapes: !with_shapes, ..self.replay_options(group_by) })?;

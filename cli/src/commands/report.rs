@@ -101,6 +101,9 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             output.write(|out| csv::write(out, &profile, &listing))?;
             // A table has no place for warnings.
             profile.warnings.iter().for_each(|warning| super::warn(&warning.message));
+            if profile.processes.iter().any(|process| process.ended == crate::profile::Ended::Running) {
+                super::warn("the program is still running; this is the run so far");
+            }
             let estimates =
                 profile.errors.is_estimate().then_some("The figures are estimates, and a sampled peak tends high");
             estimates.into_iter().chain(omissions(&profile)).for_each(super::warn);

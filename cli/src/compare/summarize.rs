@@ -55,7 +55,9 @@ fn flaws_of_processes(profile: &Profile) -> Vec<Flaw> {
     let killed = ended(Ended::Killed, FlawKind::Killed, ["was killed", "were killed"]);
     let running = ended(Ended::Running, FlawKind::Running, ["is still running", "are still running"]);
     let hidden = profile.hides_malloc.then_some(Flaw { kind: FlawKind::HiddenAllocator, detail: None });
-    [hidden, killed, running, too_short].into_iter().flatten().collect()
+    let is_partial = profile.processes.iter().any(|process| process.attached || process.paused_us.is_some());
+    let partial = is_partial.then_some(Flaw { kind: FlawKind::Partial, detail: None });
+    [hidden, killed, running, too_short, partial].into_iter().flatten().collect()
 }
 
 fn heap_sites(profile: &Profile, callers: usize) -> HeapSites {

@@ -83,11 +83,12 @@ pub enum FlawKind {
     TooShort,
     ChangedBinary,
     MissingSymbols,
+    Partial,
 }
 
 impl FlawKind {
     /// Each with its code, in baselines and JSON, and what is said where no detail is known.
-    pub const ALL: [(Self, &str, &str); 7] = [
+    pub const ALL: [(Self, &str, &str); 8] = [
         (Self::Incomplete, "incomplete", "events are missing"),
         (Self::Killed, "killed", "a process was killed"),
         (Self::Running, "running", "a process was still running"),
@@ -95,15 +96,20 @@ impl FlawKind {
         (Self::TooShort, "too_short", "it did not last until the moment asked for"),
         (Self::ChangedBinary, "changed_binary", "a binary had changed since the run, so its frames have no names"),
         (Self::MissingSymbols, "missing_symbols", "a binary was stripped or gone, so its frames have no names"),
+        (
+            Self::Partial,
+            "partial",
+            "recording was paused or began late, and what was allocated meanwhile is not counted",
+        ),
     ];
 
     pub fn code(self) -> &'static str {
         Self::ALL[self as usize].1
     }
 
-    /// Figures are missing, and not only names.
+    /// Figures are missing that nobody chose to leave out, and not only names.
     pub fn loses_figures(self) -> bool {
-        !matches!(self, Self::ChangedBinary | Self::MissingSymbols)
+        !matches!(self, Self::ChangedBinary | Self::MissingSymbols | Self::Partial)
     }
 }
 

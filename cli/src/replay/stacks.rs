@@ -1,7 +1,7 @@
 //! A process's stacks, as addresses.
 
 use super::limits::{MAX_DEPTH, MAX_FRAMES, MAX_NODES, at_most};
-use crate::symbols::ModuleFile;
+use crate::trace::ModuleFile;
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
 use track_format::event::{EMPTY_STACK, Frame, ModuleId, Node, StackId};

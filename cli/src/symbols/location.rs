@@ -1,39 +1,7 @@
 //! What is asked, and what is answered.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+pub use crate::trace::ModuleFile;
 use std::sync::Arc;
-use track_format::note;
-
-/// An executable or a library, as it was when the trace was recorded.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ModuleFile {
-    pub path: PathBuf,
-    /// Empty if it has none.
-    pub build_id: Vec<u8>,
-    pub file_size: u64,
-    pub modified_ns: u64,
-}
-
-impl ModuleFile {
-    pub(super) fn new(path: &[u8], build_id: &[u8], file_size: u64, modified_ns: u64) -> Self {
-        Self { path: OsStr::from_bytes(path).into(), build_id: build_id.to_vec(), file_size, modified_ns }
-    }
-
-    /// The kernel's own library, which has no file.
-    pub(super) fn is_vdso(&self) -> bool {
-        ["linux-vdso", "linux-gate", "[vdso]"]
-            .iter()
-            .any(|name| self.path.as_os_str().as_bytes().starts_with(name.as_bytes()))
-    }
-}
-
-impl From<&note::Module<'_>> for ModuleFile {
-    fn from(module: &note::Module<'_>) -> Self {
-        Self::new(module.path, module.build_id, module.file_size, module.modified_ns)
-    }
-}
 
 /// A place in the source. One address has several when functions were inlined there.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

@@ -6,12 +6,14 @@ mod damage;
 mod foreign;
 mod journal;
 mod locks;
+mod module;
 mod recompressed;
 mod recovery;
 mod scan;
 mod source;
 
 pub(crate) use locks::hold_leash;
+pub use module::ModuleFile;
 pub(crate) use source::{is_same_file, may_begin_with};
 
 use anyhow::{Context, Result, bail};

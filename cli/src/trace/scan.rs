@@ -24,6 +24,7 @@ const SPOOLED: Allowance = Allowance(256 << 20, 64);
 const KEPT: Allowance = Allowance(16 << 20, 64);
 /// What is read and inflated of things that only look like members.
 const WASTED: Allowance = Allowance(512 << 20, 8);
+const CHECKED_BELOW: u32 = 4096;
 const MAX_STREAMS: usize = 3;
 const SEARCH_BLOCK: usize = 16 << 10;
 
@@ -121,7 +122,7 @@ impl Trace {
         Ok(Some(whole))
     }
 
-    /// Adds the member at `offset`, and gives its length. Only the next events of a known process go unchecked for now.
+    /// Adds the member at `offset`, and gives its length. Only the next events of a known process go unchecked until they are read.
     fn take_member(&mut self, pass: &mut Pass, offset: u64, doubted: bool) -> Result<u64> {
         pass.cost = 0;
         let (source, left) = (&self.sources[pass.source], pass.size - offset);
@@ -139,6 +140,8 @@ impl Trace {
             let after = around_end.strip_prefix(&index.payload_len.to_le_bytes());
             let doubted = !GZIP_PREFIX.starts_with(after.ok_or(Error::Malformed("the end of a member"))?) || doubted;
             let is_next = |process: &Process| process.next_sequence == index.sequence;
+            // Short members often have equal lengths, so a damaged index could lead to the end of a later one.
+            let doubted = doubted || index.payload_len < CHECKED_BELOW;
             if !doubted && index.kind == Kind::EVENTS && self.process(index.process).is_some_and(is_next) {
                 self.add_events(member);
                 return Ok(length);

@@ -139,7 +139,9 @@ pub fn caveats(profile: &Profile) -> Vec<&'static str> {
 pub fn omissions(profile: &Profile) -> impl Iterator<Item = &'static str> {
     let attached = profile.processes.iter().any(|process| process.attached);
     let paused = paused_us(profile).map(|_| "What was allocated while recording was paused is not counted");
-    attached.then_some("Blocks from before the attach are not counted").into_iter().chain(paused)
+    let too_late = matches!(profile.window.since, crate::replay::Moment::Time(us) if us > profile.duration_us);
+    let attached = attached.then_some("Blocks from before the attach are not counted");
+    attached.into_iter().chain(paused).chain(too_late.then_some("The trace ends before --since"))
 }
 
 /// What stands in the place of the lists, if there are none.

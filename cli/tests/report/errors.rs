@@ -31,6 +31,7 @@ fn bad_usage_names_its_cause() {
     for (arguments, cause) in [
         ("missing.gz", "cannot open missing.gz"),
         (".", "is a directory"),
+        ("trace.gz ./trace.gz", "is given twice"),
         ("--heap arena", "no heap `arena`; there are: malloc"),
         ("--process 7", "there are: app (100)"),
         ("--at mark:cold", "no mark `cold`; there are: warm"),

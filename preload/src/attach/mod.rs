@@ -39,7 +39,7 @@ pub fn notice_late_load() -> bool {
     cold(|_| {
         lifecycle::stand_by();
         let mut all = Vec::new();
-        modules::for_each(&mut |module| all.push(module));
+        modules::for_each_at_first(&mut |module| all.push(module));
         PERMANENT.get_or_init(|| all[..permanent].to_vec());
     });
     recorder::install(None);
@@ -146,11 +146,9 @@ fn restore_all(redirection: &Redirection) {
 #[inline]
 pub fn tidy() {
     #[cold]
-    fn restore_if_possible(redirection: &Redirection, [loading, list]: [u64; 2]) {
+    fn restore_if_possible(redirection: &Redirection, [loading, _]: [u64; 2]) {
         let _blocked = signals::Blocked::most();
-        let Some(_held) = Held::try_lock(loading).and_then(|first| Some((Held::try_lock(list)?, first))) else {
-            return;
-        };
+        let Some(_held) = Held::try_lock(loading) else { return };
         let is_due = REDIRECTED.load(Ordering::SeqCst) && recorder::current().is_none();
         if is_due && WRITER_RESTORING.load(Ordering::SeqCst) != sys::pid() {
             restore_all(redirection);

@@ -1,5 +1,6 @@
 //! The loaded modules, and which of them a name is bound to.
 
+use crate::unwind::loaded;
 use std::ffi::{c_int, c_void};
 use track_format::image::{Image, Memory, Symbol};
 
@@ -15,8 +16,17 @@ impl Memory for Own {
     }
 }
 
-/// In the order of loading. It takes the loader's lock on its list, so it is only for threads of the program.
-pub fn for_each(mut visit: &mut dyn FnMut(Image)) {
+/// In the order of loading, for a caller that holds the loader's main lock. The lock on the list itself is left alone:
+/// a child that was forked while it was held could never take it.
+pub fn for_each(visit: &mut dyn FnMut(Image)) {
+    for module in loaded::all() {
+        let headers = module.program_headers();
+        visit(Image::new(&Own, module.bias() as u64, headers.as_ptr() as u64, headers.len() as u64));
+    }
+}
+
+/// The same for the constructor, before the loader's records have been found.
+pub fn for_each_at_first(mut visit: &mut dyn FnMut(Image)) {
     unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
         // SAFETY: the loader's description of a module, and the argument below.
         let (info, visit) = unsafe { (&*info, &mut *visit.cast::<&mut dyn FnMut(Image)>()) };
@@ -36,7 +46,7 @@ pub fn is_this_library(module: Image) -> bool {
 /// Those are never unloaded, and the loader searches them first and in that order.
 pub fn permanent_and_own() -> (usize, usize) {
     let (mut position, mut permanent, mut own) = (0, 0, 0);
-    for_each(&mut |module| {
+    for_each_at_first(&mut |module| {
         if module.is_loader(&Own) || module.is_c_library(&Own) {
             permanent = position + 1;
         } else if is_this_library(module) {

@@ -107,12 +107,19 @@ fn is_program(link_map: &LinkMap) -> bool {
     std::ptr::eq(link_map, debug().modules.load(Ordering::Relaxed))
 }
 
+fn records() -> impl Iterator<Item = &'static LinkMap> {
+    // SAFETY: the loader unlinks a record before it frees it, and that `free` waits for cold work to end.
+    unsafe { std::iter::successors(debug().modules.load(Ordering::Acquire).as_ref(), |map| map.next.as_ref()) }
+}
+
+/// In the order of loading. The caller holds the loader's lock.
+pub fn all() -> impl Iterator<Item = Loaded> {
+    records().filter_map(|record| find(record.dynamic))
+}
+
 /// For glibc before 2.35.
 fn find_in_list(address: usize) -> Option<Loaded> {
-    // SAFETY: the loader unlinks a record before it frees it, and that `free` waits for cold work to end.
-    let modules =
-        unsafe { std::iter::successors(debug().modules.load(Ordering::Acquire).as_ref(), |map| map.next.as_ref()) };
-    let link_map = modules.filter(|map| map.bias <= address).max_by_key(|map| map.bias)?;
+    let link_map = records().filter(|map| map.bias <= address).max_by_key(|map| map.bias)?;
     describe(link_map).filter(|module| module.range.contains(&address))
 }
 
@@ -167,9 +174,13 @@ impl Loaded {
         if self.record().name.is_null() { b"" } else { unsafe { CStr::from_ptr(self.record().name) }.to_bytes() }
     }
 
+    pub fn program_headers(&self) -> &[Elf64_Phdr] {
+        segments(self.record(), self.range.start)
+    }
+
     /// Empty if there is none.
     pub fn build_id(&self) -> &[u8] {
-        let notes = segments(self.record(), self.range.start).iter().filter(|it| it.p_type == libc::PT_NOTE);
+        let notes = self.program_headers().iter().filter(|it| it.p_type == libc::PT_NOTE);
         let mut found = notes.filter_map(|segment| {
             let place = place(self.record(), segment);
             let mapped = is_readable(place.start) && is_readable(place.end.wrapping_sub(8));

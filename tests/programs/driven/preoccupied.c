@@ -68,6 +68,16 @@ static void *load_and_unload(void *unused) {
     return unused;
 }
 
+// A profiled function calls mcount, which keeps the argument registers.
+static void call_mcount(void) {
+    while (!done) {
+        long fourth = 4;
+        __asm__ volatile("sub $128, %%rsp\n push %%rbp\n mov %%rsp, %%rbp\n call mcount@PLT\n pop %%rbp\n add $128, %%rsp"
+                         : "+c"(fourth) : : "rax", "r10", "r11", "memory", "cc");
+        CHECK(fourth == 4);
+    }
+}
+
 static void allow_everything(void) {
     struct sock_filter allow = BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
@@ -97,6 +107,7 @@ int main(int argc, char **argv) {
     else if (IS("registers")) hold_state();
     else if (IS("malloc")) while (!done) free(site_busy(2000 + rand() % 5000));
     else if (IS("calloc")) for (void *block; !done; free(block)) { KEEP(block = calloc(1, 8 << 20)); }
+    else if (IS("mcount")) call_mcount();
     else if (IS("dlopen")) load_and_unload(NULL);
     else if (IS("dlopen_beside")) join_thread(start_thread(load_and_unload, NULL));
     else while (!done) usleep(1000);

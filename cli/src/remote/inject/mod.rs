@@ -172,7 +172,7 @@ fn job(survey: &Survey, library: &Path, request: &Request) -> Option<Job> {
         ready: 0,
         has_xsave: is_x86_feature_detected!("xsave").into(),
         functions: survey.functions,
-        loader_lock: survey.locks[0],
+        loader_locks: survey.locks,
         tries: LOCK_TRIES,
         pause: [0; 2],
         locked: 0,

@@ -42,7 +42,12 @@ pub fn judge(tracee: &Tracee, survey: &Survey, at: &Registers, own_id: u32) -> V
     let (depth, called) = (outermost + beyond - 1, &frames[outermost + beyond - 1]);
     // Lazy binding goes on to a function, which may be one that asks who called it.
     let may_read_slot = role(called) == Role::Loader || depth == 0 && is_in(&survey.of_the_loader, called);
-    called.return_slot.filter(|_| !may_read_slot).map_or(Verdict::Unsafe, Verdict::AfterReturn)
+    // No exception can cross a detour, and other functions may call back into the program.
+    let is_leaf = called.return_slot == Some(at.rsp);
+    let cannot_throw = is_leaf
+        || role(called) == Role::Allocator
+        || is_in(&survey.delicate, called) && !survey.iterator.contains(&called.address);
+    called.return_slot.filter(|_| cannot_throw && !may_read_slot).map_or(Verdict::Unsafe, Verdict::AfterReturn)
 }
 
 /// It is blocked in a system call, and not for one of the C library's locks, of which it may hold others.

@@ -31,8 +31,8 @@ pub struct Job {
     pub ready: u64,
     pub has_xsave: u64,
     pub functions: Functions,
-    pub loader_lock: u64,
-    /// How many more times the stub tries that lock, and room for the `timespec` of a pause between tries.
+    pub loader_locks: [u64; 2],
+    /// How many more times the stub tries those locks, and room for the `timespec` of a pause between tries.
     pub tries: u64,
     pub pause: [u64; 2],
     /// The stub's answers: that it had the lock, and where the text of the loader's error is.
@@ -86,9 +86,16 @@ tracker_stub:
     mov r12, rax; mov r13d, [rax]
 
 .Lstub_try:
-    mov rdi, [rbx + {loader_lock}]
+    mov rdi, [rbx + {loader_locks}]
+    call [rbx + {functions} + 8]
+    test eax, eax; jnz .Lstub_busy
+    // dlopen takes the second too, whose holder may be waiting for this thread. It is not kept: fork does not reset it.
+    mov rdi, [rbx + {loader_locks} + 8]
     call [rbx + {functions} + 8]
     test eax, eax; jz .Lstub_locked
+    mov rdi, [rbx + {loader_locks}]
+    call [rbx + {functions} + 40]
+.Lstub_busy:
     dec qword ptr [rbx + {tries}]; jz .Lstub_restore
     test qword ptr [rbx + {tries}], {TRIES_PER_PAUSE} - 1; jnz .Lstub_try
     mov qword ptr [rbx + {pause} + 8], {PAUSE_NS}
@@ -96,6 +103,8 @@ tracker_stub:
     syscall
     jmp .Lstub_try
 .Lstub_locked:
+    mov rdi, [rbx + {loader_locks} + 8]
+    call [rbx + {functions} + 40]
     inc qword ptr [rbx + {locked}]
     lea rdi, [rbx + {library}]; mov esi, {OPEN_FLAGS}
     call [rbx + {functions} + 16]
@@ -110,7 +119,7 @@ tracker_stub:
     call [rbx + {functions} + 32]
     mov [rbx + {error}], rax
 .Lstub_unlock:
-    mov rdi, [rbx + {loader_lock}]
+    mov rdi, [rbx + {loader_locks}]
     call [rbx + {functions} + 40]
 
 .Lstub_restore:
@@ -133,13 +142,13 @@ tracker_stub:
     popfq
     ret {RED_ZONE}
 
-    // A detour calls this, and has the true return address 3 bytes on. After a return rcx and r11 hold nothing.
+    // A detour calls this, and has the true return address 3 bytes on. Functions such as mcount keep every register.
 .Lstub_landing:
-    mov rcx, [rsp]; mov rcx, [rcx + 3]; mov [rsp], rcx
-    push rax; mov eax, {GETPID}
+    push rax; mov rax, [rsp + 8]; mov rax, [rax + 3]; mov [rsp + 8], rax
+    push rcx; push r11; mov eax, {GETPID}
     syscall
 .Lstub_landed:
-    pop rax
+    pop r11; pop rcx; pop rax
     ret
     .balign 8
 .Lstub_end:
@@ -156,7 +165,7 @@ tracker_stub_layout:
     OPEN_FLAGS = const libc::RTLD_NOW | libc::RTLD_NODELETE, RED_ZONE = const RED_ZONE,
     STACK_BYTES = const STACK_BYTES, JOB_BYTES = const JOB_BYTES, MAPPING_BYTES = const MAPPING_BYTES,
     ready = const offset_of!(Job, ready), has_xsave = const offset_of!(Job, has_xsave),
-    functions = const offset_of!(Job, functions), loader_lock = const offset_of!(Job, loader_lock),
+    functions = const offset_of!(Job, functions), loader_locks = const offset_of!(Job, loader_locks),
     tries = const offset_of!(Job, tries), pause = const offset_of!(Job, pause),
     PPOLL = const libc::SYS_ppoll, TRIES_PER_PAUSE = const TRIES_PER_PAUSE, PAUSE_NS = const PAUSE_NS,
     locked = const offset_of!(Job, locked),

@@ -44,6 +44,8 @@ pub struct Survey {
     modules: Vec<Module>,
     pub functions: Functions,
     pub delicate: Vec<Range<u64>>,
+    /// The one of those through which a program may throw.
+    pub iterator: Range<u64>,
     pub of_the_loader: Vec<Range<u64>>,
     /// The C library's `syscall`.
     pub bare_syscall: Range<u64>,
@@ -107,6 +109,7 @@ impl Survey {
             functions,
             delicate: DELICATE.iter().chain(OF_THE_LOADER).filter_map(function).collect(),
             of_the_loader: OF_THE_LOADER.iter().filter_map(function).collect(),
+            iterator: function(&"dl_iterate_phdr").unwrap_or_default(),
             bare_syscall: function(&"syscall").unwrap_or_default(),
             locks: find_locks(memory, loader).context("its loader is of a kind that tracker does not know")?,
             room: rooms.max_by_key(|room| room.end - room.start).unwrap_or_default(),

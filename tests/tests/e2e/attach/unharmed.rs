@@ -45,7 +45,7 @@ fn fifty_attachments_leave_a_busy_program_correct_and_hardly_larger() {
 #[test]
 fn a_thread_is_borrowed_and_given_back_whatever_it_is_doing() {
     let scratch = Scratch::with("driven/preoccupied");
-    for occupation in ["read", "poll", "epoll", "registers", "malloc", "calloc", "dlopen", "dlopen_beside"] {
+    for occupation in ["read", "poll", "epoll", "registers", "malloc", "calloc", "mcount", "dlopen", "dlopen_beside"] {
         let (app, pid) = preoccupied(&scratch, occupation);
         (0..3).for_each(|_| attach_and_kill(&scratch, &pid, Duration::ZERO));
         assert_eq!(dismiss(app).stderr, "", "{occupation}");
