@@ -28,7 +28,7 @@ fn a_program_that_is_recorded_traced_or_filtered() {
     // Its parent is its tracer, and only sleeps.
     let shell = scratch.untraced(&["sh", "-c", "./app traced & echo $!; exec sleep 1000"]).start();
     shell.wait_for_output("ready");
-    let output = shell.output();
+    let output = tracker_tests::wait_until("the pid", || Some(shell.output()).filter(|it| it.lines().count() == 2));
     let pid = output.lines().find(|line| *line != "ready").unwrap();
     scratch.tracker(&["attach", pid]).run().refused(&format!("process {} is already tracing it", shell.pid()));
 }
