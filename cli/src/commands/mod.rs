@@ -3,6 +3,7 @@
 mod attach;
 mod baseline;
 mod check;
+mod completions;
 mod ctl;
 mod diff;
 mod export;
@@ -11,6 +12,7 @@ pub mod follow;
 mod input;
 mod judging;
 mod lib_path;
+mod man_pages;
 mod output;
 mod page;
 mod push;
@@ -58,6 +60,8 @@ enum Command {
     Export(Box<export::Args>),
     Push(Box<push::Args>),
     LibPath(lib_path::Args),
+    Completions(completions::Args),
+    ManPages(man_pages::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -76,6 +80,8 @@ pub fn main() -> ExitCode {
         Command::Export(args) => export::execute(&args),
         Command::Push(args) => push::execute(&args),
         Command::LibPath(args) => lib_path::execute(&args),
+        Command::Completions(args) => completions::execute(&args),
+        Command::ManPages(args) => man_pages::execute(&args),
     };
     outcome.unwrap_or_else(|error| {
         complain(&error);
@@ -90,4 +96,18 @@ fn complain(error: &anyhow::Error) {
 
 fn warn(message: &str) {
     let _ = writeln!(io::stderr(), "warning: {}", printable(message));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_help_has_an_example_of_its_own_command() {
+        for command in Cli::command().get_subcommands() {
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(examples.contains(&format!("tracker {}", command.get_name())), "{}", command.get_name());
+        }
+    }
 }

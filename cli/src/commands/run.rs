@@ -56,7 +56,7 @@ impl Args {
     fn child_command(&self, destination: &Destination) -> Result<Command> {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
-        command.env("LD_PRELOAD", launch::preload_list(&launch::library()?)?);
+        command.env("LD_PRELOAD", launch::preload_list(&launch::library()?));
         // Without this, a `tracker run` inside a traced script would join the script's run.
         command.env_remove("TRACK_RUN");
         command.env("TRACK_OUTPUT", destination.pattern());

@@ -1,0 +1,21 @@
+use super::Cli;
+use super::output::Output;
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+use std::process::ExitCode;
+
+/// Print a script that completes tracker's commands in a shell
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  source <(tracker completions bash)")]
+pub struct Args {
+    shell: Shell,
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    // The generator would panic on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "tracker", &mut script);
+    Output::open(None)?.write(|out| out.write_all(&script))?;
+    Ok(ExitCode::SUCCESS)
+}
