@@ -21,3 +21,21 @@ fn a_plain_run_is_silent_and_leaves_one_file() {
     assert_eq!(scratch.files(""), ["app", "trace.gz"]);
     assert_eq!(scratch.report().endings(), ["exit"]);
 }
+
+/// Any other name could take the place of one of the program's.
+#[test]
+fn it_exports_only_hooks_and_its_interfaces() {
+    let scratch = Scratch::empty();
+    let defined = |file: &str| {
+        let listing = scratch.untraced(&["nm", "--dynamic", "--defined-only", "--format=just-symbols", file]).succeed();
+        listing.stdout.lines().map(|name| name.split('@').next().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let runtime =
+        |name| defined(scratch.untraced(&["c++", &format!("-print-file-name={name}")]).succeed().stdout.trim());
+    let hooked = ["libc.so.6", "libdl.so.2", "libpthread.so.0", "libstdc++.so"].map(runtime).concat();
+    // Functions that only a newer C library has.
+    let newer = ["_Fork", "execveat", "free_aligned_sized", "free_sized"];
+    let mut own = defined(&library());
+    own.retain(|name| !hooked.contains(name) && !newer.contains(&name.as_str()));
+    assert_eq!(own, ["heaptrack_free", "heaptrack_malloc", "heaptrack_realloc", "track_attach"]);
+}
