@@ -55,6 +55,8 @@ pub struct Resident {
     highest: Option<Reading>,
     /// The highest reading is the latest. Calls that it already reflects may be recorded just after it.
     highest_is_latest: bool,
+    /// The program's own resident memory when it last rose by more than a twentieth.
+    plateau_bytes: u64,
     high_water: Usage,
 }
 
@@ -72,9 +74,16 @@ impl Resident {
         self.note_usage(usage);
         let [rss_bytes, file_bytes, recorder_bytes] =
             [tick.rss_kib, tick.file_kib, tick.recorder_kib].map(|kib| kib.saturating_mul(1024));
-        let reading = Reading { rss_bytes, file_bytes, recorder_bytes, usage, high_water: self.high_water };
+        let mut reading = Reading { rss_bytes, file_bytes, recorder_bytes, usage, high_water: self.high_water };
         if rss_bytes > self.highest.map_or(0, |highest| highest.rss_bytes) {
             self.first.get_or_insert(reading);
+            // RSS may creep on while the heap is torn down. What raised it to this level explains it better.
+            let own_bytes = rss_bytes.saturating_sub(recorder_bytes).saturating_sub(file_bytes);
+            match self.highest.filter(|_| own_bytes - own_bytes / 20 <= self.plateau_bytes) {
+                Some(earlier) if earlier.usage.malloc_bytes > usage.malloc_bytes => reading.usage = earlier.usage,
+                Some(_) => {}
+                None => self.plateau_bytes = own_bytes,
+            }
             (self.highest, self.highest_is_latest) = (Some(reading), true);
         }
     }

@@ -18,7 +18,7 @@ use crate::lifecycle::with_recorder;
 use crate::recorder::{self, Recorder};
 use crate::sys::stderr::{printable, say};
 use crate::unwind::loaded;
-use crate::{environment, next};
+use crate::{environment, next, sys};
 use cupti::Cupti;
 use memory::Memory;
 use paging::Paging;
@@ -38,6 +38,8 @@ struct Session {
     between: [Range<usize>; 2],
     /// CUPTI's clock at the process's time 0.
     zero_ns: u64,
+    /// It wraps, and is 0 unless the program has given CUPTI another clock.
+    ahead_of_wall_ns: u64,
     memory: ColdCell<Memory>,
     paging: Paging,
     /// The process has begun to exit, and the runtime may destroy contexts on its own account.
@@ -53,7 +55,8 @@ fn session() -> Option<&'static Session> {
 
 impl Session {
     fn now_ns(&self) -> u64 {
-        self.cupti.timestamp().saturating_sub(self.zero_ns)
+        // CUPTI's own function may allocate, and this may be a signal handler or the allocator.
+        sys::clock_ns(libc::CLOCK_REALTIME).wrapping_add(self.ahead_of_wall_ns).saturating_sub(self.zero_ns)
     }
 }
 
@@ -98,6 +101,7 @@ pub fn inject() {
         recorder,
         between: [cupti::CODE.get(), cupti::driver_code().unwrap_or_default()],
         zero_ns: clock_at_zero(recorder, &cupti),
+        ahead_of_wall_ns: ahead_of_wall(&cupti),
         cupti,
         memory: ColdCell::new(Memory::default()),
         paging: Paging::default(),
@@ -106,6 +110,12 @@ pub fn inject() {
     // It runs before CUPTI's destructors, which were registered as it was loaded.
     next::at_exit(|| self::session().into_iter().for_each(Session::close));
     callbacks::enable(session, subscriber);
+}
+
+fn ahead_of_wall(cupti: &Cupti) -> u64 {
+    let wall = || sys::clock_ns(libc::CLOCK_REALTIME);
+    let (before, now_ns, after) = (wall(), cupti.timestamp(), wall());
+    if (before..=after).contains(&now_ns) { 0 } else { now_ns.wrapping_sub(before.midpoint(after)) }
 }
 
 /// Of a few readings, takes the one that was least disturbed.

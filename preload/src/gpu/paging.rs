@@ -8,11 +8,12 @@ use super::trouble::Trouble;
 use super::{Session, session};
 use crate::lifecycle::with_recorder;
 use crate::local::{Role, local};
-use crate::sys::{self, futex, memory};
+use crate::next;
+use crate::sys::{self, futex};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::ptr::{NonNull, null, null_mut};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 use track_format::note::{Note, Paged, Route};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -163,27 +164,39 @@ fn start_flusher() -> bool {
     })
 }
 
-/// Without a buffer CUPTI drops records, and counts them.
-unsafe extern "C" fn give_buffer(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
-    let mapped = memory::map(BUFFER_BYTES);
-    // SAFETY: CUPTI passes three places to write.
-    unsafe {
-        (*buffer, *size) = mapped.map_or((null_mut(), 0), |start| (start.as_ptr(), BUFFER_BYTES));
-        *most_records = 0;
-    }
+/// The buffers that CUPTI has of ours. A program that asks it for records has its own, and either side may be handed
+/// the other's. So ours come from the program's allocator, and only those listed here are freed.
+static LENT: [AtomicPtr<c_void>; 256] = [const { AtomicPtr::new(null_mut()) }; 256];
+
+fn replace_lent(old: *mut c_void, new: *mut c_void) -> bool {
+    LENT.iter().any(|slot| slot.compare_exchange(old, new, Ordering::AcqRel, Ordering::Relaxed).is_ok())
 }
 
-unsafe extern "C" fn take_buffer(_context: u64, _stream: u32, buffer: *mut u8, size: usize, used: usize) {
-    let Some(start) = NonNull::new(buffer) else { return };
+/// Without a buffer CUPTI drops records, and counts them.
+unsafe extern "C" fn give_buffer(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
+    // SAFETY: CUPTI passes three places to write, and a block that is not lent is freed at once.
+    local().acting_as(Role::Recorder, || unsafe {
+        let block = next::malloc(BUFFER_BYTES);
+        let is_lent = !block.is_null() && replace_lent(null_mut(), block);
+        if !is_lent {
+            next::free(block);
+        }
+        (*buffer, *size, *most_records) = if is_lent { (block.cast(), BUFFER_BYTES, 0) } else { (null_mut(), 0, 0) };
+    });
+}
+
+unsafe extern "C" fn take_buffer(_context: u64, _stream: u32, buffer: *mut u8, _size: usize, used: usize) {
+    if buffer.is_null() {
+        return;
+    }
     if let Some(session) = session() {
         // SAFETY: CUPTI has just handed it back.
         unsafe { read_records(session, buffer, used) };
         note_dropped(session);
     }
-    // A program that asks CUPTI for records of its own has buffers of its own, which may end up here.
-    if size == BUFFER_BYTES && (buffer as usize).is_multiple_of(crate::arch::PAGE) {
-        // SAFETY: `give_buffer` mapped it, and CUPTI is done with it.
-        unsafe { memory::unmap(start, size) };
+    if replace_lent(buffer.cast(), null_mut()) {
+        // SAFETY: `give_buffer` allocated it, and CUPTI is done with it.
+        local().acting_as(Role::Recorder, || unsafe { next::free(buffer.cast()) });
     }
 }
 

@@ -21,10 +21,14 @@ pub fn tid() -> u32 {
 }
 
 pub fn clock_us(clock: libc::clockid_t) -> u64 {
+    clock_ns(clock) / 1000
+}
+
+pub fn clock_ns(clock: libc::clockid_t) -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the kernel writes one timespec.
     unsafe { arch::syscall(libc::SYS_clock_gettime, [clock as usize, &raw mut now as usize]) };
-    now.tv_sec as u64 * 1_000_000 + now.tv_nsec as u64 / 1000
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
 pub fn monotonic_us() -> u64 {
