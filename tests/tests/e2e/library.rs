@@ -37,5 +37,9 @@ fn it_exports_only_hooks_and_its_interfaces() {
     let newer = ["_Fork", "execveat", "free_aligned_sized", "free_sized"];
     let mut own = defined(&library());
     own.retain(|name| !hooked.contains(name) && !newer.contains(&name.as_str()));
-    assert_eq!(own, ["heaptrack_free", "heaptrack_malloc", "heaptrack_realloc", "track_attach_1"]);
+    own.sort();
+    assert_eq!(
+        own,
+        ["InitializeInjection", "heaptrack_free", "heaptrack_malloc", "heaptrack_realloc", "track_attach_1"]
+    );
 }
