@@ -1,7 +1,8 @@
 //! Gives the addresses in the processes' stack tables their names, and joins the tables into one tree.
 
 use super::tree::{Call, CallId, CallTree, Frame, Module, NodeId, TreeBuilder, Truncation};
-use crate::replay::{ProcessSummary, StackTable};
+use crate::figures::Figure;
+use crate::replay::{ProcessSummary, Row, StackTable};
 use crate::symbols::{Location, ModuleFile, Plumbing, Status, Symbolizer};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
@@ -40,13 +41,16 @@ impl<'a> Wanted<'a> {
         Self { table, nodes: vec![true; table.nodes.len()], frames: vec![true; table.frames.len()] }
     }
 
-    /// Of the other heaps a profile has only totals, for which the suppressions must see the stacks that leak.
+    /// Of the other heaps a profile has the GPU's traffic, and totals for which the suppressions must see the leaks.
     fn for_heap(process: &'a ProcessSummary, shown: &str) -> Self {
         let table = &*process.stacks;
         let (mut nodes, mut frames) = (vec![false; table.nodes.len()], vec![false; table.frames.len()]);
+        let has_traffic =
+            |row: &Row| process.facts.gpu.has_started() && Figure::TRAFFIC.iter().any(|&it| row.figures[it] != 0);
         for heap in &process.heaps {
             let is_shown = heap.name == shown;
-            let rows = heap.rows.iter().filter(|row| is_shown || row.figures.leaked_allocations != 0);
+            let rows =
+                heap.rows.iter().filter(|row| is_shown || row.figures.leaked_allocations != 0 || has_traffic(row));
             rows.for_each(|row| nodes[row.stack as usize] = true);
         }
         for (position, node) in table.nodes.iter().enumerate().skip(1).rev() {

@@ -1,7 +1,7 @@
 //! The answers to the scenes in `tests/gpu/scenes.c`.
 
 use super::{assert_names, assert_warns, both, by_name, cuda, heap, transfers};
-use tracker_tests::{Run, Scratch, wait_until};
+use tracker_tests::{Run, Scratch, project, tracker, wait_until};
 
 const HELD: [&str; 2] = ["allocated_bytes", "leaked_bytes"];
 const MOVED: [&str; 3] = ["to_device_bytes", "to_host_bytes", "peer_bytes"];
@@ -127,6 +127,12 @@ fn the_report_ranks_names_with_their_sites() {
     let traffic = run.report().json["traffic"].clone();
     let carved = traffic.as_array().unwrap().iter().find(|row| row["name"] == "carved").unwrap();
     assert_eq!((&carved["heap"], &carved["gpu_faults"]), (&"pool".into(), &7.into()));
+}
+
+#[test]
+fn the_page_ranks_them_too() {
+    let runner = project().join("cli/web/tests/run.js").display().to_string();
+    cuda(13).play("late").untraced(&["node", &runner, "gpu"]).env("TRACKER", tracker()).succeed();
 }
 
 #[test]
