@@ -135,12 +135,16 @@ impl<'a> Export<'a> {
     pub fn events(&self) {
         self.write("events", "blocks.csv", &[]);
         let ask = |query: &str| self.run(&["sqlite3", ":memory:", ".import --csv blocks.csv blocks", query]);
-        let total = |value, rows| {
+        let total = |value, rows| -> i64 {
             ask(&format!("select cast(round(total({value})) as int) from blocks where {rows}")).trim().parse().unwrap()
         };
         self.agrees(total("weight", "began = 'allocated'"), "allocations");
         self.agrees(total("size * weight", "began = 'allocated'"), "allocated_bytes");
-        self.agrees(total("size * weight", "ended = 'live' and ended_us = ''"), Self::LEFT);
+        // While the run goes on, what an ended process left is a row here, and in the report only a leak.
+        let is_running = self.report.endings().contains(&"running");
+        let of_the_ended =
+            if is_running { self.report.total("leaked_bytes") + self.report.total("suppressed_bytes") } else { 0 };
+        self.agrees(total("size * weight", "ended = 'live' and ended_us = ''") - of_the_ended, Self::LEFT);
         assert_eq!(total("1", "thread = '' or (ended != 'live' and ended_us + 0 < allocated_us + 0)"), 0);
         for site in self.report.sites().iter().filter(|_| !self.is_sampled()) {
             let query = format!("select count(*) from blocks where began = 'allocated' and site = {}", site["id"]);

@@ -58,7 +58,13 @@ fn check(program: &str, extension: &str, other_flags: &[&str], planted_in: &str)
     let (site, line) = (&diff["sites"][0], planted.lines().position(|line| line.contains("500")).unwrap() + 1);
     assert_eq!([&site["delta"]["allocated_bytes"], &site["delta"]["leaked_bytes"]], [500_000, 500_000]);
     assert_eq!((&site["line"], &site["delta"]["allocations"]), (&json!(line), &json!(1)));
-    assert_eq!(judge(&scratch, &format!("diff base.txt worse.gz {STRICT}")), (status, diff));
+    // A baseline holds no paths, so its warnings have their codes but cannot name a stripped library.
+    let without_words = |(status, mut diff): (_, serde_json::Value)| {
+        diff["warnings"].as_array_mut().unwrap().iter_mut().for_each(|warning| warning["message"] = json!(null));
+        (status, diff)
+    };
+    let from_baseline = judge(&scratch, &format!("diff base.txt worse.gz {STRICT}"));
+    assert_eq!(without_words(from_baseline), without_words((status, diff)));
 
     let text = scratch.tracker(&["diff", "base.txt", "worse.gz", "--fail-on", "leaked_bytes > +0"]).run().stdout;
     let head = text.lines().take(3).collect::<String>();
