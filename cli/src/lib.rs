@@ -1,19 +1,21 @@
 //! The `tracker` command, in layers. Data flows one way:
 //! [`trace`] -> [`replay`] -> [`symbols`] -> [`profile`] -> [`compare`] -> [`views`], driven by [`commands`].
 
+mod aliases;
+mod analyses;
 pub mod commands;
 pub mod compare;
 pub mod excerpts;
-pub mod figures;
 mod http;
-mod launch;
+mod model;
+mod process;
 pub mod profile;
-mod remote;
 pub mod replay;
-pub mod serve;
+mod server;
 pub mod suppressions;
 pub mod symbols;
 pub mod trace;
 mod typed;
-pub mod units;
 pub mod views;
+
+pub use aliases::root::*;

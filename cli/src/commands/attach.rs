@@ -1,6 +1,6 @@
 use super::recording::{RecordingArgs, conclude, folder_of};
-use crate::launch;
-use crate::remote::{Attachment, Interrupts, Process, ensure_no_foreign_filter};
+use crate::process::attach::{Attachment, Interrupts, Process, ensure_no_foreign_filter};
+use crate::process::launch;
 use crate::views::escape::printable;
 use anyhow::{Result, ensure};
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-use crate::remote::{Mailbox, Process};
+use crate::process::attach::{Mailbox, Process};
 use anyhow::{Result, ensure};
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -2,7 +2,7 @@ use super::output::{Output, ReplayProgress, refuse_to_overwrite};
 use super::query::{self, Query};
 use super::report::figure_parser;
 use super::warn;
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{GroupBy, Profile};
 use crate::replay::{ProcessFacts, Replay};
 use crate::trace::Trace;

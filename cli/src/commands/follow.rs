@@ -1,7 +1,7 @@
 //! Keeps up with a growing trace. No event is replayed twice, and no address is looked up twice.
 
 use super::query::Query;
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use crate::profile::{GroupBy, Profile, ProfileOptions};
 use crate::replay::{Ended, Logbook, Moment, ProcessKey, Progress, Replay, Row, Snapshot, Watcher};
 use crate::symbols::Symbolizer;

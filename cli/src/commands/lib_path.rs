@@ -1,5 +1,5 @@
 use super::output::Output;
-use crate::launch;
+use crate::process::launch;
 use anyhow::Result;
 use std::process::ExitCode;
 

@@ -18,6 +18,8 @@ mod page;
 mod push;
 mod query;
 mod recording;
+#[cfg(test)]
+mod reference;
 mod report;
 mod run;
 mod serve;

@@ -4,7 +4,7 @@ use super::complain;
 use super::output::Output;
 use super::query::SymbolArgs;
 use super::symbolize::make_self_contained;
-use crate::launch::Destination;
+use crate::process::launch::Destination;
 use crate::trace::Trace;
 use crate::views::text;
 use anyhow::{Result, ensure};

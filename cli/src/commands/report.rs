@@ -1,6 +1,6 @@
 use super::output::{Output, refuse_to_overwrite};
 use super::query::Query;
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::GroupBy;
 use crate::views::{Listing, csv, html, json, markdown, omissions, text};
 use anyhow::{Result, bail, ensure};

@@ -1,6 +1,6 @@
 use super::recording::{RecordingArgs, conclude};
 use super::{complain, warn};
-use crate::launch::{self, Destination, Supervised};
+use crate::process::launch::{self, Destination, Supervised};
 use crate::trace::Trace;
 use anyhow::{Context, Result, anyhow};
 use std::ffi::OsString;

@@ -5,7 +5,7 @@ use super::names::{SiteKey, is_same_function};
 use super::paths::{self, PathChange};
 use super::summary::{Call, HeapSites, Spot};
 use super::tolerance::{Measure, NoiseFloor, alike, magnitude};
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct HeapChange {

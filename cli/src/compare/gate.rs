@@ -5,7 +5,7 @@ use super::names::{PROGRAM, SiteKey};
 use super::rule::Rule;
 use super::summary::{FlawKind, HeapSites, Span, SpanSummary, Summary};
 use super::tolerance::{Measure, NoiseFloor};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::replay::{MALLOC, MMAP};
 use crate::typed;
 use anyhow::{Context, Result, bail, ensure};

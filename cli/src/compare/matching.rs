@@ -4,7 +4,7 @@ use super::names::{RUNTIME, SiteKey, bare, is_same_function};
 use super::paths::{CallerPath, Flow};
 use super::summary::{Call, HeapSites, Site};
 use super::tolerance::{Measure, NoiseFloor, magnitude};
-use crate::figures::Figures;
+use crate::model::figures::Figures;
 use hashbrown::{HashMap, HashSet};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use super::summary::Spot;
 use super::tolerance::{alike, magnitude};
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;

@@ -2,7 +2,7 @@
 
 use super::summary::Span;
 use super::tolerance::NoiseFloor;
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::Moment;
 use crate::suppressions::Pattern;
 use crate::typed::{self, quoted};

@@ -4,10 +4,10 @@ use super::names::{self, NO_STACK, PROGRAM, RUNTIME, SiteKey, UNNAMED};
 use super::paths::{CallerPath, Flow};
 use super::summary::{Call, Flaw, FlawKind, HeapSites, SpanSummary, Spot};
 use super::tolerance::Measure;
-use crate::figures::{Errors, Figures};
+use crate::model::figures::{Errors, Figures};
+use crate::model::units;
 use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, WarningCode};
 use crate::symbols::library_name;
-use crate::units;
 use std::collections::BTreeMap;
 
 impl SpanSummary {

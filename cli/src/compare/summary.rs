@@ -3,7 +3,7 @@
 use super::names::SiteKey;
 use super::paths::{self, Paths};
 use super::tolerance::Measure;
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use crate::profile::{Warning, Window};
 use anyhow::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,6 +1,6 @@
 //! All that decides whether a difference is real: the spread of runs, sampling error, and the noise floor.
 
-use crate::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Errors, Figure, Figures};
 use std::ops::AddAssign;
 
 /// Figures, and how far they can be trusted.

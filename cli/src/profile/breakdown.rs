@@ -5,7 +5,7 @@ use super::layers::Layers;
 use super::naming::name_stacks;
 use super::suppressed::Suppressed;
 use super::{NodeId, Profile, ProfileOptions};
-use crate::figures::Figures;
+use crate::model::figures::Figures;
 use crate::replay::{Flows, Logbook, Snapshot};
 use crate::symbols::Symbolizer;
 use anyhow::Result;

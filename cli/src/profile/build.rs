@@ -8,7 +8,7 @@ use super::{
     Ended, Frame, Fullness, GroupBy, Heap, NodeId, Process, Profile, Site, Transfers, UnwinderComparison, WarningCode,
     coverage, gpu, timeline, warnings,
 };
-use crate::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Errors, Figure, Figures};
 use crate::replay::{MALLOC, MMAP, ProcessSummary, Snapshot, program_name};
 use crate::suppressions::Suppressions;
 use crate::symbols::{Plumbing, Symbolizer};

@@ -3,8 +3,8 @@
 use super::naming::Named;
 use super::warnings::first_few;
 use super::{CallTree, NodeId, Site, Truncation, Warning, WarningCode};
+use crate::model::units;
 use crate::replay::{MALLOC, ProcessFacts, ProcessSummary, Snapshot};
-use crate::units;
 use hashbrown::HashMap;
 use std::cell::LazyCell;
 use std::cmp::Reverse;

@@ -2,7 +2,7 @@
 
 use super::tree::{CallTree, Frame, FrameId, NodeId};
 use super::{Site, Stack};
-use crate::figures::{Errors, Figures};
+use crate::model::figures::{Errors, Figures};
 use crate::replay::ProcessFacts;
 use hashbrown::HashMap;
 use serde::Serialize;

@@ -2,7 +2,7 @@
 
 use super::trend::{self, LEAST_BYTES, LEAST_SLOTS, Noise, Rise};
 use super::{Ended, NodeId, Site};
-use crate::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Errors, Figure, Figures};
 use crate::replay::{Course, HeapSummary, History, ProcessFacts, Row};
 use hashbrown::HashMap;
 use std::cmp::Reverse;

@@ -1,8 +1,8 @@
 //! The one warning for all calls to `track.h` that made no sense.
 
 use super::{Warning, WarningCode};
+use crate::model::units;
 use crate::replay::{Fault, Snapshot};
-use crate::units;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

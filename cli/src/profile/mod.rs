@@ -30,7 +30,7 @@ pub use layers::Step;
 pub use tree::{Call, CallId, CallTree, Frame, FrameId, Module, NodeId, Truncation};
 pub use warnings::{Warning, WarningCode};
 
-use crate::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Errors, Figure, Figures};
 use hashbrown::HashMap;
 use std::cmp::Reverse;
 use std::sync::Arc;

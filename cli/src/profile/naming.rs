@@ -1,7 +1,7 @@
 //! Gives the addresses in the processes' stack tables their names, and joins the tables into one tree.
 
 use super::tree::{Call, CallId, CallTree, Frame, Module, NodeId, TreeBuilder, Truncation};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::replay::{ProcessSummary, Row, StackTable};
 use crate::symbols::{Location, ModuleFile, Plumbing, Status, Symbolizer};
 use hashbrown::HashMap;

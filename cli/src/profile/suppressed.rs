@@ -2,7 +2,7 @@
 
 use super::naming::Named;
 use super::tree::{FrameId, NodeId};
-use crate::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Errors, Figure, Figures};
 use crate::replay::{HeapSummary, Row, Snapshot};
 use crate::suppressions::Suppressions;
 use crate::symbols::Location;

@@ -3,7 +3,7 @@
 use super::heaps::Heaps;
 use super::summary::{HeapKind, text};
 use super::transfers::{Share, Transfers};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use track_format::note::{GpuSpan, GpuStage, Paged, Route};

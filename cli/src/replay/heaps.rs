@@ -11,7 +11,7 @@ use super::stays::Stays;
 use super::store::Store;
 use super::summary::{HeapKind, HeapSummary, MALLOC, MMAP};
 use super::transfers::{self, Share};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use hashbrown::{HashMap, HashSet};
 use std::sync::Arc;
 use track_format::event::{HeapId, MALLOC_HEAP, MMAP_HEAP};

@@ -1,6 +1,6 @@
 //! What a replay refuses to hold. A small file can claim any amount, since events compress a thousandfold.
 
-use crate::units;
+use crate::model::units;
 use anyhow::{Context, Result};
 use std::fmt;
 use std::path::Path;

@@ -30,6 +30,7 @@ mod transfers;
 mod vacancies;
 mod window;
 
+pub use crate::model::moment::{Moment, Window};
 pub use backing::Fullness;
 pub use blocks::Birth;
 pub use chains::Reallocs;
@@ -50,7 +51,6 @@ pub use summary::{
 };
 pub use timeline::{MAX_POINTS, Point, Timeline};
 pub use transfers::Transfers;
-pub use window::{Moment, Window};
 
 use crate::trace::{self, Member, Trace};
 use anyhow::{Result, anyhow, bail, ensure};

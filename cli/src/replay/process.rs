@@ -16,7 +16,7 @@ use super::stacks::{LoadedModule, Renumbering, StackTable};
 use super::summary::{Ended, Launch, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, text};
 use super::transfers::Transfers;
 use super::window::Boundary;
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use anyhow::{Result, ensure};
 use std::sync::Arc;
 use track_format::event::{Event, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};

@@ -2,7 +2,7 @@
 
 use super::blocks::Block;
 use super::summary::Row;
-use crate::figures::{Errors, Figure, Figures, Rounder};
+use crate::model::figures::{Errors, Figure, Figures, Rounder};
 use track_format::process::sample_probability;
 
 /// Weights are in fixed point, so that taking one off leaves no residue.

@@ -5,7 +5,7 @@
 use super::blocks::Birth;
 use super::chains::Reallocs;
 use super::ledger::Clock;
-use crate::figures::Rounder;
+use crate::model::figures::Rounder;
 use hashbrown::HashMap;
 use std::collections::VecDeque;
 

@@ -11,7 +11,7 @@ use super::shapes::{Counters, Shapes};
 use super::stacks::StackTable;
 use super::timeline::Timeline;
 use super::transfers::Transfers;
-use crate::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Errors, Figure, Figures};
 use hashbrown::HashMap;
 use serde::Serialize;
 use std::sync::Arc;

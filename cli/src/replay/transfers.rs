@@ -5,7 +5,7 @@
 
 use super::blocks::Block;
 use super::heap::{Layer, Space};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use serde::Serialize;
 
 /// All transfers between the window's moments. The heaps' figures count each once for every layer that holds it.

@@ -2,7 +2,7 @@
 
 use super::Listing;
 use super::escape::csv_cell;
-use crate::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Errors, Figure, Figures};
 use crate::profile::Profile;
 use std::io::{self, Write};
 

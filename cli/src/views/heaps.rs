@@ -1,7 +1,7 @@
 //! The heaps side by side. Nothing here is escaped yet.
 
 use super::{Listing, outline, units};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{Fullness, Heap, HeapKind, Moment, Profile};
 use std::cmp::Reverse;
 use std::fmt::Display;

@@ -2,7 +2,7 @@
 
 use super::Listing;
 use super::escape::shell_command;
-use crate::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Errors, Figure, Figures};
 use crate::profile::{
     Class, Ended, Frame, Fullness, GroupBy, Growth, Heap, HeapKind, Module, Process, Profile, Ranked, Reallocs,
     RssParts, Site, Stack, Traffic, Transfers, Truncation, UnwinderComparison, Warning,

@@ -18,10 +18,10 @@ pub mod text;
 pub mod top;
 mod traffic;
 
-pub use crate::units;
+pub use crate::model::units;
 pub use outline::{caveats, omissions};
 
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::Profile;
 
 /// How much of a profile a report lists. What is `None` is left to the format. A count of 0 means all.

@@ -1,6 +1,6 @@
 //! Short names for sites and frames. They are not yet escaped.
 
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{CallTree, Frame, GroupBy, Module, NodeId, Profile, Site, Truncation};
 use crate::symbols::shorten;
 

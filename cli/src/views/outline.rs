@@ -2,7 +2,7 @@
 
 use super::escape::shell_command;
 use super::{Listing, processes, units};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{Ended, Moment, Process, Profile, Ranked, Site, TimelinePoint, Transfers};
 use crate::replay::MALLOC;
 

@@ -2,7 +2,7 @@
 
 use super::text::clipped;
 use super::units;
-use crate::figures::{Errors, Figure};
+use crate::model::figures::{Errors, Figure};
 use crate::profile::{Ended, Process, Profile};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -3,7 +3,7 @@
 use super::escape::{printable, shell_command};
 use super::outline::{self, Headline, Section};
 use super::{Listing, growth, heaps, names, processes, shape, traffic, units};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{CallTree, GroupBy, NodeId, Profile, Site, Warning};
 use anstyle::{AnsiColor, Style};
 use std::io::{self, Write};

@@ -1,7 +1,7 @@
 //! The GPU's blocks, ranked by what moved them. Nothing here is escaped yet.
 
 use super::{Listing, names, outline, units};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{GroupBy, Profile};
 use crate::replay::MALLOC;
 

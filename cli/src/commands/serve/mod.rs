@@ -3,7 +3,7 @@ mod routes;
 use super::follow::Follower;
 use super::output::{Output, ReplayProgress};
 use super::query::Query;
-use crate::serve::{self, Hosts};
+use crate::server::{self, Hosts};
 use crate::trace::Trace;
 use anyhow::{Context, Result};
 use routes::Routes;

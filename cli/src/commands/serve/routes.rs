@@ -6,7 +6,7 @@ use crate::commands::query::Query;
 use crate::excerpts::{Place, SourceFiles};
 use crate::profile::{Breakdown, CallTree, Found, GroupBy, ProfileOptions, Window};
 use crate::replay::{Logbook, Replay, ReplayOptions, Search};
-use crate::serve::{Request, Response};
+use crate::server::{Request, Response};
 use crate::views::export::pprof::{self, Contents};
 use crate::views::found;
 use crate::views::html::{self, Page, Sheet, Size};

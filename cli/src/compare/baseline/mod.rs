@@ -7,7 +7,7 @@ pub use read::{is_baseline, parse};
 pub use write::write;
 
 use super::tolerance::Measure;
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 
 const SIGNATURE: &str = "tracker baseline";
 const VERSION: u32 = 1;

@@ -3,7 +3,7 @@ use crate::compare::names::SiteKey;
 use crate::compare::paths::{CallerPath, Flow};
 use crate::compare::summary::{Call, Flaw, FlawKind, HeapSites, Site, Span, SpanSummary, Summary};
 use crate::compare::tolerance::Measure;
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use crate::profile::Window;
 use crate::typed::{self, Fault, quoted};
 use std::collections::HashMap;

@@ -1,7 +1,7 @@
 use super::{CUT, SIGNATURE, VERSION, cell, implied};
 use crate::compare::summary::{Site, SpanSummary, Summary};
 use crate::compare::tolerance::Measure;
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 

@@ -1,7 +1,7 @@
 //! Opens and closes a ledger's window, and turns its accounts into rows.
 
 use super::{Account, Clock, Closed, Ledger};
-use crate::figures::{Errors, Figures};
+use crate::model::figures::{Errors, Figures};
 use crate::replay::blocks::{Birth, Block};
 use crate::replay::history::{Chronicle, Course};
 use crate::replay::sample::Sample;

@@ -12,7 +12,7 @@ use super::shapes::{AGES_US, Counters, Shapes};
 use super::summary::HeapKind;
 use super::timeline::{Point, Timeline};
 use super::vacancies::Vacancies;
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use hashbrown::HashMap;
 use std::sync::Arc;
 use track_format::event::{StackId, ThreadId};

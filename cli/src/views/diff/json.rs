@@ -4,7 +4,7 @@ use super::{Page, all_sites, changed, compares_moments, most, only_renamed, unli
 use crate::compare::{
     Breach, Difference, HeapChange, Measure, Outcome, PathChange, SiteChange, SiteKey, Standing, Verdict,
 };
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use crate::replay::MALLOC;
 use crate::views::json::Known;
 use serde::Serialize;

@@ -7,7 +7,7 @@ pub mod text;
 pub(super) mod wording;
 
 use crate::compare::{HeapChange, SiteChange, Standing, Verdict, magnitude};
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use std::cmp::Reverse;
 use std::path::PathBuf;
 

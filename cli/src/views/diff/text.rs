@@ -2,7 +2,7 @@
 
 use super::{Page, changed, focus, most, only_renamed, wording};
 use crate::compare::{Notice, Verdict};
-use crate::units;
+use crate::model::units;
 use crate::views::escape::printable;
 use crate::views::text::{FAINT, HEADING, PLACE, STRONG, WARNING};
 use anstyle::{AnsiColor, Style};

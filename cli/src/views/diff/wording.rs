@@ -5,8 +5,8 @@ use crate::compare::{
     Breach, CallerPath, Difference, HeapChange, Measure, Outcome, PathChange, SiteChange, SiteKey, Span, Spot,
     Standing, Verdict,
 };
-use crate::figures::{Figure, Figures};
-use crate::units;
+use crate::model::figures::{Figure, Figures};
+use crate::model::units;
 use std::path::Path;
 
 pub fn headline(verdict: &Verdict) -> String {

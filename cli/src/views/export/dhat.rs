@@ -3,7 +3,7 @@
 use super::blocks::{BlockWriter, Selection, Story, Stream, Teller, Weight};
 use super::paths::{PathId, Paths};
 use super::usage::{Amount, Usage};
-use crate::figures::Rounder;
+use crate::model::figures::Rounder;
 use crate::replay::{Began, Ending};
 use serde_json::json;
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use super::paths::{Detail, ROOT, Visit, Weighted};
 use super::{caveat, remarks};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::Profile;
 use crate::symbols::shorten;
 use crate::views::escape::xml;

@@ -1,7 +1,7 @@
 //! A line for each stack, as flame graph tools read it: `main;parse;grow 4096`.
 
 use super::paths::{Detail, Weighted};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::Profile;
 use std::io::{self, Write};
 

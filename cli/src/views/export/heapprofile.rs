@@ -2,7 +2,7 @@
 
 use super::paths::{Detail, Label, ROOT, Visit, Weighted};
 use super::write_json_list;
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::Profile;
 use serde_json::json;
 use std::io::{self, Write};

@@ -15,7 +15,7 @@ mod usage;
 
 use super::escape::printable;
 use super::{names, outline, units};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{Frame, Profile};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};

@@ -2,7 +2,7 @@
 //! would read the same are one path.
 
 use super::{NO_STACK, caveat, function_name};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{CallTree, FrameId, NodeId, Profile};
 use crate::views::escape::printable;
 use crate::views::names;

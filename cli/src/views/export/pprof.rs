@@ -1,7 +1,7 @@
 //! pprof's gzipped protocol buffer, as Go writes heap profiles. Fields have their names from `profile.proto`.
 
 use super::{NO_STACK, function_name, remarks};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{CallTree, FrameId, Module, Profile, Stack, Truncation};
 use crate::views::escape::printable;
 use crate::views::names;

@@ -2,7 +2,7 @@
 
 use super::paths::{Detail, Label, Weighted};
 use super::{title, write_json_list};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::Profile;
 use crate::views::outline;
 use serde_json::json;

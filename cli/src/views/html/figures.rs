@@ -1,6 +1,6 @@
 //! What the page calls each figure. One that is not listed here still appears, under a title made from its name.
 
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use serde::Serialize;
 
 pub const LASTING_BYTES: &str = "lasting_bytes";

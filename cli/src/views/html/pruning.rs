@@ -4,7 +4,7 @@
 //! frame that is shown from the top, and of every site, stay whole.
 
 use super::stacks::{self, OTHER, ROOT, Stacks};
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use crate::profile::{CallTree, Frame, FrameId, NodeId, Site};
 use crate::views::names;
 

@@ -1,7 +1,7 @@
 //! A sheet's figures, as a column for each.
 
 use super::figures::LASTING_BYTES;
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use hashbrown::HashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;

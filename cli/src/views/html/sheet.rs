@@ -6,7 +6,7 @@ use super::rows::{Row, Rows, Table};
 use super::run::{Owners, Run};
 use super::stacks::Stacks;
 use crate::excerpts::Place;
-use crate::figures::{Errors, Figure};
+use crate::model::figures::{Errors, Figure};
 use crate::profile::{Breakdown, Moment, Profile, Site};
 use crate::views::{growth, outline, shape};
 use serde::Serialize;

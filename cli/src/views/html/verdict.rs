@@ -6,7 +6,7 @@ use super::rows::{self, Row, Table};
 use super::sheet::{Sheet, SiteFacts, Size};
 use super::stacks::{Frame, OTHER, ROOT, Stacks};
 use crate::compare::{HeapChange, Standing, Verdict};
-use crate::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures};
 use crate::replay::MALLOC;
 use crate::symbols::shorten;
 use crate::views::diff::{Page, focus, wording};

@@ -2,7 +2,7 @@
 
 use super::table::Table;
 use super::{Page, Reading, Top, graph};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::Profile;
 use crate::views::escape::printable;
 use crate::views::{outline, units};

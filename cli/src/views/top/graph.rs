@@ -1,7 +1,7 @@
 //! The heap and the RSS over the run, side by side, each on its own scale.
 
 use super::draw::{FAINT, STRONG, amount, put};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::Profile;
 use crate::views::outline::{columns_over_time, is_running};
 use crate::views::units;

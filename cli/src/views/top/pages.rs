@@ -2,7 +2,7 @@
 
 use super::Reading;
 use super::draw::{FAINT, PLACE, STRONG, WARNING, text};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{Ended, Profile};
 use crate::views::escape::printable;
 use crate::views::{names, outline, shape, units};

@@ -2,7 +2,7 @@
 
 use super::Reading;
 use super::draw::{FAINT, PLACE, amount, text};
-use crate::figures::Figure;
+use crate::model::figures::Figure;
 use crate::profile::{Profile, Site};
 use crate::views::outline::{is_running, main_figures};
 use crate::views::{names, units};

@@ -1,6 +1,6 @@
 //! Numbers as people read them.
 
-use crate::figures::{Errors, Figure};
+use crate::model::figures::{Errors, Figure};
 
 /// As in `512 B`, `23.8 MiB` and `471 KiB`.
 pub fn bytes(count: i64) -> String {

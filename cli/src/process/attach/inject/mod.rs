@@ -9,7 +9,7 @@ mod tracee;
 
 use super::process::{Process, Thread};
 use super::{Interrupts, obstacles};
-use crate::launch::{change_mask, set_ignored, signal_set};
+use crate::process::launch::{change_mask, set_ignored, signal_set};
 use anyhow::{Context, Result, bail, ensure};
 use errand::Outcome;
 use safety::Verdict;

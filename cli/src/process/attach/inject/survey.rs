@@ -1,7 +1,7 @@
 //! A process's modules, read from its memory: the files may have been upgraded since it started.
 
 use super::stub::{FUNCTIONS, Functions};
-use crate::remote::process::Mapping;
+use crate::process::attach::process::Mapping;
 use anyhow::{Context, Result, bail, ensure};
 use std::cell::OnceCell;
 use std::ops::Range;

@@ -1,6 +1,6 @@
 //! One thread under ptrace. No request here leaves it in a state that it could not go on from if `tracker` died.
 
-use crate::launch::{signal_set, take_signal};
+use crate::process::launch::{signal_set, take_signal};
 use libc::{c_int, c_uint};
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind};

@@ -2,7 +2,7 @@
 
 use super::process::Process;
 use super::{inject, obstacles};
-use crate::launch::{change_mask, signal_set, take_signal};
+use crate::process::launch::{change_mask, signal_set, take_signal};
 use crate::trace::{Trace, hold_leash};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsStr;

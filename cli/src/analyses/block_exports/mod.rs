@@ -1,0 +1,1 @@
+//! Exports that list single blocks, and so observe a replay.

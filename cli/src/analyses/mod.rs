@@ -1,0 +1,3 @@
+//! Questions that take more than the figures of each stack.
+
+pub mod block_exports;

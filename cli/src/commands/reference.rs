@@ -1,0 +1,1 @@
+//! Generates the command reference from the parser.

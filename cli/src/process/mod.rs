@@ -1,0 +1,4 @@
+//! Getting the recorder into a process: as it starts, or while it runs.
+
+pub mod attach;
+pub mod launch;
