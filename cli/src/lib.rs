@@ -8,6 +8,7 @@ pub mod compare;
 pub mod excerpts;
 mod http;
 mod model;
+mod parallel;
 mod process;
 pub mod profile;
 pub mod replay;

@@ -4,6 +4,9 @@ use cpp_demangle::{DemangleOptions, ParseOptions};
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
+/// The stack that a thread needs to demangle, which recurses deeply on long template names.
+pub const STACK_BYTES: usize = 32 << 20;
+
 /// Names and paths are cut to this many bytes. A short symbol can expand without bound.
 pub const LONGEST_NAME: usize = 64 << 10;
 const DEEPEST_NESTING: u32 = 512;

@@ -1,5 +1,6 @@
 //! Turns code addresses into functions, files and lines. `docs/symbols.md` describes where the names come from.
 
+mod allocators;
 mod debuginfod;
 mod demangle;
 mod dwarf;
@@ -7,7 +8,6 @@ mod elf;
 mod locate;
 mod location;
 mod origin;
-mod parallel;
 mod plumbing;
 mod shorten;
 mod sources;
@@ -16,6 +16,7 @@ mod symbolizer;
 mod symtab;
 mod tail_calls;
 
+pub(crate) use allocators::is_system_allocator;
 pub use debuginfod::Debuginfod;
 pub(crate) use elf::hex;
 pub use locate::SymbolOptions;

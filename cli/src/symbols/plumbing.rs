@@ -1,5 +1,6 @@
 //! Tells the frames that only pass an allocation on from the one that asked for it, which is its site.
 
+use super::allocators::is_allocator_library;
 use super::location::Location;
 use super::origin::{is_standard_code, library_name, listed};
 use super::shorten::shorten;
@@ -10,9 +11,8 @@ use std::path::Path;
 /// whether their debug files are installed.
 #[rustfmt::skip]
 const LIBRARIES: &[&str] = &[
-    "ld", "ld-linux*", "ld-musl*", "ld64", "libc", "libc++", "libc++abi", "libdl", "libgcc_s", "libjemalloc",
-    "libmimalloc*", "libpthread", "libstd-*", "libstdc++", "libtbbmalloc*", "libtcmalloc*", "libcuda",
-    "libcudart*", "libcupti*",
+    "ld", "ld-linux*", "ld-musl*", "ld64", "libc++", "libc++abi", "libdl", "libgcc_s", "libpthread", "libstd-*",
+    "libstdc++", "libcuda", "libcudart*", "libcupti*",
 ];
 
 /// A `*` at the end stands for any ending.
@@ -76,7 +76,8 @@ impl Plumbing {
         if !self.built_in {
             return false;
         }
-        if listed(LIBRARIES, library_name(module_path)) || is_standard_code(location) {
+        let in_library = is_allocator_library(module_path) || listed(LIBRARIES, library_name(module_path));
+        if in_library || is_standard_code(location) {
             return true;
         }
         let Some(function) = location.function.as_deref() else { return false };

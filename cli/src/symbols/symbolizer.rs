@@ -1,11 +1,12 @@
 //! Remembers every answer, and decides between stored names and the files on disk.
 
 use super::debuginfod::Debuginfod;
+use super::demangle;
 use super::locate::{Locator, SymbolOptions};
 use super::location::{Detail, Location, ModuleFile, Resolved, Status};
-use super::parallel::in_parallel;
 use super::sources::Sources;
 use super::stored;
+use crate::parallel;
 use std::collections::BTreeMap;
 
 pub struct Symbolizer {
@@ -69,11 +70,15 @@ impl Symbolizer {
             wanted.entry(file).or_default().extend(open);
         }
 
-        let mut jobs: Vec<_> = (self.modules.iter_mut())
+        let jobs: Vec<_> = (self.modules.iter_mut())
             .filter_map(|(file, module)| Some((file, module, wanted.remove(file).filter(|list| !list.is_empty())?)))
             .collect();
-        jobs.sort_by_key(|(_, _, addresses)| addresses.len());
-        in_parallel(jobs, |(file, module, addresses)| module.look_up(file, addresses, &self.locator));
+        parallel::for_each_with_stack(
+            demangle::STACK_BYTES,
+            jobs,
+            |(_, _, addresses)| addresses.len() as u64,
+            |(file, module, addresses)| module.look_up(file, addresses, &self.locator),
+        );
 
         requests.iter().map(|(file, addresses)| self.modules[file].answer(file, addresses)).collect()
     }

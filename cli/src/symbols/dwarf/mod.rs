@@ -10,9 +10,10 @@ mod sections;
 mod split;
 mod units;
 
+use super::demangle;
 use super::elf::{self, Elf};
 use super::location::Location;
-use super::parallel::{cores, in_parallel};
+use crate::parallel::{self, cores};
 use lines::{Files, Place};
 use names::Names;
 use sections::Sections;
@@ -85,11 +86,17 @@ impl DebugInfo {
     fn search(&self, split: &SplitFiles<'_>, spans: &[Span], batch: Batch<'_>, found: &mut [Vec<Location>]) -> bool {
         let threads = (found.len() / ADDRESSES_PER_THREAD).clamp(1, cores().min(MAX_THREADS));
         let (share, lacked_unit) = (found.len().div_ceil(threads).max(1), AtomicBool::new(false));
-        in_parallel(batch.addresses.chunks(share).zip(found.chunks_mut(share)).collect(), |(addresses, found)| {
-            let units = self.units();
-            search(&units, split, spans, Batch { addresses, ..batch }, found);
-            lacked_unit.fetch_or(units.lacked_unit.get(), Ordering::Relaxed);
-        });
+        let jobs: Vec<_> = batch.addresses.chunks(share).zip(found.chunks_mut(share)).collect();
+        parallel::for_each_with_stack(
+            demangle::STACK_BYTES,
+            jobs,
+            |job| job.0.len() as u64,
+            |(addresses, found)| {
+                let units = self.units();
+                search(&units, split, spans, Batch { addresses, ..batch }, found);
+                lacked_unit.fetch_or(units.lacked_unit.get(), Ordering::Relaxed);
+            },
+        );
         lacked_unit.into_inner()
     }
 
