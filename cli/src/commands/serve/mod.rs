@@ -65,5 +65,5 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let address = listener.local_addr()?;
     Output::open(None)?.write(|out| writeln!(out, "http://{address}/"))?;
     let hosts = Hosts { listens_on: args.bind, names: args.allow_host.clone() };
-    serve::run(&listener, &hosts, &|request| routes.answer(request))
+    server::run(&listener, &hosts, &|request| routes.answer(request))
 }
