@@ -1,7 +1,7 @@
 //! A heap that the program manages itself.
 
-use crate::Counts;
 use crate::call::{Call, call, text};
+use crate::counts::Counts;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

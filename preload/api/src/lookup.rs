@@ -1,24 +1,8 @@
 //! What the library answers about the running process.
 
-use crate::Heap;
 use crate::call::{Call, call};
+use crate::heap::Heap;
 use std::ffi::{CStr, c_char};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-#[repr(C)]
-pub struct Counts {
-    pub blocks: u64,
-    pub bytes: u64,
-}
-
-impl Counts {
-    /// With the call's result, unless that is 0.
-    pub(crate) fn ask(question: Call, heap: u32) -> Option<(Self, usize)> {
-        let mut counts = Self::default();
-        let result = call(question, heap, [&raw mut counts as usize, 0, 0]);
-        (result != 0).then_some((counts, result))
-    }
-}
 
 /// Laid out as `struct track_block`.
 #[derive(Debug, Clone, Copy)]

@@ -1,7 +1,8 @@
 //! How much a closure allocates, for tests.
 
-use crate::Counts;
 use crate::call::Call;
+use crate::control::is_active;
+use crate::counts::Counts;
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -33,7 +34,7 @@ pub fn thread_allocated() -> Option<Counts> {
 
 /// With a number that changes whenever recording is stopped.
 fn totals() -> Result<(Counts, usize), Unmeasurable> {
-    let reason = || if crate::is_active() { Unmeasurable::NotExact } else { Unmeasurable::NoLibrary };
+    let reason = || if is_active() { Unmeasurable::NotExact } else { Unmeasurable::NoLibrary };
     Counts::ask(Call::ThreadAllocated, 0).ok_or_else(reason)
 }
 

@@ -1,8 +1,8 @@
-//! Steering a running process, through a mailbox in its ledger. Only who may write its journal can do so.
+//! Steering a running process, through a mailbox in its journal header. Only who may write its journal can do so.
 
 use crate::note::MAX_TEXT;
 
-/// Word positions in the ledger. A sender locks the journal, writes the command, and then raises `ASKED`.
+/// Word positions in the journal header. A sender locks the journal, writes the command, and then raises `ASKED`.
 pub const ASKED: usize = 16;
 /// Set to `ASKED` once the command has taken effect and is in the trace.
 pub const ANSWERED: usize = 17;

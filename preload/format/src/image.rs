@@ -1,13 +1,37 @@
 //! The dynamic tables of a loaded 64-bit ELF module, read from memory, since its file may have been replaced.
 //! Attaching needs them from outside the process and from inside. Nothing here allocates.
 
+use object::LittleEndian;
+use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Rela64, Sym64};
+use std::mem::offset_of;
 use std::ops::Range;
 
-pub const PT_LOAD: u32 = 1;
-const PT_DYNAMIC: u32 = 2;
-const SEGMENT_BYTES: u64 = 56;
-const SYMBOL_BYTES: u64 = 24;
-const RELOCATION_BYTES: u64 = 24;
+type ElfHeader = FileHeader64<LittleEndian>;
+type ElfSegment = ProgramHeader64<LittleEndian>;
+type ElfDynamic = Dyn64<LittleEndian>;
+type ElfSymbol = Sym64<LittleEndian>;
+type ElfRelocation = Rela64<LittleEndian>;
+
+/// The [`Segment::kind`] of a segment that is mapped.
+pub const PT_LOAD: u32 = elf::PT_LOAD.0;
+
+/// The kinds of relocation that fill a word with a symbol's address. Attaching exists only on x86-64.
+const ADDRESS_RELOCATIONS: [elf::RelocationType; 3] =
+    [elf::R_X86_64_64, elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT];
+
+/// Reads one ELF structure.
+#[inline]
+fn read<T: object::Pod>(memory: &impl Memory, address: u64) -> Option<T> {
+    let mut bytes = [0; size_of::<ElfHeader>()];
+    let bytes = bytes.get_mut(..size_of::<T>())?;
+    memory.read(address, bytes)?;
+    object::from_bytes(bytes).ok().map(|(value, _)| *value)
+}
+
+/// Gives the address of an entry in a table of `T`.
+fn entry_at<T>(table: u64, index: u64) -> u64 {
+    table.wrapping_add(index.wrapping_mul(size_of::<T>() as u64))
+}
 
 /// A process's address space.
 pub trait Memory {
@@ -67,23 +91,24 @@ impl Image {
     /// The module whose program headers are at `headers`.
     pub fn new(memory: &impl Memory, bias: u64, headers: u64, header_count: u64) -> Self {
         let mut image = Self { bias, headers, header_count, ..Self::default() };
-        let dynamic = image.segments(memory).find(|it| it.kind == PT_DYNAMIC).map_or(0..0, |it| it.range);
+        let dynamic = image.segments(memory).find(|it| it.kind == elf::PT_DYNAMIC.0).map_or(0..0, |it| it.range);
         image.dynamic = dynamic.start;
-        let entries = dynamic.step_by(16).map_while(|at| Some((memory.number(at, 8)?, memory.number(at + 8, 8)?)));
-        for (tag, value) in entries.take_while(|&(tag, _)| tag != 0) {
+        for entry in dynamic.step_by(size_of::<ElfDynamic>()).map_while(|at| read::<ElfDynamic>(memory, at)) {
+            let value = entry.d_val.get(LittleEndian);
             // The loader adds the bias where the section is writable.
             let address = if value < bias { value.wrapping_add(bias) } else { value };
-            match tag {
-                2 => image.relocations[1].1 = value,
-                4 => image.old_hash = address,
-                5 => image.names = address,
-                6 => image.symbols = address,
-                7 => image.relocations[0].0 = address,
-                8 => image.relocations[0].1 = value,
-                23 => image.relocations[1].0 = address,
-                0x6fff_fef5 => image.gnu_hash = address,
-                0x6fff_fff0 => image.versions = address,
-                0x6fff_fff9 => image.relative = value,
+            match entry.d_tag.get(LittleEndian) {
+                elf::DT_NULL => break,
+                elf::DT_PLTRELSZ => image.relocations[1].1 = value,
+                elf::DT_HASH => image.old_hash = address,
+                elf::DT_STRTAB => image.names = address,
+                elf::DT_SYMTAB => image.symbols = address,
+                elf::DT_RELA => image.relocations[0].0 = address,
+                elf::DT_RELASZ => image.relocations[0].1 = value,
+                elf::DT_JMPREL => image.relocations[1].0 = address,
+                elf::DT_GNU_HASH => image.gnu_hash = address,
+                elf::DT_VERSYM => image.versions = address,
+                elf::DT_RELACOUNT => image.relative = value,
                 _ => {}
             }
         }
@@ -92,21 +117,31 @@ impl Image {
 
     /// The module whose file is mapped from `start`, if that is a 64-bit ELF file.
     pub fn at(memory: &impl Memory, start: u64) -> Option<Self> {
-        (memory.number(start, 5)? == u64::from_le_bytes(*b"\x7fELF\x02\0\0\0")).then_some(())?;
-        let (headers, header_count) =
-            (start.checked_add(memory.number(start + 32, 8)?)?, memory.number(start + 56, 2)?);
-        let first = Self { headers, header_count, ..Self::default() }.segments(memory).find(|it| it.kind == PT_LOAD)?;
-        Some(Self::new(memory, start.wrapping_sub(first.range.start & !0xfff), headers, header_count))
+        let header = read::<ElfHeader>(memory, start)?;
+        if header.e_ident.magic != elf::ELFMAG || header.e_ident.class != elf::ELFCLASS64 {
+            return None;
+        }
+        let headers = start.checked_add(header.e_phoff.get(LittleEndian))?;
+        let header_count = header.e_phnum.get(LittleEndian).into();
+        let unplaced = Self { headers, header_count, ..Self::default() };
+        let first = unplaced.program_headers(memory).find(|it| it.p_type.get(LittleEndian) == elf::PT_LOAD)?;
+        // The address that the file gives to its own first byte.
+        let base = first.p_vaddr.get(LittleEndian).wrapping_sub(first.p_offset.get(LittleEndian));
+        Some(Self::new(memory, start.wrapping_sub(base), headers, header_count))
+    }
+
+    fn program_headers(self, memory: &impl Memory) -> impl Iterator<Item = ElfSegment> {
+        (0..self.header_count).map_while(move |index| read(memory, entry_at::<ElfSegment>(self.headers, index)))
     }
 
     pub fn segments(self, memory: &impl Memory) -> impl Iterator<Item = Segment> {
-        (0..self.header_count).map_while(move |position| {
-            let mut header = [0; SEGMENT_BYTES as usize];
-            memory.read(self.headers + position * SEGMENT_BYTES, &mut header)?;
-            let word = |position: usize| u64::from_le_bytes(header.as_chunks().0[position]);
-            let start = self.bias.wrapping_add(word(2));
-            let range = start..start.saturating_add(word(5));
-            Some(Segment { kind: word(0) as u32, executable: word(0) >> 32 & 1 != 0, range })
+        self.program_headers(memory).map(move |header| {
+            let start = self.bias.wrapping_add(header.p_vaddr.get(LittleEndian));
+            Segment {
+                kind: header.p_type.get(LittleEndian).0,
+                executable: header.p_flags.get(LittleEndian).contains(elf::PF_X),
+                range: start..start.saturating_add(header.p_memsz.get(LittleEndian)),
+            }
         })
     }
 
@@ -116,17 +151,17 @@ impl Image {
 
     /// `None` if the module only refers to it, or keeps it for programs that ask for an old version.
     fn defined(self, memory: &impl Memory, index: u64) -> Option<Symbol> {
-        const FUNCTION: u64 = 2;
-        const HIDDEN: u64 = 0x8000;
-        let at = self.symbols + index * SYMBOL_BYTES;
-        let (head, value) = (memory.number(at, 8)?, memory.number(at + 8, 8)?);
-        let hidden = self.versions != 0 && memory.number(self.versions + index * 2, 2)? & HIDDEN != 0;
-        (head >> 48 != 0 && value != 0 && !hidden).then_some(Symbol {
-            value_at: at + 8,
+        let at = entry_at::<ElfSymbol>(self.symbols, index);
+        let symbol = read::<ElfSymbol>(memory, at)?;
+        let value = symbol.st_value.get(LittleEndian);
+        let hidden = self.versions != 0
+            && memory.number(entry_at::<u16>(self.versions, index), 2)? & u64::from(elf::VERSYM_HIDDEN.0) != 0;
+        (symbol.st_shndx.get(LittleEndian) != elf::SHN_UNDEF && value != 0 && !hidden).then_some(Symbol {
+            value_at: at + offset_of!(ElfSymbol, st_value) as u64,
             address: self.bias.wrapping_add(value),
-            size: memory.number(at + 16, 8)?,
-            name: self.names + (head & 0xffff_ffff),
-            is_function: head >> 32 & 0xf == FUNCTION,
+            size: symbol.st_size.get(LittleEndian),
+            name: self.names + u64::from(symbol.st_name.get(LittleEndian)),
+            is_function: symbol.st_type() == elf::STT_FUNC,
         })
     }
 
@@ -150,8 +185,7 @@ impl Image {
     }
 
     pub fn definition(self, memory: &impl Memory, name: &[u8]) -> Option<Symbol> {
-        let hash = name.iter().fold(5381_u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
-        self.listed(memory, Some(hash)).find(|symbol| memory.text(symbol.name).eq(name.iter().copied()))
+        self.listed(memory, Some(elf::gnu_hash(name))).find(|symbol| memory.text(symbol.name).eq(name.iter().copied()))
     }
 
     pub fn is_loader(self, memory: &impl Memory) -> bool {
@@ -164,15 +198,17 @@ impl Image {
 
     /// The words that the loader fills with a symbol's address, each with where that symbol's name is.
     pub fn slots(self, memory: &impl Memory) -> impl Iterator<Item = (u64, u64)> {
-        // x86-64's plain address, GLOB_DAT and JUMP_SLOT.
-        const KINDS: [u32; 3] = [1, 6, 7];
-        let tables = self.relocations.into_iter().zip([self.relative * RELOCATION_BYTES, 0]);
-        let entries =
-            tables.flat_map(|((start, size), skip)| (start + skip..start + size).step_by(RELOCATION_BYTES as _));
+        const RELOCATION_BYTES: usize = size_of::<ElfRelocation>();
+        let tables = self.relocations.into_iter().zip([self.relative * RELOCATION_BYTES as u64, 0]);
+        let entries = tables.flat_map(|((start, size), skip)| (start + skip..start + size).step_by(RELOCATION_BYTES));
         entries.filter_map(move |at| {
-            let info = memory.number(at + 8, 8).filter(|&info| KINDS.contains(&(info as u32)))?;
-            let name = memory.number(self.symbols + (info >> 32) * SYMBOL_BYTES, 4)?;
-            Some((self.bias.wrapping_add(memory.number(at, 8)?), self.names + name))
+            let relocation = read::<ElfRelocation>(memory, at)?;
+            if !ADDRESS_RELOCATIONS.contains(&relocation.r_type(LittleEndian, false)) {
+                return None;
+            }
+            let symbol_at = entry_at::<ElfSymbol>(self.symbols, relocation.r_sym(LittleEndian, false).into());
+            let name = read::<ElfSymbol>(memory, symbol_at)?.st_name.get(LittleEndian);
+            Some((self.bias.wrapping_add(relocation.r_offset.get(LittleEndian)), self.names + u64::from(name)))
         })
     }
 }

@@ -1,6 +1,8 @@
 //! The journal: a file of fixed-size slots that the recorder maps, so that what it had not yet written out survives
-//! the process. A slot is a [`ledger`] or a [`chunk`] of raw [`record`]s. All of it is little-endian 64-bit words.
+//! the process. A slot is a [`header`] or a [`chunk`] of raw [`record`]s. All of it is little-endian 64-bit words.
 
+#[doc(hidden)]
+pub use crate::aliases::journal::*;
 use crate::process::ProcessId;
 
 pub const SLOT_BYTES: usize = 32 << 10;
@@ -22,7 +24,7 @@ pub fn split_file_name(name: &[u8]) -> Option<(&[u8], ProcessId)> {
 pub const EXTENSION: &str = ".journal";
 
 /// Word positions in the one slot that describes a process. A journal starts with its creator's.
-pub mod ledger {
+pub mod header {
     pub const MAGIC: u64 = u64::from_le_bytes(*b"trkledg1");
     pub const PROCESS: usize = 1;
     pub const RUN: usize = 2;
@@ -40,10 +42,13 @@ pub mod ledger {
 
 /// Word positions in a slot of records.
 pub mod chunk {
+    #[doc(hidden)]
+    pub use crate::aliases::chunk::*;
+
     pub const MAGIC: u64 = u64::from_le_bytes(*b"trkchnk1");
     pub const PROCESS: usize = 1;
-    /// The chunks of one lane form one sequence of records, in the order of their serial numbers.
-    pub const LANE: usize = 2;
+    /// The chunks of one buffer form one sequence of records, in the order of their serial numbers.
+    pub const BUFFER: usize = 2;
     pub const SERIAL: usize = 3;
     /// How many words of records are whole.
     pub const COMMITTED: usize = 4;
@@ -94,12 +99,12 @@ pub mod record {
     pub const HEAP_FREE: u8 = 11;
     /// The value is a length in bytes. Then an encoded note, padded to whole words.
     pub const NOTE: u8 = 12;
-    /// The value is a number, by which the rest of the chunk may name the lane's previous stack.
+    /// The value is a number, by which the rest of the chunk may name the buffer's previous stack.
     pub const REMEMBER: u8 = 13;
 
     pub const REMEMBERED_STACKS: usize = 1024;
     /// A [`shape`] that keeps this many frames names a remembered stack in place of its count of new ones.
-    /// The lane's previous stack stays as it was.
+    /// The buffer's previous stack stays as it was.
     pub const REMEMBERED: usize = 0xfff;
 
     /// The most frames in a stack, not counting the mark of a cut.
@@ -112,7 +117,7 @@ pub mod record {
         value << 8 | tag as u64
     }
 
-    /// The stack is the `kept` outermost frames of the lane's previous one, then `new` frames, outermost first.
+    /// The stack is the `kept` outermost frames of the buffer's previous one, then `new` frames, outermost first.
     /// A chunk's first stack keeps none.
     #[inline]
     pub const fn shape(size: u64, kept: usize, new: usize) -> u64 {

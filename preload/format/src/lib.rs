@@ -1,10 +1,11 @@
-//! All that the recorder and the reader share. `docs/trace-format.md` specifies the bytes.
+//! All that the recorder and the reader share. The manual's page on the trace format specifies the bytes.
 //!
 //! Threads append raw records to [`journal`] chunks. [`merge`] puts them in one order and feeds a [`pack::Packer`],
 //! whose output [`member`] frames and compresses. [`unpack`] turns it back into [`event`]s.
 
 #![forbid(unsafe_code)]
 
+mod aliases;
 pub mod attach;
 mod columns;
 pub mod control;

@@ -190,7 +190,7 @@ pub struct Framer {
     /// For each effort above storing.
     compressors: [Option<Compress>; 3],
     /// For each part of a hurried member, how many more times it is stored before it is tried again.
-    respites: Vec<u8>,
+    skips: Vec<u8>,
 }
 
 impl Framer {
@@ -209,8 +209,8 @@ impl Framer {
         let mut compress = |position: usize, level| {
             let compressor =
                 self.compressors[position].get_or_insert_with(|| Compress::new(Compression::new(level), false));
-            self.respites.resize(parts.len(), 0);
-            deflate(compressor, &head, parts, (position == 0).then_some(&mut self.respites[..]), out)
+            self.skips.resize(parts.len(), 0);
+            deflate(compressor, &head, parts, (position == 0).then_some(&mut self.skips[..]), out)
         };
         let compressed = match effort {
             Effort::Store => None,
@@ -252,12 +252,12 @@ fn deflate(
     compressor: &mut Compress,
     head: &[u8],
     parts: &[&[u8]],
-    mut respites: Option<&mut [u8]>,
+    mut skips: Option<&mut [u8]>,
     out: &mut Vec<u8>,
 ) -> Option<()> {
     // A long part ends its block, so that each column gets a Huffman code of its own.
     const OWN_BLOCK: usize = 1024;
-    const RESPITE: u8 = 7;
+    const SKIPS: u8 = 7;
     let feed = |compressor: &mut Compress, part: &[u8], flush, out: &mut Vec<u8>| {
         let before = compressor.total_in();
         out.reserve(part.len() + part.len() / 4 + 16 * OWN_BLOCK);
@@ -267,21 +267,21 @@ fn deflate(
     compressor.reset();
     feed(compressor, head, FlushCompress::None, out)?;
     for (position, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
-        let (start, respite) = (out.len(), respites.as_mut().map(|respites| &mut respites[position]));
-        match respite {
+        let (start, skip) = (out.len(), skips.as_mut().map(|skips| &mut skips[position]));
+        match skip {
             _ if part.len() < OWN_BLOCK => feed(compressor, part, FlushCompress::None, out)?,
-            Some(respite @ 1..) => {
-                *respite -= 1;
+            Some(skip @ 1..) => {
+                *skip -= 1;
                 // The compressor must end on a byte, and must not refer back past bytes that it has not seen.
                 let (first, rest) = part.split_at(1);
                 feed(compressor, first, FlushCompress::Sync, out)?;
                 compressor.reset();
                 store_part(rest, out);
             }
-            respite => {
+            skip => {
                 feed(compressor, part, FlushCompress::Sync, out)?;
-                if let Some(respite) = respite.filter(|_| out.len() - start > part.len() / 2) {
-                    *respite = RESPITE;
+                if let Some(skip) = skip.filter(|_| out.len() - start > part.len() / 2) {
+                    *skip = SKIPS;
                 }
             }
         }

@@ -1,6 +1,8 @@
-//! Puts the raw records of a process's lanes into one order, and packs them.
+//! Puts the raw records of a process's buffers into one order, and packs them.
 
 use crate::Error;
+#[doc(hidden)]
+pub use crate::aliases::merge::*;
 use crate::event::{EMPTY_STACK, MALLOC_HEAP, StackId, ThreadId};
 use crate::journal::record;
 use crate::pack::Packer;
@@ -8,16 +10,16 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::mem::replace;
 
-/// The records of one lane that are committed and not yet packed.
+/// The records of one buffer that are committed and not yet packed.
 pub trait Source {
-    /// The next of them, whole and from one chunk, with the lane's state. Empty when there are no more.
-    fn pending(&mut self) -> (&[u64], &mut LaneState);
+    /// The next of them, whole and from one chunk, with the buffer's state. Empty when there are no more.
+    fn pending(&mut self) -> (&[u64], &mut BufferState);
     fn consume(&mut self, words: usize);
 }
 
-/// What a lane's earlier records imply for its next.
+/// What a buffer's earlier records imply for its next.
 #[derive(Default)]
-pub struct LaneState {
+pub struct BufferState {
     stamp: u64,
     thread: ThreadId,
     frames: Vec<u64>,
@@ -40,23 +42,23 @@ pub enum Merged {
 }
 
 /// Packs the records with stamps below `limit`, lowest stamp first.
-pub fn merge<S: Source>(lanes: &mut [S], limit: u64, packer: &mut Packer) -> Result<Merged, Error> {
+pub fn merge<S: Source>(buffers: &mut [S], limit: u64, packer: &mut Packer) -> Result<Merged, Error> {
     if packer.wants_new_table() {
-        lanes.iter_mut().for_each(|lane| lane.pending().1.detach(packer));
+        buffers.iter_mut().for_each(|buffer| buffer.pending().1.detach(packer));
         packer.start_new_table();
     }
-    let waiting = lanes.iter_mut().enumerate().filter_map(|(at, lane)| Some(Reverse((next_stamp(lane)?, at))));
+    let waiting = buffers.iter_mut().enumerate().filter_map(|(at, buffer)| Some(Reverse((next_stamp(buffer)?, at))));
     let mut queue: BinaryHeap<_> = waiting.collect();
     let mut next = queue.pop();
     while let Some(Reverse((_, at))) = next.filter(|next| next.0.0 < limit) {
         if packer.is_full() {
             return Ok(Merged::UntilFull);
         }
-        let lane = &mut lanes[at];
-        let (words, state) = lane.pending();
+        let buffer = &mut buffers[at];
+        let (words, state) = buffer.pending();
         let packed = state.pack_run(words, queue.peek().map_or(limit, |second| limit.min(second.0.0)), packer)?;
-        lane.consume(packed);
-        next = match next_stamp(lane).map(|stamp| Reverse((stamp, at))) {
+        buffer.consume(packed);
+        next = match next_stamp(buffer).map(|stamp| Reverse((stamp, at))) {
             Some(own) => {
                 Some(queue.peek_mut().filter(|other| **other > own).map_or(own, |mut it| replace(&mut *it, own)))
             }
@@ -67,8 +69,8 @@ pub fn merge<S: Source>(lanes: &mut [S], limit: u64, packer: &mut Packer) -> Res
 }
 
 #[inline]
-fn next_stamp(lane: &mut impl Source) -> Option<u64> {
-    let (words, state) = lane.pending();
+fn next_stamp(buffer: &mut impl Source) -> Option<u64> {
+    let (words, state) = buffer.pending();
     words.first().map(|&head| if head as u8 == record::STAMP { head >> 8 } else { state.stamp })
 }
 
@@ -79,7 +81,7 @@ fn take_word(words: &mut &[u64]) -> Result<u64, Error> {
     words.split_off_first().copied().ok_or(MALFORMED)
 }
 
-impl LaneState {
+impl BufferState {
     /// Learns from records that are already in the trace.
     pub fn skip(&mut self, mut words: &[u64]) -> Result<(), Error> {
         let mut discarded = Packer::new(0);

@@ -2,9 +2,9 @@
 
 use crate::Error;
 use crate::event::Tick;
-use crate::journal::{Progress, SLOT_BYTES, chunk, ledger};
+use crate::journal::{Progress, SLOT_BYTES, chunk, header};
 use crate::member::{Effort, Framer, Header, Kind};
-use crate::merge::{LaneState, Merged, Source, merge};
+use crate::merge::{BufferState, Merged, Source, merge};
 use crate::note::{Ending, Note};
 use crate::pack::Packer;
 use crate::process::ProcessId;
@@ -22,9 +22,9 @@ fn word(slot: &[u8], position: usize) -> u64 {
     words(slot).nth(position).unwrap_or(0)
 }
 
-/// The processes that have a ledger in this journal.
+/// The processes that have a journal header in this journal.
 pub fn processes(journal: &[u8]) -> impl Iterator<Item = ProcessId> {
-    journal.chunks(SLOT_BYTES).filter(|slot| word(slot, 0) == ledger::MAGIC).map(|slot| word(slot, ledger::PROCESS))
+    journal.chunks(SLOT_BYTES).filter(|slot| word(slot, 0) == header::MAGIC).map(|slot| word(slot, header::PROCESS))
 }
 
 /// Whether [`recover`] made this member. The highest table is that of a recorder which gives up.
@@ -33,14 +33,14 @@ pub fn is_recovered(batch: &Batch) -> bool {
 }
 
 #[derive(Default)]
-struct Lane {
-    state: LaneState,
+struct RecoveredBuffer {
+    state: BufferState,
     /// Each chunk's records, and how many of them are packed.
     chunks: VecDeque<(Vec<u64>, usize)>,
 }
 
-impl Source for Lane {
-    fn pending(&mut self) -> (&[u64], &mut LaneState) {
+impl Source for RecoveredBuffer {
+    fn pending(&mut self) -> (&[u64], &mut BufferState) {
         while self.chunks.pop_front_if(|(records, packed)| *packed == records.len()).is_some() {}
         (self.chunks.front().map_or(&[], |(records, packed)| &records[*packed..]), &mut self.state)
     }
@@ -57,14 +57,14 @@ impl Source for Lane {
 /// `next_sequence` is one more than the highest sequence number among the process's whole members in the trace.
 pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result<Vec<u8>, Error> {
     let slots = |magic| journal.chunks(SLOT_BYTES).filter(move |slot| word(slot, 0) == magic);
-    let ledger = slots(ledger::MAGIC).find(|slot| word(slot, ledger::PROCESS) == process);
-    let ledger = ledger.ok_or(Error::Malformed("the journal"))?;
+    let journal_header = slots(header::MAGIC).find(|slot| word(slot, header::PROCESS) == process);
+    let journal_header = journal_header.ok_or(Error::Malformed("the journal"))?;
     // If the trace has lost members, the gap in the numbers tells its reader so.
-    let sequence = next_sequence.max(word(ledger, ledger::MEMBERS_WRITTEN) as u32);
+    let sequence = next_sequence.max(word(journal_header, header::MEMBERS_WRITTEN) as u32);
 
     let mut chunks: Vec<_> = slots(chunk::MAGIC).filter(|slot| word(slot, chunk::PROCESS) == process).collect();
     chunks.sort_by_key(|slot| word(slot, chunk::SERIAL));
-    let mut lanes = BTreeMap::<u64, Lane>::new();
+    let mut buffers = BTreeMap::<u64, RecoveredBuffer>::new();
     for slot in chunks {
         let committed = word(slot, chunk::COMMITTED) as usize;
         let progress = Progress::from_word(word(slot, chunk::PROGRESS));
@@ -74,19 +74,20 @@ pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result
             if records.len() != committed {
                 return Err(Error::Truncated);
             }
-            let lane = lanes.entry(word(slot, chunk::LANE)).or_default();
-            if lane.chunks.is_empty() {
-                lane.state.skip(&records[..written])?;
+            let buffer = buffers.entry(word(slot, chunk::BUFFER)).or_default();
+            if buffer.chunks.is_empty() {
+                buffer.state.skip(&records[..written])?;
             }
-            lane.chunks.push_back((records, written));
+            buffer.chunks.push_back((records, written));
         }
     }
 
-    let mut lanes: Vec<_> = lanes.into_values().collect();
-    let mut header = Header { kind: Kind::EVENTS, run: word(ledger, ledger::RUN), process, sequence, watermark: 0 };
+    let mut buffers: Vec<_> = buffers.into_values().collect();
+    let mut header =
+        Header { kind: Kind::EVENTS, run: word(journal_header, header::RUN), process, sequence, watermark: 0 };
     let (mut packer, mut framer, mut members) = (Packer::new(RECOVERED_TABLE), Framer::default(), Vec::new());
     let damaged = loop {
-        match merge(&mut lanes, u64::MAX, &mut packer) {
+        match merge(&mut buffers, u64::MAX, &mut packer) {
             Ok(Merged::UntilFull) => {
                 packer.finish(|parts| framer.frame(&header, parts, Effort::Thorough, &mut members))
             }
@@ -99,14 +100,15 @@ pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result
     if damaged {
         packer.note(&Note::Lost { reason: b"its journal is damaged" });
     }
-    if word(ledger, ledger::LOSSY) != 0 {
+    if word(journal_header, header::LOSSY) != 0 {
         packer.note(&Note::Lost { reason: b"its last events were not all in its journal" });
     }
-    let [time_us, rss_kib, file_kib, recorder_kib] = std::array::from_fn(|field| word(ledger, ledger::TICK + field));
+    let [time_us, rss_kib, file_kib, recorder_kib] =
+        std::array::from_fn(|field| word(journal_header, header::TICK + field));
     if time_us != 0 {
         packer.tick(Tick { time_us, rss_kib, file_kib, recorder_kib });
     }
-    packer.note(&Note::End { how: Ending::Killed, time_us, peak_rss_kib: word(ledger, ledger::PEAK_RSS_KIB) });
+    packer.note(&Note::End { how: Ending::Killed, time_us, peak_rss_kib: word(journal_header, header::PEAK_RSS_KIB) });
     header.watermark = u64::MAX;
     packer.finish(|parts| framer.frame(&header, parts, Effort::Thorough, &mut members));
     Ok(members)

@@ -6,8 +6,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use track_format::event::{Frame, MALLOC_HEAP, ThreadId};
-use track_format::journal::{Progress, SLOT_WORDS, chunk, ledger, record};
-use track_format::merge::{LaneState, Merged, Source, merge};
+use track_format::journal::{Progress, SLOT_WORDS, chunk, header, record};
+use track_format::merge::{BufferState, Merged, Source, merge};
 use track_format::note::{Ending, Note};
 use track_format::pack::Packer;
 use track_format::process::ProcessId;
@@ -26,18 +26,18 @@ struct Chunk {
 }
 
 #[derive(Default)]
-struct Lane {
+struct RecoveredBuffer {
     chunks: Vec<Chunk>,
     stamp: Option<u64>,
     thread: Option<ThreadId>,
     frames: Vec<Frame>,
     /// The stacks that have a number in the open chunk.
     remembered: Vec<Vec<Frame>>,
-    state: LaneState,
+    state: BufferState,
 }
 
-impl Source for Lane {
-    fn pending(&mut self) -> (&[u64], &mut LaneState) {
+impl Source for RecoveredBuffer {
+    fn pending(&mut self) -> (&[u64], &mut BufferState) {
         let mut rests = self.chunks.iter().map(|chunk| &chunk.records[chunk.packed..]);
         (rests.find(|rest| !rest.is_empty()).unwrap_or_default(), &mut self.state)
     }
@@ -47,7 +47,7 @@ impl Source for Lane {
     }
 }
 
-impl Lane {
+impl RecoveredBuffer {
     fn stack(&mut self, size: u64, frames: &[Frame]) -> Vec<u64> {
         if let Some(number) = self.remembered.iter().position(|known| known == frames) {
             return vec![record::shape(size, record::REMEMBERED, number)];
@@ -90,7 +90,7 @@ impl Lane {
 }
 
 pub struct Recorder {
-    lanes: [Lane; LANES],
+    buffers: [RecoveredBuffer; LANES],
     chunk_words: usize,
     chunks_made: u64,
     stamp: u64,
@@ -107,7 +107,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(chunk_words: usize) -> Self {
         Self {
-            lanes: Default::default(),
+            buffers: Default::default(),
             chunk_words,
             chunks_made: 0,
             stamp: 0,
@@ -127,35 +127,35 @@ impl Recorder {
         {
             return;
         }
-        // A lane keeps its stamp for as long as no other takes one, and stamps have gaps.
+        // A buffer keeps its stamp for as long as no other takes one, and stamps have gaps.
         let at = *thread as usize % LANES;
         if std::mem::replace(&mut self.last_lane, at) != at || self.made.len().is_multiple_of(37) {
             self.stamp += 1 + u64::from(thread % 2);
         }
-        let lane = &mut self.lanes[at];
-        if lane.chunks.last().is_none_or(|chunk| chunk.records.len() >= self.chunk_words) {
+        let buffer = &mut self.buffers[at];
+        if buffer.chunks.last().is_none_or(|chunk| chunk.records.len() >= self.chunk_words) {
             self.chunks_made += 1;
-            lane.chunks.push(Chunk { serial: self.chunks_made, ..Chunk::default() });
-            (lane.stamp, lane.thread, lane.frames, lane.remembered) = (None, None, Vec::new(), Vec::new());
+            buffer.chunks.push(Chunk { serial: self.chunks_made, ..Chunk::default() });
+            (buffer.stamp, buffer.thread, buffer.frames, buffer.remembered) = (None, None, Vec::new(), Vec::new());
         }
         let mut words = Vec::new();
-        if lane.stamp.replace(self.stamp) != Some(self.stamp) {
+        if buffer.stamp.replace(self.stamp) != Some(self.stamp) {
             words.push(record::head(record::STAMP, self.stamp));
         }
-        if lane.thread.replace(*thread) != Some(*thread) {
+        if buffer.thread.replace(*thread) != Some(*thread) {
             words.push(record::head(record::THREAD, (*thread).into()));
         }
-        words.extend(lane.encode(call));
-        lane.chunks.last_mut().unwrap().records.extend(words);
+        words.extend(buffer.encode(call));
+        buffer.chunks.last_mut().unwrap().records.extend(words);
         self.made.push((self.stamp, fact.clone()));
     }
 
     /// Writes one member, calling `may_die` after each step.
     fn write(&mut self, limit: u64, mut may_die: impl FnMut(&Self)) -> Merged {
-        let merged = merge(&mut self.lanes, limit, &mut self.packer).unwrap();
+        let merged = merge(&mut self.buffers, limit, &mut self.packer).unwrap();
         let sequence = self.trace.len() as u32 + 1;
-        for lane in 0..LANES {
-            for chunk in self.lanes[lane].chunks.iter_mut().filter(|c| usize::from(c.progress.after) != c.packed) {
+        for buffer in 0..LANES {
+            for chunk in self.buffers[buffer].chunks.iter_mut().filter(|c| usize::from(c.progress.after) != c.packed) {
                 chunk.progress = Progress { sequence, before: chunk.progress.after, after: chunk.packed as u16 };
             }
             may_die(self);
@@ -164,9 +164,9 @@ impl Recorder {
         may_die(self);
         self.members_written += 1;
         // Only some spent chunks are reused at once.
-        for lane in &mut self.lanes[1..] {
-            let open = lane.chunks.last().map(|chunk| chunk.serial);
-            lane.chunks.retain(|chunk| chunk.packed < chunk.records.len() || Some(chunk.serial) == open);
+        for buffer in &mut self.buffers[1..] {
+            let open = buffer.chunks.last().map(|chunk| chunk.serial);
+            buffer.chunks.retain(|chunk| chunk.packed < chunk.records.len() || Some(chunk.serial) == open);
         }
         may_die(self);
         merged
@@ -182,13 +182,13 @@ impl Recorder {
             }
             journal.extend_from_slice(&slot);
         };
-        let (written, lossy) = ((ledger::MEMBERS_WRITTEN, self.members_written), (ledger::LOSSY, self.lossy.into()));
-        add(&[(0, ledger::MAGIC), (ledger::PROCESS, PROCESS), (ledger::RUN, RUN), written, lossy], &[]);
-        for (lane, chunk) in (0..LANES).flat_map(|at| self.lanes[at].chunks.iter().rev().map(move |c| (at, c))) {
+        let (written, lossy) = ((header::MEMBERS_WRITTEN, self.members_written), (header::LOSSY, self.lossy.into()));
+        add(&[(0, header::MAGIC), (header::PROCESS, PROCESS), (header::RUN, RUN), written, lossy], &[]);
+        for (buffer, chunk) in (0..LANES).flat_map(|at| self.buffers[at].chunks.iter().rev().map(move |c| (at, c))) {
             let fields = [
                 (0, chunk::MAGIC),
                 (chunk::PROCESS, PROCESS),
-                (chunk::LANE, lane as u64),
+                (chunk::BUFFER, buffer as u64),
                 (chunk::SERIAL, chunk.serial),
                 (chunk::COMMITTED, chunk.records.len() as u64),
                 (chunk::PROGRESS, chunk.progress.to_word()),
@@ -196,7 +196,7 @@ impl Recorder {
             // A record that was being written at the death follows the committed ones.
             add(&fields, &[&chunk.records[..], &[record::head(record::ALLOC, 16)]].concat());
         }
-        add(&[(0, ledger::MAGIC), (ledger::PROCESS, 5)], &[]);
+        add(&[(0, header::MAGIC), (header::PROCESS, 5)], &[]);
         add(&[(0, chunk::MAGIC), (chunk::PROCESS, 5), (chunk::COMMITTED, 1)], &[record::head(record::FREE, 16)]);
         journal
     }

@@ -1,7 +1,7 @@
 //! Holds each constant and layout that the recorder declares against NVIDIA's headers.
 
 #[allow(dead_code)]
-#[path = "../../../../preload/src/gpu/abi.rs"]
+#[path = "../../../../preload/src/features/gpu/abi.rs"]
 mod abi;
 
 use super::{Cuda, both, cuda};

@@ -1,0 +1,15 @@
+//! x86-64 under the System V ABI.
+
+mod calls;
+mod entry;
+mod instructions;
+mod platform;
+mod rule;
+mod thread_local;
+
+pub(crate) use calls::*;
+pub(crate) use entry::*;
+pub(crate) use instructions::*;
+pub(crate) use platform::*;
+pub(crate) use rule::*;
+pub(crate) use thread_local::*;

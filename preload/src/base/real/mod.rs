@@ -1,0 +1,10 @@
+//! The real functions: those that the program would call without this library, and that the hooks forward to.
+
+mod allocator;
+pub mod bootstrap;
+mod exports;
+mod next;
+
+pub use allocator::*;
+pub use exports::{overriding, withdraw};
+pub use next::{Next, Pointer, at_exit, following, lookup, set_resolver};

@@ -1,0 +1,102 @@
+//! Looking up the next definition of a function in the loader's search order.
+
+use crate::base::local::{Role, local};
+use std::ffi::{CStr, c_int, c_void};
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+/// A function that gives the definition that the program's calls by a name reach, or null.
+pub type Resolver = fn(&CStr) -> *mut c_void;
+
+static RESOLVER: OnceLock<Resolver> = OnceLock::new();
+
+/// The next definition of a function of type `F`.
+pub struct Next<F> {
+    pub name: &'static CStr,
+    address: AtomicPtr<c_void>,
+    signature: PhantomData<F>,
+}
+
+impl<F: Copy> Next<F> {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self::with_stand_in(name, null_mut())
+    }
+
+    pub(super) const fn with_stand_in(name: &'static CStr, stand_in: *mut c_void) -> Self {
+        Self { name, address: AtomicPtr::new(stand_in), signature: PhantomData }
+    }
+
+    /// Looks the function up. This takes the loader's lock, so it is done at start-up.
+    pub fn resolve(&self) -> Option<F> {
+        let found = following(self.name);
+        if !found.is_null() {
+            self.address.store(found, Ordering::Release);
+        }
+        self.known()
+    }
+
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        self.address.load(Ordering::Acquire) as usize
+    }
+
+    #[inline(always)]
+    pub fn known(&self) -> Option<F> {
+        const { assert!(size_of::<Option<F>>() == size_of::<usize>()) };
+        // SAFETY: `F` is the function pointer type of the C function of this name, and null is `None`.
+        unsafe { std::mem::transmute_copy(&self.address()) }
+    }
+
+    /// For a function that a constructor may call before ours has resolved it.
+    pub fn get(&self) -> Option<F> {
+        self.known().or_else(|| self.resolve())
+    }
+}
+
+/// Replaces the search for next definitions, in a library that is not at the front of the search order.
+pub fn set_resolver(resolver: Resolver) {
+    RESOLVER.get_or_init(|| resolver);
+}
+
+pub(super) fn has_resolver() -> bool {
+    RESOLVER.get().is_some()
+}
+
+/// Gives the definition that the program would use without this library, or null.
+pub fn following(name: &CStr) -> *mut c_void {
+    match RESOLVER.get() {
+        Some(resolve) => resolve(name),
+        None => lookup(libc::RTLD_NEXT, name),
+    }
+}
+
+/// `dlsym`, leaving no error behind for the program's `dlerror`.
+pub fn lookup(scope: *mut c_void, name: &CStr) -> *mut c_void {
+    // SAFETY: plain look-ups. One that succeeds frees the message of one that failed.
+    local().acting_as(Role::Recorder, || unsafe {
+        let found = libc::dlsym(scope, name.as_ptr());
+        if found.is_null() {
+            libc::dlsym(libc::RTLD_NEXT, c"malloc".as_ptr());
+        }
+        found
+    })
+}
+
+/// For no module, so that no unloading runs it early.
+pub fn at_exit(handler: fn()) {
+    unsafe extern "C" {
+        fn __cxa_atexit(handler: unsafe extern "C" fn(*mut c_void), argument: Pointer, module: Pointer) -> c_int;
+    }
+    unsafe extern "C" fn run(handler: *mut c_void) {
+        // SAFETY: it is the function that was registered below.
+        unsafe { std::mem::transmute::<*mut c_void, fn()>(handler)() }
+    }
+
+    // SAFETY: the handler stays loaded.
+    local().acting_as(Role::Recorder, || unsafe { __cxa_atexit(run, handler as Pointer, null_mut()) });
+}
+
+/// The address of a block, as the C allocator passes it.
+pub type Pointer = *mut c_void;

@@ -1,0 +1,43 @@
+//! Keeping the program's signal handlers out of the recorder, and the recorder's signals away from the program.
+
+use crate::base::arch::syscall;
+
+const fn bit(signal: libc::c_int) -> u64 {
+    1 << (signal - 1)
+}
+
+/// Restores the thread's signal mask when dropped.
+pub struct Blocked(u64);
+
+impl Blocked {
+    /// SIGSYS stays open: a sandbox that emulates system calls in its handler would otherwise kill the process.
+    pub fn most() -> Self {
+        Self::these(!bit(libc::SIGSYS))
+    }
+
+    pub fn all() -> Self {
+        Self::these(!0)
+    }
+
+    fn these(signals: u64) -> Self {
+        let mut before = 0_u64;
+        let args = [libc::SIG_BLOCK as usize, &raw const signals as usize, &raw mut before as usize, 8];
+        // SAFETY: the kernel reads one mask and writes one.
+        unsafe { syscall(libc::SYS_rt_sigprocmask, args) };
+        Self(before)
+    }
+}
+
+impl Drop for Blocked {
+    fn drop(&mut self) {
+        // SAFETY: the kernel reads one mask.
+        unsafe { syscall(libc::SYS_rt_sigprocmask, [libc::SIG_SETMASK as usize, &raw const self.0 as usize, 0, 8]) };
+    }
+}
+
+/// Takes a blocked signal that the recorder's own call raised.
+pub fn discard(signal: libc::c_int) {
+    let (wanted, at_once) = (bit(signal), libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: the kernel reads a mask and a timespec.
+    unsafe { syscall(libc::SYS_rt_sigtimedwait, [&raw const wanted as usize, 0, &raw const at_once as usize, 8]) };
+}

@@ -1,0 +1,119 @@
+//! Records the three things that can happen to a block of the malloc heap, around the allocator's own call.
+//!
+//! Each has a plain path for exact recording, a check that lets a skipped call jump straight on, and a general path.
+
+use crate::base::arch::Caller;
+use crate::base::real::Pointer;
+use crate::core::entry::{EnteredBuffer, with_buffer};
+use crate::core::selection::mode;
+use crate::core::thread_buffer::ThreadBuffer;
+use crate::features::annotations::lookup;
+use track_format::journal::record::{self, head};
+
+#[inline(always)]
+pub fn allocate(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
+    match mode() {
+        mode if mode.is_plain() => allocate_plainly(size, caller, real),
+        mode if mode.skips_allocation(size) => real(size),
+        _ => allocate_in_general(size, caller, real),
+    }
+}
+
+#[inline(never)]
+fn allocate_plainly(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
+    let Some(mut buffer) = EnteredBuffer::quickly(caller) else { return allocate_in_general(size, caller, real) };
+    let block = real(size);
+    if !block.is_null() {
+        buffer.allocated(record::ALLOC, block as u64, size as u64, caller);
+    }
+    block
+}
+
+#[inline(never)]
+fn allocate_in_general(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
+    with_buffer(caller, move |buffer| {
+        // Decided whatever follows: a draw that was due and is left would make the next block likelier.
+        let taken = mode().takes_allocation(size, caller);
+        let block = real(size);
+        if let Some(buffer) = buffer.filter(|_| taken && !block.is_null()) {
+            keep(buffer, record::ALLOC, block, size, caller);
+        }
+        block
+    })
+}
+
+#[inline(never)]
+fn keep(buffer: &mut ThreadBuffer, tag: u8, block: Pointer, size: usize, caller: Caller) {
+    buffer.allocated(tag, block as u64, size as u64, caller);
+    mode().expect_free(block as usize);
+    lookup::add_to_malloc(buffer, block as u64, size as u64, caller);
+}
+
+#[inline(always)]
+pub fn release(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
+    match mode() {
+        mode if mode.is_plain() => release_plainly(block, caller, real),
+        mode if mode.skips_free(block as usize) => real(block),
+        _ => release_in_general(block, caller, real),
+    }
+}
+
+#[inline(never)]
+fn release_plainly(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
+    let Some(mut buffer) = EnteredBuffer::quickly(caller) else { return release_in_general(block, caller, real) };
+    buffer.freeing(record::FREE, block as u64);
+    real(block);
+}
+
+#[inline(never)]
+fn release_in_general(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
+    with_buffer(caller, move |buffer| {
+        if let Some(buffer) = buffer.filter(|_| mode().takes_free(block as usize)) {
+            buffer.freeing(record::FREE, block as u64);
+            lookup::take_from_malloc(buffer, block as u64);
+        }
+        real(block);
+    })
+}
+
+/// `old` is not null.
+#[inline(always)]
+pub fn reallocate(old: Pointer, size: usize, caller: Caller, real: impl FnOnce(Pointer, usize) -> Pointer) -> Pointer {
+    match mode() {
+        mode if mode.skips_free(old as usize) && mode.skips_allocation(size) => real(old, size),
+        _ => reallocate_in_general(old, size, caller, real),
+    }
+}
+
+#[inline(never)]
+fn reallocate_in_general(
+    old: Pointer,
+    size: usize,
+    caller: Caller,
+    real: impl FnOnce(Pointer, usize) -> Pointer,
+) -> Pointer {
+    with_buffer(caller, move |buffer| {
+        let taken = mode().takes_allocation(size, caller);
+        let Some(buffer) = buffer else { return real(old, size) };
+        if !mode().takes_free(old as usize) {
+            let block = real(old, size);
+            if taken && !block.is_null() {
+                keep(buffer, record::ALLOC, block, size, caller);
+            }
+            return block;
+        }
+        buffer.freeing(record::REALLOC_BEGIN, old as u64);
+        let entry = lookup::take_from_malloc(buffer, old as u64);
+        let block = real(old, size);
+        if block.is_null() && size != 0 {
+            buffer.log.append([head(record::REALLOC_FAILED, 0)]);
+            mode().expect_free(old as usize);
+            entry.inspect(|&entry| lookup::put_back_in_malloc(old as u64, entry));
+        } else if taken && !block.is_null() {
+            keep(buffer, record::REALLOC, block, size, caller);
+        } else {
+            buffer.log.append([head(record::REALLOC_FREED, 0)]);
+        }
+        block
+    })
+}

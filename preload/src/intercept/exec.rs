@@ -1,0 +1,217 @@
+//! Starting another program. An exec ends this image's part of the trace, and every launch is noted, so that the
+//! reader can tell when a program did not join.
+
+use super::errno::unsupported;
+use crate::base::arch::{ResultOrForward, export_or_forward, export_with_list};
+use crate::base::cold::cold;
+use crate::base::config::Run;
+use crate::base::real::Next;
+use crate::base::{environment, sys};
+use crate::core::{lifecycle, recorder};
+use libc::{c_char, c_int, c_void, pid_t};
+use rustix::fs::{Access, AtFlags, CWD, accessat};
+use rustix::io::Errno;
+use std::ffi::CStr;
+use track_format::note::{Ending, MAX_TEXT, Note};
+
+type Text = *const c_char;
+type List = *const Text;
+
+/// How a call names its program.
+#[derive(Clone, Copy)]
+enum Program {
+    Path(Text),
+    Searched(Text),
+    Descriptor,
+}
+
+impl Program {
+    fn name<'a>(self) -> &'a [u8] {
+        match self {
+            Self::Path(text) | Self::Searched(text) if sys::memory::is_readable(text as usize & !7) => {
+                // SAFETY: the program passed a string, which lasts for the call.
+                let name = unsafe { CStr::from_ptr(text) }.to_bytes();
+                &name[..name.len().min(MAX_TEXT)]
+            }
+            _ => b"",
+        }
+    }
+
+    /// Shells try one directory after another. Ruling those tries out spares each the closing of the journal.
+    fn will_surely_fail(self) -> bool {
+        let is_absent = |path: &[u8]| {
+            matches!(
+                accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS),
+                Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS)
+            )
+        };
+        let name = self.name();
+        match self {
+            Self::Searched(_) if !name.contains(&b'/') => {
+                let directories = environment::variable(b"PATH").unwrap_or_else(|| b"/bin:/usr/bin:".to_vec());
+                let in_directory =
+                    |directory: &[u8]| [if directory.is_empty() { b"." } else { directory }, b"/", name].concat();
+                directories.split(|&byte| byte == b':').all(|directory| is_absent(&in_directory(directory)))
+            }
+            Self::Path(_) | Self::Searched(_) => is_absent(name),
+            Self::Descriptor => false,
+        }
+    }
+}
+
+/// Tells the writer that process `pid` starts `program` with the variables in `list`, and whether it was told.
+/// This may run in a vfork child, where the recorder is the parent's.
+fn note_launch(pid: u32, program: Program, list: List, certain: bool) -> bool {
+    let Some(recorder) = recorder::current().filter(|it| it.config.children || it.pid == pid) else { return false };
+    let noted = cold(|cold| {
+        if !certain && program.will_surely_fail() {
+            return None;
+        }
+        // SAFETY: the program passed a list, which lasts for the call.
+        let expected = unsafe { environment::find(list, Run::VARIABLE) }.is_some();
+        let shut_out = expected && !recorder.location.is_reachable();
+        recorder.writer.call(cold, |writer| {
+            writer.note(&Note::Launch { pid, path: program.name() });
+            if shut_out {
+                writer.note(&Note::Lost { reason: b"it started a program after losing access to the trace" });
+            }
+        })
+    });
+    noted.flatten().is_some()
+}
+
+fn exec(program: Program, list: List, real: impl FnOnce() -> Option<c_int>) -> c_int {
+    if recorder::current().is_none() {
+        return real().unwrap_or_else(unsupported);
+    }
+    let pid = sys::pid();
+    let noted = note_launch(pid, program, list, false);
+    if noted {
+        lifecycle::end(Ending::Exec);
+    }
+    let result = real().unwrap_or_else(unsupported);
+    if let Some(recorder) = recorder::current().filter(|_| noted) {
+        cold(|cold| recorder.writer.call(cold, |writer| writer.note(&Note::LaunchFailed { pid })));
+        lifecycle::resume();
+    }
+    result
+}
+
+macro_rules! execs {
+    ($($name:ident as $real:ident = $symbol:literal ($($arg:ident: $type:ty),*) of $program:expr, $list:expr;)*) => {
+        $(
+            static $real: Next<unsafe extern "C" fn($($type),*) -> c_int> = Next::new($symbol);
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($arg: $type),*) -> c_int {
+                // SAFETY: the program's own call, passed on.
+                exec($program, $list, || $real.get().map(|real| unsafe { real($($arg),*) }))
+            }
+        )*
+
+        pub fn prepare() {
+            $($real.resolve();)*
+            SPAWN.resolve();
+            SPAWN_SEARCHING.resolve();
+            SYSTEM.resolve();
+            POPEN.resolve();
+        }
+    };
+}
+
+execs! {
+    execve as EXECVE = c"execve" (path: Text, args: List, list: List) of Program::Path(path), list;
+    execv as EXECV = c"execv" (path: Text, args: List) of Program::Path(path), environment::current();
+    execvp as EXECVP = c"execvp" (name: Text, args: List) of Program::Searched(name), environment::current();
+    execvpe as EXECVPE = c"execvpe" (name: Text, args: List, list: List) of Program::Searched(name), list;
+    fexecve as FEXECVE = c"fexecve" (fd: c_int, args: List, list: List) of Program::Descriptor, list;
+    execveat as EXECVEAT = c"execveat" (fd: c_int, path: Text, args: List, list: List, flags: c_int) of Program::Descriptor, list;
+}
+
+/// For the same calls made through `syscall`.
+pub fn exec_by_number(path: Option<usize>, list: usize, real: impl FnOnce() -> Option<c_int>) -> c_int {
+    exec(path.map_or(Program::Descriptor, |path| Program::Path(path as Text)), list as List, real)
+}
+
+export_with_list! {
+    execl => on_execl;
+    execlp => on_execlp;
+    execle => on_execle;
+}
+
+unsafe extern "C" fn on_execl(path: Text, args: List) -> c_int {
+    // SAFETY: the program's own call, passed on.
+    exec(Program::Path(path), environment::current(), || EXECV.get().map(|real| unsafe { real(path, args) }))
+}
+
+unsafe extern "C" fn on_execlp(name: Text, args: List) -> c_int {
+    // SAFETY: the program's own call, passed on.
+    exec(Program::Searched(name), environment::current(), || EXECVP.get().map(|real| unsafe { real(name, args) }))
+}
+
+unsafe extern "C" fn on_execle(path: Text, args: List) -> c_int {
+    // SAFETY: the variables follow the null that ends the arguments; then the program's own call, passed on.
+    unsafe {
+        let list = *args.add(environment::strings(args).count() + 1) as List;
+        exec(Program::Path(path), list, || EXECVE.get().map(|real| real(path, args, list)))
+    }
+}
+
+type Spawn = Next<unsafe extern "C" fn(*mut pid_t, Text, *const c_void, *const c_void, List, List) -> c_int>;
+static SPAWN: Spawn = Next::new(c"posix_spawn");
+static SPAWN_SEARCHING: Spawn = Next::new(c"posix_spawnp");
+
+macro_rules! spawns {
+    ($($name:ident => $real:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(out: *mut pid_t, name: Text, actions: *const c_void, attributes: *const c_void, args: List, list: List) -> c_int {
+            let (Some(real), mut own) = ($real.get(), 0) else { return libc::ENOSYS };
+            let out = if out.is_null() { &raw mut own } else { out };
+            // SAFETY: the program's own call, passed on; success has written `out`.
+            unsafe {
+                let error = real(out, name, actions, attributes, args, list);
+                if error == 0 {
+                    note_launch(*out as u32, Program::Path(name), list, true);
+                }
+                error
+            }
+        }
+    )*};
+}
+
+spawns! {
+    posix_spawn => SPAWN;
+    posix_spawnp => SPAWN_SEARCHING;
+}
+
+static SYSTEM: Next<unsafe extern "C" fn()> = Next::new(c"system");
+static POPEN: Next<unsafe extern "C" fn()> = Next::new(c"popen");
+
+// Jumped to, since a thread may be cancelled in them.
+export_or_forward! {
+    system => on_system;
+    popen => on_popen;
+}
+
+extern "C" fn on_system() -> ResultOrForward {
+    before_shell(&SYSTEM)
+}
+
+extern "C" fn on_popen() -> ResultOrForward {
+    before_shell(&POPEN)
+}
+
+/// These start the shell past the hooks and do not give its pid, so only one that cannot join is noted.
+fn before_shell(real: &Next<unsafe extern "C" fn()>) -> ResultOrForward {
+    let list = environment::current();
+    let can_join = |recorder: &recorder::Recorder| {
+        // SAFETY: the real function reads the same list.
+        let is_set = |name| unsafe { environment::find(list, name) }.is_some();
+        is_set(Run::VARIABLE) && is_set(b"LD_PRELOAD") && recorder.location.is_reachable()
+    };
+    if recorder::with_recorder(|recorder, _| can_join(recorder)) == Some(false) {
+        note_launch(0, Program::Path(c"/bin/sh".as_ptr()), list, true);
+    }
+    real.get();
+    ResultOrForward { result: std::ptr::null_mut(), forward_to: real.address() }
+}

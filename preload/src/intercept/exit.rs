@@ -1,0 +1,94 @@
+//! The ways in which a process ends by its own will, or forks past the fork handlers.
+
+use crate::base::local::local;
+use crate::base::real::Next;
+use crate::core::lifecycle;
+use crate::features::attach;
+use libc::{c_int, c_void};
+use std::ptr::null_mut;
+
+static EXIT: Next<unsafe extern "C" fn(c_int) -> !> = Next::new(c"_exit");
+static DAEMON: Next<unsafe extern "C" fn(c_int, c_int) -> c_int> = Next::new(c"daemon");
+static BARE_FORK: Next<unsafe extern "C" fn() -> libc::pid_t> = Next::new(c"_Fork");
+
+unsafe extern "C" {
+    fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void), module: *mut c_void) -> c_int;
+}
+
+extern "C" fn on_exit(_: *mut c_void) {
+    lifecycle::exit();
+}
+
+/// A library that was loaded late registers its handler only now, so that it too runs after every destructor.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = {
+    extern "C" fn destruct() {
+        if attach::is_late() {
+            crate::base::real::at_exit(lifecycle::exit);
+        }
+    }
+    destruct
+};
+
+pub fn prepare() {
+    EXIT.resolve();
+    DAEMON.resolve();
+    BARE_FORK.resolve();
+    if !attach::is_late() {
+        // Registered this early, it runs after every destructor.
+        crate::base::real::at_exit(lifecycle::exit);
+    }
+    // SAFETY: the handler stays loaded.
+    unsafe { __cxa_at_quick_exit(on_exit, null_mut()) };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    exit_now(status)
+}
+
+/// In a library that was loaded late, a call to `_exit` by its name would reach the C library's.
+pub fn exit_now(status: c_int) -> ! {
+    lifecycle::exit();
+    loop {
+        // SAFETY: the program's own call, passed on.
+        unsafe {
+            EXIT.known().inspect(|real| real(status));
+            crate::base::arch::syscall(libc::SYS_exit_group, [status as usize]);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    exit_now(status)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn daemon(keep_directory: c_int, keep_streams: c_int) -> c_int {
+    let Some(real) = DAEMON.get() else { return super::errno::unsupported() };
+    local().daemonising.set(true);
+    // SAFETY: the program's own call, passed on.
+    let result = unsafe { real(keep_directory, keep_streams) };
+    // Still set only if the fork failed, after its handler had ended the trace.
+    if local().daemonising.replace(false) {
+        lifecycle::resume();
+    }
+    result
+}
+
+/// A fork that runs no fork handlers, though the child may need what the recorder's hand on.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _Fork() -> libc::pid_t {
+    let Some(real) = BARE_FORK.get() else { return super::errno::unsupported() };
+    lifecycle::before_fork();
+    // SAFETY: the program's own call, passed on.
+    let child = unsafe { real() };
+    if child == 0 {
+        lifecycle::after_fork_in_child()
+    } else {
+        lifecycle::after_fork_in_parent()
+    }
+    child
+}

@@ -1,0 +1,22 @@
+//! The functions that the library exports, a file for each family.
+//!
+//! Hooks are thin: each finds the real function and calls the core or a feature. All that handle blocks of the malloc
+//! heap do so through [`blocks`].
+
+mod api;
+mod attach;
+mod blocks;
+mod constructor;
+mod cuda;
+mod cxx;
+mod errno;
+mod exec;
+mod exit;
+mod heaptrack;
+mod identity;
+mod malloc;
+mod mapping;
+mod sandbox;
+mod syscall;
+mod threads;
+mod unload;

@@ -1,0 +1,41 @@
+//! `syscall`, through which programs make the calls that the C library has, or once had, no wrapper for.
+
+use super::errno::unsupported;
+use super::identity::as_only_thread;
+use super::{exec, exit, sandbox};
+use crate::base::real::Next;
+use crate::core::lifecycle;
+use libc::{c_int, c_long};
+
+static SYSCALL: Next<unsafe extern "C" fn(c_long, usize, usize, usize, usize, usize, usize) -> c_long> =
+    Next::new(c"syscall");
+
+pub fn prepare() {
+    SYSCALL.resolve();
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
+    let Some(real) = SYSCALL.get() else { return unsupported() };
+    // SAFETY: the program's own call, passed on.
+    let real = || unsafe { real(number, a, b, c, d, e, f) };
+    match number {
+        libc::SYS_unshare | libc::SYS_setns => as_only_thread(real),
+        libc::SYS_execve => exec::exec_by_number(Some(a), c, || Some(real() as c_int)).into(),
+        libc::SYS_execveat => exec::exec_by_number(None, d, || Some(real() as c_int)).into(),
+        libc::SYS_exit_group => exit::exit_now(a as c_int),
+        libc::SYS_exit => {
+            lifecycle::before_bare_thread_exit();
+            real()
+        }
+        libc::SYS_seccomp => {
+            sandbox::before_seccomp(a, b, c);
+            real()
+        }
+        libc::SYS_prctl => {
+            sandbox::before_prctl(a, b, c);
+            real()
+        }
+        _ => real(),
+    }
+}

@@ -1,0 +1,24 @@
+//! The queues by which chunks pass between the program's threads and the writer.
+
+use super::chunk::Chunk;
+use crossbeam_channel::{Receiver, Sender, bounded};
+use std::sync::atomic::AtomicU32;
+
+const CAPACITY: usize = 256;
+
+type Channel<T> = (Sender<T>, Receiver<T>);
+
+/// Only the `try_` calls are used: the blocking ones allocate.
+pub(super) struct Channels {
+    /// A chunk is sent when its buffer opens it, so the writer can take what is committed in it at any time.
+    pub opened: Channel<(usize, Chunk)>,
+    pub free: Channel<Chunk>,
+    /// How many times the journal has been replaced.
+    pub journals: AtomicU32,
+}
+
+impl Channels {
+    pub fn new() -> Self {
+        Self { opened: bounded(CAPACITY), free: bounded(CAPACITY), journals: AtomicU32::new(0) }
+    }
+}

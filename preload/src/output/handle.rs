@@ -1,0 +1,314 @@
+//! The writer's thread, and how the program's threads reach it.
+//!
+//! The thread has a descriptor table of its own, so the program can neither see nor close its files. Where no thread
+//! can be started, whoever needs the writer runs it in cold work, setup its files for just that long.
+
+use super::channels::Channels;
+use super::chunk::Chunk;
+use super::claim::TraceLocation;
+use super::descriptors::Descriptors;
+use super::writer::{Writer, WriterSetup};
+use crate::base::cold::{Cold, cold};
+use crate::base::local::{Role, local};
+use crate::base::status;
+use crate::base::sys::descriptors::{self, DescriptorReceiver, File};
+use crate::base::sys::futex;
+use crate::base::sys::task::{self, BareThread};
+use rustix::fd::RawFd;
+use std::cell::UnsafeCell;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use track_format::note::Ending;
+
+/// Waking the writer costs about as much as a few hundred events.
+const CHUNKS_PER_WAKE: usize = 16;
+
+type WriterRequest<'a> = &'a mut dyn FnMut(&mut Option<Writer>);
+
+pub struct WriterHandle {
+    channels: Channels,
+    task: Option<BareThread>,
+    /// The thread's while `threaded`, and otherwise cold work's.
+    writer: UnsafeCell<Option<Writer>>,
+    threaded: AtomicBool,
+    wakeups: AtomicU32,
+    asleep: AtomicBool,
+    /// A `WriterRequest` on the stack of the cold work that waits for it.
+    request: AtomicPtr<()>,
+    answers: AtomicU32,
+    /// The thread is to exit once it has answered.
+    dismissed: AtomicBool,
+    /// Another recorder may have taken the location of this one's.
+    closed: AtomicBool,
+    /// Whether a [`Self::call`] is running.
+    in_call: AtomicBool,
+}
+
+// SAFETY: `writer` has one user at a time, as its comment says, and the hand-over is ordered by `answers` and `clone`.
+unsafe impl Sync for WriterHandle {}
+
+/// What a new thread is started with.
+struct ThreadArguments {
+    handle: &'static WriterHandle,
+    keep: Vec<RawFd>,
+}
+
+impl WriterHandle {
+    /// Opens the trace, and gives the location that it turned out to have.
+    pub fn open(cold: &Cold, lent: Descriptors, setup: WriterSetup) -> Result<(&'static Self, TraceLocation), String> {
+        let handle: &'static Self = Box::leak(Box::new(Self {
+            channels: Channels::new(),
+            task: BareThread::new(),
+            writer: UnsafeCell::new(None),
+            threaded: AtomicBool::new(false),
+            wakeups: AtomicU32::new(0),
+            asleep: AtomicBool::new(false),
+            request: AtomicPtr::new(null_mut()),
+            answers: AtomicU32::new(0),
+            dismissed: AtomicBool::new(false),
+            closed: AtomicBool::new(false),
+            in_call: AtomicBool::new(false),
+        }));
+        let opened = handle.start(cold, lent, |slot, lent| {
+            let opened = Writer::open(&handle.channels, lent, setup);
+            handle.dismissed.store(opened.is_err(), Relaxed);
+            Ok(slot.insert(opened?).location().clone())
+        });
+        Ok((handle, opened.unwrap_or_else(|| Err("the recorder ran out of memory".to_owned()))?))
+    }
+
+    /// Starts the thread if it can, and runs `first` wherever the writer is to run.
+    fn start<T>(
+        &'static self,
+        _: &Cold,
+        given: Descriptors,
+        first: impl FnOnce(&mut Option<Writer>, Descriptors) -> T,
+    ) -> Option<T> {
+        let (mut first, mut result) = (Some(first), None);
+        if let Some(task) = &self.task {
+            let numbers = given.numbers();
+            let mut arguments = ThreadArguments { handle: self, keep: numbers.into_iter().flatten().collect() };
+            arguments.keep.sort_unstable();
+            let request = &mut |slot: &mut Option<Writer>| {
+                // SAFETY: the thread has its own copies under the same numbers.
+                let copies = Descriptors::from_array(numbers.map(|fd| fd.map(|fd| unsafe { File::from_raw(fd) })));
+                result = first.take().map(|first| first(slot, copies));
+            };
+            // SAFETY: no thread is running, and `arguments` outlives the first answer, after which it is not used.
+            self.ask(request, || unsafe { task.spawn(serve, &raw const arguments as usize) });
+        }
+        self.threaded.store(first.is_none(), Relaxed);
+        let Some(first) = first else { return result };
+        // SAFETY: there is no thread, and this is cold work.
+        let slot = unsafe { &mut *self.writer.get() };
+        let result = first(slot, given);
+        slot.iter_mut().for_each(Writer::close_descriptors);
+        Some(result)
+    }
+
+    /// Posts a request, calls `summon`, and waits until the thread has answered or is gone.
+    fn ask(&self, mut request: WriterRequest, summon: impl FnOnce() -> bool) {
+        let answers = self.answers.load(Relaxed);
+        self.request.store((&raw mut request).cast(), Release);
+        if summon() {
+            while self.answers.load(Acquire) == answers && self.task.as_ref().is_some_and(|task| task.tid() != 0) {
+                futex::wait(&self.answers, answers, 20_000);
+            }
+        }
+        self.request.store(null_mut(), Relaxed);
+    }
+
+    fn wake(&self) -> bool {
+        self.wakeups.fetch_add(1, SeqCst);
+        if self.asleep.swap(false, SeqCst) {
+            futex::wake(&self.wakeups);
+        }
+        true
+    }
+
+    /// Runs `work` on the writer and waits for it.
+    ///
+    /// The result is `None` if recording has stopped, or if this is called from inside another call's `work`.
+    pub fn call<T>(&self, _: &Cold, work: impl FnOnce(&mut Writer) -> T) -> Option<T> {
+        if status::has_stopped() || self.closed.load(Relaxed) || self.in_call.swap(true, Relaxed) {
+            return None;
+        }
+        // SAFETY: this is cold work, and `in_call` was clear.
+        let result = unsafe { self.call_alone(work) };
+        self.in_call.store(false, Relaxed);
+        result
+    }
+
+    /// # Safety
+    /// This is cold work, and no other call is running.
+    unsafe fn call_alone<T>(&self, work: impl FnOnce(&mut Writer) -> T) -> Option<T> {
+        if !self.threaded.load(Relaxed) {
+            // SAFETY: there is no thread, and by the caller no other user.
+            let writer = unsafe { &mut *self.writer.get() }.as_mut()?;
+            writer.adopt(Descriptors::default());
+            let result = work(writer);
+            writer.close_descriptors();
+            return Some(result);
+        }
+        let (mut work, mut result) = (Some(work), None);
+        let request = &mut |slot: &mut Option<Writer>| {
+            let writer = slot.as_mut().filter(|_| !status::has_stopped());
+            result = writer.zip(work.take()).map(|(writer, work)| work(writer));
+        };
+        self.ask(request, || self.wake());
+        if result.is_none() {
+            status::stop("recording has stopped: the recorder's thread was ended".to_owned());
+        }
+        result
+    }
+
+    /// Copies the writer's descriptors into the program's table, as far as it can. `then` runs if that worked.
+    pub fn borrow(&self, cold: &Cold, then: impl FnOnce(&mut Writer)) -> Descriptors {
+        let borrowed = DescriptorReceiver::new().ok().and_then(|inbox| {
+            let present = self.call(cold, |writer| {
+                let descriptors = writer.descriptors();
+                let present = descriptors.map(|file| file.is_some());
+                inbox.label.send(&descriptors.into_iter().flatten().collect::<Vec<_>>()).ok()?;
+                then(writer);
+                Some(present)
+            })??;
+            let mut files = inbox.receive().ok()?.into_iter();
+            Some(Descriptors::from_array(present.map(|present| present.then(|| files.next()).flatten())))
+        });
+        borrowed.unwrap_or_default()
+    }
+
+    /// Runs `change` while the writer has no thread, and starts a new one that inherits the caller's user,
+    /// capabilities and namespaces.
+    pub fn without_thread<T>(&'static self, cold: &Cold, change: impl FnOnce() -> T) -> T {
+        if !self.threaded.load(Relaxed) {
+            return change();
+        }
+        let borrowed = self.borrow(cold, |_| {});
+        let dismissed = self.dismiss_thread(cold);
+        let result = change();
+        if dismissed {
+            self.start(cold, borrowed, |slot, given| slot.as_mut().map(|writer| writer.adopt(given)));
+        }
+        result
+    }
+
+    /// Leaves the writer to be run by whoever needs it, and tells whether it had a thread.
+    pub fn dismiss_thread(&self, cold: &Cold) -> bool {
+        let Some(task) = self.task.as_ref().filter(|_| self.threaded.load(Relaxed)) else { return false };
+        let tid = task.tid();
+        let dismissed = self.call(cold, |writer| {
+            writer.close_descriptors();
+            self.dismissed.store(true, Relaxed);
+        });
+        if dismissed.is_some() {
+            task::await_gone(task, tid);
+            self.threaded.store(false, Relaxed);
+        }
+        dismissed.is_some()
+    }
+
+    pub fn journals(&self) -> u32 {
+        self.channels.journals.load(Acquire)
+    }
+
+    /// Ends recording, and waits until the thread is gone.
+    pub fn shut_down(&self, cold: &Cold, reason: &str) {
+        let thread = self.task.as_ref().map(|task| (task, task.tid())).filter(|&(_, tid)| tid != 0);
+        self.call(cold, |writer| {
+            writer.write_out();
+            writer.give_up(reason);
+        });
+        thread.inspect(|&(task, tid)| task::await_gone(task, tid));
+    }
+
+    /// Once recording has stopped: waits until the thread is gone, and refuses every call from now on.
+    pub fn close(&self, _: &Cold) {
+        self.closed.store(true, Relaxed);
+        self.wake();
+        while self.task.as_ref().is_some_and(|task| task.tid() != 0) {
+            futex::sleep(20);
+        }
+    }
+
+    /// # Safety
+    /// It is closed, this is the first call, and no thread has a chunk any more.
+    pub unsafe fn unmap(&self, _: &Cold) {
+        // SAFETY: by the caller; there is no thread, and this is cold work.
+        unsafe {
+            self.task.as_ref().inspect(|task| task.unmap());
+            if let Some(writer) = (*self.writer.get()).take() {
+                writer.unmap();
+            }
+        }
+    }
+
+    /// An empty chunk, waited for if need be; `None` if recording stops. Signals must be blocked: a handler that
+    /// interrupted a channel operation and then waited for the writer would wait for ever.
+    pub fn take_chunk(&self) -> Option<Chunk> {
+        self.retry(|| self.channels.free.1.try_recv().ok())
+    }
+
+    /// Signals must be blocked, as for [`Self::take_chunk`].
+    pub fn hand_over(&self, buffer: usize, chunk: Chunk) {
+        self.retry(|| self.channels.opened.0.try_send((buffer, chunk)).ok());
+        if self.channels.opened.0.len() >= self.channels.free.1.len().min(CHUNKS_PER_WAKE) {
+            self.wake();
+        }
+    }
+
+    fn retry<T>(&self, attempt: impl Fn() -> Option<T>) -> Option<T> {
+        loop {
+            if let Some(done) = attempt() {
+                return Some(done);
+            }
+            // Another thread may have had room made while this one waited for the lock.
+            let with_help = |cold: &Cold| match attempt() {
+                None => self.call(cold, Writer::make_room).map(|()| attempt()),
+                done => Some(done),
+            };
+            match cold(with_help)?? {
+                Some(done) => return Some(done),
+                None => futex::sleep(200),
+            }
+        }
+    }
+}
+
+extern "C" fn serve(arguments: usize) -> ! {
+    // SAFETY: `start` passes a `ThreadArguments`, and keeps it until this thread answers or exits.
+    let ThreadArguments { handle, keep } = unsafe { &*(arguments as *const ThreadArguments) };
+    let handle = *handle;
+    local().role.set(Role::Writer);
+    local().guard.set(usize::MAX);
+    if descriptors::make_private(keep).is_err() {
+        task::exit(0);
+    }
+    let _ = rustix::thread::set_name(c"libtrack");
+    // SAFETY: the writer is this thread's until it exits.
+    let slot = unsafe { &mut *handle.writer.get() };
+    loop {
+        let wakeups = handle.wakeups.load(SeqCst);
+        // SAFETY: null, or a request whose owner waits for the answer.
+        if let Some(request) = unsafe { handle.request.swap(null_mut(), Acquire).cast::<WriterRequest>().as_mut() } {
+            request(slot);
+            let dismissed = handle.dismissed.swap(false, Relaxed);
+            handle.answers.fetch_add(1, Release);
+            futex::wake(&handle.answers);
+            if dismissed {
+                task::exit(0);
+            }
+        }
+        let Some(writer) = slot.as_mut().filter(|_| !status::has_stopped()) else { task::exit(0) };
+        let pause = writer.work();
+        // The program's last thread left by the bare system call, and this one must not keep the process alive.
+        if let Some(status) = writer.exit_status_if_alone() {
+            writer.end(Ending::Exit, false);
+            task::exit(status);
+        }
+        handle.asleep.store(true, SeqCst);
+        futex::wait(&handle.wakeups, wakeups, pause);
+        handle.asleep.store(false, SeqCst);
+    }
+}

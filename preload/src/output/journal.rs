@@ -1,0 +1,268 @@
+//! Where chunks come from: a shared mapping of a file beside the trace, or plain memory when that cannot be had.
+
+use super::chunk::Chunk;
+use super::claim::TraceLocation;
+use super::trace_file::within_size_limit;
+use crate::base::status;
+use crate::base::sys::descriptors::File;
+use crate::base::sys::memory::{self, READ_WRITE};
+use rustix::fs::{self, FallocateFlags, OFlags};
+use rustix::io::Errno;
+use rustix::mm::{self, Advice, MapFlags};
+use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::{AtomicU64, Ordering};
+use track_format::control::{self, Command};
+use track_format::event::Tick;
+use track_format::journal::{SLOT_BYTES, file_suffix, header};
+use track_format::process::ProcessId;
+
+/// What a short process needs, its header included.
+const FIRST_SLOTS: usize = 4;
+
+type JournalHeader = &'static [AtomicU64; control::END];
+
+struct JournalSegment {
+    start: NonNull<u8>,
+    offset: u64,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    pub file: Option<File>,
+    /// Empty for a guest, which cannot reach the file by name.
+    path: Vec<u8>,
+    /// The first header of the file, which counts its users and slots.
+    shared: Option<JournalHeader>,
+    own: Option<JournalHeader>,
+    segments: Vec<JournalSegment>,
+    /// What has become plain memory, and what always was.
+    blanked: Vec<JournalSegment>,
+    plain: Vec<(NonNull<u8>, usize)>,
+    /// Mapped with the header, and not handed out yet.
+    first_chunks: Vec<Chunk>,
+    /// The addresses of all chunks, in the file or not.
+    ranges: Vec<std::ops::Range<usize>>,
+    chunks: usize,
+    /// Some chunks are not in the file.
+    partial: bool,
+    members_written: u32,
+    left: bool,
+    removed: bool,
+}
+
+fn map_shared(file: &File, offset: u64, bytes: usize) -> Option<NonNull<u8>> {
+    // SAFETY: the kernel picks an unused range, and a child starts a journal of its own.
+    unsafe {
+        let start = NonNull::new(mm::mmap(null_mut(), bytes, READ_WRITE, MapFlags::SHARED, file, offset).ok()?.cast())?;
+        memory::keep_from_children(start, bytes);
+        // Reading ahead would only fill the cache with zeroes.
+        let _ = mm::madvise(start.as_ptr().cast(), bytes, Advice::Random);
+        Some(start)
+    }
+}
+
+/// Writing to a hole in a mapping raises SIGBUS if the disk is full.
+fn reserve(file: &File, offset: u64, bytes: usize) -> rustix::io::Result<()> {
+    within_size_limit(offset + bytes as u64)?;
+    match fs::fallocate(file, FallocateFlags::empty(), offset, bytes as u64) {
+        Err(Errno::OPNOTSUPP) => {
+            (rustix::io::pwrite(file, &vec![0; bytes], offset)? == bytes).then_some(()).ok_or(Errno::NOSPC)
+        }
+        reserved => reserved,
+    }
+}
+
+/// # Safety
+/// `start` begins `slots` zeroed slots that stay mapped, and that nothing else uses.
+unsafe fn carve(start: NonNull<u8>, slots: std::ops::Range<usize>) -> Vec<Chunk> {
+    // SAFETY: by the caller.
+    slots.map(|slot| unsafe { Chunk::new(start.add(slot * SLOT_BYTES)) }).collect()
+}
+
+impl Journal {
+    /// Creates a file beside the trace at `location`, or becomes a guest in `lent`.
+    pub fn open(location: Option<&TraceLocation>, lent: Option<File>, process: ProcessId) -> Self {
+        let mut journal = Self::default();
+        let Some(location) = location else { return journal };
+        if let Some(lent) = lent {
+            // SAFETY: the file starts with a header, and the mapping is never removed.
+            journal.shared = map_shared(&lent, 0, SLOT_BYTES).map(|start| unsafe { start.cast().as_ref() });
+            journal.file = journal.shared.map(|_| lent);
+        } else {
+            journal.path = [&location.path, file_suffix(process).as_bytes()].concat();
+            journal.file = File::open(&journal.path, OFlags::RDWR | OFlags::CREATE | OFlags::EXCL).ok();
+        }
+        let Some(start) = journal.map_segment(FIRST_SLOTS) else {
+            journal.leave(false);
+            journal.file = None;
+            return journal;
+        };
+        // SAFETY: the segment is new. Its first slot becomes the header, and is never unmapped.
+        let own: JournalHeader = unsafe {
+            journal.first_chunks = carve(start, 1..FIRST_SLOTS);
+            start.cast().as_ref()
+        };
+        own[header::PROCESS].store(process, Ordering::Relaxed);
+        own[header::RUN].store(location.run, Ordering::Relaxed);
+        if journal.shared.is_none() {
+            own[header::USERS].store(1, Ordering::Relaxed);
+            own[header::SLOTS_CLAIMED].store(FIRST_SLOTS as u64, Ordering::Relaxed);
+            journal.shared = Some(own);
+        }
+        own[0].store(header::MAGIC, Ordering::Release);
+        journal.own = Some(own);
+        status::flag_on_fault(&own[header::LOSSY]);
+        journal
+    }
+
+    /// Takes this descriptor, or else opens the file again.
+    pub fn adopt(&mut self, file: Option<File>) {
+        self.file = file
+            .or_else(|| File::open(&self.path, OFlags::RDWR | OFlags::NOFOLLOW).ok().filter(|_| self.own.is_some()));
+    }
+
+    fn map_segment(&mut self, slots: usize) -> Option<NonNull<u8>> {
+        let file = self.file.as_ref()?;
+        let claimed =
+            self.shared.map_or(0, |shared| shared[header::SLOTS_CLAIMED].fetch_add(slots as u64, Ordering::Relaxed));
+        let (offset, bytes) = (claimed * SLOT_BYTES as u64, slots * SLOT_BYTES);
+        reserve(file, offset, bytes).ok()?;
+        let start = map_shared(file, offset, bytes)?;
+        self.segments.push(JournalSegment { start, offset, bytes });
+        Some(start)
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.chunks
+    }
+
+    pub fn mapped_bytes(&self) -> usize {
+        self.segments.iter().map(|segment| segment.bytes).sum()
+    }
+
+    /// New chunks: about this many, or those that came with the header.
+    pub fn grow(&mut self, slots: usize) -> Vec<Chunk> {
+        let mut chunks = std::mem::take(&mut self.first_chunks);
+        if chunks.is_empty() {
+            let bytes = slots * SLOT_BYTES;
+            let start = self.map_segment(slots).unwrap_or_else(|| {
+                self.partial = true;
+                self.set_lossy(true);
+                memory::map(bytes)
+                    .inspect(|&start| self.plain.push((start, bytes)))
+                    .unwrap_or_else(|| status::abandon())
+            });
+            // SAFETY: the mapping is new. Faulting it in here spares the program's threads.
+            unsafe {
+                memory::keep_from_children(start, bytes);
+                let _ = mm::madvise(start.as_ptr().cast(), bytes, Advice::LinuxPopulateWrite);
+                chunks = carve(start, 0..slots);
+            }
+        }
+        self.chunks += chunks.len();
+        self.ranges.extend(
+            chunks.first().map(|first| first.start().addr().get()).map(|at| at..at + chunks.len() * SLOT_BYTES),
+        );
+        chunks
+    }
+
+    pub fn has(&self, chunk: Chunk) -> bool {
+        self.ranges.iter().any(|range| range.contains(&chunk.start().addr().get()))
+    }
+
+    /// Ticks are in no chunk, so a process that is killed before its next member would lose them all.
+    pub fn keep_tick(&self, tick: Tick) {
+        let Some(own) = self.own else { return };
+        own[header::PEAK_RSS_KIB].fetch_max(tick.rss_kib, Ordering::Relaxed);
+        let fields = [tick.time_us, tick.rss_kib, tick.file_kib, tick.recorder_kib];
+        own[header::TICK..].iter().zip(fields).for_each(|(word, field)| word.store(field, Ordering::Relaxed));
+    }
+
+    /// The number of an unanswered command, and the command if it is known.
+    pub fn pending_command(&self) -> Option<(u64, Option<Command>)> {
+        let own = self.own?;
+        let serial = own[control::ASKED].load(Ordering::Acquire);
+        let words = own[control::COMMAND..].iter().map(|word| word.load(Ordering::Relaxed));
+        (serial != own[control::ANSWERED].load(Ordering::Relaxed)).then(|| (serial, Command::decode(words)))
+    }
+
+    pub fn answer(&self, serial: u64) {
+        self.own.inspect(|own| own[control::ANSWERED].store(serial, Ordering::Release));
+    }
+
+    fn set_lossy(&self, lossy: bool) {
+        self.own.inspect(|own| own[header::LOSSY].store(lossy.into(), Ordering::Release));
+    }
+
+    /// Events are about to exist only in the writer's memory.
+    pub fn holding_members(&self) {
+        self.set_lossy(true);
+    }
+
+    pub fn all_written(&mut self, members: u32) {
+        self.members_written = members;
+        self.own.inspect(|own| own[header::MEMBERS_WRITTEN].store(members.into(), Ordering::Release));
+        self.set_lossy(self.partial);
+    }
+
+    pub fn members_written(&self) -> u32 {
+        self.members_written
+    }
+
+    pub fn add_user(&self) {
+        self.shared.inspect(|shared| _ = shared[header::USERS].fetch_add(1, Ordering::AcqRel));
+    }
+
+    /// The last user removes the file. `quiet` says that every chunk is written and no thread is about to add to one.
+    pub fn leave(&mut self, quiet: bool) {
+        if std::mem::replace(&mut self.left, true) {
+            return;
+        }
+        let last = self.shared.is_none_or(|shared| shared[header::USERS].fetch_sub(1, Ordering::AcqRel) == 1);
+        self.removed = last && !self.path.is_empty() && fs::unlink(self.path.as_slice()).is_ok();
+        if !self.removed && quiet {
+            self.free_space();
+        }
+    }
+
+    /// Takes back [`Self::leave`], unless that removed the file.
+    pub fn return_to(&mut self) -> bool {
+        if !self.removed && std::mem::take(&mut self.left) {
+            self.add_user();
+        }
+        !self.removed
+    }
+
+    /// Gives the disk back what a file that cannot be removed holds of this process, but for the shared header.
+    fn free_space(&self) {
+        let Some(file) = &self.file else { return };
+        for segment in &self.segments {
+            let kept = if segment.offset == 0 { SLOT_BYTES } else { 0 };
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = fs::fallocate(file, hole, segment.offset + kept as u64, (segment.bytes - kept) as u64);
+        }
+    }
+
+    /// Lets go of the file for good. Threads that still append to a chunk do so in plain memory.
+    pub fn discard(&mut self) {
+        self.set_lossy(true);
+        self.leave(false);
+        for segment in self.segments.drain(..) {
+            // SAFETY: nothing reads the chunks any more.
+            unsafe { memory::blank(segment.start, segment.bytes) };
+            self.blanked.push(segment);
+        }
+        (self.file, self.own, self.shared) = (None, None, None);
+    }
+
+    /// # Safety
+    /// It was discarded, and no thread has a chunk or the header any more.
+    pub unsafe fn unmap(self) {
+        // SAFETY: by the caller.
+        unsafe {
+            self.blanked.iter().for_each(|segment| _ = mm::munmap(segment.start.as_ptr().cast(), segment.bytes));
+            self.plain.iter().for_each(|&(start, bytes)| memory::unmap(start, bytes));
+        }
+    }
+}

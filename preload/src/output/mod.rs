@@ -1,0 +1,23 @@
+//! The way from committed records to the trace file.
+//!
+//! Threads fill [`chunk`]s, which are slots of the [`journal`], and stamp their records by the shared [`order`]. The
+//! [`writer`] merges the chunks in its [`backlog`], compresses them, and appends them to the [`trace_file`].
+
+mod backlog;
+mod channels;
+pub mod chunk;
+mod claim;
+mod contention;
+mod descriptors;
+mod handle;
+mod journal;
+pub mod lost_children;
+pub mod order;
+mod proc_stats;
+mod trace_file;
+mod writer;
+
+pub use claim::TraceLocation;
+pub use descriptors::Descriptors;
+pub use handle::WriterHandle;
+pub use writer::{Writer, WriterSetup};

@@ -1,0 +1,462 @@
+//! The writer: merges what the buffers have committed, compresses it, and appends it to the trace.
+
+use super::backlog::Backlog;
+use super::channels::Channels;
+use super::chunk::Chunk;
+use super::claim::{self, TraceLocation};
+use super::contention::Contention;
+use super::descriptors::Descriptors;
+use super::journal::Journal;
+use super::lost_children;
+use super::order::order;
+use super::proc_stats::ProcStats;
+use super::trace_file::TraceFile;
+use crate::base::config::StampSource;
+use crate::base::status;
+use crate::base::sys::descriptors::File;
+use crate::base::sys::stderr::printable;
+use crate::base::sys::{self, memory};
+use rustix::fd::{AsFd, BorrowedFd};
+use rustix::io::Errno;
+use std::sync::atomic::Ordering;
+use track_format::attach::ATTACH_LOCK_BYTE;
+use track_format::control::Command;
+use track_format::event::Tick;
+use track_format::member::{Effort, Framer, Header, Kind};
+use track_format::merge::Merged;
+use track_format::note::{Ending, Note};
+use track_format::pack::Packer;
+use track_format::process::{Origin, Platform, ProcessId, ProcessStart};
+
+/// The chunks of a busy process, beyond one for each buffer. A chunk is reused only once its events are in the trace.
+const POOL: usize = 192;
+const CHUNKS_PER_MEMBER: usize = 128;
+/// A growing trace is this far behind at most.
+const FLUSH_INTERVAL_US: u64 = 500_000;
+/// After this long, a process that said it was ending is taken to be going on.
+const ENDING_GRACE_US: u64 = 1_000_000;
+const STORED_BELOW: usize = 512;
+/// By how slowly the bytes came. Thorough compression takes some 50 ns for each, and brisk compression 15.
+const THOROUGH_FROM_NS_PER_BYTE: u64 = 500;
+const BRISK_FROM_NS_PER_BYTE: u64 = 50;
+
+/// What a writer is started with.
+pub struct WriterSetup {
+    pub process: ProcessId,
+    pub start: ProcessStart,
+    pub platform: Platform,
+    pub location: TraceLocation,
+    pub stamps: StampSource,
+    /// The function that makes the hooks record allocations, or stop recording them.
+    pub switch_recording: fn(on: bool),
+}
+
+/// The state of the writer. The program's threads reach it through a `WriterHandle`.
+pub struct Writer {
+    channels: &'static Channels,
+    backlog: Backlog,
+    packer: Packer,
+    framer: Framer,
+    trace_file: TraceFile,
+    journal: Journal,
+    proc_stats: ProcStats,
+    pub contention: Contention,
+    /// Of the next member.
+    header: Header,
+    /// Empty chunks that the channel has no room for.
+    idle: Vec<Chunk>,
+    started_us: u64,
+    interval_us: u64,
+    next_tick_us: u64,
+    next_flush_us: u64,
+    /// A thread has had to wait for a chunk since the last member.
+    behind: bool,
+    ending_since_us: Option<u64>,
+    attached: bool,
+    /// The function to call on detaching. The attach lock is watched only once this is set.
+    on_detach: Option<fn()>,
+    /// Whether allocations are left out for now. Only the writer changes that, so that the trace's notes agree.
+    paused: bool,
+    switch_recording: fn(on: bool),
+}
+
+impl Writer {
+    pub(super) fn open(channels: &'static Channels, lent: Descriptors, setup: WriterSetup) -> Result<Self, String> {
+        let WriterSetup { process, mut start, platform, location, stamps, switch_recording } = setup;
+        let failure = |error| format!("cannot write to {}: {}", printable(&location.path), sys::describe(error));
+        let mut trace_file = match (start.origin, lent.trace) {
+            (_, Some(trace)) => TraceFile::lent(trace, location.clone(), process),
+            (Origin::First | Origin::Attach, None) => TraceFile::create(&location, process).map_err(failure)?,
+            (_, None) => TraceFile::join(&location, process).map_err(failure)?,
+        };
+        let proc_stats = ProcStats::open(None);
+        proc_stats.describe(&mut start);
+        let mut header = Header { kind: Kind::START, run: location.run, process, sequence: 0, watermark: 0 };
+        let mut framer = Framer::default();
+        framer.frame(&header, &[&start.encode(), &platform.encode()], Effort::Store, &mut trace_file.pending);
+        (header.kind, header.sequence) = (Kind::EVENTS, 1);
+        let mut writer = Self {
+            channels,
+            backlog: Backlog::default(),
+            packer: Packer::new(0),
+            framer,
+            journal: Journal::open(trace_file.journal_location(), lent.journal, process),
+            trace_file,
+            proc_stats,
+            contention: Contention::new(stamps),
+            header,
+            idle: Vec::new(),
+            started_us: start.monotonic_us,
+            interval_us: start.interval_us,
+            next_tick_us: start.interval_us,
+            next_flush_us: FLUSH_INTERVAL_US,
+            behind: false,
+            ending_since_us: None,
+            attached: start.origin == Origin::Attach,
+            on_detach: None,
+            paused: start.paused,
+            switch_recording,
+        };
+        writer.deliver();
+        writer.refill();
+        Ok(writer)
+    }
+
+    fn now_us(&self) -> u64 {
+        sys::monotonic_us().saturating_sub(self.started_us)
+    }
+
+    /// Does whatever is due, and gives the time until more is.
+    pub(super) fn work(&mut self) -> u64 {
+        let now = self.now_us();
+        if self.ending_since_us.is_some_and(|since| now < since + ENDING_GRACE_US) {
+            return ENDING_GRACE_US / 10;
+        }
+        if let Some(on_detach) = self.on_detach {
+            self.watch_attach_lock(on_detach);
+            if status::has_stopped() {
+                return 0;
+            }
+        }
+        self.run_command();
+        self.gather(now >= self.next_tick_us);
+        if now >= self.next_flush_us || self.backlog.spent() >= CHUNKS_PER_MEMBER {
+            self.flush(self.affordable_effort());
+        }
+        self.refill();
+        self.next_tick_us.min(self.next_flush_us).saturating_sub(self.now_us())
+    }
+
+    /// Carries out a command from `tracker ctl`, if one is waiting.
+    fn run_command(&mut self) {
+        let Some((serial, command)) = self.journal.pending_command() else { return };
+        match command {
+            Some(Command::Mark(label)) => {
+                self.gather(true);
+                self.note(&Note::Mark { label: &label, time_us: self.now_us() });
+            }
+            Some(command) => self.set_recording(command == Command::Start),
+            None => {}
+        }
+        self.write_out();
+        self.journal.answer(serial);
+    }
+
+    pub fn set_recording(&mut self, on: bool) {
+        if on == self.paused {
+            self.note(&Note::Recording { on, time_us: self.now_us() });
+            self.paused = !on;
+            (self.switch_recording)(on);
+        }
+    }
+
+    /// Packs every event that was committed before this call.
+    fn gather(&mut self, with_tick: bool) {
+        let tick = with_tick.then(|| self.read_tick());
+        let watermark = self.next_watermark();
+        while let Ok((buffer, chunk)) = self.channels.opened.1.try_recv() {
+            self.backlog.add(buffer, chunk);
+        }
+        let (activity, now_us) = (self.backlog.snapshot(), self.now_us());
+        self.contention.adapt(activity, now_us);
+        loop {
+            match self.backlog.merge(watermark, &mut self.packer) {
+                Ok(Merged::Everything) => break,
+                Ok(Merged::UntilFull) => self.flush(self.affordable_effort()),
+                Err(_) => return self.give_up("the program has overwritten the recorder's memory"),
+            }
+            self.offer_idle_chunks();
+        }
+        self.header.watermark = watermark;
+        if lost_children::take_report() {
+            self.packer.thread(0);
+            self.packer.note(&Note::Lost { reason: b"a forked child could not open the trace" });
+        }
+        if let Some(tick) = tick {
+            self.packer.tick(tick);
+            self.journal.keep_tick(tick);
+            self.next_tick_us = (tick.time_us / self.interval_us + 1) * self.interval_us;
+        }
+    }
+
+    fn next_watermark(&mut self) -> u64 {
+        let watermark = order().next();
+        if watermark >= self.header.watermark {
+            return watermark;
+        }
+        self.contention.forbid_clock();
+        order().count_on_from(self.header.watermark);
+        self.packer.thread(0);
+        self.packer.note(&Note::Lost { reason: b"the processor's clock went back, so some are out of order" });
+        order().next()
+    }
+
+    fn read_tick(&mut self) -> Tick {
+        let (rss_kib, shared_kib) = self.proc_stats.resident_kib();
+        let journal_kib = self.journal.mapped_bytes() as u64 / 1024;
+        Tick {
+            time_us: self.now_us(),
+            rss_kib,
+            file_kib: shared_kib.saturating_sub(journal_kib),
+            recorder_kib: (journal_kib + memory::mapped_bytes() as u64 / 1024).min(rss_kib),
+        }
+    }
+
+    /// The best compression that neither holds the program up nor takes much of a second core.
+    fn affordable_effort(&self) -> Effort {
+        let filled_in_ns = (self.now_us() + FLUSH_INTERVAL_US).saturating_sub(self.next_flush_us) * 1000;
+        match filled_in_ns / self.packer.len().max(1) as u64 {
+            THOROUGH_FROM_NS_PER_BYTE.. if !self.behind => Effort::Thorough,
+            BRISK_FROM_NS_PER_BYTE.. if !self.behind => Effort::Brisk,
+            _ => Effort::Hurried,
+        }
+    }
+
+    fn flush(&mut self, effort: Effort) {
+        self.next_flush_us = self.now_us() + FLUSH_INTERVAL_US;
+        self.behind = false;
+        if !self.packer.is_empty() {
+            self.backlog.announce(self.header.sequence);
+            self.frame(effort);
+        }
+        self.deliver();
+        self.idle
+            .extend(self.backlog.take_spent().filter(|&chunk| self.journal.has(chunk)).inspect(|chunk| chunk.empty()));
+    }
+
+    fn frame(&mut self, effort: Effort) {
+        self.packer.finish(|parts| {
+            let small = parts.iter().map(|part| part.len()).sum::<usize>() < STORED_BELOW;
+            self.framer.frame(
+                &self.header,
+                parts,
+                if small { Effort::Store } else { effort },
+                &mut self.trace_file.pending,
+            );
+        });
+        self.header.sequence += 1;
+    }
+
+    /// Appends the pending members, or holds them in the hope that the trouble passes.
+    fn deliver(&mut self) {
+        match self.trace_file.append() {
+            Ok(()) => self.journal.all_written(self.header.sequence),
+            Err(error) if error == Errno::NOENT || self.trace_file.holds_too_much() => self.cannot_write(error),
+            Err(_) => self.journal.holding_members(),
+        }
+    }
+
+    fn cannot_write(&mut self, error: Errno) {
+        self.give_up(&format!(
+            "cannot write to {}: {}",
+            printable(&self.trace_file.location.path),
+            sys::describe(error)
+        ));
+    }
+
+    pub(super) fn give_up(&mut self, reason: &str) {
+        if status::has_stopped() {
+            return;
+        }
+        status::stop(format!("recording has stopped: {reason}"));
+        // Removing the journal may make room for the trace to say what happened.
+        self.journal.discard();
+        self.backlog = Backlog::default();
+        self.packer = Packer::new(u32::MAX);
+        self.trace_file.pending.clear();
+        self.header.sequence = self.journal.members_written();
+        self.packer.note(&Note::Lost { reason: reason.as_bytes() });
+        self.packer.note(&Note::End { how: Ending::Detached, time_us: self.now_us(), peak_rss_kib: 0 });
+        self.frame(Effort::Store);
+        let _ = self.trace_file.append();
+        if self.attached { self.release_all() } else { self.close_descriptors() }
+    }
+
+    fn offer_idle_chunks(&mut self) {
+        while let Some(&chunk) = self.idle.last() {
+            if self.channels.free.0.try_send(chunk).is_err() {
+                break;
+            }
+            self.idle.pop();
+        }
+    }
+
+    /// Keeps chunks ready for the threads: by growing the pool up to its size, and past that by writing.
+    fn refill(&mut self) {
+        self.offer_idle_chunks();
+        if self.channels.free.0.len() > self.journal.chunks() / 4 || status::has_stopped() {
+            return;
+        }
+        let room = (POOL + self.backlog.buffers()).saturating_sub(self.journal.chunks());
+        if room > 0 {
+            self.idle.extend(self.journal.grow(self.journal.chunks().clamp(4, 64)).into_iter().rev());
+        } else if self.channels.free.0.is_empty() {
+            self.behind = true;
+            self.flush(self.affordable_effort());
+        }
+        self.offer_idle_chunks();
+    }
+
+    /// A thread is waiting for a chunk.
+    pub(super) fn make_room(&mut self) {
+        self.behind |= self.journal.chunks() >= POOL;
+        self.work();
+    }
+
+    /// Adds a note after every event so far.
+    pub fn note(&mut self, note: &Note) {
+        self.gather(false);
+        self.packer.thread(0);
+        self.packer.note(note);
+    }
+
+    /// The same for notes that may come in floods, and after the process has said that it is ending.
+    pub fn notes<'a>(&mut self, notes: impl IntoIterator<Item = &'a Note<'a>>) {
+        self.gather(false);
+        self.packer.thread(0);
+        notes.into_iter().for_each(|note| self.packer.note(note));
+        if self.ending_since_us.is_some() {
+            self.write_out();
+        } else if self.packer.is_full() {
+            self.flush(self.affordable_effort());
+        }
+    }
+
+    /// Leaves nothing unwritten.
+    pub fn write_out(&mut self) {
+        self.gather(false);
+        self.flush(Effort::Hurried);
+        if let Err(error) = self.trace_file.append() {
+            self.cannot_write(error);
+        }
+        self.offer_idle_chunks();
+    }
+
+    /// `alone` says that no other thread has ever recorded.
+    pub fn end(&mut self, how: Ending, alone: bool) {
+        self.gather(true);
+        // The kernel's peak may be from before an attachment.
+        let (time_us, peak_rss_kib) =
+            (self.now_us(), if self.attached { 0 } else { self.proc_stats.peak_resident_kib() });
+        self.packer.thread(0);
+        self.packer.note(&Note::End { how, time_us, peak_rss_kib });
+        self.write_out();
+        self.journal.leave(alone && how == Ending::Exit);
+        self.ending_since_us = Some(self.now_us());
+    }
+
+    pub fn resume(&mut self) {
+        self.ending_since_us = None;
+        if !self.journal.return_to() {
+            self.journal = Journal::open(self.trace_file.journal_location(), None, self.header.process);
+            self.idle.clear();
+            while self.channels.free.1.try_recv().is_ok() {}
+            self.channels.journals.fetch_add(1, Ordering::Release);
+            status::next_epoch();
+            self.refill();
+        }
+        self.note(&Note::Resumed);
+        self.write_out();
+    }
+
+    /// A child is about to be forked that will use this process's journal.
+    pub fn admit_guest(&mut self) {
+        self.journal.add_user();
+    }
+
+    pub fn proc_directory(&self) -> Option<BorrowedFd<'_>> {
+        self.proc_stats.directory()
+    }
+
+    /// Gives the path and run of the trace.
+    pub(super) fn location(&self) -> &TraceLocation {
+        &self.trace_file.location
+    }
+
+    /// Gives the program's exit status, if the last tick found that all its threads have gone.
+    pub(super) fn exit_status_if_alone(&self) -> Option<i32> {
+        self.proc_stats.last_exit_status()
+    }
+
+    /// Detaches, now or at any later tick, if `tracker attach` has released its lock on the trace or has died.
+    ///
+    /// `on_detach` runs after the trace has ended and before recording stops.
+    pub fn watch_attach_lock(&mut self, on_detach: fn()) {
+        self.on_detach = Some(on_detach);
+        if self.trace_file.file.as_ref().is_none_or(|file| claim::is_locked(file, ATTACH_LOCK_BYTE)) {
+            return;
+        }
+        // Ended first: after that some frees pass the hooks by.
+        if self.ending_since_us.is_none() {
+            self.end(Ending::Detached, false);
+        }
+        on_detach();
+        status::stop("detached".to_owned());
+        self.journal.discard();
+        self.release_all();
+    }
+
+    /// Gives back all that no other thread can be using, and last the lock that shows the process as recording.
+    fn release_all(&mut self) {
+        self.backlog = Backlog::default();
+        self.packer = Packer::new(u32::MAX);
+        self.framer = Framer::default();
+        self.idle = Vec::new();
+        self.trace_file.pending = Vec::new();
+        order().use_counter();
+        self.close_descriptors();
+        if let Some(lock_mapping) = self.trace_file.lock_mapping.take() {
+            lock_mapping.release();
+        }
+    }
+
+    /// Unmaps the journal's chunks, from a thread that does not have the writer's descriptor table.
+    ///
+    /// # Safety
+    /// Recording has stopped, and no thread has a chunk any more.
+    pub(super) unsafe fn unmap(mut self) {
+        // The descriptors' numbers mean nothing in this thread's table.
+        std::mem::forget((self.trace_file.file.take(), self.journal.file.take(), self.proc_stats));
+        // SAFETY: by the caller.
+        unsafe { self.journal.unmap() };
+    }
+
+    pub(super) fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 3] {
+        [
+            self.trace_file.file.as_ref().map(File::as_fd),
+            self.journal.file.as_ref().map(File::as_fd),
+            self.proc_stats.directory(),
+        ]
+    }
+
+    pub(super) fn close_descriptors(&mut self) {
+        (self.trace_file.file, self.journal.file, self.proc_stats) = (None, None, ProcStats::default());
+    }
+
+    /// Takes these descriptors, and opens by name those that are missing.
+    pub(super) fn adopt(&mut self, given: Descriptors) {
+        self.trace_file.adopt(given.trace);
+        self.journal.adopt(given.journal);
+        self.proc_stats = ProcStats::open(given.proc_directory);
+    }
+}

@@ -1,0 +1,22 @@
+//! Taking the caller's stack.
+//!
+//! Three things make that cheap, and each verifies what it reuses against the real stack. A [`cache`] of whole stacks
+//! spares the walk. Failing that, the [`unwinder`] walks only until it meets the thread's [`previous`] stack. Each step
+//! takes one rule from the [`rule_table`], which the [`registry`] fills from DWARF by way of [`cfi`].
+
+mod adaptive;
+mod cache;
+mod cfi;
+mod fallback;
+mod foreign;
+mod previous;
+mod readable;
+mod registers;
+mod registry;
+mod rule_table;
+mod unwinder;
+
+pub use cache::CacheHit;
+pub use fallback::comparisons;
+pub use registry::ModuleRegistry;
+pub use unwinder::{Nesting, Unwinder};

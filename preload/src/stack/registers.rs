@@ -1,0 +1,102 @@
+//! The three registers that unwinding follows, and one step outward.
+
+use super::previous::Step;
+use super::readable::ReadablePages;
+use crate::base::arch::{ADDRESS_LIMIT, Caller, PAGE, Rule, RuleKind, read_word, return_slot, signal_frame};
+use std::hint::select_unpredictable;
+use track_format::event::Frame;
+
+#[derive(Clone, Copy)]
+pub struct Registers {
+    /// Inside the call instruction, or at the one that a signal interrupted.
+    pub address: usize,
+    pub stack_pointer: usize,
+    pub frame_pointer: usize,
+}
+
+/// Why there is no further frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WalkEnd {
+    /// The rule is of a kind that gives none.
+    ByRule,
+    /// Some fiber libraries end a stack with a return address of 0.
+    NullReturn,
+    Unreadable,
+}
+
+impl Registers {
+    #[inline(always)]
+    pub fn of(caller: Caller) -> Self {
+        let address = caller.return_address().wrapping_sub(1);
+        Self { address, stack_pointer: caller.stack_pointer(), frame_pointer: caller.frame_pointer() }
+    }
+
+    /// As if this frame had called a hook. It was reached by a return address, and not through a signal.
+    pub fn as_caller(self) -> Caller {
+        // SAFETY: the step that led here read the return address from just below the stack pointer.
+        unsafe { Caller::of_frame(self.stack_pointer, self.frame_pointer) }
+    }
+
+    /// Takes a step of any kind.
+    pub fn outward(self, rule: Rule, readable: &mut ReadablePages) -> Result<Self, WalkEnd> {
+        let outer = if rule.is_ordinary() {
+            readable.cover(self.cfa(rule));
+            // SAFETY: the bounds allow the CFA.
+            readable.bounds().allow(self.cfa(rule)).then(|| unsafe { self.ordinary_caller(rule, self.cfa(rule)) })
+        } else if rule.is(RuleKind::Realigned) {
+            self.realigned_caller(rule, readable)
+        } else if rule.is(RuleKind::Signal) {
+            self.interrupted(readable)
+        } else {
+            return Err(WalkEnd::ByRule);
+        };
+        outer.ok_or(WalkEnd::Unreadable)
+    }
+
+    /// `Err` if the step that led here found no code address.
+    pub fn check(self) -> Result<(), WalkEnd> {
+        match self.address {
+            usize::MAX => Err(WalkEnd::NullReturn),
+            address if address.wrapping_sub(PAGE) >= ADDRESS_LIMIT => Err(WalkEnd::Unreadable),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn step(self, frame: Frame, rule: Rule) -> Step {
+        Step { frame, rule, stack_pointer: self.stack_pointer, frame_pointer: self.frame_pointer }
+    }
+
+    /// For an ordinary rule.
+    #[inline(always)]
+    pub fn cfa(self, rule: Rule) -> usize {
+        let base = select_unpredictable(rule.is(RuleKind::StackPointer), self.stack_pointer, self.frame_pointer);
+        base.wrapping_add_signed(rule.offset())
+    }
+
+    /// # Safety
+    /// The [`Rule::REACH`] bytes below `cfa` are readable.
+    #[inline(always)]
+    pub unsafe fn ordinary_caller(self, rule: Rule, cfa: usize) -> Self {
+        // SAFETY: by the caller. The save slot is read either way, since its use cannot be predicted.
+        let (return_address, saved) =
+            unsafe { (read_word(return_slot(cfa)), read_word(cfa.wrapping_add_signed(rule.save_slot()))) };
+        let frame_pointer = select_unpredictable(rule.saves_frame_pointer(), saved, self.frame_pointer);
+        Self { address: return_address.wrapping_sub(1), stack_pointer: cfa, frame_pointer }
+    }
+
+    fn realigned_caller(self, rule: Rule, readable: &mut ReadablePages) -> Option<Self> {
+        let cfa = readable.word(self.frame_pointer.wrapping_add_signed(rule.offset()))?;
+        let address = readable.word(return_slot(cfa))?.wrapping_sub(1);
+        Some(Self { address, stack_pointer: cfa, frame_pointer: readable.word(self.frame_pointer)? })
+    }
+
+    fn interrupted(self, readable: &mut ReadablePages) -> Option<Self> {
+        let mut saved = |offset| readable.word(self.stack_pointer.wrapping_add(offset));
+        Some(Self {
+            address: saved(signal_frame::PC)?,
+            stack_pointer: saved(signal_frame::STACK_POINTER)?,
+            frame_pointer: saved(signal_frame::FRAME_POINTER)?,
+        })
+    }
+}
