@@ -1,92 +1,151 @@
 //! Reads the Markdown pages of the manual.
 
 use crate::project;
-use crate::scratch::file_names;
+use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use std::fs;
+use std::ops::Range;
 
+/// A Markdown file, or one section of it.
 #[derive(Clone)]
 pub struct Page {
-    /// From the project's root.
+    /// The file's path from the project's root.
     pub path: String,
     pub text: String,
 }
 
+/// A fenced or indented block of code.
 pub struct Block {
-    /// What follows the opening fence. An indented block has none.
+    /// The words after the opening fence. An indented block has none.
     pub language: String,
     pub code: String,
 }
 
+/// An element of a page, such as a heading or a table cell.
+struct Element<'a> {
+    tag: Tag<'a>,
+    /// Its text without markup.
+    text: String,
+    /// Its place in the page's source.
+    range: Range<usize>,
+}
+
 impl Page {
     pub fn named(path: &str) -> Self {
-        let text = std::fs::read_to_string(project().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"));
+        let text = fs::read_to_string(project().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"));
         Self { path: path.to_owned(), text }
     }
 
+    /// The pages in the project's root, and those at any depth under `docs`, sorted by path.
     pub fn all() -> Vec<Self> {
-        let paths = ["", "docs/"].into_iter().flat_map(|folder| {
-            file_names(&project().join(folder)).into_iter().map(move |name| format!("{folder}{name}"))
-        });
-        paths.filter(|path| path.ends_with(".md")).map(|path| Self::named(&path)).collect()
+        let mut pages = Vec::new();
+        let mut folders = vec![project().to_owned()];
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).unwrap() {
+                let path = entry.unwrap().path();
+                let relative = path.strip_prefix(project()).unwrap();
+                if path.is_dir() && relative.starts_with("docs") {
+                    folders.push(path);
+                } else if path.extension().is_some_and(|extension| extension == "md") {
+                    pages.push(Self::named(relative.to_str().unwrap()));
+                }
+            }
+        }
+        pages.sort_by(|a, b| a.path.cmp(&b.path));
+        pages
     }
 
-    /// The parts that begin with a heading of the second level, each with its heading.
-    pub fn sections(&self) -> impl Iterator<Item = (&str, Self)> {
-        self.text.split("\n## ").skip(1).map(|section| {
-            let (heading, text) = section.split_once('\n').unwrap_or((section, ""));
-            (heading, Self { path: self.path.clone(), text: text.to_owned() })
-        })
+    fn parser(&self) -> Parser<'_> {
+        Parser::new_ext(&self.text, Options::ENABLE_TABLES)
+    }
+
+    /// All its elements, in the order in which they begin.
+    fn elements(&self) -> Vec<Element<'_>> {
+        let mut elements: Vec<Element> = Vec::new();
+        let mut open = Vec::new();
+        for (event, range) in self.parser().into_offset_iter() {
+            match event {
+                Event::Start(tag) => {
+                    open.push(elements.len());
+                    elements.push(Element { tag, text: String::new(), range });
+                }
+                Event::End(_) => {
+                    open.pop();
+                }
+                Event::Text(text) | Event::Code(text) => {
+                    for &index in &open {
+                        elements[index].text += &text;
+                    }
+                }
+                _ => {}
+            }
+        }
+        elements
+    }
+
+    /// The parts that begin with a second-level heading, each with that heading.
+    pub fn sections(&self) -> Vec<(String, Self)> {
+        let mut headings = self.elements();
+        headings.retain(|element| element.tag.to_end() == TagEnd::Heading(HeadingLevel::H2));
+        let mut sections = Vec::new();
+        for (position, heading) in headings.iter().enumerate() {
+            let end = headings.get(position + 1).map_or(self.text.len(), |next| next.range.start);
+            let text = self.text[heading.range.end..end].to_owned();
+            sections.push((heading.text.clone(), Self { path: self.path.clone(), text }));
+        }
+        sections
     }
 
     #[track_caller]
     pub fn section(&self, heading: &str) -> Self {
-        let found = self.sections().find(|(other, _)| *other == heading);
+        let found = self.sections().into_iter().find(|(other, _)| other == heading);
         found.unwrap_or_else(|| panic!("{} has no section {heading:?}", self.path)).1
     }
 
-    /// All that is not in a fenced block.
-    pub fn prose(&self) -> String {
-        self.text.split("\n```").step_by(2).collect()
-    }
-
     pub fn blocks(&self) -> Vec<Block> {
-        let mut blocks = Vec::new();
-        for (position, part) in self.text.split("\n```").enumerate() {
-            if position % 2 == 1 {
-                let (language, code) = part.split_once('\n').unwrap_or((part, ""));
-                blocks.push(Block { language: language.to_owned(), code: format!("{code}\n") });
-                continue;
-            }
-            for paragraph in part.split("\n\n").filter(|paragraph| paragraph.starts_with("    ")) {
-                let code = paragraph.lines().map(|line| format!("{}\n", line.trim_start())).collect();
-                blocks.push(Block { language: String::new(), code });
-            }
-        }
-        blocks
+        let block = |element: Element| match element.tag {
+            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => Some(Block { language: info.into(), code: element.text }),
+            Tag::CodeBlock(CodeBlockKind::Indented) => Some(Block { language: String::new(), code: element.text }),
+            _ => None,
+        };
+        self.elements().into_iter().filter_map(block).collect()
     }
 
     pub fn code_in(&self, language: &str) -> Vec<String> {
         self.blocks().into_iter().filter(|block| block.language == language).map(|block| block.code).collect()
     }
 
-    /// What stands between backticks.
+    /// The text of each span of inline code.
     pub fn spans(&self) -> Vec<String> {
-        self.prose().split('`').skip(1).step_by(2).map(|span| span.replace('\n', " ")).collect()
+        let span = |event| match event {
+            Event::Code(code) => Some(code.into_string()),
+            _ => None,
+        };
+        self.parser().filter_map(span).collect()
     }
 
-    /// The names by which links reach its headings, as GitHub makes them.
+    /// The text of the first cell in each table row, headers left out.
+    pub fn first_cells(&self) -> Vec<String> {
+        let elements = self.elements();
+        elements.windows(2).filter(|pair| pair[0].tag == Tag::TableRow).map(|pair| pair[1].text.clone()).collect()
+    }
+
+    /// The names by which links reach its headings.
     pub fn anchors(&self) -> Vec<String> {
-        let headings = self.prose();
-        let headings = headings.lines().filter(|line| line.starts_with('#'));
-        headings.map(|line| Self::anchor(line.trim_start_matches('#').trim())).collect()
+        let headings = self.elements().into_iter().filter(|element| matches!(element.tag, Tag::Heading { .. }));
+        headings.map(|heading| Self::anchor(&heading.text)).collect()
     }
 
+    /// The anchor that GitHub makes of a heading.
     pub fn anchor(heading: &str) -> String {
         heading.to_lowercase().replace(' ', "-").replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
     }
 
     /// The targets of its links and images.
     pub fn links(&self) -> Vec<String> {
-        let words: String = self.prose().split('`').step_by(2).collect();
-        words.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0.to_owned())).collect()
+        let target = |event| match event {
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => Some(dest_url.into_string()),
+            _ => None,
+        };
+        self.parser().filter_map(target).collect()
     }
 }

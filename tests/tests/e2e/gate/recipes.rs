@@ -1,11 +1,11 @@
-//! The examples in `docs/ci.md` are run as they stand there.
+//! The examples in `docs/guide/ci.md` are run as they stand there.
 
 use super::put;
 use tracker_tests::{Page, Run, Scratch, programs};
 
 /// The code blocks in a language under one heading.
 fn blocks(heading: &str, language: &str) -> Vec<String> {
-    Page::named("docs/ci.md").section(heading).code_in(language)
+    Page::named("docs/guide/ci.md").section(heading).code_in(language)
 }
 
 /// Runs `gate` on the sample, which must pass, and then with its regression, which must be named.

@@ -4,6 +4,8 @@
 use std::os::unix::fs::symlink;
 use tracker_tests::{Page, Scratch, project};
 
+const LEAKS_AND_PEAKS: &str = "docs/guide/leaks-and-peaks.md";
+
 fn checkout() -> Scratch {
     let scratch = Scratch::empty();
     for name in ["examples", "preload", "LICENSE-APACHE"] {
@@ -22,9 +24,11 @@ fn recorded() -> Scratch {
 }
 
 /// Sample output must name only places that the commands before it print. Times and sizes depend on the machine.
-fn walk(scratch: &Scratch, path: &str) -> String {
-    let (mut last, mut all) = (None, String::new());
-    for block in Page::named(path).blocks() {
+fn walk(scratch: &Scratch, page: &Page) -> String {
+    let path = &page.path;
+    let mut last = None;
+    let mut all = String::new();
+    for block in page.blocks() {
         match (block.language.as_str(), last.take()) {
             ("sh", _) => {
                 let outcome = scratch.shell(&block.code);
@@ -45,26 +49,28 @@ fn walk(scratch: &Scratch, path: &str) -> String {
 
 #[test]
 fn the_leak_hunt_finds_both_faults() {
-    let output = walk(&checkout(), "docs/leaks.md");
+    let output = walk(&checkout(), &Page::named(LEAKS_AND_PEAKS).section("Find a leak"));
     assert!(output.contains("800 KiB   97%  Server::upload") && output.contains("Server::close"), "{output}");
 }
 
 #[test]
 fn the_peak_is_found_in_a_program_a_build_and_a_script() {
-    let output = walk(&checkout(), "docs/peak.md");
+    let output = walk(&checkout(), &Page::named(LEAKS_AND_PEAKS).section("Find a peak"));
     assert!(["read_file", "rustc (pid", "PyUnicode"].iter().all(|name| output.contains(name)), "{output}");
 }
 
 #[test]
 fn custom_allocators() {
-    walk(&checkout(), "docs/custom-allocators.md");
+    walk(&checkout(), &Page::named("docs/guide/custom-allocators.md"));
 }
 
 #[test]
 fn pages_about_any_program() {
     let scratch = recorded();
-    for page in ["recording", "reports", "suppressions", "comparing", "exports", "json", "migrating"] {
-        walk(&scratch, &format!("docs/{page}.md"));
+    walk(&scratch, &Page::named(LEAKS_AND_PEAKS).section("Suppress a leak"));
+    walk(&scratch, &Page::named("docs/guide/ci.md").section("Compare two runs"));
+    for page in ["guide/getting-started", "guide/troubleshooting", "reference/recording", "reference/outputs"] {
+        walk(&scratch, &Page::named(&format!("docs/{page}.md")));
     }
 }
 
