@@ -304,8 +304,7 @@ impl<'a> Judge<'a> {
             }
         };
 
-        let needs_the_end = ["leaked", "suppressed"].iter().any(|kind| figure.name().starts_with(kind));
-        let may_run_on = self.gate.one_run && !needs_the_end;
+        let may_run_on = self.gate.one_run && !figure.info().needs_exit;
         self.note_flaws(&parts, |kind| !(kind == FlawKind::Running && may_run_on));
         self.require_allocations(&parts, heap);
         let sites: Vec<_> = change.sites.iter().filter(|site| covers(rule, site)).collect();

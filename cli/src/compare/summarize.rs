@@ -4,7 +4,7 @@ use super::names::{self, NO_STACK, PROGRAM, RUNTIME, SiteKey, UNNAMED};
 use super::paths::{CallerPath, Flow};
 use super::summary::{Call, Flaw, FlawKind, HeapSites, SpanSummary, Spot};
 use super::tolerance::Measure;
-use crate::model::figures::{Errors, Figures};
+use crate::model::figures::{Figures, Variances};
 use crate::model::units;
 use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, WarningCode};
 use crate::symbols::library_name;
@@ -62,9 +62,9 @@ fn flaws_of_processes(profile: &Profile) -> Vec<Flaw> {
 
 fn heap_sites(profile: &Profile, callers: usize) -> HeapSites {
     let stacks = Stacks { tree: &profile.tree, keys: names::keys(&profile.tree.frames), callers };
-    let measure = |figures, errors: &Errors| Measure::of(figures, errors, profile.sample_bytes.unwrap_or(0));
+    let measure = |figures, errors: &Variances| Measure::of(figures, errors, profile.sample_bytes.unwrap_or(0));
     let mut heap = HeapSites { totals: measure(profile.totals, &profile.errors), sites: BTreeMap::new() };
-    let mut errors = BTreeMap::<_, Errors>::new();
+    let mut errors = BTreeMap::<_, Variances>::new();
     let mut lines = BTreeMap::<_, Figures>::new();
     for stack in profile.sites.iter().flat_map(|site| &site.stacks) {
         let (key, spot, path, spots) = stacks.split(stack.node);

@@ -1,6 +1,6 @@
 //! All that decides whether a difference is real: the spread of runs, sampling error, and the noise floor.
 
-use crate::model::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Figure, Figures, Variances};
 use std::ops::AddAssign;
 
 /// Figures, and how far they can be trusted.
@@ -21,13 +21,13 @@ impl Measure {
     }
 
     /// With the margin that the gate leaves for sampling, if the figures are estimates.
-    pub fn of(value: Figures, errors: &Errors, sample_bytes: u64) -> Self {
+    pub fn of(value: Figures, errors: &Variances, sample_bytes: u64) -> Self {
         let mut measure = Self::exact(value);
         let is_estimated =
             |&&figure: &&Figure| errors.is_estimate() && (value[figure] != 0 || errors.variance(figure) > 0.0);
         for &figure in Figure::ALL.iter().filter(is_estimated) {
             // A peak is the highest of many estimates.
-            let spread = errors.variance(figure).sqrt() * if figure == Figure::PeakBytes { 5.0 } else { 3.0 };
+            let spread = errors.variance(figure).sqrt() * if figure.info().is_maximum { 5.0 } else { 3.0 };
             // This much may be missing from the other side's sample altogether, which then shows no error for it.
             let unseen = if figure.is_bytes() { 6.0 * sample_bytes as f64 } else { 3.0 };
             measure.error[figure] = spread.hypot(unseen).ceil() as i64;
@@ -108,10 +108,7 @@ impl NoiseFloor {
 
     /// Whether the difference at a site of the runtime's can be put down to where the program ran. A leak never can.
     pub fn is_ambient(base: &Measure, new: &Measure) -> bool {
-        let floor = |figure| match figure {
-            Figure::LeakedBytes | Figure::LeakedAllocations => Self::default(),
-            _ => Self::RUNTIME,
-        };
+        let floor = |figure: Figure| if figure.info().is_leak { Self::default() } else { Self::RUNTIME };
         !Figure::ALL.iter().any(|&figure| floor(figure).differs(base, new, figure))
     }
 }
@@ -119,7 +116,7 @@ impl NoiseFloor {
 /// A site's share of the peak follows the peak's moment, and its blocks stop being temporary when another site
 /// allocates in between. The other figures are its own doing.
 pub fn own_figures() -> impl Iterator<Item = Figure> {
-    Figure::ALL.iter().copied().filter(|figure| !matches!(figure, Figure::PeakBytes | Figure::TemporaryAllocations))
+    Figure::ALL.iter().copied().filter(|figure| !figure.info().follows_other_sites)
 }
 
 pub fn alike(one: &Figures, other: &Figures) -> bool {

@@ -1,8 +1,8 @@
 //! Numbers as people read them.
 
-use crate::model::figures::{Errors, Figure};
+use crate::model::figures::{Figure, FigureInfo, Unit, Variances};
 
-/// As in `512 B`, `23.8 MiB` and `471 KiB`.
+/// A size, as in `512 B`, `23.8 MiB` and `471 KiB`.
 pub fn bytes(count: i64) -> String {
     let mut scaled = count as f64;
     for unit in ["B", "KiB", "MiB", "GiB", "TiB", "PiB"] {
@@ -15,11 +15,14 @@ pub fn bytes(count: i64) -> String {
     format!("{scaled:.1} EiB")
 }
 
-/// Parts of a whole, as bare numbers in the unit that [`bytes`] gives the whole. They are rounded so that they add up.
+/// The parts of a whole, as bare numbers in the unit that [`bytes`] gives the whole.
+/// They are rounded so that they add up.
 pub fn parts<const N: usize>(parts: [u64; N]) -> [String; N] {
-    let (mut whole, mut unit) = (parts.iter().map(|&part| part as f64).sum::<f64>(), 1.0);
+    let mut whole: f64 = parts.iter().map(|&part| part as f64).sum();
+    let mut unit = 1.0;
     while whole >= 1023.5 {
-        (whole, unit) = (whole / 1024.0, unit * 1024.0);
+        whole /= 1024.0;
+        unit *= 1024.0;
     }
     let decimals = usize::from(unit != 1.0 && whole < 99.95);
     let (mut sum, mut shown) = (0.0, 0.0);
@@ -30,7 +33,7 @@ pub fn parts<const N: usize>(parts: [u64; N]) -> [String; N] {
     })
 }
 
-/// As in `724,310`.
+/// A number with its digits grouped, as in `724,310`.
 pub fn count(count: i64) -> String {
     let digits = count.unsigned_abs().to_string();
     let mut grouped = String::from(if count < 0 { "-" } else { "" });
@@ -43,7 +46,7 @@ pub fn count(count: i64) -> String {
     grouped
 }
 
-/// As in `1 site` and `3 other processes`.
+/// A number and its noun, as in `1 site` and `3 other processes`.
 pub fn counted(number: i64, noun: &str) -> String {
     let ending = match number {
         1 => "",
@@ -53,24 +56,41 @@ pub fn counted(number: i64, noun: &str) -> String {
     format!("{} {noun}{ending}", count(number))
 }
 
+impl Unit {
+    /// An amount in this unit, rounded if it is a size.
+    pub(crate) fn format(self, value: i64) -> String {
+        match self {
+            Self::Bytes => bytes(value),
+            Self::Count => count(value),
+        }
+    }
+}
+
+impl FigureInfo {
+    /// A value in the figure's unit, with a `+` if the figure has a sign.
+    pub(crate) fn format(&self, value: i64) -> String {
+        let sign = if self.signed && value > 0 { "+" } else { "" };
+        format!("{sign}{}", self.unit.format(value))
+    }
+}
+
 /// A figure in its own unit. Growth shows its sign.
 pub fn figure(figure: Figure, value: i64) -> String {
-    let sign = if figure == Figure::GrowthBytes && value > 0 { "+" } else { "" };
-    format!("{sign}{}", if figure.is_bytes() { bytes(value) } else { count(value) })
+    figure.info().format(value)
 }
 
 /// A figure with a `~` if it is an estimate, and its standard error, as in `±1.2 MiB`, or nothing.
-pub fn marked(which: Figure, value: i64, errors: &Errors) -> [String; 2] {
+pub fn marked(which: Figure, value: i64, errors: &Variances) -> [String; 2] {
     let Some(error) = errors.of(which) else { return [figure(which, value), String::new()] };
-    [format!("~{}", figure(which, value)), format!("±{}", figure(which, error).trim_start_matches('+'))]
+    [format!("~{}", figure(which, value)), format!("±{}", which.info().unit.format(error))]
 }
 
-/// Both parts of [`marked`].
-pub fn estimate(which: Figure, value: i64, errors: &Errors) -> String {
+/// A figure and its standard error in one string; see [`marked`].
+pub fn estimate(which: Figure, value: i64, errors: &Variances) -> String {
     marked(which, value, errors).join(" ").trim_end().to_owned()
 }
 
-/// Rounded, but never to nothing or to everything.
+/// A share of a whole. It is rounded, but never to nothing or to everything.
 pub fn percent(part: i64, whole: i64) -> String {
     match 100.0 * part as f64 / whole as f64 {
         _ if part == 0 || whole == 0 => "0%".to_owned(),
@@ -80,6 +100,7 @@ pub fn percent(part: i64, whole: i64) -> String {
     }
 }
 
+/// A length of time, as in `250 ms` and `11 min 40 s`.
 pub fn duration(microseconds: u64) -> String {
     let seconds = microseconds / 1_000_000;
     match seconds {

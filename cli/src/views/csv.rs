@@ -2,7 +2,7 @@
 
 use super::Listing;
 use super::escape::csv_cell;
-use crate::model::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Figure, Figures, Variances};
 use crate::profile::Profile;
 use std::io::{self, Write};
 
@@ -14,7 +14,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
     let estimated = Figure::ALL.iter().filter(|_| profile.errors.is_estimate());
     let titles = NAMES.into_iter().chain(Figure::ALL.iter().map(|figure| figure.name())).map(str::to_owned);
     table.write_record(titles.chain(estimated.clone().map(|figure| format!("{figure}_standard_error"))))?;
-    let mut write_row = |names: [Option<String>; NAMES.len()], figures: &Figures, errors: &Errors| {
+    let mut write_row = |names: [Option<String>; NAMES.len()], figures: &Figures, errors: &Variances| {
         let names = names.into_iter().map(|name| csv_cell(&name.unwrap_or_default()));
         let cell = |figure, value: i64| if profile.knows(figure) { value.to_string() } else { String::new() };
         let values = Figure::ALL.iter().map(|&figure| cell(figure, figures[figure]));

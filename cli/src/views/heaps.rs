@@ -25,10 +25,10 @@ pub fn table(profile: &Profile, listing: &Listing) -> Option<Table> {
     let mut heaps: Vec<_> = profile.heaps.iter().collect();
     heaps.sort_by_key(|heap| kind(heap).map(|_| Reverse(heap.figures.peak_bytes)));
     let shows_leaks = outline::main_figures(profile).contains(&Figure::LeakedBytes);
-    let (title, held) = if shows_leaks { ("leaked", Figure::LeakedBytes) } else { ("live", Figure::LiveBytes) };
+    let held = if shows_leaks { Figure::LeakedBytes } else { Figure::LiveBytes };
+    let columns = [Figure::PeakBytes, held, Figure::Allocations];
     let row = |heap: &&Heap| Row {
-        cells: [Figure::PeakBytes, held, Figure::Allocations]
-            .map(|figure| units::estimate(figure, heap.figures[figure], &heap.errors)),
+        cells: columns.map(|figure| units::estimate(figure, heap.figures[figure], &heap.errors)),
         name: heap.name.clone(),
         remarks: remarks(heap, (!shows_leaks).then_some(&profile.window.at)),
     };
@@ -40,7 +40,7 @@ pub fn table(profile: &Profile, listing: &Listing) -> Option<Table> {
         name: units::counted((heaps.len() - listed) as i64, "smaller heap"),
         remarks: "--top 0 lists all".to_owned(),
     }));
-    (rows.len() > 1).then_some(Table { titles: ["peak", title, "allocations"], rows })
+    (rows.len() > 1).then_some(Table { titles: columns.map(|figure| figure.info().label), rows })
 }
 
 /// `None` for the built-in heaps.

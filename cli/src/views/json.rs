@@ -2,7 +2,7 @@
 
 use super::Listing;
 use super::escape::shell_command;
-use crate::model::figures::{Errors, Figure, Figures};
+use crate::model::figures::{Figure, Figures, Variances};
 use crate::profile::{
     Class, Ended, Frame, Fullness, GroupBy, Growth, Heap, HeapKind, Module, Process, Profile, Ranked, Reallocs,
     RssParts, Site, Stack, Traffic, Transfers, Truncation, UnwinderComparison, Warning,
@@ -47,7 +47,7 @@ struct Measured {
     standard_errors: Option<Known>,
 }
 
-fn measured(profile: &Profile, figures: Figures, errors: &Errors) -> Measured {
+fn measured(profile: &Profile, figures: Figures, errors: &Variances) -> Measured {
     let knows = |figure| profile.knows_with(figure, errors);
     Measured {
         figures: Known::new(|figure| knows(figure).then_some(figures[figure])),

@@ -38,25 +38,9 @@ pub fn main_figures(profile: &Profile) -> &'static [Figure] {
 pub fn title(profile: &Profile, figure: Figure) -> String {
     let (since, at) = (&profile.window.since, &profile.window.at);
     match figure {
-        Figure::Allocations => "Most allocations".to_owned(),
-        Figure::AllocatedBytes => "Most bytes allocated".to_owned(),
-        Figure::PeakBytes => "At the peak".to_owned(),
-        Figure::LeakedBytes => "Leaked".to_owned(),
-        Figure::LeakedAllocations => "Leaked blocks".to_owned(),
-        Figure::SuppressedBytes => "Suppressed".to_owned(),
-        Figure::SuppressedAllocations => "Suppressed blocks".to_owned(),
-        Figure::TemporaryAllocations => "Most temporary allocations".to_owned(),
         Figure::LiveBytes if *at == Moment::End && is_detached(profile) => "Live at the detach".to_owned(),
         Figure::LiveBytes if *at == Moment::End && is_running(profile) => "Live now".to_owned(),
-        Figure::LiveBytes => format!("Live at {at}"),
-        Figure::LiveAllocations => format!("Live blocks at {at}"),
-        Figure::GrowthBytes => format!("Growth from {since} to {at}"),
-        Figure::SurvivorBytes => format!("Allocated after {since} and live at {at}"),
-        Figure::ToDeviceBytes => "Sent to the device".to_owned(),
-        Figure::ToHostBytes => "Sent to the host".to_owned(),
-        Figure::PeerBytes => "Sent between devices".to_owned(),
-        Figure::CpuFaults => "CPU page faults".to_owned(),
-        Figure::GpuFaults => "GPU page faults".to_owned(),
+        _ => figure.info().heading_for(&since.to_string(), &at.to_string()),
     }
 }
 
@@ -83,7 +67,7 @@ pub fn sections<'a>(profile: &'a Profile, listing: &Listing, default_top: usize)
 impl Section<'_> {
     /// A value's share of the total. Growth has none, since its parts may cancel.
     pub fn share(&self, profile: &Profile, value: i64) -> String {
-        if self.figure == Figure::GrowthBytes {
+        if !self.figure.info().has_shares() {
             String::new()
         } else {
             units::percent(value, profile.totals[self.figure])

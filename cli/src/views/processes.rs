@@ -2,7 +2,7 @@
 
 use super::text::clipped;
 use super::units;
-use crate::model::figures::{Errors, Figure};
+use crate::model::figures::{Figure, Variances};
 use crate::profile::{Ended, Process, Profile};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ pub struct Row {
     pub peak_bytes: i64,
     pub peak_rss_bytes: Option<u64>,
     pub allocations: i64,
-    pub errors: Errors,
+    pub errors: Variances,
 }
 
 impl Row {
@@ -156,7 +156,7 @@ fn row_of_others(others: &[&Process]) -> Row {
         remarks.extend((count != 0).then(|| format!("{count} {word}")));
     }
     let highest = others.iter().max_by_key(|other| other.figures.peak_bytes);
-    let mut errors: Errors = others.iter().map(|other| &other.errors).sum();
+    let mut errors: Variances = others.iter().map(|other| &other.errors).sum();
     errors.set_variance(Figure::PeakBytes, highest.map_or(0.0, |other| other.errors.variance(Figure::PeakBytes)));
     Row {
         errors,

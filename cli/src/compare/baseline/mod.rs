@@ -23,11 +23,11 @@ fn cell(measure: &Measure, figure: Figure) -> Cell {
 
 /// What a figure is when it is not written. It depends only on figures before it. For a whole run, these leave out four.
 fn implied(measure: &Measure, figure: Figure) -> Cell {
-    let sum = |one, other| std::array::from_fn(|at| cell(measure, one)[at].wrapping_add(cell(measure, other)[at]));
-    match figure {
-        Figure::LiveBytes => sum(Figure::LeakedBytes, Figure::SuppressedBytes),
-        Figure::LiveAllocations => sum(Figure::LeakedAllocations, Figure::SuppressedAllocations),
-        Figure::GrowthBytes | Figure::SurvivorBytes => cell(measure, Figure::LiveBytes),
-        _ => Cell::default(),
+    let mut sum = Cell::default();
+    for &part in figure.info().implied_by {
+        for (total, value) in sum.iter_mut().zip(cell(measure, part)) {
+            *total = total.wrapping_add(value);
+        }
     }
+    sum
 }

@@ -150,7 +150,8 @@ impl Reader {
 
 /// Two branches that each wrote the baseline can merge without a conflict, and still be wrong together.
 fn check_sum(sum: Figures, whole: &Measure, parts: &str, line: usize) -> Result<(), Fault> {
-    let Some(&figure) = Figure::ALL.iter().find(|&&figure| sum[figure] != whole.value[figure]) else { return Ok(()) };
+    let is_wrong = |figure: Figure| figure.info().adds_up && sum[figure] != whole.value[figure];
+    let Some(&figure) = Figure::ALL.iter().find(|&&figure| is_wrong(figure)) else { return Ok(()) };
     let (whole, sum) = (whole.value[figure], sum[figure]);
     Err(Fault { line, message: format!("{figure} is {whole}, but the {parts} below add up to {sum}; {AGAIN}") })
 }

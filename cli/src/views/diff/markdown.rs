@@ -60,7 +60,7 @@ fn lines(verdict: &Verdict, page: &Page) -> Vec<String> {
 
     let others = wording::others(verdict, &columns, &sites);
     if !(sites.is_empty() && others.is_empty()) {
-        let titles = columns.iter().map(|&figure| wording::title(figure)).chain(["site", "where", "called from"]);
+        let titles = columns.iter().map(|&figure| figure.info().label).chain(["site", "where", "called from"]);
         lines.push(format!("\n{}\n{}| --- | --- | --- |", row(titles), "| ---: ".repeat(columns.len())));
     }
     let site_row = |delta, words: [String; 3]| row(wording::cells(verdict, &columns, &delta).into_iter().chain(words));

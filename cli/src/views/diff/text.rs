@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, page: &Page) -> io::Result<
     let others = wording::others(verdict, &columns, &sites);
     let cells = |delta| aligned(wording::cells(verdict, &columns, &delta));
     if !(sites.is_empty() && others.is_empty()) {
-        writeln!(out, "\n{FAINT}{}  site{FAINT:#}", aligned(columns.iter().map(|&figure| wording::title(figure))))?;
+        writeln!(out, "\n{FAINT}{}  site{FAINT:#}", aligned(columns.iter().map(|&figure| figure.info().label)))?;
     }
     for (heap, site) in &sites {
         let (function, place) = (printable(&site.key.function), wording::place(site, focus(verdict), page));

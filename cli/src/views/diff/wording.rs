@@ -40,7 +40,7 @@ pub fn scope(verdict: &Verdict) -> Option<String> {
 }
 
 pub fn amount(figure: Figure, value: i64) -> String {
-    if figure.is_bytes() { units::bytes(value) } else { units::count(value) }
+    figure.info().unit.format(value)
 }
 
 pub fn change(figure: Figure, delta: i64) -> String {
@@ -151,15 +151,6 @@ pub fn columns(verdict: &Verdict, sites: &[(&HeapChange, &SiteChange)]) -> Vec<F
         }
     }
     columns
-}
-
-pub fn title(figure: Figure) -> &'static str {
-    match figure {
-        Figure::LeakedAllocations => "leaked blocks",
-        Figure::SuppressedAllocations => "suppr. blocks",
-        Figure::LiveAllocations => "live blocks",
-        _ => figure.name().split('_').next().unwrap_or_default(),
-    }
 }
 
 /// A site's or a path's part in each column.

@@ -57,7 +57,7 @@ fn title(profile: &Profile, command: &str) -> String {
 /// The figure that a report leads with. Growth may be negative, which no flame graph can draw.
 pub fn default_figure(profile: &Profile) -> Figure {
     let mut figures = outline::main_figures(profile).iter().copied();
-    figures.find(|&figure| figure != Figure::GrowthBytes).unwrap_or(Figure::LiveBytes)
+    figures.find(|figure| !figure.info().signed).unwrap_or(Figure::LiveBytes)
 }
 
 /// Writes a JSON array without holding it.

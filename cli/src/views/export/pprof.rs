@@ -46,16 +46,6 @@ impl Contents {
     }
 }
 
-fn sample_type(figure: Figure) -> String {
-    match figure {
-        Figure::Allocations => "alloc_objects".to_owned(),
-        Figure::AllocatedBytes => "alloc_space".to_owned(),
-        Figure::LiveAllocations => "inuse_objects".to_owned(),
-        Figure::LiveBytes => "inuse_space".to_owned(),
-        _ => figure.name().replace("_bytes", "_space").replace("_allocations", "_objects"),
-    }
-}
-
 pub fn write(out: &mut dyn Write, profile: &Profile, contents: &Contents) -> io::Result<()> {
     let (mut gzip, mut encoder) = (GzEncoder::new(out, Compression::new(3)), Encoder::new(&profile.tree));
     encoder.header(profile, contents);
@@ -139,14 +129,14 @@ impl<'a> Encoder<'a> {
             self.out.bytes(field, &value_type.0);
         };
         for &figure in &contents.figures {
-            value_type(1, &sample_type(figure), if figure.is_bytes() { "bytes" } else { "count" });
+            value_type(1, figure.info().pprof_type, if figure.is_bytes() { "bytes" } else { "count" });
         }
         value_type(11, "space", "bytes");
         let start = contents.start.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let (time_nanos, duration_nanos) = (start.as_nanos() as u64, contents.duration.as_nanos() as u64);
         let (period, default_sample_type) = (
             profile.sample_bytes.filter(|_| profile.errors.is_estimate()).unwrap_or(1),
-            self.string(&sample_type(contents.shown)),
+            self.string(contents.shown.info().pprof_type),
         );
         let numbers = [(9, time_nanos), (10, duration_nanos), (12, period), (14, default_sample_type)];
         self.out.0.extend(Message::of_numbers(numbers).0);

@@ -1,7 +1,6 @@
 //! A sheet's figures, as a column for each.
 
-use super::figures::LASTING_BYTES;
-use crate::model::figures::{Figure, Figures};
+use crate::model::figures::{Figure, Figures, LASTING_BYTES};
 use hashbrown::HashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -58,7 +57,9 @@ impl Table {
     pub fn pack(&self, figures: &[Figure], with_lasting: bool) -> Rows {
         let [node, thread, name] = [0, 1, 2].map(|part| self.keys.iter().map(|key| key[part]).collect());
         let mut figures = columns(figures, self.rows.iter().map(|row| &row.figures));
-        figures.extend(with_lasting.then(|| (LASTING_BYTES, self.rows.iter().map(|row| row.lasting_bytes).collect())));
+        figures.extend(
+            with_lasting.then(|| (LASTING_BYTES.name, self.rows.iter().map(|row| row.lasting_bytes).collect())),
+        );
         Rows { node, thread, name, figures, base: None }
     }
 }

@@ -1,12 +1,12 @@
 //! All that the page shows of one heap in one window of time.
 
-use super::figures::{Description, LASTING_BYTES};
+use super::figures::FigureDescription;
 use super::pruning::{Pruned, Scale, by_weight};
 use super::rows::{Row, Rows, Table};
 use super::run::{Owners, Run};
 use super::stacks::Stacks;
 use crate::excerpts::Place;
-use crate::model::figures::{Errors, Figure};
+use crate::model::figures::{Figure, LASTING_BYTES, Variances};
 use crate::profile::{Breakdown, Moment, Profile, Site};
 use crate::views::{growth, outline, shape};
 use serde::Serialize;
@@ -25,7 +25,7 @@ impl Size {
 #[derive(Serialize)]
 pub struct Sheet {
     pub(super) heap: String,
-    pub(super) figures: Vec<Description>,
+    pub(super) figures: Vec<FigureDescription>,
     pub(super) main: Vec<&'static str>,
     pub(super) sample_bytes: Option<u64>,
     pub(super) warnings: Vec<String>,
@@ -47,7 +47,7 @@ pub(super) struct SiteFacts {
     pub growth: Option<String>,
 }
 
-pub(super) fn standard_errors(errors: &Errors) -> BTreeMap<&'static str, i64> {
+pub(super) fn standard_errors(errors: &Variances) -> BTreeMap<&'static str, i64> {
     Figure::ALL
         .iter()
         .filter_map(|&figure| Some((figure.name(), errors.of(figure).filter(|&error| error != 0)?)))
@@ -92,9 +92,10 @@ impl Sheet {
         let figures: Vec<_> = Figure::ALL.iter().copied().filter(|&figure| is_shown(figure)).collect();
         let mut main: Vec<_> = main.into_iter().map(Figure::name).collect();
         if with_lasting {
-            main.insert(1, LASTING_BYTES);
+            main.insert(1, LASTING_BYTES.name);
         }
-        let described = Figure::ALL.iter().copied().map(Description::of).chain([Description::lasting()]);
+        let described =
+            Figure::ALL.iter().copied().map(FigureDescription::of).chain([FigureDescription::new(&LASTING_BYTES)]);
         let run = Run::new(breakdown, peak_heap, owners, &mut pruned, &account_rows, 2 * size.0);
         let caveats = outline::omissions(profile).map(str::to_owned);
         Self {

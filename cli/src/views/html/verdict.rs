@@ -1,6 +1,6 @@
 //! A comparison or a check as a page: the rules, and a sheet for each heap with both sides' figures.
 
-use super::figures::Description;
+use super::figures::FigureDescription;
 use super::pruning::Scale;
 use super::rows::{self, Row, Table};
 use super::sheet::{Sheet, SiteFacts, Size};
@@ -121,7 +121,7 @@ fn sheet(verdict: &Verdict, heap: &HeapChange, page: &Page, size: Size) -> Sheet
     rows.base = verdict.base.as_ref().map(|_| rows::columns(&figures, bases.iter()));
     Sheet {
         heap: heap.heap.clone(),
-        figures: figures.into_iter().map(Description::of).collect(),
+        figures: figures.into_iter().map(FigureDescription::of).collect(),
         main: main.into_iter().map(Figure::name).collect(),
         sample_bytes: verdict.sample_bytes.filter(|_| heap.heap == MALLOC),
         warnings: verdict.warnings.iter().map(|warning| warning.message.clone()).collect(),

@@ -178,15 +178,15 @@ fn scope(Reading { profile, choice, counted_from_us, .. }: &Reading, wanted_revi
 fn totals(Reading { profile, counted_from_us, .. }: &Reading) -> Line<'static> {
     let at_end = !outline::is_running(profile) && profile.window.is_whole_run();
     let parts = [
-        Some(if at_end { ("Leaked ", Figure::LeakedBytes) } else { ("Live ", Figure::LiveBytes) }),
-        counted_from_us.map(|_| ("Growth ", Figure::GrowthBytes)),
-        Some(("Peak ", Figure::PeakBytes)),
-        Some(("Allocations ", Figure::Allocations)),
-        Some(("Allocated ", Figure::AllocatedBytes)),
+        Some(if at_end { Figure::LeakedBytes } else { Figure::LiveBytes }),
+        counted_from_us.map(|_| Figure::GrowthBytes),
+        Some(Figure::PeakBytes),
+        Some(Figure::Allocations),
+        Some(Figure::AllocatedBytes),
     ];
-    let spans = |(label, figure)| {
+    let spans = |figure: Figure| {
         let value = Span::styled(units::estimate(figure, profile.totals[figure], &profile.errors), STRONG);
-        [Span::styled(label, FAINT), value, "   ".into()]
+        [Span::styled(format!("{} ", figure.info().title), FAINT), value, "   ".into()]
     };
     parts.into_iter().flatten().flat_map(spans).collect()
 }

@@ -44,14 +44,16 @@ pub fn stacks(
     let (tree, name) = (&profile.tree, names::site(site));
     let place = site.file.as_deref().map(|file| format!("{file}:{}", site.line.unwrap_or(0))).unwrap_or(name.place);
     let figures = [
-        (Figure::LiveBytes, "live"),
-        (Figure::PeakBytes, "at the peak"),
-        (Figure::Allocations, "allocations"),
-        (Figure::AllocatedBytes, "allocated"),
-        (Figure::TemporaryAllocations, "temporary"),
+        Figure::LiveBytes,
+        Figure::PeakBytes,
+        Figure::Allocations,
+        Figure::AllocatedBytes,
+        Figure::TemporaryAllocations,
     ];
-    let known = figures.into_iter().filter(|&(figure, _)| profile.knows(figure));
-    let in_words = |(figure, word)| format!("{} {word}", units::estimate(figure, site.figures[figure], &site.errors));
+    let known = figures.into_iter().filter(|&figure| profile.knows(figure));
+    let in_words = |figure: Figure| {
+        format!("{} {}", units::estimate(figure, site.figures[figure], &site.errors), figure.info().phrase)
+    };
     let figures: Vec<_> = known.map(in_words).collect();
     let mut lines = vec![
         Line::from_iter([text(&name.what).style(STRONG), "  ".into(), text(&place).style(PLACE)]),
@@ -63,7 +65,7 @@ pub fn stacks(
     }
     let joined = (!with_plumbing).then(|| site.with_plumbing_joined(tree));
     let ranked = joined.as_ref().unwrap_or(site).ranked(by, STACKS_SHOWN);
-    let what = by.name().trim_end_matches("_bytes").replace('_', " ");
+    let what = by.info().label;
     let heading = |value, errors, what: String| {
         let value = Span::styled(units::estimate(by, value, errors), STRONG);
         [Line::default(), Line::from_iter([value, format!(" {what}").into()])]

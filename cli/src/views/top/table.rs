@@ -21,7 +21,7 @@ const RATE_SPAN_US: u64 = 2_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Column {
-    Figure(Figure, &'static str),
+    Figure(Figure),
     AllocationRate,
     /// How fast a site keeps growing.
     Rise,
@@ -34,9 +34,9 @@ impl Default for Column {
 }
 
 impl Column {
-    const LIVE: Self = Self::Figure(Figure::LiveBytes, "Live");
-    const PEAK: Self = Self::Figure(Figure::PeakBytes, "At peak");
-    pub const GROWTH: Self = Self::Figure(Figure::GrowthBytes, "Growth");
+    const LIVE: Self = Self::Figure(Figure::LiveBytes);
+    const PEAK: Self = Self::Figure(Figure::PeakBytes);
+    pub const GROWTH: Self = Self::Figure(Figure::GrowthBytes);
 
     pub fn first_for(profile: &Profile) -> Self {
         match main_figures(profile)[0] {
@@ -53,14 +53,14 @@ impl Column {
             (Self::LIVE, first != Self::PEAK),
             (Self::GROWTH, first == Self::GROWTH || counted_from_us.is_some()),
             (Self::PEAK, !running),
-            (Self::Figure(Figure::LeakedBytes, "Leaked"), !running),
+            (Self::Figure(Figure::LeakedBytes), !running),
             (Self::Rise, counted_from_us.is_none() && (running || !profile.growing().is_empty())),
             (Self::AllocationRate, running),
-            (Self::Figure(Figure::Allocations, "Allocs"), true),
-            (Self::Figure(Figure::LiveAllocations, "Blocks"), first != Self::PEAK),
+            (Self::Figure(Figure::Allocations), true),
+            (Self::Figure(Figure::LiveAllocations), first != Self::PEAK),
             (Self::PEAK, running && counted_from_us.is_none()),
-            (Self::Figure(Figure::AllocatedBytes, "Allocated"), true),
-            (Self::Figure(Figure::TemporaryAllocations, "Temporary"), profile.knows(Figure::TemporaryAllocations)),
+            (Self::Figure(Figure::AllocatedBytes), true),
+            (Self::Figure(Figure::TemporaryAllocations), profile.knows(Figure::TemporaryAllocations)),
         ];
         columns.into_iter().filter_map(|(column, shown)| shown.then_some(column)).collect()
     }
@@ -68,7 +68,7 @@ impl Column {
     /// What a site's stacks are ordered by.
     pub fn figure(self) -> Figure {
         match self {
-            Self::Figure(figure, _) => figure,
+            Self::Figure(figure) => figure,
             Self::AllocationRate => Figure::Allocations,
             Self::Rise => Figure::GrowthBytes,
         }
@@ -76,7 +76,7 @@ impl Column {
 
     fn title(self) -> &'static str {
         match self {
-            Self::Figure(_, title) => title,
+            Self::Figure(figure) => figure.info().top_title,
             Self::AllocationRate => "Allocs/s",
             Self::Rise => "Rising/min",
         }
@@ -84,7 +84,7 @@ impl Column {
 
     fn value(self, site: &Site, rates: &Rates) -> Option<i64> {
         match self {
-            Self::Figure(figure, _) => Some(site.figures[figure]),
+            Self::Figure(figure) => Some(site.figures[figure]),
             Self::AllocationRate => rates.of(site),
             Self::Rise => site.growth.as_ref().map(|growth| (growth.bytes_per_second * 60.0).round() as i64),
         }
@@ -93,7 +93,7 @@ impl Column {
     /// One standard error of the value, where that is known.
     fn error(self, site: &Site) -> Option<String> {
         match self {
-            Self::Figure(figure, _) => units::marked(figure, 0, &site.errors).into_iter().next_back(),
+            Self::Figure(figure) => units::marked(figure, 0, &site.errors).into_iter().next_back(),
             Self::AllocationRate => None,
             Self::Rise => Some(format!("±{}", units::bytes((site.growth.as_ref()?.error? * 60.0).round() as i64))),
         }
