@@ -1,7 +1,7 @@
 //! The report for a spreadsheet: a row for each site, and one for the sites left out.
 
-use super::Listing;
 use super::escape::csv_cell;
+use super::listing::Listing;
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::profile::Profile;
 use std::io::{self, Write};

@@ -63,3 +63,17 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
 pub fn shell_command(words: &[String]) -> String {
     words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
 }
+
+/// The count of characters in a text.
+pub(super) fn length(text: &str) -> usize {
+    text.chars().count()
+}
+
+/// A text of at most `width` characters, which ends in an ellipsis if it was cut.
+pub(super) fn clipped(text: &str, width: usize) -> String {
+    if length(text) <= width {
+        text.to_owned()
+    } else {
+        text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+    }
+}

@@ -1,9 +1,10 @@
 //! The blocks that held an address, for a terminal and for programs.
 
+use super::document::styles::{FAINT, STRONG};
+use super::document::terminal::{stack_lines, write_warning};
 use super::escape::printable;
 use super::json::{FrameEntry, SCHEMA, frame_entry};
-use super::text::{FAINT, STRONG, stack_lines, write_warnings};
-use super::units;
+use crate::model::units;
 use crate::profile::{Ended, Found, FoundBlock, FoundThread, Truncation, Warning};
 use crate::replay::{Began, Ending};
 use serde::{Serialize, Serializer};
@@ -25,11 +26,16 @@ pub fn write_text(out: &mut dyn Write, found: &Found) -> io::Result<()> {
     };
     let remarks = Vec::from_iter(found.running.then(|| "still running".to_owned()).into_iter().chain(gaps)).join("; ");
     writeln!(out, "{}", if remarks.is_empty() { remarks } else { format!(" ({remarks})") })?;
-    found.blocks.iter().try_for_each(|block| write_block(out, found, block))?;
+    for block in &found.blocks {
+        write_block(out, found, block)?;
+    }
     if !found.warnings.is_empty() {
         writeln!(out)?;
     }
-    write_warnings(out, &found.warnings)
+    for warning in &found.warnings {
+        write_warning(out, &warning.message)?;
+    }
+    Ok(())
 }
 
 fn write_block(out: &mut dyn Write, found: &Found, block: &FoundBlock) -> io::Result<()> {

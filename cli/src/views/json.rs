@@ -1,7 +1,7 @@
 //! The report for programs. Stacks are expanded one at a time, as they are written.
 
-use super::Listing;
 use super::escape::shell_command;
+use super::listing::Listing;
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::profile::{
     Class, Ended, Frame, Fullness, GroupBy, Growth, Heap, HeapKind, Module, Process, Profile, Ranked, Reallocs,

@@ -1,40 +1,26 @@
-//! Ways to show a [`crate::profile::Profile`]. None of them replays or reads a file.
+//! The ways to show a [`crate::profile::Profile`] or a [`crate::compare::Verdict`]. No view replays or reads a file.
+//!
+//! Text and Markdown share one layout: `report` and [`diff`] each make a `document`, which has a renderer for either.
 
 pub mod csv;
 pub mod diff;
+mod document;
 pub mod escape;
 pub mod export;
 pub mod found;
-mod growth;
-mod heaps;
+mod histograms;
 pub mod html;
 pub mod json;
+mod listing;
 pub mod markdown;
 pub mod names;
-mod outline;
-mod processes;
-mod shape;
+mod overview;
+mod report;
 pub mod text;
 pub mod top;
-mod traffic;
 
+pub use listing::Listing;
+pub use overview::{caveats, omissions};
+
+// Released names.
 pub use crate::model::units;
-pub use outline::{caveats, omissions};
-
-use crate::model::figures::Figure;
-use crate::profile::Profile;
-
-/// How much of a profile a report lists. What is `None` is left to the format. A count of 0 means all.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Listing {
-    pub sort: Option<Figure>,
-    pub top: Option<usize>,
-    pub stacks: Option<usize>,
-}
-
-impl Listing {
-    /// The figure that a single list is ordered by.
-    pub fn order(&self, profile: &Profile) -> Figure {
-        self.sort.unwrap_or(outline::main_figures(profile)[0])
-    }
-}

@@ -1,6 +1,7 @@
 //! A verdict for programs.
 
-use super::{Page, all_sites, changed, compares_moments, most, only_renamed, unlisted, wording};
+use super::selection::{DiffOptions, all_sites, changed, compares_moments, most, only_renamed, unlisted};
+use super::wording;
 use crate::compare::{
     Breach, Difference, HeapChange, Measure, Outcome, PathChange, SiteChange, SiteKey, Standing, Verdict,
 };
@@ -124,7 +125,7 @@ impl<'a> Name<'a> {
 
 struct Entries<'a> {
     verdict: &'a Verdict,
-    page: &'a Page,
+    options: &'a DiffOptions,
     focus: Option<Figure>,
 }
 
@@ -160,7 +161,7 @@ impl<'a> Entries<'a> {
             cut: change.path.cut,
             figures: self.change(heap, change.base, change.new),
         };
-        let shown = if site.standing == Standing::Changed { most(self.page.stacks, PATHS) } else { 0 };
+        let shown = if site.standing == Standing::Changed { most(self.options.stacks, PATHS) } else { 0 };
         Site {
             name: Name::of_site(site, self.focus),
             heap: &heap.heap,
@@ -187,7 +188,7 @@ impl<'a> Entries<'a> {
         let figure = outcome.rule.condition.figure;
         Violation {
             rule: &outcome.rule.condition.text,
-            message: wording::violation(outcome, breach, self.page),
+            message: wording::violation(outcome, breach, self.options),
             name: outcome.rule.scope.name.as_deref(),
             heap: &outcome.heap,
             figure: figure.name(),
@@ -199,10 +200,10 @@ impl<'a> Entries<'a> {
     }
 }
 
-pub fn write(out: &mut dyn Write, verdict: &Verdict, page: &Page) -> io::Result<()> {
-    let entries = Entries { verdict, page, focus: compares_moments(verdict).then_some(Figure::LiveBytes) };
+pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
+    let entries = Entries { verdict, options, focus: compares_moments(verdict).then_some(Figure::LiveBytes) };
     let mut sites = changed(verdict, entries.focus);
-    sites.truncate(most(page.top, 0));
+    sites.truncate(most(options.top, 0));
     let bystanders = all_sites(verdict).filter(|(_, site)| site.standing == Standing::Bystander);
     let main = &verdict.heaps[0];
     let document = Document {

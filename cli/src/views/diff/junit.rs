@@ -1,6 +1,7 @@
 //! A verdict as test results: a case for each rule, and one for the input.
 
-use super::{Page, wording};
+use super::selection::DiffOptions;
+use super::wording;
 use crate::compare::{Outcome, Verdict};
 use crate::views::escape::xml;
 use std::io::{self, Write};
@@ -13,15 +14,15 @@ struct Case {
     trouble: Option<(&'static str, Vec<String>)>,
 }
 
-fn case_of_rule(verdict: &Verdict, outcome: &Outcome, page: &Page) -> Case {
+fn case_of_rule(verdict: &Verdict, outcome: &Outcome, options: &DiffOptions) -> Case {
     let culprit = outcome.breaches.first().and_then(|breach| breach.culprit.as_ref());
     let spot = culprit.and_then(|site| site.spot(Some(outcome.rule.condition.figure)));
     let place = spot.map_or(String::new(), |spot| {
         let line = spot.line.map_or(String::new(), |line| format!(" line=\"{line}\""));
-        format!(" file=\"{}\"{line}", xml(wording::file(spot, page)))
+        format!(" file=\"{}\"{line}", xml(wording::file(spot, options)))
     });
     let trouble = if !outcome.breaches.is_empty() {
-        Some(("failure", outcome.breaches.iter().map(|breach| wording::violation(outcome, breach, page)).collect()))
+        Some(("failure", outcome.breaches.iter().map(|breach| wording::violation(outcome, breach, options)).collect()))
     } else if !verdict.gaps.is_empty() {
         Some(("skipped", vec!["the input cannot be judged".to_owned()]))
     } else {
@@ -30,11 +31,11 @@ fn case_of_rule(verdict: &Verdict, outcome: &Outcome, page: &Page) -> Case {
     Case { name: outcome.rule.to_string(), place, trouble }
 }
 
-pub fn write(out: &mut dyn Write, verdict: &Verdict, page: &Page) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
     let gaps: Vec<_> = verdict.gaps.iter().map(|gap| gap.message.clone()).collect();
     let trouble = (!gaps.is_empty()).then_some(("error", gaps));
     let mut cases = vec![Case { name: "the input can be judged".to_owned(), place: String::new(), trouble }];
-    cases.extend(verdict.outcomes.iter().map(|outcome| case_of_rule(verdict, outcome, page)));
+    cases.extend(verdict.outcomes.iter().map(|outcome| case_of_rule(verdict, outcome, options)));
     let count =
         |kind| cases.iter().filter(|case| case.trouble.as_ref().is_some_and(|trouble| trouble.0 == kind)).count();
     let counts = format!("tests=\"{}\" failures=\"{}\" errors=\"{}\"", cases.len(), count("failure"), count("error"));

@@ -1,11 +1,10 @@
 //! The sentences that the formats share. They are not yet escaped.
 
-use super::{Page, compares_moments, unlisted};
+use super::selection::{DiffOptions, compares_moments};
 use crate::compare::{
-    Breach, CallerPath, Difference, HeapChange, Measure, Outcome, PathChange, SiteChange, SiteKey, Span, Spot,
-    Standing, Verdict,
+    Breach, CallerPath, Difference, HeapChange, Outcome, PathChange, SiteChange, SiteKey, Span, Spot, Standing, Verdict,
 };
-use crate::model::figures::{Figure, Figures};
+use crate::model::figures::Figure;
 use crate::model::units;
 use std::path::Path;
 
@@ -75,27 +74,27 @@ pub fn breach(outcome: &Outcome, breach: &Breach) -> String {
 }
 
 /// Where to look.
-pub fn culprit(outcome: &Outcome, breach: &Breach, page: &Page) -> Option<String> {
+pub fn culprit(outcome: &Outcome, breach: &Breach, options: &DiffOptions) -> Option<String> {
     let (site, figure) = (breach.culprit.as_ref()?, outcome.rule.condition.figure);
     let share = format!("{}{}", if breach.base.is_some() { "+" } else { "" }, exactly(figure, site.delta()[figure]));
     let path = site.changed_paths(Some(figure)).first().and_then(|path| callers(path));
     let path = path.map_or(String::new(), |path| format!(", from {path}"));
-    Some(format!("{}: {share} in {}{path}", place(site, Some(figure), page), site.key.function))
+    Some(format!("{}: {share} in {}{path}", place(site, Some(figure), options), site.key.function))
 }
 
 /// Both of the above in one line.
-pub fn violation(outcome: &Outcome, broken: &Breach, page: &Page) -> String {
-    breach(outcome, broken) + &culprit(outcome, broken, page).map_or(String::new(), |place| format!("; see {place}"))
+pub fn violation(outcome: &Outcome, broken: &Breach, options: &DiffOptions) -> String {
+    breach(outcome, broken) + &culprit(outcome, broken, options).map_or(String::new(), |place| format!("; see {place}"))
 }
 
-pub fn file<'a>(spot: &'a Spot, page: &Page) -> &'a str {
-    let inside = Path::new(&*spot.file).strip_prefix(&page.root).ok().filter(|_| page.root.parent().is_some());
+pub fn file<'a>(spot: &'a Spot, options: &DiffOptions) -> &'a str {
+    let inside = Path::new(&*spot.file).strip_prefix(&options.root).ok().filter(|_| options.root.parent().is_some());
     inside.and_then(Path::to_str).unwrap_or(&spot.file)
 }
 
-pub fn place(site: &SiteChange, figure: Option<Figure>, page: &Page) -> String {
+pub fn place(site: &SiteChange, figure: Option<Figure>, options: &DiffOptions) -> String {
     let Some(spot) = site.spot(figure) else { return site.key.place.to_string() };
-    format!("{}{}", file(spot, page), spot.line.map_or(String::new(), |line| format!(":{line}")))
+    format!("{}{}", file(spot, options), spot.line.map_or(String::new(), |line| format!(":{line}")))
 }
 
 /// As in `load (db.c:12) < main`. `None` if the site has no callers.
@@ -151,55 +150,4 @@ pub fn columns(verdict: &Verdict, sites: &[(&HeapChange, &SiteChange)]) -> Vec<F
         }
     }
     columns
-}
-
-/// A site's or a path's part in each column.
-pub fn cells(verdict: &Verdict, columns: &[Figure], delta: &Figures) -> Vec<String> {
-    let show = if verdict.base.is_some() { change } else { amount };
-    columns.iter().map(|&figure| show(figure, delta[figure])).collect()
-}
-
-/// The main heap, and those that changed.
-pub fn heaps(verdict: &Verdict) -> impl Iterator<Item = &HeapChange> {
-    verdict.heaps.iter().enumerate().filter(|(at, heap)| *at == 0 || !heap.delta().is_zero()).map(|(_, heap)| heap)
-}
-
-/// The name and the cells of a row for each total of a heap.
-pub fn totals(verdict: &Verdict, heap: &HeapChange, figure: Figure) -> Vec<String> {
-    let (base, new) = (heap.base.value[figure], heap.new.value[figure]);
-    let side = |measure: &Measure| match (amount(figure, measure.value[figure]), measure.error[figure]) {
-        (value, 0) => value,
-        (value, margin) => format!("~{value} ±{}", amount(figure, margin)),
-    };
-    if verdict.base.is_none() {
-        return vec![figure.to_string(), side(&heap.new)];
-    }
-    let (low, high) = (heap.base.low[figure], heap.base.high[figure]);
-    let mut remark = percent(base, new);
-    if low != high {
-        let ends = format!("base {} to {}", amount(figure, low), amount(figure, high));
-        remark = if remark.is_empty() { ends } else { format!("{remark}; {ends}") };
-    }
-    vec![figure.to_string(), side(&heap.base), side(&heap.new), change(figure, new.wrapping_sub(base)), remark]
-}
-
-/// For each heap, a row that makes the listed sites add up to the totals.
-pub fn others(verdict: &Verdict, columns: &[Figure], listed: &[(&HeapChange, &SiteChange)]) -> Vec<(String, Figures)> {
-    let row = |heap: &HeapChange| {
-        let (count, delta) = unlisted(heap, listed);
-        let shown = listed.iter().filter(|(of, _)| of.heap == heap.heap).count();
-        let all_shown = shown == heap.with_standing(Standing::Changed).count();
-        let why = match heap.with_standing(Standing::Bystander).next() {
-            _ if !all_shown => "",
-            Some(_) => ", allocating as before",
-            None => ", within the tolerance",
-        };
-        let heap =
-            if heap.heap == verdict.heaps[0].heap { String::new() } else { format!(" of the heap {}", heap.heap) };
-        columns
-            .iter()
-            .any(|&figure| delta[figure] != 0)
-            .then(|| (format!("{}{heap}{why}", units::counted(count as i64, "other site")), delta))
-    };
-    verdict.heaps.iter().filter_map(row).collect()
 }

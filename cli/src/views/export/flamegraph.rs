@@ -3,10 +3,10 @@
 use super::paths::{Detail, ROOT, Visit, Weighted};
 use super::{caveat, remarks};
 use crate::model::figures::Figure;
+use crate::model::units;
 use crate::profile::Profile;
 use crate::symbols::shorten;
 use crate::views::escape::xml;
-use crate::views::units;
 use std::io::{self, Write};
 
 const ROW: usize = 18;

@@ -2,8 +2,8 @@
 
 use super::blocks::{BlockWriter, Selection, Story, Stream, Teller, Weight};
 use super::paths::{Label, PathId, Paths};
+use crate::model::units;
 use crate::replay::{Began, Ending};
-use crate::views::units;
 use hashbrown::HashMap;
 use std::fmt;
 use std::io::Write;

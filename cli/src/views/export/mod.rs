@@ -14,8 +14,9 @@ pub mod speedscope;
 mod usage;
 
 use super::escape::printable;
-use super::{names, outline, units};
+use super::{names, overview};
 use crate::model::figures::Figure;
+use crate::model::units;
 use crate::profile::{Frame, Profile};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
@@ -42,10 +43,10 @@ pub fn caveat(profile: &Profile) -> Option<String> {
 
 /// For formats with room for comments: the run, what the figures are limited to, and the warnings.
 fn remarks(profile: &Profile) -> Vec<String> {
-    let run = format!("{} ({})", outline::command(profile), outline::run_facts(profile));
+    let run = format!("{} ({})", overview::command(profile), overview::run_facts(profile));
     let caveat = caveat(profile).map(|caveat| format!("The figures are {caveat}"));
     let warnings = profile.warnings.iter().map(|warning| format!("warning: {}", warning.message));
-    [run].into_iter().chain(outline::scope(profile)).chain(caveat).chain(warnings).collect()
+    [run].into_iter().chain(overview::scope(profile)).chain(caveat).chain(warnings).collect()
 }
 
 /// For formats with room for one line: the command, and the caveat if there is one.
@@ -56,7 +57,7 @@ fn title(profile: &Profile, command: &str) -> String {
 
 /// The figure that a report leads with. Growth may be negative, which no flame graph can draw.
 pub fn default_figure(profile: &Profile) -> Figure {
-    let mut figures = outline::main_figures(profile).iter().copied();
+    let mut figures = overview::main_figures(profile).iter().copied();
     figures.find(|figure| !figure.info().signed).unwrap_or(Figure::LiveBytes)
 }
 

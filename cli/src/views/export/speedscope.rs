@@ -4,7 +4,7 @@ use super::paths::{Detail, Label, Weighted};
 use super::{title, write_json_list};
 use crate::model::figures::Figure;
 use crate::profile::Profile;
-use crate::views::outline;
+use crate::views::overview;
 use serde_json::json;
 use std::io::{self, Write};
 
@@ -12,7 +12,7 @@ const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 
 pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
     let weighted = Weighted::of(profile, figure, Detail::File, false);
-    let name = json!(format!("{figure} of {}", title(profile, &outline::command(profile))));
+    let name = json!(format!("{figure} of {}", title(profile, &overview::command(profile))));
     let exporter = concat!("tracker@", env!("CARGO_PKG_VERSION"));
     write!(out, r#"{{"$schema":"{SCHEMA}","exporter":"{exporter}","name":{name},"shared":{{"frames":"#)?;
     let frame = |Label { function, file, module, .. }: &Label| match if file.is_empty() { module } else { file } {

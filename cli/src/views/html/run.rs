@@ -2,10 +2,12 @@
 
 use super::pruning::Pruned;
 use super::sheet::standard_errors;
+use crate::model::units;
 use crate::profile::{Breakdown, Ended, Flow, Flows, RssParts, Step};
 use crate::views::escape::shell_command;
 use crate::views::json::Known;
-use crate::views::{heaps, outline, units};
+use crate::views::overview;
+use crate::views::report::heaps;
 use hashbrown::HashMap;
 use serde::{Serialize, Serializer};
 use std::cmp::Reverse;
@@ -222,7 +224,7 @@ impl Run {
             flow_columns(&by_row)
         });
         Self {
-            command: outline::command(profile),
+            command: overview::command(profile),
             complete: profile.complete,
             duration_us: profile.duration_us,
             since: profile.window.since.to_string(),

@@ -8,7 +8,8 @@ use super::stacks::Stacks;
 use crate::excerpts::Place;
 use crate::model::figures::{Figure, LASTING_BYTES, Variances};
 use crate::profile::{Breakdown, Moment, Profile, Site};
-use crate::views::{growth, outline, shape};
+use crate::views::report::growth;
+use crate::views::{histograms, overview};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -97,7 +98,7 @@ impl Sheet {
         let described =
             Figure::ALL.iter().copied().map(FigureDescription::of).chain([FigureDescription::new(&LASTING_BYTES)]);
         let run = Run::new(breakdown, peak_heap, owners, &mut pruned, &account_rows, 2 * size.0);
-        let caveats = outline::omissions(profile).map(str::to_owned);
+        let caveats = overview::omissions(profile).map(str::to_owned);
         Self {
             heap: profile.heap.clone(),
             figures: described.collect(),
@@ -123,7 +124,7 @@ fn main_figures(profile: &Profile, table: &Table) -> Vec<Figure> {
     use Figure::*;
     let mut main = match &profile.window {
         window if window.is_whole_run() => {
-            let held = if outline::is_running(profile) { LiveBytes } else { LeakedBytes };
+            let held = if overview::is_running(profile) { LiveBytes } else { LeakedBytes };
             vec![PeakBytes, held, AllocatedBytes, Allocations, TemporaryAllocations]
         }
         _ => vec![SurvivorBytes, GrowthBytes, PeakBytes, AllocatedBytes, Allocations],
@@ -134,17 +135,17 @@ fn main_figures(profile: &Profile, table: &Table) -> Vec<Figure> {
 }
 
 fn site_facts(profile: &Profile) -> BTreeMap<String, SiteFacts> {
-    let rates = growth::section(profile, &Default::default(), 0);
+    let rates = growth::growing_sites(profile, &Default::default(), 0);
     let facts = |site: &Site| SiteFacts {
         remarks: Vec::new(),
-        sizes: shape::sizes(site),
-        lifetimes: shape::lifetimes(site),
-        reallocs: shape::reallocs(site),
+        sizes: histograms::sizes(site),
+        lifetimes: histograms::lifetimes(site),
+        reallocs: histograms::reallocs(site),
         errors: standard_errors(&site.errors),
-        growth: rates.as_ref().zip(site.growth.as_ref()).map(|(rates, growth)| {
-            let words = format!("{} {}", rates.rate(profile, growth.bytes_per_second), rates.error(growth.error));
-            words.trim_end().to_owned()
-        }),
+        growth: rates
+            .as_ref()
+            .zip(site.growth.as_ref())
+            .map(|(rates, growth)| rates.rate(profile, growth.bytes_per_second, growth.error).with_error()),
     };
     profile.sites.iter().map(|site| (site.id.clone(), facts(site))).collect()
 }

@@ -9,7 +9,8 @@ use crate::compare::{HeapChange, Standing, Verdict};
 use crate::model::figures::{Figure, Figures};
 use crate::replay::MALLOC;
 use crate::symbols::shorten;
-use crate::views::diff::{Page, focus, wording};
+use crate::views::diff::selection::{DiffOptions, focus};
+use crate::views::diff::wording;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -35,11 +36,11 @@ struct Rule {
 }
 
 /// `title` names the inputs.
-pub fn write(out: &mut dyn Write, verdict: &Verdict, page: &Page, title: &str) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions, title: &str) -> io::Result<()> {
     let rules = verdict.outcomes.iter().map(|outcome| {
         let (rule, rest) = (outcome.rule.to_string(), outcome.breaches.len().saturating_sub(BREACHES_OF_A_RULE));
         let breaches = outcome.breaches.iter().take(BREACHES_OF_A_RULE).map(|breach| {
-            let words = wording::violation(outcome, breach, page);
+            let words = wording::violation(outcome, breach, options);
             words.strip_prefix(&format!("{rule}: ")).unwrap_or(&words).to_owned()
         });
         Rule { breaches: breaches.chain((rest != 0).then(|| format!("and {rest} more"))).collect(), rule }
@@ -59,18 +60,18 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, page: &Page, title: &str) -
         cut_paths: paths.any(|change| change.path.cut),
     };
     let sizes = [Size::MAIN].into_iter().chain(std::iter::repeat(Size::SIDE));
-    let sheets = verdict.heaps.iter().zip(sizes).map(|(heap, size)| sheet(verdict, heap, page, size)).collect();
+    let sheets = verdict.heaps.iter().zip(sizes).map(|(heap, size)| sheet(verdict, heap, options, size)).collect();
     super::write(out, &super::Page::Verdict { sheets, verdict: entry })
 }
 
-fn sheet(verdict: &Verdict, heap: &HeapChange, page: &Page, size: Size) -> Sheet {
+fn sheet(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: Size) -> Sheet {
     let (mut stacks, mut sites, mut paths) = (Stacks::new(), BTreeMap::new(), Vec::new());
     for (position, site) in heap.sites.iter().enumerate() {
         let (id, spot, function) = (position.to_string(), site.spot(focus(verdict)), &site.key.function);
         let frame = stacks.frame(&Frame {
             name: &shorten(function),
             full: function,
-            file: spot.map_or(&site.key.place, |spot| wording::file(spot, page)),
+            file: spot.map_or(&site.key.place, |spot| wording::file(spot, options)),
             line: spot.and_then(|spot| spot.line),
             site: &id,
             ..Frame::default()

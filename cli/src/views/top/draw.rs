@@ -3,9 +3,10 @@
 use super::table::Table;
 use super::{Page, Reading, Top, graph};
 use crate::model::figures::Figure;
+use crate::model::units;
 use crate::profile::Profile;
-use crate::views::escape::printable;
-use crate::views::{outline, units};
+use crate::views::escape::{clipped, printable};
+use crate::views::overview;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -91,7 +92,7 @@ impl Top {
             put(frame, table.heading(self.reversed), cut_top(&mut area, 1));
         }
         if self.order.is_empty() {
-            return put(frame, outline::why_empty(&reading.profile).into(), area);
+            return put(frame, overview::why_empty(&reading.profile).into(), area);
         }
         self.height = area.height.into();
         let shown = self.site.window(self.order.len(), self.height);
@@ -148,15 +149,15 @@ impl Top {
 
 /// The state comes first, so that no width hides it.
 fn title(Reading { profile, is_recording, .. }: &Reading, width: usize) -> Line<'static> {
-    let state = match (outline::is_running(profile), is_recording) {
+    let state = match (overview::is_running(profile), is_recording) {
         (true, true) => Span::styled(" RUNNING ", SELECTED.green()),
         (true, false) => Span::styled(" DETACHED ", SELECTED),
         (false, _) => Span::styled(" ENDED ", SELECTED),
     };
-    let facts = outline::run_facts(profile).replace(", still running", "");
+    let facts = overview::run_facts(profile).replace(", still running", "");
     let facts = Span::styled(format!(" {facts}  "), if profile.complete { Style::new() } else { WARNING });
     let room = width.saturating_sub(state.width() + facts.width());
-    let command = crate::views::text::clipped(&printable(&outline::command(profile)), room);
+    let command = clipped(&printable(&overview::command(profile)), room);
     Line::from_iter([state, facts, Span::styled(command, STRONG)])
 }
 
@@ -176,7 +177,7 @@ fn scope(Reading { profile, choice, counted_from_us, .. }: &Reading, wanted_revi
 }
 
 fn totals(Reading { profile, counted_from_us, .. }: &Reading) -> Line<'static> {
-    let at_end = !outline::is_running(profile) && profile.window.is_whole_run();
+    let at_end = !overview::is_running(profile) && profile.window.is_whole_run();
     let parts = [
         Some(if at_end { Figure::LeakedBytes } else { Figure::LiveBytes }),
         counted_from_us.map(|_| Figure::GrowthBytes),

@@ -2,9 +2,9 @@
 
 use super::draw::{FAINT, STRONG, amount, put};
 use crate::model::figures::Figure;
+use crate::model::units;
 use crate::profile::Profile;
-use crate::views::outline::{columns_over_time, is_running};
-use crate::views::units;
+use crate::views::overview::{columns_over_time, is_running};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};

@@ -240,7 +240,7 @@ impl Top {
     }
 
     fn count_from_now(&mut self) -> Action {
-        if !self.reading.as_ref().is_some_and(|reading| super::outline::is_running(&reading.profile)) {
+        if !self.reading.as_ref().is_some_and(|reading| super::overview::is_running(&reading.profile)) {
             self.complaint = Some("Nothing is running. For a part of a finished run, pass --since.".to_owned());
             return Action::None;
         }

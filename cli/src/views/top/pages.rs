@@ -3,9 +3,10 @@
 use super::Reading;
 use super::draw::{FAINT, PLACE, STRONG, WARNING, text};
 use crate::model::figures::Figure;
+use crate::model::units;
 use crate::profile::{Ended, Profile};
 use crate::views::escape::printable;
-use crate::views::{names, outline, shape, units};
+use crate::views::{histograms, names, overview};
 use ratatui::text::{Line, Span};
 
 const STACKS_SHOWN: usize = 50;
@@ -60,7 +61,7 @@ pub fn stacks(
         figures.join(", ").into(),
     ];
     // Sizes and lifetimes are always of the whole window.
-    for (title, words) in shape::lines(site).into_iter().filter(|_| counted_from_us.is_none()) {
+    for (title, words) in histograms::lines(site).into_iter().filter(|_| counted_from_us.is_none()) {
         lines.push(Line::from_iter([Span::styled(format!("{title}: "), FAINT), words.into()]));
     }
     let joined = (!with_plumbing).then(|| site.with_plumbing_joined(tree));
@@ -109,7 +110,7 @@ pub fn processes(reading: &Reading) -> Vec<Line<'static>> {
 }
 
 pub fn warnings(profile: &Profile, width: usize) -> Vec<Line<'static>> {
-    let notes = outline::caveats(profile).into_iter().map(|note| (Span::styled("note:", STRONG), note));
+    let notes = overview::caveats(profile).into_iter().map(|note| (Span::styled("note:", STRONG), note));
     let warnings = profile.warnings.iter().map(|warning| (Span::styled("warning:", WARNING), warning.message.as_str()));
     let mut lines = Vec::from_iter(profile.warnings.is_empty().then(|| "There are no warnings.".into()));
     for (kind, message) in warnings.chain(notes) {

@@ -3,9 +3,10 @@
 use super::Reading;
 use super::draw::{FAINT, PLACE, amount, text};
 use crate::model::figures::Figure;
+use crate::model::units;
 use crate::profile::{Profile, Site};
-use crate::views::outline::{is_running, main_figures};
-use crate::views::{names, units};
+use crate::views::names;
+use crate::views::overview::{is_running, main_figures};
 use hashbrown::HashMap;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};

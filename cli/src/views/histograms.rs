@@ -1,19 +1,19 @@
 //! The sizes, lifetimes and realloc chains of a site's blocks, in words. Nothing here is escaped yet.
 
-use super::units;
+use crate::model::units;
 use crate::profile::{Class, Profile, Site};
 use std::cmp::Reverse;
 
 const CLASSES_SHOWN: usize = 4;
-/// Growing by half each time takes fewer steps than this from one byte to all of memory.
+/// The length from which a chain is reported. Growing by half takes fewer steps from one byte to all of memory.
 const LONG_CHAIN: i64 = 100;
 
-/// Each class of sizes that has blocks, and how many.
+/// The name and the count of blocks of each class of sizes that has any.
 pub fn sizes(site: &Site) -> Vec<(String, i64)> {
     site.shape.sizes().into_iter().map(|class| (size_name(class), class.blocks)).collect()
 }
 
-/// The same for lifetimes.
+/// The name and the count of blocks of each class of lifetimes that has any.
 pub fn lifetimes(site: &Site) -> Vec<(String, i64)> {
     let lifetimes = site.shape.lifetimes();
     let ended = lifetimes.iter().map(|class| class.blocks).fold(0, i64::wrapping_add);
@@ -24,7 +24,7 @@ pub fn lifetimes(site: &Site) -> Vec<(String, i64)> {
     lifetimes.chain(live.map(|live| ("not freed".to_owned(), live))).collect()
 }
 
-/// Each line's title and text.
+/// The title and the text of a line for each histogram that the site has.
 pub fn lines(site: &Site) -> Vec<(&'static str, String)> {
     let mark = if site.errors.is_estimate() { "~" } else { "" };
     let lines = [
@@ -43,8 +43,7 @@ pub fn long_chains(profile: &Profile) -> Vec<&Site> {
     sites
 }
 
-pub const CHAINS_TITLE: &str = "Most reallocs of one buffer";
-
+/// A site's reallocs in a sentence, if it has any.
 pub fn reallocs(site: &Site) -> Option<String> {
     let reallocs = Some(site.shape.reallocs).filter(|reallocs| reallocs.count != 0)?;
     Some(format!(
@@ -75,7 +74,7 @@ fn lifetime_name(Class { least, most, .. }: Class) -> String {
     }
 }
 
-/// The most common classes, in their own order.
+/// The shares of the most common classes in words, in the order of the classes.
 fn shares(classes: Vec<(String, i64)>, mark: &str) -> Option<String> {
     let total = classes.iter().map(|&(_, blocks)| blocks).reduce(i64::wrapping_add)?;
     let mut classes = Vec::from_iter(classes.into_iter().enumerate());

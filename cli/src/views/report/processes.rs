@@ -1,9 +1,11 @@
-//! The process tree, cut down to the processes that matter. Nothing here is escaped yet.
+//! The table of processes: their tree, cut down to the processes that matter.
 
-use super::text::clipped;
-use super::units;
 use crate::model::figures::{Figure, Variances};
+use crate::model::units;
 use crate::profile::{Ended, Process, Profile};
+use crate::views::document::{Table, TableRow};
+use crate::views::escape::clipped;
+use crate::views::overview::process_count;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -12,36 +14,18 @@ const LARGEST: usize = 6;
 const UNFINISHED: usize = 3;
 const NAMES: usize = 3;
 
-pub struct Row {
-    pub depth: usize,
-    pub name: String,
-    /// How it ended if that is notable, and the programs between it and the row above it.
-    pub remarks: String,
-    pub peak_bytes: i64,
-    pub peak_rss_bytes: Option<u64>,
-    pub allocations: i64,
-    pub errors: Variances,
-}
-
-impl Row {
-    /// The peak, the peak RSS and the allocations.
-    pub fn cells(&self) -> [String; 3] {
-        let rss = self.peak_rss_bytes.map(|bytes| units::bytes(bytes as i64)).unwrap_or_default();
-        let cell = |figure, value| units::estimate(figure, value, &self.errors);
-        [cell(Figure::PeakBytes, self.peak_bytes), rss, cell(Figure::Allocations, self.allocations)]
-    }
-}
-
-/// An exec makes no new process.
-pub fn count<'a>(processes: impl IntoIterator<Item = &'a Process>) -> usize {
-    processes.into_iter().filter(|process| !process.replaced).count()
+/// The cells of a row: the peak, the peak RSS and the allocations.
+fn cells(peak_bytes: i64, peak_rss_bytes: Option<u64>, allocations: i64, variances: &Variances) -> [String; 3] {
+    let rss = peak_rss_bytes.map(|bytes| units::bytes(bytes as i64)).unwrap_or_default();
+    let cell = |figure, value| units::estimate(figure, value, variances);
+    [cell(Figure::PeakBytes, peak_bytes), rss, cell(Figure::Allocations, allocations)]
 }
 
 fn is_unfinished(process: &Process) -> bool {
     matches!(process.ended, Ended::Killed | Ended::Running)
 }
 
-/// The heap's peak, or all the memory of its own if that is more: a compiler keeps most of it in mappings.
+/// The size that ranks a process: its heap's peak, or its private RSS if that is more, as it is for a compiler.
 fn size(process: &Process) -> i64 {
     let own = process
         .peak_rss_bytes
@@ -72,17 +56,18 @@ fn ancestors(processes: &[Process], position: usize) -> impl Iterator<Item = usi
     std::iter::successors(processes[position].started_by, |&position| processes[position].started_by)
 }
 
-/// Empty for a single process. Each row follows its nearest ancestor's, and the larger branch comes first.
-pub fn rows(profile: &Profile) -> Vec<Row> {
+/// The table, or `None` for a single process. A row follows its nearest ancestor's, and the larger branch comes first.
+pub fn table(profile: &Profile) -> Option<Table> {
     let processes = &profile.processes;
     if processes.len() < 2 {
-        return Vec::new();
+        return None;
     }
     let mut by_size: Vec<_> = (0..processes.len()).collect();
     by_size.sort_by_key(|&position| Reverse(size(&processes[position])));
     let chosen = chosen(profile, &by_size);
     // Ranking each ancestor by its largest descendant makes the paths sort into the tree's order.
-    let (mut ranks, mut paths) = (BTreeMap::new(), Vec::new());
+    let mut ranks = BTreeMap::new();
+    let mut paths = Vec::new();
     for (rank, &position) in by_size.iter().filter(|&&position| chosen[position]).enumerate() {
         let line = [position].into_iter().chain(ancestors(processes, position)).filter(|&member| chosen[member]);
         let mut path: Vec<_> = line.map(|member| *ranks.entry(member).or_insert(rank)).collect();
@@ -94,11 +79,15 @@ pub fn rows(profile: &Profile) -> Vec<Row> {
         paths.iter().map(|(path, position)| row(processes, &chosen, *position, path.len())).collect();
     let others: Vec<_> =
         processes.iter().zip(&chosen).filter(|(_, chosen)| !**chosen).map(|(other, _)| other).collect();
-    rows.extend((count(others.iter().copied()) != 0).then(|| row_of_others(&others)));
-    rows
+    if process_count(others.iter().copied()) != 0 {
+        rows.push(row_of_others(&others));
+    }
+    let columns = [Figure::PeakBytes.info().label, "peak RSS", Figure::Allocations.info().label];
+    Some(Table { title: "Processes", columns, noun: "process", rows })
 }
 
-fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) -> Row {
+/// The row of one process. Its remarks say how it ended, and name the programs between it and the row above it.
+fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) -> TableRow {
     let process = &processes[position];
     let mut via: Vec<_> = ancestors(processes, position)
         .take_while(|&ancestor| !chosen[ancestor])
@@ -123,18 +112,15 @@ fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) ->
         (!via.is_empty()).then(|| format!("via {}", via.join(" > "))),
         processes.iter().any(|other| other.host != process.host).then(|| format!("on {}", process.host)),
     ];
-    Row {
+    TableRow {
         depth: level - 1,
         name: process.label.clone(),
         remarks: remarks.into_iter().flatten().collect::<Vec<_>>().join(", "),
-        peak_bytes: process.figures.peak_bytes,
-        peak_rss_bytes: process.peak_rss_bytes,
-        allocations: process.figures.allocations,
-        errors: process.errors.clone(),
+        cells: cells(process.figures.peak_bytes, process.peak_rss_bytes, process.figures.allocations, &process.errors),
     }
 }
 
-/// What tells this process from others of its program, such as the file or the crate of a compiler.
+/// The argument that tells this process from others of its program, such as the file or the crate of a compiler.
 fn telling_argument(process: &Process, processes: &[Process]) -> Option<String> {
     const WIDTH: usize = 40;
     let peers =
@@ -144,9 +130,11 @@ fn telling_argument(process: &Process, processes: &[Process]) -> Option<String> 
     Some(clipped(word.rsplit('/').find(|part| !part.is_empty()).unwrap_or(word), WIDTH))
 }
 
-fn row_of_others(others: &[&Process]) -> Row {
+fn row_of_others(others: &[&Process]) -> TableRow {
     let mut programs = BTreeMap::<&str, usize>::new();
-    others.iter().filter(|other| !other.replaced).for_each(|other| *programs.entry(&other.program).or_default() += 1);
+    for other in others.iter().filter(|other| !other.replaced) {
+        *programs.entry(&other.program).or_default() += 1;
+    }
     let mut programs = Vec::from_iter(programs);
     programs.sort_by_key(|&(_, count)| Reverse(count));
     let mut remarks: Vec<_> = programs.iter().take(NAMES).map(|(name, count)| format!("{count} {name}")).collect();
@@ -158,13 +146,13 @@ fn row_of_others(others: &[&Process]) -> Row {
     let highest = others.iter().max_by_key(|other| other.figures.peak_bytes);
     let mut errors: Variances = others.iter().map(|other| &other.errors).sum();
     errors.set_variance(Figure::PeakBytes, highest.map_or(0.0, |other| other.errors.variance(Figure::PeakBytes)));
-    Row {
-        errors,
+    let peak_bytes = highest.map_or(0, |other| other.figures.peak_bytes);
+    let peak_rss_bytes = others.iter().filter_map(|other| other.peak_rss_bytes).max();
+    let allocations = others.iter().map(|other| other.figures.allocations).fold(0, i64::wrapping_add);
+    TableRow {
+        cells: cells(peak_bytes, peak_rss_bytes, allocations, &errors),
         depth: 0,
-        name: units::counted(count(others.iter().copied()) as i64, "other process"),
+        name: units::counted(process_count(others.iter().copied()) as i64, "other process"),
         remarks: remarks.join(", "),
-        peak_bytes: highest.map_or(0, |other| other.figures.peak_bytes),
-        peak_rss_bytes: others.iter().filter_map(|other| other.peak_rss_bytes).max(),
-        allocations: others.iter().map(|other| other.figures.allocations).fold(0, i64::wrapping_add),
     }
 }

@@ -1,49 +1,48 @@
-//! The heaps side by side. Nothing here is escaped yet.
+//! The table of heaps.
 
-use super::{Listing, outline, units};
 use crate::model::figures::Figure;
+use crate::model::units;
 use crate::profile::{Fullness, Heap, HeapKind, Moment, Profile};
+use crate::views::document::{Table, TableRow};
+use crate::views::listing::Listing;
+use crate::views::overview;
 use std::cmp::Reverse;
 use std::fmt::Display;
 
-/// Unless `--top` asks for more.
+/// The count of heaps that are listed, unless `--top` asks for more.
 const LISTED: usize = 20;
 
-pub struct Table {
-    pub titles: [&'static str; 3],
-    pub rows: Vec<Row>,
-}
-
-pub struct Row {
-    pub cells: [String; 3],
-    pub name: String,
-    pub remarks: String,
-}
-
-/// `None` if there is only the malloc heap.
+/// The table, or `None` if there is only the malloc heap.
 pub fn table(profile: &Profile, listing: &Listing) -> Option<Table> {
     let mut heaps: Vec<_> = profile.heaps.iter().collect();
     heaps.sort_by_key(|heap| kind(heap).map(|_| Reverse(heap.figures.peak_bytes)));
-    let shows_leaks = outline::main_figures(profile).contains(&Figure::LeakedBytes);
+    let shows_leaks = overview::main_figures(profile).contains(&Figure::LeakedBytes);
     let held = if shows_leaks { Figure::LeakedBytes } else { Figure::LiveBytes };
     let columns = [Figure::PeakBytes, held, Figure::Allocations];
-    let row = |heap: &&Heap| Row {
+    let row = |heap: &&Heap| TableRow {
         cells: columns.map(|figure| units::estimate(figure, heap.figures[figure], &heap.errors)),
+        depth: 0,
         name: heap.name.clone(),
         remarks: remarks(heap, (!shows_leaks).then_some(&profile.window.at)),
     };
     let listed = if listing.top == Some(0) { heaps.len() } else { listing.top.unwrap_or(0).max(LISTED) };
     let mut rows: Vec<_> = heaps.iter().take(listed).map(row).collect();
     // Heaps are never added, so the others have no figures.
-    rows.extend((heaps.len() > listed).then(|| Row {
+    rows.extend((heaps.len() > listed).then(|| TableRow {
         cells: Default::default(),
+        depth: 0,
         name: units::counted((heaps.len() - listed) as i64, "smaller heap"),
         remarks: "--top 0 lists all".to_owned(),
     }));
-    (rows.len() > 1).then_some(Table { titles: columns.map(|figure| figure.info().label), rows })
+    (rows.len() > 1).then_some(Table {
+        title: "Heaps",
+        noun: "heap",
+        columns: columns.map(|figure| figure.info().label),
+        rows,
+    })
 }
 
-/// `None` for the built-in heaps.
+/// The kind of a heap in a word, or `None` for the built-in heaps.
 fn kind(heap: &Heap) -> Option<&'static str> {
     match heap.kind {
         HeapKind::Malloc | HeapKind::Mmap => None,
@@ -56,7 +55,7 @@ fn kind(heap: &Heap) -> Option<&'static str> {
     }
 }
 
-/// Tells how full it is at its peak, and also at `at`.
+/// A heap's kind, how full it is at its peak and at `at`, and its traffic.
 pub fn remarks(heap: &Heap, at: Option<&Moment>) -> String {
     let fills = |Fullness { held_bytes, backing_bytes }, live_bytes: i64, when: &dyn Display| {
         let who = if held_bytes == live_bytes { String::new() } else { format!("{} of it ", units::bytes(held_bytes)) };

@@ -1,0 +1,128 @@
+//! The top of a report: what ran, and its totals in words.
+
+use crate::model::figures::Figure;
+use crate::model::units;
+use crate::profile::{Process, Profile, Transfers};
+use crate::views::document::{Headline, RunHeader};
+use crate::views::overview::{self, main_figures};
+
+pub fn header(profile: &Profile) -> RunHeader {
+    RunHeader {
+        command: overview::command(profile),
+        facts: overview::run_facts(profile),
+        scope: overview::scope(profile),
+        estimated: profile.errors.is_estimate(),
+        heap_totals: heap_totals(profile),
+        run_totals: [resident(profile), transfers(profile)].into_iter().flatten().collect(),
+        advice: mappings_advice(profile),
+        caveats: overview::caveats(profile),
+    }
+}
+
+fn heap_totals(profile: &Profile) -> Vec<Headline> {
+    let totals = &profile.totals;
+    let amount = |figure| units::estimate(figure, totals[figure], &profile.errors);
+    let line =
+        |figure: Figure, after| Headline { before: format!("{} ", figure.info().title), value: amount(figure), after };
+    let blocks = |figure| match totals[figure] {
+        0 => String::new(),
+        count => format!(" in {} block{}", amount(figure), if count == 1 { "" } else { "s" }),
+    };
+    let mut when = format!(" at {}", units::duration(profile.peak_time_us));
+    if profile.processes.len() > 1 {
+        when += &format!(" in {}", profile.processes[profile.peak_process].program);
+    }
+    let suppressed = match totals.suppressed_allocations {
+        0 => String::new(),
+        _ => format!(" ({} suppressed)", amount(Figure::SuppressedBytes)),
+    };
+    let mut lines = vec![line(Figure::PeakBytes, when)];
+    lines.extend(main_figures(profile).iter().filter_map(|&figure| match figure {
+        Figure::LeakedBytes => Some(line(figure, blocks(Figure::LeakedAllocations) + &suppressed)),
+        Figure::LiveBytes => Some(line(figure, blocks(Figure::LiveAllocations))),
+        Figure::GrowthBytes => Some(line(figure, String::new())),
+        _ => None,
+    }));
+    let noun = if totals.allocations == 1 { "allocation" } else { "allocations" };
+    let temporary = units::percent(totals.temporary_allocations, totals.allocations);
+    let temporary = profile.knows(Figure::TemporaryAllocations).then(|| format!(", {temporary} temporary"));
+    let rest = format!(" {noun} ({}{})", amount(Figure::AllocatedBytes), temporary.unwrap_or_default());
+    lines.push(Headline { before: String::new(), ..line(Figure::Allocations, rest) });
+    lines
+}
+
+fn most_resident(profile: &Profile) -> Option<&Process> {
+    profile.processes.iter().rev().max_by_key(|process| process.peak_rss_bytes)
+}
+
+/// The advice to look at the mappings, if a report on malloc's heap leaves out most of the memory.
+fn mappings_advice(profile: &Profile) -> Option<String> {
+    const NOTABLE_BYTES: u64 = 4 << 20;
+    let process = most_resident(profile)?;
+    let shown = &profile.heaps[0];
+    let parts = process.rss_parts.filter(|_| profile.heap == shown.name)?;
+    let in_malloc = (parts.malloc_bytes + parts.malloc_overhead_bytes).max(shown.figures.peak_bytes as u64);
+    let is_python = process.program.starts_with("python");
+    let cure = if is_python { "; for Python's objects, record with PYTHONMALLOC=malloc" } else { "" };
+    (parts.mmap_bytes > in_malloc.max(NOTABLE_BYTES))
+        .then(|| format!("More memory is in mappings than in malloc: see --heap mmap{cure}"))
+}
+
+/// The highest peak RSS of any process, and its parts.
+fn resident(profile: &Profile) -> Option<Headline> {
+    let process = most_resident(profile)?;
+    let value = units::bytes(process.peak_rss_bytes? as i64);
+    let mut after = if profile.processes.len() > 1 { format!(" in {}", process.program) } else { String::new() };
+    if let Some(parts) = process.rss_parts {
+        let parts = [
+            (": malloc", parts.malloc_bytes),
+            (", malloc overhead", parts.malloc_overhead_bytes),
+            (", mmap", parts.mmap_bytes),
+            (if process.attached { ", resident at the attach" } else { ", inherited" }, parts.inherited_bytes),
+            (", files", parts.file_bytes),
+            (", unexplained", parts.unexplained_bytes),
+            ("; recorder", parts.recorder_bytes),
+        ];
+        for ((name, _), amount) in parts.into_iter().zip(units::parts(parts.map(|(_, bytes)| bytes))) {
+            if matches!(name, ": malloc" | ", unexplained") || amount.parse() != Ok(0.0) {
+                let is_estimate =
+                    profile.sample_bytes.is_some() && (name.contains("malloc") || name == ", unexplained");
+                after += &format!("{name} {}{amount}", if is_estimate { "~" } else { "" });
+            }
+        }
+    }
+    // New blocks need not raise RSS, since they can reuse pages that were resident before.
+    let shown_bytes = process.rss_parts.map_or(u64::MAX, |parts| parts.malloc_bytes + parts.malloc_overhead_bytes);
+    if process.attached && profile.heap == profile.heaps[0].name && process.figures.peak_bytes as u64 / 2 > shown_bytes
+    {
+        after += " (new blocks reused resident pages)";
+    }
+    Some(Headline { before: "Peak RSS ".to_owned(), value, after })
+}
+
+fn transfers(profile: &Profile) -> Option<Headline> {
+    let Transfers {
+        to_device_bytes,
+        to_host_bytes,
+        peer_bytes,
+        unplaced_bytes,
+        cpu_faults,
+        gpu_faults,
+        unplaced_faults,
+    } = profile.transfers;
+    let mut after = format!(" to the device, {} to the host", units::bytes(to_host_bytes));
+    if peer_bytes != 0 {
+        after += &format!(", {} between devices", units::bytes(peer_bytes));
+    }
+    if unplaced_bytes != 0 {
+        after += &format!(" ({} in no recorded block)", units::bytes(unplaced_bytes));
+    }
+    if (cpu_faults, gpu_faults) != (0, 0) {
+        after += &format!("; {}, {}", units::counted(cpu_faults, "CPU fault"), units::counted(gpu_faults, "GPU fault"));
+    }
+    if unplaced_faults != 0 {
+        after += &format!(" ({} in no recorded block)", units::figure(Figure::GpuFaults, unplaced_faults));
+    }
+    let line = Headline { before: "Sent ".to_owned(), value: units::bytes(to_device_bytes), after };
+    (profile.transfers != Transfers::default()).then_some(line)
+}

@@ -1,0 +1,65 @@
+//! The parts of a report, in their order.
+
+use super::{growth, header, heaps, processes, sites, traffic};
+use crate::profile::{Profile, Site};
+use crate::views::document::{Block, Document, Header};
+use crate::views::listing::Listing;
+use crate::views::overview;
+
+/// The choices in which the formats of a report differ.
+pub struct ReportLayout {
+    /// The count of rows in a list, unless the listing has its own.
+    pub rows: usize,
+    /// The count of rankings that come before the sites that are still growing.
+    pub rankings_before_growth: usize,
+    /// The most columns of the graph of live bytes, or `None` for no graph.
+    pub graph_width: Option<usize>,
+}
+
+/// The totals and the warnings alone.
+pub fn summary(profile: &Profile) -> Document<'_> {
+    let warnings = profile.warnings.iter().map(|warning| warning.message.clone()).collect();
+    Document { header: Header::Run(header::header(profile)), body: Vec::new(), warnings }
+}
+
+/// The whole report, and the site in it that most deserves a closer look.
+pub fn document<'a>(
+    profile: &'a Profile,
+    listing: &Listing,
+    layout: &ReportLayout,
+) -> (Document<'a>, Option<&'a Site>) {
+    let mut body = Vec::new();
+    body.extend(layout.graph_width.and_then(|width| graph(profile, width)));
+    body.extend(heaps::table(profile, listing).map(Block::Table));
+    body.extend(processes::table(profile).map(Block::Table));
+
+    let traffic = traffic::lists(profile, listing, layout.rows);
+    let rankings = sites::rankings(profile, listing, layout.rows);
+    let is_empty = traffic.is_empty() && rankings.is_empty();
+    body.push(Block::Traffic(traffic));
+
+    let mut lists: Vec<_> = rankings.iter().map(|ranking| ranking.list(profile, listing)).collect();
+    let mut first_site = rankings.iter().find_map(|ranking| ranking.sites.top.first().copied());
+    if let Some(growing) = growth::growing_sites(profile, listing, layout.rows) {
+        first_site = growing.first_site().or(first_site);
+        lists.insert(layout.rankings_before_growth.min(lists.len()), growing.list(profile, listing));
+    }
+    body.extend(lists.into_iter().map(Block::Sites));
+
+    if listing.stacks.is_some() {
+        body.extend(sites::realloc_chains(profile, layout.rows));
+    }
+    if is_empty {
+        body.push(Block::Paragraph(overview::why_empty(profile)));
+    }
+    (Document { body, ..summary(profile) }, first_site)
+}
+
+/// The live bytes over the run, or `None` if the run was too short to have a shape.
+fn graph(profile: &Profile, width: usize) -> Option<Block<'_>> {
+    let points = &profile.timeline;
+    if points.len() < 4 || points.iter().all(|point| point.live_bytes <= 0) {
+        return None;
+    }
+    Some(Block::Graph(overview::columns_over_time(profile, width.clamp(1, points.len()), |point| point.live_bytes)))
+}

@@ -1,0 +1,11 @@
+//! The layout of the report for people. Each file makes one kind of block of its document.
+
+pub mod growth;
+mod header;
+pub mod heaps;
+mod layout;
+mod processes;
+mod sites;
+mod traffic;
+
+pub use layout::{ReportLayout, document, summary};
