@@ -1,4 +1,5 @@
-//! Getting the recorder into a process: as it starts, or while it runs.
+//! Gets the recorder into a process: as it starts, or while it runs.
 
 pub mod attach;
 pub mod launch;
+mod signals;

@@ -4,6 +4,7 @@ mod allocators;
 mod debuginfod;
 mod demangle;
 mod dwarf;
+mod eh_frame;
 mod elf;
 mod locate;
 mod location;
@@ -18,6 +19,7 @@ mod tail_calls;
 
 pub(crate) use allocators::is_system_allocator;
 pub use debuginfod::Debuginfod;
+pub(crate) use eh_frame::{SectionAt, UnwindTables};
 pub(crate) use elf::hex;
 pub use locate::SymbolOptions;
 pub use location::{Location, ModuleFile, Resolved, Status};

@@ -4,12 +4,12 @@
 //! one, the runtime's permanent blocks could not be told from leaks. The jump gives the hidden function's address,
 //! and the unwind table its extent.
 
+use super::eh_frame::{SectionAt, UnwindTables};
 use super::elf::Elf;
-use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
 use object::{Architecture, Object, ObjectSection, ObjectSymbol};
 use std::ops::Range;
 
-/// An exported function, and the hidden one that it jumps to.
+/// Pairs of an exported function and the hidden one that it jumps to.
 const JUMPS: &[(&str, &str)] = &[
     ("__cxa_atexit", "__internal_atexit"),
     ("dcgettext", "__dcigettext"),
@@ -17,8 +17,10 @@ const JUMPS: &[(&str, &str)] = &[
     ("setenv", "__add_to_environ"),
 ];
 
+/// The code and the name of each hidden function that can be found in this C library.
 pub fn hidden_functions(libc: &Elf) -> Vec<(Range<u64>, &'static str)> {
     let Some(file) = libc.parse() else { return Vec::new() };
+    let Some(tables) = unwind_tables(&file) else { return Vec::new() };
     let follow = |symbol: object::Symbol<'_, '_>| {
         let (_, hidden) = JUMPS.iter().find(|(exported, _)| symbol.name() == Ok(exported))?;
         let section = file.section_by_index(symbol.section_index()?).ok()?;
@@ -26,7 +28,7 @@ pub fn hidden_functions(libc: &Elf) -> Vec<(Range<u64>, &'static str)> {
         // Bytes inside another instruction may look like a jump, but hardly one to the very start of a function.
         let mut targets: Vec<_> = (0..code.len())
             .filter_map(|at| jump_target(file.architecture(), symbol.address().wrapping_add(at as u64), &code[at..]))
-            .filter_map(|target| function_starting_at(&file, target))
+            .filter_map(|target| function_starting_at(&tables, target))
             .collect();
         targets.dedup();
         let [target] = targets.try_into().ok()?;
@@ -35,6 +37,8 @@ pub fn hidden_functions(libc: &Elf) -> Vec<(Range<u64>, &'static str)> {
     file.dynamic_symbols().filter_map(follow).collect()
 }
 
+/// Where `code`, which lies at `address`, jumps to if it starts with a direct jump. The file may be another
+/// processor's.
 fn jump_target(architecture: Architecture, address: u64, code: &[u8]) -> Option<u64> {
     let distance = match (architecture, code) {
         (Architecture::X86_64, &[0xe9, a, b, c, d, ..]) => 5 + i64::from(i32::from_le_bytes([a, b, c, d])),
@@ -47,11 +51,15 @@ fn jump_target(architecture: Architecture, address: u64, code: &[u8]) -> Option<
     address.checked_add_signed(distance)
 }
 
-fn function_starting_at(file: &object::File<'_>, address: u64) -> Option<Range<u64>> {
-    let (index, frames) = (file.section_by_name(".eh_frame_hdr")?, file.section_by_name(".eh_frame")?);
-    let bases = BaseAddresses::default().set_eh_frame_hdr(index.address()).set_eh_frame(frames.address());
-    let index = EhFrameHdr::new(index.data().ok()?, LittleEndian).parse(&bases, 8).ok()?;
-    let frames = EhFrame::new(frames.data().ok()?, LittleEndian);
-    let entry = index.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset).ok()?;
-    (entry.initial_address() == address).then(|| address..entry.end_address())
+fn unwind_tables<'a>(file: &object::File<'a>) -> Option<UnwindTables<'a>> {
+    let section = |name| {
+        let section = file.section_by_name(name)?;
+        Some(SectionAt { address: section.address(), bytes: section.data().ok()? })
+    };
+    UnwindTables::new(section(".eh_frame_hdr")?, section(".eh_frame")?, file.architecture().address_size()?.bytes())
+}
+
+fn function_starting_at(tables: &UnwindTables<'_>, address: u64) -> Option<Range<u64>> {
+    let fde = tables.fde_at(address)?;
+    (fde.initial_address() == address).then(|| address..fde.end_address())
 }

@@ -1,9 +1,9 @@
-//! A recording that lasts while `tracker` holds its leash, a lock on the trace.
+//! A recording that lasts while `tracker` holds the attach lock on the trace.
 
-use super::process::Process;
-use super::{inject, obstacles};
-use crate::process::launch::{change_mask, signal_set, take_signal};
-use crate::trace::{Trace, hold_leash};
+use super::interrupts::BlockedInterrupts;
+use super::procfs::TargetProcess;
+use super::{inject, preflight};
+use crate::trace::{Trace, hold_leash as hold_attach_lock};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -12,54 +12,38 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use track_format::attach::{Reply, Request};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const DETACH_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// While it lasts, Ctrl-C and SIGTERM wait to be asked for. `tracker` must have no other thread.
-pub struct Interrupts {
-    original_mask: libc::sigset_t,
-}
-
-impl Interrupts {
-    const SIGNALS: [libc::c_int; 2] = [libc::SIGINT, libc::SIGTERM];
-
-    pub fn hold() -> Self {
-        Self { original_mask: change_mask(libc::SIG_BLOCK, &signal_set(Self::SIGNALS)) }
-    }
-
-    pub(super) fn come_within(&self, time: Duration) -> bool {
-        take_signal(&signal_set(Self::SIGNALS), time)
-    }
-}
-
-impl Drop for Interrupts {
-    fn drop(&mut self) {
-        while self.come_within(Duration::ZERO) {}
-        change_mask(libc::SIG_SETMASK, &self.original_mask);
-    }
-}
-
+/// A process that is being recorded. The recorder detaches by itself once this is dropped, or `tracker` dies.
 pub struct Attachment {
-    process: Process,
+    process: TargetProcess,
     trace: Trace,
-    leash: File,
+    attach_lock: File,
 }
 
 impl Attachment {
-    pub fn begin(process: Process, library: &Path, request: Request, interrupts: &Interrupts) -> Result<Self> {
-        let (pid, wanted) = (process.pid, Path::new(OsStr::from_bytes(&request.path)).to_owned());
-        obstacles::ensure_none(process, [library, wanted.parent().unwrap_or(&wanted)])?;
+    /// Loads `library` into the process, and returns once it records.
+    pub fn begin(
+        process: TargetProcess,
+        library: &Path,
+        request: Request,
+        interrupts: &BlockedInterrupts,
+    ) -> Result<Self> {
+        let pid = process.pid;
+        let wanted = Path::new(OsStr::from_bytes(&request.path)).to_owned();
+        preflight::ensure_attachable(process, library, wanted.parent().unwrap_or(&wanted))?;
         let mut taken = None;
-        let mut take_leash = |reply: &Reply| {
+        let mut take_lock = |reply: &Reply| {
             if let Reply::Recording(path) = reply {
                 // The process may pick another name, but no other folder.
                 let path = wanted.with_file_name(Path::new(OsStr::from_bytes(path)).file_name().unwrap_or_default());
-                taken = Some(hold_leash(&path).and_then(|leash| Ok((leash, Trace::open(&path)?))));
+                taken = Some(hold_attach_lock(&path).and_then(|attach_lock| Ok((attach_lock, Trace::open(&path)?))));
             }
         };
-        match inject::call_library(process, library, request, interrupts, &mut take_leash)? {
+        match inject::call_library(process, library, request, interrupts, &mut take_lock)? {
             Reply::Recording(_) => {
-                let (leash, trace) = taken.context("the process did not name its trace")??;
-                Ok(Self { process, trace, leash })
+                let (attach_lock, trace) = taken.context("the process did not name its trace")??;
+                Ok(Self { process, trace, attach_lock })
             }
             Reply::CannotWrite(reason) => {
                 bail!("process {pid} {reason}; it writes the trace itself, so give -o a file that its user can create")
@@ -68,16 +52,17 @@ impl Attachment {
         }
     }
 
+    /// The trace's path, which may differ from the one requested.
     pub fn path(&self) -> &Path {
         self.trace.path()
     }
 
-    /// Returns after this long, at an interrupt, or when the process has stopped recording by itself.
-    pub fn wait(&mut self, duration: Option<Duration>, interrupts: &Interrupts) -> Result<()> {
+    /// Waits for `duration`, for an interrupt, or until the process has stopped recording by itself.
+    pub fn wait(&mut self, duration: Option<Duration>, interrupts: &BlockedInterrupts) -> Result<()> {
         let start = Instant::now();
         while self.trace.is_recording() {
             let left = duration.map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed()));
-            if left.is_zero() || interrupts.come_within(left.min(Duration::from_millis(50))) {
+            if left.is_zero() || interrupts.wait(left.min(Duration::from_millis(50))) {
                 break;
             }
             self.trace.refresh()?;
@@ -85,15 +70,15 @@ impl Attachment {
         Ok(())
     }
 
-    /// Gives the finished trace.
+    /// Detaches, and returns the finished trace.
     pub fn end(self) -> Result<Trace> {
-        let Self { process, mut trace, leash } = self;
-        drop(leash);
+        let Self { process, mut trace, attach_lock } = self;
+        drop(attach_lock);
         let start = Instant::now();
         while trace.is_recording() {
             let stopped = process.ensure_not_stopped().is_err() && process.any_thread().is_ok();
             ensure!(
-                !stopped && start.elapsed() < PATIENCE,
+                !stopped && start.elapsed() < DETACH_TIMEOUT,
                 "process {} is {}, and will detach when it goes on; then run `tracker symbolize {}`",
                 process.pid,
                 if stopped { "stopped" } else { "not answering" },

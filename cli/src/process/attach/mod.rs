@@ -1,12 +1,18 @@
-//! Reaches a process that is already running.
+//! Reaches a process that is already running: to attach the recorder to it, or to send commands to its recorder.
 
+mod arch;
 mod attachment;
+mod control;
 mod inject;
-mod mailbox;
-mod obstacles;
-mod process;
+mod interrupts;
+mod preflight;
+mod procfs;
 
-pub use attachment::{Attachment, Interrupts};
-pub use mailbox::Mailbox;
-pub use obstacles::ensure_no_foreign_filter;
-pub use process::Process;
+pub use attachment::Attachment;
+pub use control::ControlChannel;
+pub use interrupts::BlockedInterrupts;
+pub use preflight::ensure_no_foreign_filter;
+pub use procfs::TargetProcess;
+
+// To swap.
+pub use {BlockedInterrupts as Interrupts, ControlChannel as Mailbox, TargetProcess as Process};

@@ -1,4 +1,4 @@
-//! Finds the file that a program's run went to.
+//! Tells the recorder where to write, and finds the trace afterwards.
 
 use crate::trace::{Process, Trace};
 use anyhow::{Result, anyhow};
@@ -10,15 +10,16 @@ use track_format::process::Origin;
 use track_format::settings::{OutputFacts, diverted_output, expand_output};
 
 /// How many names the recorder tries.
-const DIVERSIONS: usize = 16;
+const MAX_DIVERTED_NAMES: usize = 16;
 
-pub struct Destination {
-    /// Only `%p` and `%%` are left in it.
+/// The output name of one run, which may still depend on the pid.
+pub struct TraceDestination {
+    /// The name, in which only `%p` and `%%` are left to expand.
     pattern: Vec<u8>,
     started: SystemTime,
 }
 
-impl Destination {
+impl TraceDestination {
     /// Expands all but the pid now. For a script, `%e` is then the script and not its interpreter.
     pub fn new(pattern: &OsStr, program: &OsStr) -> Result<Self> {
         let host = std::fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
@@ -38,17 +39,19 @@ impl Destination {
         OsStr::from_bytes(&self.pattern)
     }
 
+    /// The path that a process with this pid tries first.
     pub fn path(&self, pid: u32) -> PathBuf {
         let facts = OutputFacts { pid, program: b"", host: b"", variable: &|_| None };
         OsString::from_vec(expand_output(&self.pattern, &facts).unwrap_or_default()).into()
     }
 
-    /// The trace that this process started: at its path, or beside it if other runs held that, or moved aside by a
-    /// rerun. `through_child` says that it could not record, so that the trace may be a descendant's.
+    /// Opens the trace that process `pid` started: at its path, or beside it if other runs held that, or moved aside by
+    /// a rerun. `through_child` says that the process could not record, so that the trace may be a descendant's.
     pub fn find(&self, pid: u32, through_child: bool) -> Option<Trace> {
         let divert = |path: &Vec<u8>| Some(diverted_output(path, pid));
-        let mut names: Vec<_> =
-            std::iter::successors(Some(self.path(pid).into_os_string().into_vec()), divert).take(DIVERSIONS).collect();
+        let mut names: Vec<_> = std::iter::successors(Some(self.path(pid).into_os_string().into_vec()), divert)
+            .take(MAX_DIVERTED_NAMES)
+            .collect();
         names.reverse();
         let moved_aside: Vec<_> = names.iter().map(|name| [name, &b".old"[..]].concat()).collect();
         // In a container every run may have the same pid, so the time must fit too.
@@ -62,8 +65,11 @@ impl Destination {
     }
 }
 
+/// Splits a pattern at each `%p`, but not inside `%%p`.
 fn split_at_pids(pattern: &[u8]) -> Vec<&[u8]> {
-    let (mut parts, mut start, mut position) = (Vec::new(), 0, 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut position = 0;
     while position < pattern.len() {
         if pattern[position..].starts_with(b"%p") {
             parts.push(&pattern[start..position]);
@@ -81,9 +87,9 @@ mod tests {
 
     #[test]
     fn only_the_pid_is_left_for_the_library_to_expand() {
-        let destination = Destination::new("%e-%%p-%p.gz".as_ref(), "./100%.sh".as_ref()).unwrap();
+        let destination = TraceDestination::new("%e-%%p-%p.gz".as_ref(), "./100%.sh".as_ref()).unwrap();
         assert_eq!(destination.pattern(), "100%%.sh-%%p-%p.gz");
         assert_eq!(destination.path(42), PathBuf::from("100%.sh-%p-42.gz"));
-        assert!(Destination::new("trace%".as_ref(), "app".as_ref()).is_err());
+        assert!(TraceDestination::new("trace%".as_ref(), "app".as_ref()).is_err());
     }
 }

@@ -2,12 +2,14 @@
 
 mod destination;
 mod library;
-mod obstacle;
-mod signals;
+mod preflight;
 mod supervise;
 
-pub use destination::Destination;
-pub use library::{library, preload_list};
-pub use obstacle::obstacle;
-pub use signals::{change_mask, set_ignored, signal_set, take_signal};
-pub use supervise::{Supervised, end_like};
+pub use destination::TraceDestination;
+pub use library::{library_path, preload_list};
+pub use preflight::why_not_preloadable;
+pub use supervise::{SupervisedChild, exit_like};
+
+// To swap.
+pub use {SupervisedChild as Supervised, TraceDestination as Destination};
+pub use {exit_like as end_like, library_path as library, why_not_preloadable as obstacle};

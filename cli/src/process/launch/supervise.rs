@@ -1,6 +1,6 @@
 //! Runs a child with the signal state and streams that `tracker` was given, and passes signals on to it.
 
-use super::signals::{change_mask, set_ignored, signal_set, take_signal};
+use crate::process::signals::{change_mask, set_ignored, signal_set, take_signal};
 use libc::sigset_t;
 use std::io;
 use std::mem::zeroed;
@@ -15,8 +15,8 @@ static STREAM_WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3
 /// Before `main`, Rust's runtime ignores SIGPIPE and opens `/dev/null` on closed standard streams. This runs earlier.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static REMEMBER_INHERITANCE: extern "C" fn() = {
-    extern "C" fn remember() {
+static SAVE_INHERITED_STATE: extern "C" fn() = {
+    extern "C" fn save() {
         // SAFETY: both calls only ask, and all zeroes is a valid `sigaction`.
         unsafe {
             let mut action: libc::sigaction = zeroed();
@@ -27,25 +27,26 @@ static REMEMBER_INHERITANCE: extern "C" fn() = {
             }
         }
     }
-    remember
+    save
 };
 
 /// The signals that people and supervisors send. Those that stop a job are left to stop both processes.
-fn awaited() -> sigset_t {
+fn awaited_signals() -> sigset_t {
     use libc::{SIGABRT, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGPWR, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
     let named = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGPWR];
     signal_set(named.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()))
 }
 
 /// A running child. `tracker` must have no other thread, which would take the signals.
-pub struct Supervised {
+pub struct SupervisedChild {
     child: Child,
     original_mask: sigset_t,
 }
 
-impl Supervised {
+impl SupervisedChild {
+    /// Starts the command with the signal state and the streams that `tracker` itself was started with.
     pub fn spawn(mut command: Command) -> io::Result<Self> {
-        let original_mask = change_mask(libc::SIG_BLOCK, &awaited());
+        let original_mask = change_mask(libc::SIG_BLOCK, &awaited_signals());
         // While SIGCHLD is ignored, the kernel discards the child's status.
         let sigchld_was_ignored = set_ignored(libc::SIGCHLD, false);
         let restore = move || {
@@ -69,7 +70,7 @@ impl Supervised {
 
     /// Forwards signals until the child has ended. After that they act on `tracker` again.
     pub fn wait(mut self) -> io::Result<ExitStatus> {
-        let awaited = awaited();
+        let awaited = awaited_signals();
         let status = loop {
             if let Some(status) = self.child.try_wait()? {
                 break status;
@@ -79,7 +80,7 @@ impl Supervised {
                 let mut info = zeroed();
                 (libc::sigwaitinfo(&awaited, &mut info), info)
             };
-            if signal > 0 && signal != libc::SIGCHLD && !self.child_has_it(&info) {
+            if signal > 0 && signal != libc::SIGCHLD && !self.child_received(&info) {
                 // SAFETY: the child is not yet reaped, so the pid is still its own.
                 unsafe { libc::kill(self.pid() as libc::pid_t, signal) };
             }
@@ -90,8 +91,9 @@ impl Supervised {
         Ok(status)
     }
 
-    /// The terminal signals its whole foreground group, except that a hang-up goes to the session's leader alone.
-    fn child_has_it(&self, info: &libc::siginfo_t) -> bool {
+    /// Whether the child sent this signal or got it too. The terminal signals its whole foreground group, except that a
+    /// hang-up goes to the session's leader alone.
+    fn child_received(&self, info: &libc::siginfo_t) -> bool {
         let child = self.pid() as libc::pid_t;
         // SAFETY: the calls only ask, and a signal that a process sent has a sender.
         unsafe {
@@ -105,8 +107,8 @@ impl Supervised {
     }
 }
 
-/// Ends by the signal that ended the child, or gives the child's exit code.
-pub fn end_like(status: ExitStatus) -> ExitCode {
+/// Ends `tracker` by the signal that ended the child, or else returns the child's exit code.
+pub fn exit_like(status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else { return ExitCode::from(status.code().unwrap_or(0) as u8) };
     // SAFETY: the call takes no pointer. It keeps a core of `tracker` from replacing the program's.
     unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };

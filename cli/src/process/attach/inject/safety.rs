@@ -1,60 +1,73 @@
-//! Whether a halted thread could call `dlopen` just where it is.
+//! Judges whether a stopped thread could call `dlopen` just where it is.
 //!
 //! Other threads go on running, so only what this one holds or has left half done can matter.
 
-use super::backtrace::{Frame, backtrace};
-use super::survey::{Role, Survey};
-use super::tracee::{Registers, Tracee, restart};
+use super::address_space::{AddressSpace, ModuleRole};
+use super::backtrace::{RemoteFrame, backtrace};
+use super::tracee::Tracee;
+use crate::process::attach::arch::{Restart, ThreadRegisters};
 use std::ops::Range;
-use track_format::image::Memory;
 
-pub enum Verdict {
+/// Whether a thread may be borrowed.
+pub enum Safety {
     Safe,
-    /// It will be once it has returned through this word of its stack.
+    /// The thread will be safe once it has returned through the stack word at this address.
     AfterReturn(u64),
     Unsafe,
 }
 
-/// `own_id` is the thread's in its pid namespace.
-pub fn judge(tracee: &Tracee, survey: &Survey, at: &Registers, own_id: u32) -> Verdict {
-    let frames = backtrace(tracee, survey, at);
+/// Judges the thread that has these registers. `own_id` is its id in its own pid namespace.
+pub fn judge(tracee: &Tracee, space: &AddressSpace, registers: &ThreadRegisters, own_id: u32) -> Safety {
+    let frames = backtrace(tracee, space, registers);
     // A thread that the C library did not start has no thread-locals for it.
-    let is_pthread =
-        [0, 16].iter().all(|offset| tracee.number(at.fs_base.wrapping_add(*offset), 8) == Some(at.fs_base));
-    if !is_pthread || frames.iter().any(|frame| frame.is_signal) || tracee.is_in_restartable_sequence(at.rip) {
-        return Verdict::Unsafe;
+    if !registers.is_pthread(tracee)
+        || frames.iter().any(|frame| frame.is_signal)
+        || tracee.is_in_restartable_sequence(registers.program_counter())
+    {
+        return Safety::Unsafe;
     }
-    let role = |frame: &Frame| survey.module_at(frame.address).map_or(Role::Other, |module| module.role);
-    let is_in = |functions: &[Range<u64>], frame: &Frame| functions.iter().any(|it| it.contains(&frame.address));
-    let is_delicate = |(depth, frame): (usize, &Frame)| match role(frame) {
-        Role::Loader | Role::Allocator => true,
-        Role::CLibrary => is_in(&survey.delicate, frame) || depth == 0 && !is_waiting(survey, at),
-        Role::Other => false,
+
+    let role = |frame: &RemoteFrame| space.module_at(frame.address).map_or(ModuleRole::Other, |module| module.role);
+    let may_hold_lock = |(depth, frame): (usize, &RemoteFrame)| match role(frame) {
+        ModuleRole::Loader | ModuleRole::Allocator => true,
+        ModuleRole::CLibrary => is_in(&space.locking_functions, frame) || depth == 0 && !is_waiting(space, registers),
+        ModuleRole::Other => false,
     };
-    let Some(outermost) = frames.iter().enumerate().rposition(is_delicate) else {
+    let Some(outermost) = frames.iter().enumerate().rposition(may_hold_lock) else {
         // The walk may have ended before it came to the loader.
-        let holds_lock = survey.lock_owners(tracee).contains(&own_id.into());
-        return if holds_lock { Verdict::Unsafe } else { Verdict::Safe };
+        let holds_lock = space.loader_lock_owners(tracee).contains(&own_id.into());
+        return if holds_lock { Safety::Unsafe } else { Safety::Safe };
     };
-    let Some(beyond) = frames[outermost..].iter().position(|frame| role(frame) == Role::Other) else {
-        return Verdict::Unsafe;
+
+    // The thread is safe once the function that the program called has returned.
+    let Some(to_program) = frames[outermost..].iter().position(|frame| role(frame) == ModuleRole::Other) else {
+        return Safety::Unsafe;
     };
-    let (depth, called) = (outermost + beyond - 1, &frames[outermost + beyond - 1]);
+    let depth = outermost + to_program - 1;
+    let called = &frames[depth];
     // Lazy binding goes on to a function, which may be one that asks who called it.
-    let may_read_slot = role(called) == Role::Loader || depth == 0 && is_in(&survey.of_the_loader, called);
+    let may_read_slot = role(called) == ModuleRole::Loader || depth == 0 && is_in(&space.loader_functions, called);
     // No exception can cross a detour, and other functions may call back into the program.
-    let is_leaf = called.return_slot == Some(at.rsp);
+    let is_leaf = called.return_slot == Some(registers.stack_pointer());
     let cannot_throw = is_leaf
-        || role(called) == Role::Allocator
-        || is_in(&survey.delicate, called) && !survey.iterator.contains(&called.address);
-    called.return_slot.filter(|_| cannot_throw && !may_read_slot).map_or(Verdict::Unsafe, Verdict::AfterReturn)
+        || role(called) == ModuleRole::Allocator
+        || is_in(&space.locking_functions, called) && !space.dl_iterate_phdr.contains(&called.address);
+    match called.return_slot {
+        Some(slot) if cannot_throw && !may_read_slot => Safety::AfterReturn(slot),
+        _ => Safety::Unsafe,
+    }
 }
 
-/// It is blocked in a system call, and not for one of the C library's locks, of which it may hold others.
-fn is_waiting(survey: &Survey, at: &Registers) -> bool {
-    let interrupted = [restart::UNLESS_HANDLER_FORBIDS, restart::UNLESS_HANDLED, restart::FROM_NOTE];
-    let for_lock = at.orig_rax == libc::SYS_futex as u64
-        && at.rsi as i32 & libc::FUTEX_CMD_MASK == libc::FUTEX_WAIT
-        && !survey.bare_syscall.contains(&at.rip);
-    at.orig_rax as i64 >= 0 && interrupted.contains(&(at.rax as i64)) && !for_lock
+fn is_in(functions: &[Range<u64>], frame: &RemoteFrame) -> bool {
+    functions.iter().any(|function| function.contains(&frame.address))
+}
+
+/// Whether the thread is blocked in a system call. A wait for one of the C library's locks does not count, since the
+/// thread may hold others.
+fn is_waiting(space: &AddressSpace, registers: &ThreadRegisters) -> bool {
+    let futex_operation = registers.syscall_arguments()[1] as i32 & libc::FUTEX_CMD_MASK;
+    let waits_for_lock = registers.syscall() == Some(libc::SYS_futex)
+        && futex_operation == libc::FUTEX_WAIT
+        && !space.syscall_function.contains(&registers.program_counter());
+    registers.pending_restart().is_some_and(|restart| restart != Restart::Always) && !waits_for_lock
 }

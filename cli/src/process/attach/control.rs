@@ -1,6 +1,6 @@
-//! Sends commands to a recorder, through its ledger. The journal's mode decides who may.
+//! Sends commands to a recorder, through its header in the journal. The journal's mode decides who may.
 
-use super::process::{Mapping, Process, Thread};
+use super::procfs::{Mapping, TargetProcess, TargetThread};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use memmap2::{MmapOptions, MmapRaw};
 use std::fs::{File, OpenOptions, TryLockError};
@@ -12,39 +12,45 @@ use std::time::{Duration, Instant};
 use track_format::control::{self, Command};
 use track_format::journal::ledger;
 
-type Words = [AtomicU64; control::END];
+/// The start of the header, up to the end of the words that carry commands.
+type HeaderWords = [AtomicU64; control::END];
 
-pub struct Mailbox {
-    process: Process,
+/// A way to send commands to the recorder in one process.
+pub struct ControlChannel {
+    process: TargetProcess,
     journal: File,
-    ledger: MmapRaw,
+    header: MmapRaw,
 }
 
-impl Mailbox {
-    pub fn of(process: Process) -> Result<Self> {
+impl ControlChannel {
+    /// Finds the process's journal and maps its header. The error says why there is none.
+    pub fn of(process: TargetProcess) -> Result<Self> {
         let mut mappings = process.mappings()?;
-        let has_library = mappings.iter().any(Mapping::is_library);
+        let has_library = mappings.iter().any(Mapping::is_recorder);
         mappings.retain(Mapping::is_journal);
-        // A guest maps its host's ledger too, which comes earlier in the file. A failed exec leaves a deleted journal.
+        // A process that shares another's journal maps that one's header too, which comes earlier in the file.
+        // A failed exec leaves a deleted journal.
         mappings.sort_by_key(|mapping| (mapping.deleted, std::cmp::Reverse(mapping.offset)));
         for mapping in &mappings {
-            let journal = open(process, mapping)?;
-            let mut head = [0; size_of::<Words>()];
+            let journal = open_journal(process, mapping)?;
+            let mut head = [0; size_of::<HeaderWords>()];
             if journal.read_exact_at(&mut head, mapping.offset).is_ok() && head[..8] == ledger::MAGIC.to_le_bytes() {
-                let ledger = MmapOptions::new().offset(mapping.offset).len(head.len()).map_raw(&journal)?;
-                return Ok(Self { process, journal, ledger });
+                let header = MmapOptions::new().offset(mapping.offset).len(head.len()).map_raw(&journal)?;
+                return Ok(Self { process, journal, header });
             }
         }
-        bail!(why_none(process, has_library))
+        bail!(why_no_journal(process, has_library))
     }
 
-    /// Returns once the command has taken effect and is in the trace.
-    pub fn send(&self, command: &Command, patience: Duration) -> Result<()> {
+    /// Sends a command, and returns once it has taken effect and is in the trace.
+    pub fn send(&self, command: &Command, timeout: Duration) -> Result<()> {
         // SAFETY: the mapping is this long and page-aligned, and the recorder too uses it only as atomics.
-        let words = unsafe { &*self.ledger.as_ptr().cast::<Words>() };
-        let (asked, answered) = (&words[control::ASKED], &words[control::ANSWERED]);
+        let words = unsafe { &*self.header.as_ptr().cast::<HeaderWords>() };
+        let asked = &words[control::ASKED];
+        let answered = &words[control::ANSWERED];
         let is_empty = || asked.load(Ordering::Acquire) == answered.load(Ordering::Acquire);
-        let (pid, deadline) = (self.process.pid, Instant::now().checked_add(patience));
+        let pid = self.process.pid;
+        let deadline = Instant::now().checked_add(timeout);
 
         self.process.ensure_not_stopped()?;
         let is_free = || !matches!(self.journal.try_lock(), Err(TryLockError::WouldBlock)) && is_empty();
@@ -62,6 +68,7 @@ impl Mailbox {
         Ok(())
     }
 
+    /// Polls `is_done` until the deadline, and tells whether it became true. Fails if the process ends first.
     fn wait(&self, deadline: Option<Instant>, is_done: impl Fn() -> bool) -> Result<bool> {
         loop {
             let alive = self.process.any_thread();
@@ -77,22 +84,26 @@ impl Mailbox {
     }
 }
 
-/// The name may mean another file here, or none, so each way to it is checked by its inode.
-fn open(process: Process, mapping: &Mapping) -> Result<File> {
+/// Opens the file behind a mapping. Its path may mean another file here, or none, so each candidate is checked by its
+/// inode.
+fn open_journal(process: TargetProcess, mapping: &Mapping) -> Result<File> {
     let Mapping { range, path, .. } = mapping;
     let by_address = format!("/proc/{}/map_files/{:x}-{:x}", process.pid, range.start, range.end);
-    let ways = [path.clone(), process.any_thread()?.view_of(path), by_address.into()].into_iter();
-    let held_open = process.threads().filter(Thread::is_writer).flat_map(|writer| writer.descriptors());
-    let is_it = |found: io::Result<std::fs::Metadata>| found.is_ok_and(|it| it.is_file() && it.ino() == mapping.inode);
+    let candidates = [path.clone(), process.any_thread()?.resolve_path(path), by_address.into()].into_iter();
+    let held_open = process.threads().filter(TargetThread::is_writer).flat_map(|writer| writer.descriptors());
+    let is_mapped_file = |metadata: io::Result<std::fs::Metadata>| {
+        metadata.is_ok_and(|metadata| metadata.is_file() && metadata.ino() == mapping.inode)
+    };
     let mut failure = io::Error::from(ErrorKind::NotFound);
-    for way in ways.chain(held_open).filter(|way: &PathBuf| is_it(way.metadata())) {
-        match OpenOptions::new().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(way) {
-            Ok(file) if is_it(file.metadata()) => return Ok(file),
+    for candidate in candidates.chain(held_open).filter(|candidate: &PathBuf| is_mapped_file(candidate.metadata())) {
+        match OpenOptions::new().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(candidate) {
+            Ok(file) if is_mapped_file(file.metadata()) => return Ok(file),
             Ok(_) => {}
             Err(error) => failure = error,
         }
     }
-    let (pid, path) = (process.pid, path.display());
+    let pid = process.pid;
+    let path = path.display();
     match failure.kind() {
         ErrorKind::PermissionDenied => {
             Err(anyhow!("no permission for process {pid}: only root and the owner of {path} may steer it"))
@@ -101,14 +112,15 @@ fn open(process: Process, mapping: &Mapping) -> Result<File> {
     }
 }
 
-fn why_none(process: Process, has_library: bool) -> String {
+/// The error message for a process that has no journal.
+fn why_no_journal(process: TargetProcess, has_library: bool) -> String {
     let pid = process.pid;
     if process.threads().any(|thread| thread.is_writer()) {
         return format!(
             "process {pid} has no journal to take commands through: its output is a device, or a full disk"
         );
     }
-    let is_recorded = |other: &Process| other.mappings().is_ok_and(|all| all.iter().any(Mapping::is_journal));
+    let is_recorded = |other: &TargetProcess| other.mappings().is_ok_and(|all| all.iter().any(Mapping::is_journal));
     let hint = match process.descendants().into_iter().find(is_recorded) {
         Some(descendant) => format!(", but its descendant {} is", descendant.pid),
         None if has_library => ": it has the library, but recording has ended or never began".to_owned(),

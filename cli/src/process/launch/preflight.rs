@@ -11,21 +11,22 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// As much of a `#!` line as the kernel reads, and more levels of them than it follows.
-const HEAD: u64 = 256;
+/// The kernel reads this much of a `#!` line.
+const HEAD_BYTES: u64 = 256;
+/// The kernel follows fewer levels of `#!` than this.
 const MAX_INTERPRETERS: usize = 8;
 
-/// A sentence, if something is known to stand in the way.
-pub fn obstacle(program: &OsStr, library: &Path) -> Option<String> {
+/// A sentence that says why `program` cannot be recorded, if a reason is known.
+pub fn why_not_preloadable(program: &OsStr, library: &Path) -> Option<String> {
     let named = find_program(program)?;
     let mut path = named.clone();
     for _ in 0..MAX_INTERPRETERS {
-        let head = head(&path);
+        let head = read_head(&path);
         if let Some(line) = head.strip_prefix(b"#!") {
             path = interpreter(line)?;
             continue;
         }
-        let reason = of_binary(&path, &head, library).or_else(|| of_privileges(&path))?;
+        let reason = binary_problem(&path, &head, library).or_else(|| privilege_problem(&path))?;
         let script = if path == named { String::new() } else { format!(", which runs {},", named.display()) };
         return Some(format!("{}{script} {reason}, so its allocations cannot be recorded", path.display()));
     }
@@ -36,7 +37,7 @@ fn c_string(path: &Path) -> Option<CString> {
     CString::new(path.as_os_str().as_bytes()).ok()
 }
 
-/// As `execvp` does.
+/// Finds a program as `execvp` does.
 fn find_program(name: &OsStr) -> Option<PathBuf> {
     // SAFETY: the string lives through the call.
     let may_execute = |path: CString| unsafe { libc::access(path.as_ptr(), libc::X_OK) } == 0;
@@ -48,10 +49,10 @@ fn find_program(name: &OsStr) -> Option<PathBuf> {
     std::env::split_paths(&folders).map(|folder| folder.join(name)).find(is_program)
 }
 
-/// Empty if the file may be executed but not read.
-fn head(path: &Path) -> Vec<u8> {
+/// The first bytes of a file, or none if it may be executed but not read.
+fn read_head(path: &Path) -> Vec<u8> {
     let mut head = Vec::new();
-    let _ = File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut head));
+    let _ = File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
     head
 }
 
@@ -72,8 +73,9 @@ fn architecture(head: &[u8]) -> Option<[u8; 4]> {
     head.starts_with(b"\x7fELF").then_some([head[4], head[5], head[18], head[19]])
 }
 
-fn of_binary(path: &Path, start: &[u8], library: &Path) -> Option<&'static str> {
-    if architecture(start)? != architecture(&head(library))? {
+/// What in the ELF file at `path`, which begins with `start`, keeps the library out.
+fn binary_problem(path: &Path, start: &[u8], library: &Path) -> Option<&'static str> {
+    if architecture(start)? != architecture(&read_head(library))? {
         return Some("is for another architecture");
     }
     let data = &ReadCache::new(File::open(path).ok()?);
@@ -81,19 +83,19 @@ fn of_binary(path: &Path, start: &[u8], library: &Path) -> Option<&'static str> 
     let endian = header.endian().ok()?;
     let segments = header.program_headers(endian, data).ok()?;
     // The loader names no loader either, and does preload when it is run as a program.
-    let is_loader = || path.canonicalize().is_ok_and(|path| is_named(path.as_os_str().as_bytes(), b"ld-"));
+    let is_loader = || path.canonicalize().is_ok_and(|path| file_name_starts_with(path.as_os_str().as_bytes(), b"ld-"));
     match segments.iter().find_map(|segment| segment.interpreter(endian, data).ok()?) {
-        Some(loader) => is_named(loader, b"ld-musl").then_some("uses musl, not glibc"),
+        Some(loader) => file_name_starts_with(loader, b"ld-musl").then_some("uses musl, not glibc"),
         None => (!is_loader()).then_some("is statically linked"),
     }
 }
 
-fn is_named(path: &[u8], prefix: &[u8]) -> bool {
+fn file_name_starts_with(path: &[u8], prefix: &[u8]) -> bool {
     path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(prefix))
 }
 
-/// The loader ignores preloads by path only if the exec really changes who the process is.
-fn of_privileges(path: &Path) -> Option<&'static str> {
+/// Why the loader would ignore a preload by path. It does so only if the exec really changes who the process is.
+fn privilege_problem(path: &Path) -> Option<&'static str> {
     let (file, name) = (path.metadata().ok()?, c_string(path)?);
     // SAFETY: the calls only ask, the strings outlive them, and all zeroes is a valid `statvfs`.
     let (user, group, bits_ignored, has_capabilities) = unsafe {
@@ -103,11 +105,11 @@ fn of_privileges(path: &Path) -> Option<&'static str> {
         let capabilities = libc::getxattr(name.as_ptr(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0);
         (libc::getuid(), libc::getgid(), ignored, capabilities > 0)
     };
-    privilege(file.mode(), [file.uid(), file.gid()], [user, group], has_capabilities).filter(|_| !bits_ignored)
+    privilege_change(file.mode(), [file.uid(), file.gid()], [user, group], has_capabilities).filter(|_| !bits_ignored)
 }
 
-/// `owner` and `caller` are a user and a group each.
-fn privilege(mode: u32, owner: [u32; 2], caller: [u32; 2], has_capabilities: bool) -> Option<&'static str> {
+/// How executing a file changes privileges, if it does. `owner` and `caller` are a user and a group each.
+fn privilege_change(mode: u32, owner: [u32; 2], caller: [u32; 2], has_capabilities: bool) -> Option<&'static str> {
     const SETGID: u32 = libc::S_ISGID | libc::S_IXGRP;
     if mode & libc::S_ISUID != 0 && owner[0] != caller[0] {
         Some("is setuid")
@@ -132,7 +134,7 @@ mod tests {
             (0o0755, [7, 7], true, Some("has file capabilities")),
             (0o0755, [0, 0], true, None),
         ] {
-            assert_eq!(privilege(mode, [0, 0], caller, has_capabilities), reason, "{mode:o} {caller:?}");
+            assert_eq!(privilege_change(mode, [0, 0], caller, has_capabilities), reason, "{mode:o} {caller:?}");
         }
     }
 }

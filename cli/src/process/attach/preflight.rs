@@ -1,32 +1,36 @@
-//! What stands in the way of attaching, and what to change.
+//! Checks for what would keep `tracker` from attaching, and says how to fix it.
 
-use super::process::{Mapping, Process, Thread};
+use super::procfs::{Mapping, TargetProcess, TargetThread};
 use anyhow::{Result, bail, ensure};
 use std::path::Path;
 
-/// `needed` are the library and the trace's folder, which the process must know by the same names.
-pub fn ensure_none(process: Process, needed: [&Path; 2]) -> Result<()> {
-    let (pid, mappings) = (process.pid, process.mappings()?);
+/// Fails if the process is stopped or already recorded, or does not know the library and the trace's folder by these
+/// paths.
+pub fn ensure_attachable(process: TargetProcess, library: &Path, trace_folder: &Path) -> Result<()> {
+    let pid = process.pid;
+    let mappings = process.mappings()?;
     process.ensure_not_stopped()?;
-    // With this very library, it tells for itself: an earlier `tracker attach` may just have died.
-    let other_library = mappings.iter().any(|mapping| mapping.is_library() && mapping.path != needed[0]);
+    // If the process has this very library, that decides for itself: an earlier `tracker attach` may just have died.
+    let other_library = mappings.iter().any(|mapping| mapping.is_recorder() && mapping.path != library);
     ensure!(!other_library || !mappings.iter().any(Mapping::is_journal), "process {pid} is already being recorded");
     let thread = process.any_thread()?;
-    for (path, cure) in needed.into_iter().zip(["copy tracker and the library to", "give -o a file in"]) {
+    for (path, fix) in [(library, "copy tracker and the library to"), (trace_folder, "give -o a file in")] {
         ensure!(
-            crate::trace::is_same_file(thread.view_of(path).metadata(), path.metadata()),
+            crate::trace::is_same_file(thread.resolve_path(path).metadata(), path.metadata()),
             "process {pid} has another mount namespace or root, and does not see {}; \
-             {cure} a folder that both see, or run tracker under `nsenter --target {pid} --all`",
+             {fix} a folder that both see, or run tracker under `nsenter --target {pid} --all`",
             path.display()
         );
     }
     Ok(())
 }
 
-/// A filter cannot be read from outside without privileges. One that tracker too is under has let it come this far.
-pub fn ensure_no_foreign_filter(process: Process) -> Result<()> {
-    let filters = |thread: &Thread| (thread.number("Seccomp").unwrap_or(0), thread.number("Seccomp_filters"));
-    let own = filters(&Process::find(std::process::id())?.any_thread()?);
+/// Fails if the process has a seccomp filter that `tracker` does not have. A filter cannot be read from outside without
+/// privileges, but one that `tracker` is under too has let it come this far.
+pub fn ensure_no_foreign_filter(process: TargetProcess) -> Result<()> {
+    let filters =
+        |thread: &TargetThread| (thread.status_number("Seccomp").unwrap_or(0), thread.status_number("Seccomp_filters"));
+    let own = filters(&TargetProcess::find(std::process::id())?.any_thread()?);
     if process.threads().any(|thread| filters(&thread) > own || filters(&thread).0 == libc::SECCOMP_MODE_STRICT) {
         bail!(
             "process {} has a seccomp filter, which may kill it for the recorder's system calls; \
@@ -37,9 +41,9 @@ pub fn ensure_no_foreign_filter(process: Process) -> Result<()> {
     Ok(())
 }
 
-/// For a process whose memory this user may read, and which the kernel still refuses to have traced.
-pub fn why_not_traceable(process: Process) -> String {
-    let tracer = process.threads().find_map(|thread| thread.number("TracerPid").filter(|&tracer| tracer != 0));
+/// The error message for a process whose memory this user may read, and which the kernel still refuses to have traced.
+pub fn why_not_traceable(process: TargetProcess) -> String {
+    let tracer = process.threads().find_map(|thread| thread.status_number("TracerPid").filter(|&tracer| tracer != 0));
     let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     format!("no permission to attach to process {}: {}", process.pid, refusal(tracer, scope.trim()))
 }

@@ -1,0 +1,20 @@
+//! Attaching on x86-64.
+
+mod registers;
+mod stub;
+mod syscalls;
+
+pub use registers::{DwarfValues, RETURN_ADDRESS, STACK_POINTER, ThreadRegisters};
+pub use stub::{DETOUR_BYTES, DETOUR_TARGET_OFFSET, cpu_features, detour_code, stub_code, stub_entry, stub_offsets};
+pub use syscalls::{REPEATABLE_SYSCALLS, SENDING_SYSCALLS, SLEEPING_SYSCALLS};
+
+/// The size of an address.
+pub const WORD_BYTES: usize = 8;
+pub const PAGE_BYTES: u64 = 4096;
+/// The alignment that the stub's code is given.
+pub const CODE_ALIGNMENT: u64 = 16;
+
+/// The offset of `__owner`, a 32-bit thread id, in glibc's `pthread_mutex_t`.
+pub const MUTEX_OWNER_OFFSET: u64 = 8;
+/// The offset of `__kind` in it. A mutex that is not robust uses nothing after that.
+pub const MUTEX_KIND_OFFSET: usize = 16;
