@@ -1,11 +1,11 @@
-//! What all requests to servers have in common.
+//! The HTTP client settings that debuginfod downloads and `tracker push` share.
 
 use std::net::IpAddr;
 use ureq::config::ConfigBuilder;
 use ureq::http::Uri;
 use ureq::typestate::AgentScope;
 
-/// A server on this machine is reached without any proxy.
+/// The settings for a request to `url`. A server on this machine is reached without any proxy.
 pub fn config_for(url: &str) -> ConfigBuilder<AgentScope> {
     // It fails only if a provider is already installed.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which these requests can do without")]

@@ -4,16 +4,19 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-/// Twice a huge page, so that one fits wherever the block starts.
-const LARGE: usize = 4 << 20;
+/// Blocks from this size on get huge pages. It is twice a huge page, so that one fits wherever the block starts.
+const LARGE_BYTES: usize = 4 << 20;
 
+/// The executable's global allocator.
 pub struct HugePages;
 
+/// Asks for huge pages for `block` if it is large, and returns it.
+///
 /// # Safety
 /// `block` is null, or live and from [`System`].
 #[inline]
-unsafe fn advised(block: *mut u8, size: usize) -> *mut u8 {
-    if size >= LARGE && !block.is_null() {
+unsafe fn advise_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
+    if size >= LARGE_BYTES && !block.is_null() {
         // SAFETY: `System` is malloc. The advice covers only pages that the block touches, and changes no contents.
         unsafe {
             // Advising only a part of the block's mapping would split that, and `realloc` would then have to copy.
@@ -29,17 +32,17 @@ unsafe fn advised(block: *mut u8, size: usize) -> *mut u8 {
 unsafe impl GlobalAlloc for HugePages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        unsafe { advised(System.alloc(layout), layout.size()) }
+        unsafe { advise_huge_pages(System.alloc(layout), layout.size()) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { advised(System.alloc_zeroed(layout), layout.size()) }
+        unsafe { advise_huge_pages(System.alloc_zeroed(layout), layout.size()) }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { advised(System.realloc(block, layout, size), size) }
+        unsafe { advise_huge_pages(System.realloc(block, layout, size), size) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

@@ -17,6 +17,7 @@ pub mod suppressions;
 pub mod symbols;
 pub mod trace;
 mod typed;
+mod user_text;
 pub mod views;
 
 pub use aliases::root::*;

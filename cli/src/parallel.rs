@@ -22,7 +22,7 @@ pub(crate) fn try_for_each<Job: Send, Error: Send>(
     work: impl Fn(Job) -> Result<(), Error> + Sync,
 ) -> Result<(), Error> {
     let workers = cores().min(jobs.len());
-    let queue = Queue::new(jobs, size);
+    let queue = JobQueue::new(jobs, size);
     thread::scope(|scope| {
         for _ in 1..workers {
             // A thread that cannot start leaves its share to the others.
@@ -44,7 +44,7 @@ pub(crate) fn for_each_with_stack<Job: Send>(
         return;
     }
     let workers = cores().min(jobs.len());
-    let queue = Queue::<Job, Infallible>::new(jobs, size);
+    let queue = JobQueue::<Job, Infallible>::new(jobs, size);
     let work = |job| {
         work(job);
         Ok(())
@@ -59,9 +59,9 @@ pub(crate) fn for_each_with_stack<Job: Send>(
 }
 
 /// The jobs that no worker has taken yet or, once one has failed, its error.
-struct Queue<Job, Error>(Mutex<Result<std::vec::IntoIter<Job>, Error>>);
+struct JobQueue<Job, Error>(Mutex<Result<std::vec::IntoIter<Job>, Error>>);
 
-impl<Job, Error> Queue<Job, Error> {
+impl<Job, Error> JobQueue<Job, Error> {
     fn new(mut jobs: Vec<Job>, size: impl Fn(&Job) -> u64) -> Self {
         jobs.sort_by_key(|job| Reverse(size(job)));
         Self(Mutex::new(Ok(jobs.into_iter())))
@@ -112,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_worker_takes_the_largest_job_first_and_none_after_an_error() {
-        let queue = Queue::new(vec![2, 9, 1, 5, 7], |&job| job);
+        let queue = JobQueue::new(vec![2, 9, 1, 5, 7], |&job| job);
         let taken = Mutex::new(Vec::new());
         queue.drain(&|job| {
             taken.lock().unwrap().push(job);

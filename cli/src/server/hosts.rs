@@ -1,15 +1,17 @@
-//! Which `Host` headers are answered. A site that points a name of its own at this machine must not read the profile.
+//! Guards against DNS rebinding: a site that points a name of its own at this machine must not read the profile.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-pub struct Hosts {
+/// The values of the `Host` header that are answered.
+pub struct AllowedHosts {
+    /// The server's address. If it is a loopback address, no other address is allowed.
     pub listens_on: IpAddr,
-    /// Besides `localhost`.
+    /// The allowed names besides `localhost`.
     pub names: Vec<String>,
 }
 
-impl Hosts {
-    /// Any port will do, since a tunnel may change it.
+impl AllowedHosts {
+    /// Whether a request with this `Host` header is answered. Any port will do, since a tunnel may change it.
     pub fn allows(&self, header: &str) -> bool {
         let is_port = |port: &str| port.bytes().all(|byte| byte.is_ascii_digit());
         let host = header.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(header, |(host, _)| host);
@@ -28,7 +30,7 @@ mod tests {
 
     #[test]
     fn only_addresses_and_known_names_pass() {
-        let local = Hosts { listens_on: Ipv4Addr::LOCALHOST.into(), names: vec!["build.example".to_owned()] };
+        let local = AllowedHosts { listens_on: Ipv4Addr::LOCALHOST.into(), names: vec!["build.example".to_owned()] };
         for host in ["localhost", "LocalHost:80", "127.0.0.1:7447", "[::1]", "[::1]:9", "build.example:1"] {
             assert!(local.allows(host), "{host}");
         }
@@ -36,7 +38,7 @@ mod tests {
         for host in names.into_iter().chain(["192.0.2.1:80"]) {
             assert!(!local.allows(host), "{host}");
         }
-        let open = Hosts { listens_on: Ipv4Addr::UNSPECIFIED.into(), names: Vec::new() };
+        let open = AllowedHosts { listens_on: Ipv4Addr::UNSPECIFIED.into(), names: Vec::new() };
         assert!(open.allows("192.0.2.1:80") && !names.iter().any(|host| open.allows(host)));
     }
 }

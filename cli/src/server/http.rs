@@ -6,11 +6,13 @@ use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Browsers send the cookies of every other server on localhost too.
-const LARGEST_HEAD: usize = 32 << 10;
-const TIME_TO_ASK: Duration = Duration::from_secs(10);
-const TIME_TO_TAKE: Duration = Duration::from_secs(120);
+/// The limit on a request's head, which is generous since browsers send the cookies of every other server on localhost
+/// too.
+const MAX_HEAD_BYTES: usize = 32 << 10;
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The head of a request. A body is never read.
 pub struct Request<'a> {
     pub method: String,
     pub path: String,
@@ -30,9 +32,12 @@ fn read_until(mut stream: &TcpStream, buffer: &mut [u8], deadline: Instant) -> i
 }
 
 impl<'a> Request<'a> {
-    /// `None` if the client left or took too long.
+    /// Reads a request's head. Returns `None` if the client left or took too long, and an error response if it is
+    /// malformed.
     pub(super) fn read(stream: &'a TcpStream) -> Result<Option<Self>, Response> {
-        let (mut head, mut length, deadline) = (vec![0; LARGEST_HEAD], 0, Instant::now() + TIME_TO_ASK);
+        let mut head = vec![0; MAX_HEAD_BYTES];
+        let mut length = 0;
+        let deadline = Instant::now() + READ_TIMEOUT;
         while length < head.len() {
             let Ok(more @ 1..) = read_until(stream, &mut head[length..], deadline) else { return Ok(None) };
             length += more;
@@ -58,18 +63,20 @@ impl<'a> Request<'a> {
         Err(Response::error(431, "The request is too long."))
     }
 
-    /// By its name in lower case. One that is repeated is ambiguous, and counts as missing.
+    /// The value of the header with this name, in lower case. One that is repeated is ambiguous, and counts as missing.
     pub fn header(&self, name: &str) -> Option<&str> {
         let mut values = self.headers.iter().filter(|header| header.0 == name).map(|header| header.1.as_str());
-        values.next().filter(|_| values.next().is_none())
+        let first = values.next()?;
+        values.next().is_none().then_some(first)
     }
 
+    /// The decoded value of a parameter in the query.
     pub fn parameter(&self, name: &str) -> Option<String> {
         let value = self.query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
         Some(percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned())
     }
 
-    /// Whether the client has closed its end, as a page does with a question that it no longer has.
+    /// Whether the client has closed its end, as a page does when it no longer needs the response.
     pub fn is_abandoned(&self) -> bool {
         let peeked = self.stream.set_nonblocking(true).and_then(|()| self.stream.peek(&mut [0]));
         self.stream.set_nonblocking(false).is_err()
@@ -77,6 +84,7 @@ impl<'a> Request<'a> {
     }
 }
 
+/// A whole response, held in memory.
 pub struct Response {
     status: u16,
     headers: Vec<(&'static str, String)>,
@@ -84,19 +92,22 @@ pub struct Response {
 }
 
 impl Response {
+    /// A response with status 200.
     pub fn new(content_type: &str, body: impl Into<Arc<[u8]>>) -> Self {
         Self { status: 200, headers: vec![("Content-Type", content_type.to_owned())], body: body.into() }
     }
 
+    /// An error response, with the message as plain text.
     pub fn error(status: u16, message: &str) -> Self {
         Self { status, ..Self::new("text/plain; charset=utf-8", message.as_bytes()) }
     }
 
+    /// A response with status 204.
     pub fn no_content() -> Self {
         Self { status: 204, headers: Vec::new(), body: Arc::default() }
     }
 
-    /// The value must not come from a request or a trace.
+    /// Adds a header. The value is not escaped, so it must not come from a request or a trace.
     pub fn with_header(mut self, name: &'static str, value: String) -> Self {
         self.headers.push((name, value));
         self
@@ -121,7 +132,7 @@ impl Response {
             self.status,
             headers.collect::<String>()
         );
-        let deadline = Instant::now() + TIME_TO_TAKE;
+        let deadline = Instant::now() + WRITE_TIMEOUT;
         for mut rest in [head.as_bytes(), if with_body { &self.body } else { &[] }] {
             while !rest.is_empty() {
                 stream.set_write_timeout(time_left(deadline)?)?;

@@ -1,7 +1,7 @@
 //! Reads suppression files, which the sanitizers share: one `kind:pattern` a line.
 
 use super::pattern::Pattern;
-use crate::typed::{self, Fault, quoted};
+use crate::user_text::{self, LineError, quoted};
 
 const LEAK: &str = "leak";
 
@@ -18,12 +18,18 @@ const OTHER_KINDS: &[&str] = &[
     "unsigned-integer-overflow", "unsigned-shift-base", "vla-bound", "vptr", "vptr_check",
 ];
 
-pub fn parse(bytes: &[u8]) -> Result<Vec<Pattern>, Fault> {
-    let text = typed::decode(bytes);
-    let lines = text.lines().zip(1..);
-    lines.filter_map(|(text, line)| parse_line(text).map_err(|message| Fault { line, message }).transpose()).collect()
+/// Returns the patterns of the `leak:` lines.
+pub fn parse(bytes: &[u8]) -> Result<Vec<Pattern>, LineError> {
+    let mut patterns = Vec::new();
+    for (text, line) in user_text::decode(bytes).lines().zip(1..) {
+        if let Some(pattern) = parse_line(text).map_err(|message| LineError { line, message })? {
+            patterns.push(pattern);
+        }
+    }
+    Ok(patterns)
 }
 
+/// Returns the line's pattern, or `None` for a comment, an empty line or a line for another sanitizer.
 fn parse_line(line: &str) -> Result<Option<Pattern>, String> {
     // A `#` inside a word is part of it, as in `{lambda#1}`.
     let starts_comment = |&at: &usize| line[..at].trim().is_empty() || line[..at].ends_with(char::is_whitespace);
@@ -40,13 +46,17 @@ fn parse_line(line: &str) -> Result<Option<Pattern>, String> {
     };
     match &*kind.to_ascii_lowercase() {
         LEAK if pattern.is_empty() => Err("`leak:` has no pattern; to suppress every leak, write `leak:*`".into()),
+        // It would silently match nothing.
+        LEAK if pattern.contains(char::REPLACEMENT_CHARACTER) => {
+            Err(format!("{} has a character that is not UTF-8; save the file as UTF-8", quoted(pattern)))
+        }
         LEAK => Ok(Some(Pattern::new(unquoted(pattern)))),
         other if OTHER_KINDS.contains(&other) => Ok(None),
-        _ => Err(typed::unknown("kind", kind, std::iter::once(LEAK).chain(OTHER_KINDS.iter().copied()))),
+        _ => Err(user_text::unknown("kind", kind, std::iter::once(LEAK).chain(OTHER_KINDS.iter().copied()))),
     }
 }
 
-/// No name begins and ends with a quotation mark, so such a pattern would silently match nothing.
+/// Takes the quotation marks off a pattern. No name begins and ends with one, so it would silently match nothing.
 fn unquoted(pattern: &str) -> &str {
     let between = |(open, close)| pattern.strip_prefix(open)?.strip_suffix(close).filter(|inner| !inner.is_empty());
     [('"', '"'), ('\'', '\''), ('“', '”')].into_iter().find_map(between).unwrap_or(pattern)
@@ -62,15 +72,23 @@ mod tests {
         let typed =
             "\u{feff}  # ours\n\n\tLeak : app::grow  # why\n\u{feff}leak:{lambda#1}\u{a0}\nleak: 'operator new'";
         let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let saved =
-            [plain.into(), typed.into(), plain.replace('\n', "\r\n").into(), plain.replace('\n', "\r").into(), utf16];
+        let big_endian = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_be_bytes).collect();
+        let latin1_comment = [b"# caf\xe9\n", plain.as_bytes()].concat();
+        let [windows, mac] = ["\r\n", "\r"].map(|ending| plain.replace('\n', ending).into());
+        let saved = [plain.into(), typed.into(), windows, mac, utf16, big_endian, latin1_comment];
         for bytes in saved.iter().map(Vec::as_slice) {
             assert_eq!(parse(bytes).unwrap(), ["app::grow", "{lambda#1}", "operator new"].map(Pattern::new));
         }
     }
 
     #[test]
-    fn mistakes_name_their_line_and_the_remedy() {
+    fn a_pattern_in_another_encoding_is_refused() {
+        let error = parse(b"leak:a\nleak:caf\xe9").unwrap_err().to_string();
+        assert_eq!(error, "2: `caf\u{fffd}` has a character that is not UTF-8; save the file as UTF-8");
+    }
+
+    #[test]
+    fn mistakes_name_their_line_and_the_fix() {
         for (text, message) in [
             ("leak:a\r\n\r\nlaek:b", "3: unknown kind `laek`; the nearest valid one is `leak`"),
             ("memory_leaks:b", "1: unknown kind `memory_leaks`; the nearest valid one is `leak`"),

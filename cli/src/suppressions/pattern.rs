@@ -1,5 +1,6 @@
 //! LeakSanitizer's patterns: a substring, in which `*` stands for any text, and `^` and `$` tie it to the ends.
 
+/// A pattern for a function's name, a source file or a module.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pattern(String);
 
@@ -12,13 +13,15 @@ impl Pattern {
         &self.0
     }
 
+    /// Whether the pattern matches anywhere in `text`. Nothing matches an empty text.
     pub fn matches(&self, text: &str) -> bool {
         !text.is_empty() && self.rest_after_match(text).is_some()
     }
 
     fn rest_after_match<'a>(&self, mut text: &'a str) -> Option<&'a str> {
         let pattern = &self.0;
-        let (from_start, to_end) = (pattern.starts_with('^'), pattern.ends_with('$'));
+        let from_start = pattern.starts_with('^');
+        let to_end = pattern.ends_with('$');
         let mut pieces = pattern[usize::from(from_start)..pattern.len() - usize::from(to_end)].split('*');
         if from_start {
             text = text.strip_prefix(pieces.next()?)?;

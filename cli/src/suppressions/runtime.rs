@@ -2,13 +2,15 @@
 //!
 //! A rule sees only the frames between the allocation and the first frame of the program. Each names exported
 //! functions, so that it holds when the runtime has no debug symbols. A function whose result the caller must free,
-//! such as `strdup` or `fopen`, never belongs in [`KEEPERS`].
+//! such as `strdup` or `fopen`, never belongs in [`PERMANENT`].
 
 use crate::symbols::{Location, is_standard_code, library_name, listed, shorten};
 use std::path::Path;
 
+/// The names of dynamic loaders.
 const LOADERS: &[&str] = &["ld", "ld-linux*", "ld64"];
 
+/// The runtimes' own libraries.
 #[rustfmt::skip]
 const LIBRARIES: &[&str] = &[
     "libc", "libc++", "libc++abi", "libdl", "libgcc_s", "libnsl", "libnss_*", "libpthread", "libresolv", "librt",
@@ -18,11 +20,12 @@ const LIBRARIES: &[&str] = &[
 /// Code that the runtimes bring into the program itself, beyond their own namespaces.
 const LINKED_IN: &[&str] = &["operator new*", "addr2line::*", "gimli::*", "miniz_oxide::*", "object::*"];
 
+/// The constructor that allocates libstdc++'s emergency pool for exceptions.
 const EXCEPTION_POOL_SETUP: &str = "_GLOBAL__sub_I_eh_alloc.cc";
 
-/// All that these functions allocate and leave is permanent. A `*` at the end stands for any ending.
+/// Functions whose blocks, and those of all that they call, are permanent. A `*` at the end stands for any ending.
 #[rustfmt::skip]
-const KEEPERS: &[&str] = &[
+const PERMANENT: &[&str] = &[
     // Stream buffers.
     "_IO_file_doallocate", "_IO_doallocbuf", "_IO_wdoallocbuf", "std::ios_base::sync_with_stdio",
     // The last error of the dynamic loader.
@@ -50,23 +53,27 @@ const KEEPERS: &[&str] = &[
     "std::backtrace_rs::symbolize::gimli::Cache::*", "<std::backtrace_rs::symbolize::gimli::Cache>::*",
 ];
 
-/// These allocate their result themselves. What the functions that they call allocate is permanent.
-const KEEPERS_BENEATH: &[&str] = &["newlocale", "__gconv_open"];
+/// Functions that allocate their result themselves, so that only the blocks of what they call are permanent.
+const PERMANENT_CALLEES: &[&str] = &["newlocale", "__gconv_open"];
 
 /// What a frame means to these rules.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum FrameRole {
+    /// Code that is not the runtimes'.
     Program,
+    /// The dynamic loader.
     Loader,
-    Keeper,
-    KeeperBeneath,
+    /// A function in [`PERMANENT`].
+    Permanent,
+    /// A function in [`PERMANENT_CALLEES`].
+    PermanentCallees,
     /// A function of libstdc++ that has no name.
-    HiddenCpp,
+    UnnamedCpp,
     /// Any other code of the runtimes.
     Runtime,
 }
 
-impl Role {
+impl FrameRole {
     pub fn of(location: &Location, module: &Path) -> Self {
         let library = library_name(module);
         let is_converter = module.parent().is_some_and(|folder| folder.ends_with("gconv"));
@@ -75,31 +82,43 @@ impl Role {
         match &*name {
             _ if listed(LOADERS, library) => Self::Loader,
             // Also where libstdc++ is linked into the program.
-            EXCEPTION_POOL_SETUP => Self::Keeper,
+            EXCEPTION_POOL_SETUP => Self::Permanent,
             _ if !(listed(LIBRARIES, library) || is_converter || is_linked_in()) => Self::Program,
-            "" if library == "libstdc++" => Self::HiddenCpp,
-            name if listed(KEEPERS, name) => Self::Keeper,
-            name if listed(KEEPERS_BENEATH, name) => Self::KeeperBeneath,
+            "" if library == "libstdc++" => Self::UnnamedCpp,
+            name if listed(PERMANENT, name) => Self::Permanent,
+            name if listed(PERMANENT_CALLEES, name) => Self::PermanentCallees,
             _ => Self::Runtime,
         }
     }
 }
 
-/// `stack` has each frame's role and whether it is inlined, innermost first.
-pub fn is_permanent(stack: impl Iterator<Item = (Role, bool)>) -> bool {
-    // The calls that were passed so far, and the role of the last.
-    let (mut calls, mut callee) = (0, None);
-    for (role, inlined) in stack {
+/// Follows one stack outwards from the allocation, until it is clear whether the blocks are permanent.
+#[derive(Default)]
+pub struct RuntimeRules {
+    /// The number of frames so far that were not inlined.
+    calls: usize,
+    /// The role of the last of those.
+    callee: Option<FrameRole>,
+}
+
+impl RuntimeRules {
+    /// Takes the next frame. Returns whether the blocks are permanent, or `None` if further frames must decide.
+    pub fn judge(&mut self, role: FrameRole, inlined: bool) -> Option<bool> {
         match role {
-            Role::Keeper => return true,
-            Role::KeeperBeneath if calls > 0 => return true,
+            FrameRole::Permanent => Some(true),
+            FrameRole::PermanentCallees if self.calls > 0 => Some(true),
             // The loader keeps all its own blocks, and libstdc++'s constructor makes the emergency exception pool.
             // All else that the loader calls is the program's constructors, even where a tail call hides their frames.
-            Role::Loader => return calls == 0 || (calls, callee) == (1, Some(Role::HiddenCpp)),
-            Role::Program => return false,
-            _ if inlined => {}
-            _ => (calls, callee) = (calls + 1, Some(role)),
+            FrameRole::Loader => {
+                Some(self.calls == 0 || (self.calls == 1 && self.callee == Some(FrameRole::UnnamedCpp)))
+            }
+            FrameRole::Program => Some(false),
+            _ if inlined => None,
+            _ => {
+                self.calls += 1;
+                self.callee = Some(role);
+                None
+            }
         }
     }
-    false
 }

@@ -8,46 +8,50 @@ use std::sync::Arc;
 pub const STACK_BYTES: usize = 32 << 20;
 
 /// Names and paths are cut to this many bytes. A short symbol can expand without bound.
-pub const LONGEST_NAME: usize = 64 << 10;
-const DEEPEST_NESTING: u32 = 512;
+pub const MAX_NAME_BYTES: usize = 64 << 10;
+const MAX_NESTING: u32 = 512;
 
 /// What compilers append to the copies and pieces that they make of a function.
-const CLONE_MARKS: &[&str] =
+const CLONE_SUFFIXES: &[&str] =
     &["cold", "constprop", "isra", "llvm", "localalias", "lto_priv", "part", "specialized", "__part", "__uniq"];
 
+/// Whether a symbol is in the mangling of C++ or of Rust.
 pub fn is_mangled(symbol: &[u8]) -> bool {
     symbol.starts_with(b"_Z") || (symbol.starts_with(b"_R") && symbol.get(2).is_some_and(|next| b"NIC".contains(next)))
 }
 
-/// Demangled if it can be, and otherwise as it is.
-pub fn readable(symbol: &[u8]) -> Arc<str> {
-    let as_it_is = || bounded(without_clone_suffix(&String::from_utf8_lossy(symbol)));
+/// The name to show for a symbol: demangled if it can be, and otherwise as it is.
+pub fn display_name(symbol: &[u8]) -> Arc<str> {
+    let as_it_is = || truncated_name(without_clone_suffix(&String::from_utf8_lossy(symbol)));
     demangle(symbol).or_else(|| without_signature(symbol)).unwrap_or_else(as_it_is)
 }
 
-/// The demangler does not know every expression that a return type can hold, but can still read the name before it.
+/// Demangles only a C++ function's name. The demangler does not know every expression that a return type can hold, but
+/// can still read the name before it.
 fn without_signature(symbol: &[u8]) -> Option<Arc<str>> {
     let (parsed, _) = cpp_demangle::Symbol::with_tail(symbol.starts_with(b"_Z").then_some(symbol)?).ok()?;
-    let mut name = Bounded(String::new());
+    let mut name = BoundedString(String::new());
     parsed.structured_demangle(&mut name, &DemangleOptions::new().no_params().no_return_type()).ok()?;
     Some((name.0 + "(...)").into())
 }
 
+/// Demangles a symbol of C++ or Rust. Any other, and one that is damaged or too long, gives `None`.
 pub fn demangle(symbol: &[u8]) -> Option<Arc<str>> {
     let symbol = without_clone_suffix(str::from_utf8(symbol).ok().filter(|_| is_mangled(symbol))?);
-    let mut name = Bounded(String::new());
+    let mut name = BoundedString(String::new());
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         write!(name, "{rust:#}").ok()?;
     } else {
-        let parsing = ParseOptions::default().recursion_limit(DEEPEST_NESTING);
+        let parsing = ParseOptions::default().recursion_limit(MAX_NESTING);
         let parsed = cpp_demangle::Symbol::new_with_options(symbol.as_bytes(), &parsing).ok()?;
-        parsed.structured_demangle(&mut name, &DemangleOptions::new().recursion_limit(DEEPEST_NESTING)).ok()?;
+        parsed.structured_demangle(&mut name, &DemangleOptions::new().recursion_limit(MAX_NESTING)).ok()?;
     }
     Some(name.0.into())
 }
 
-pub fn bounded(text: &str) -> Arc<str> {
-    text[..text.floor_char_boundary(LONGEST_NAME)].into()
+/// A name or a path, cut to [`MAX_NAME_BYTES`].
+pub fn truncated_name(text: &str) -> Arc<str> {
+    text[..text.floor_char_boundary(MAX_NAME_BYTES)].into()
 }
 
 fn without_clone_suffix(symbol: &str) -> &str {
@@ -59,15 +63,16 @@ fn without_clone_suffix(symbol: &str) -> &str {
 }
 
 fn is_clone_mark(word: &str) -> bool {
-    CLONE_MARKS.contains(&word) || word.parse::<u64>().is_ok()
+    CLONE_SUFFIXES.contains(&word) || word.parse::<u64>().is_ok()
 }
 
-struct Bounded(String);
+/// A string that fails the writer once it is longer than [`MAX_NAME_BYTES`].
+struct BoundedString(String);
 
-impl Write for Bounded {
+impl Write for BoundedString {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
-        if self.0.len() > LONGEST_NAME { Err(fmt::Error) } else { Ok(()) }
+        if self.0.len() > MAX_NAME_BYTES { Err(fmt::Error) } else { Ok(()) }
     }
 }
 
@@ -89,7 +94,7 @@ mod tests {
             ("_ZN2wi3negIiEENS_1bIT_X??EE1rERKS2_", "wi::neg<int>(...)"),
             ("_Zbroken", "_Zbroken"),
         ] {
-            assert_eq!(&*readable(symbol.as_bytes()), name);
+            assert_eq!(&*display_name(symbol.as_bytes()), name);
         }
     }
 }

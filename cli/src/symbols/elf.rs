@@ -8,32 +8,35 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// No real section compresses better than this, so a header that claims more is not given the memory.
-const BEST_COMPRESSION: u64 = 1100;
+const MAX_COMPRESSION_RATIO: u64 = 1100;
 
+/// A file mapped into memory, to be read as ELF.
 pub struct Elf {
     pub path: PathBuf,
     file: File,
     map: Mmap,
-    /// The size and the modification time, in nanoseconds, when it was opened.
-    pub stamp: (u64, u64),
+    /// The file's size and modification time, in nanoseconds, when it was opened.
+    pub size_and_mtime: (u64, u64),
 }
 
-fn stamp(metadata: &Metadata) -> (u64, u64) {
+fn size_and_mtime(metadata: &Metadata) -> (u64, u64) {
     let seconds = metadata.mtime() as u64;
     (metadata.len(), seconds.wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec() as u64))
 }
 
 impl Elf {
-    /// `None` unless it is a readable, regular file. It need not be valid ELF.
+    /// Maps a readable, regular file. It need not be valid ELF.
     pub fn open(path: &Path) -> Option<Self> {
         // Paths come from traces and binaries, so one may name a device or a pipe.
-        path.is_file().then_some(())?;
+        if !path.is_file() {
+            return None;
+        }
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-        let stamp = stamp(&file.metadata().ok()?);
+        let size_and_mtime = size_and_mtime(&file.metadata().ok()?);
         // SAFETY: the map is only read, by parsers that check every bound. Linkers and package managers replace a
         // file by a new one, which leaves the map as it is; `was_overwritten` is asked before each later use.
         let map = unsafe { Mmap::map(&file) }.ok()?;
-        Some(Self { path: path.into(), file, map, stamp })
+        Some(Self { path: path.into(), file, map, size_and_mtime })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -44,11 +47,12 @@ impl Elf {
         object::File::parse(self.bytes()).ok()
     }
 
+    /// Whether the file has been written to since it was opened, so that the map can no longer be trusted.
     pub fn was_overwritten(&self) -> bool {
-        !self.file.metadata().is_ok_and(|metadata| stamp(&metadata) == self.stamp)
+        !self.file.metadata().is_ok_and(|metadata| size_and_mtime(&metadata) == self.size_and_mtime)
     }
 
-    /// Empty if it has none.
+    /// The file's build id, which is empty if it has none.
     pub fn build_id(&self) -> &[u8] {
         self.parse().and_then(|file| file.build_id().ok()?).unwrap_or_default()
     }
@@ -65,7 +69,8 @@ impl Elf {
     pub fn mini_debug_info(&self) -> Option<Vec<u8>> {
         let packed = section_data(&self.parse()?, ".gnu_debugdata")?;
         let mut unpacked = Vec::new();
-        lzma_rs::xz_decompress(&mut &*packed, &mut unpacked).ok().map(|()| unpacked)
+        lzma_rs::xz_decompress(&mut &*packed, &mut unpacked).ok()?;
+        Some(unpacked)
     }
 
     /// The name and the identity of the file that this one shares DWARF through, in GNU's form or DWARF 5's.
@@ -74,11 +79,13 @@ impl Elf {
         self.parse()?.gnu_debugaltlink().ok()?.or_else(standard)
     }
 
+    /// Whether this is the file that a [`Self::supplement_link`] with this identity means.
     pub fn is_supplement(&self, identity: &[u8]) -> bool {
         self.build_id() == identity || self.debug_sup() == Some((&[], identity))
     }
 
-    /// A version and a flag, then a file name, which is empty in the supplement itself, and a checksum.
+    /// The file name and the checksum in `.debug_sup`, where they follow a version and a flag. The name is empty in the
+    /// supplement itself.
     fn debug_sup(&self) -> Option<(&[u8], &[u8])> {
         let fields = section(&self.parse()?, ".debug_sup")?.data().ok()?.get(3..)?;
         let (name, rest) = fields.split_at(fields.iter().position(|&byte| byte == 0)?);
@@ -92,16 +99,18 @@ fn section<'data, 'file>(file: &'file object::File<'data>, name: &str) -> Option
     section.file_range().is_some_and(|(_, size)| size > 0).then_some(section)
 }
 
-pub fn packed_section<'data>(file: &object::File<'data>, name: &str) -> Option<CompressedData<'data>> {
+/// A section's bytes as they are in the file, with the way that they are compressed.
+pub fn raw_section<'data>(file: &object::File<'data>, name: &str) -> Option<CompressedData<'data>> {
     let packed = section(file, name)?.compressed_data().ok()?;
-    (packed.uncompressed_size / BEST_COMPRESSION <= packed.data.len() as u64).then_some(packed)
+    (packed.uncompressed_size / MAX_COMPRESSION_RATIO <= packed.data.len() as u64).then_some(packed)
 }
 
-/// Decompressed if need be. A missing or damaged section is `None`.
+/// A section's bytes, decompressed if need be. A missing or damaged section gives `None`.
 pub fn section_data<'data>(file: &object::File<'data>, name: &str) -> Option<Cow<'data, [u8]>> {
-    packed_section(file, name)?.decompress().ok()
+    raw_section(file, name)?.decompress().ok()
 }
 
+/// A build id in hexadecimal.
 pub fn hex(build_id: &[u8]) -> String {
     build_id.iter().map(|byte| format!("{byte:02x}")).collect()
 }

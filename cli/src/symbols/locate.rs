@@ -12,9 +12,10 @@ use std::sync::OnceLock;
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 
+/// Further places to look for binaries and debug files.
 #[derive(Debug, Clone, Default)]
 pub struct SymbolOptions {
-    /// Searched for debug files and for copies of the binaries, before the system's folder.
+    /// Folders that are searched for debug files and for copies of the binaries, before the system's folder.
     pub debug_dirs: Vec<PathBuf>,
     /// A copy of the traced machine's files, searched before this machine's.
     pub sysroot: Option<PathBuf>,
@@ -29,30 +30,31 @@ pub enum SplitName<'a> {
     Object { folder: Option<&'a Path>, name: &'a Path },
 }
 
-pub struct Locator {
+/// Searches this machine, and then the debuginfod servers, for the files of modules.
+pub struct FileLocator {
     options: SymbolOptions,
     pub debuginfod: Option<Debuginfod>,
     /// The files that lie directly in the debug folders, by build id, whatever they are called.
-    loose: OnceLock<HashMap<Vec<u8>, Vec<PathBuf>>>,
+    loose_files: OnceLock<HashMap<Vec<u8>, Vec<PathBuf>>>,
 }
 
 fn beneath(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
-fn with_ending(path: &Path, ending: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut path = path.to_owned().into_os_string();
-    path.push(ending);
+    path.push(suffix);
     path.into()
 }
 
-fn opened(paths: Vec<PathBuf>) -> impl Iterator<Item = Elf> {
+fn open_all(paths: Vec<PathBuf>) -> impl Iterator<Item = Elf> {
     paths.into_iter().filter_map(|path| Elf::open(&path))
 }
 
-impl Locator {
+impl FileLocator {
     pub fn new(options: SymbolOptions, debuginfod: Option<Debuginfod>) -> Self {
-        Self { options, debuginfod, loose: OnceLock::new() }
+        Self { options, debuginfod, loose_files: OnceLock::new() }
     }
 
     /// Whether the user named places that whoever stored a trace's names may not have searched.
@@ -60,12 +62,12 @@ impl Locator {
         !self.options.debug_dirs.is_empty() || self.options.sysroot.is_some()
     }
 
-    /// Where a path of the traced machine may be on this one.
+    /// The places on this machine where a path of the traced machine may be.
     fn rooted(&self, path: &Path) -> Vec<PathBuf> {
         self.options.sysroot.iter().map(|root| beneath(root, path)).chain([path.into()]).collect()
     }
 
-    /// A file may lie in a debug folder under its whole path, or under its name alone.
+    /// The places in the debug folders where a file may be: under its whole path, or under its name alone.
     fn in_debug_dirs(&self, path: &Path) -> Vec<PathBuf> {
         let roots = [self.options.debug_dirs.clone(), self.rooted(Path::new(SYSTEM_DEBUG_DIR))].concat();
         roots.iter().flat_map(|root| [beneath(root, path), root.join(path.file_name().unwrap_or_default())]).collect()
@@ -74,41 +76,51 @@ impl Locator {
     fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
         let Some((head, tail)) = build_id.split_at_checked(1) else { return Vec::new() };
         let mut paths = self.in_debug_dirs(Path::new(&format!(".build-id/{}/{}.debug", hex(head), hex(tail))));
-        paths.extend(self.loose.get_or_init(|| self.list_loose()).get(build_id).into_iter().flatten().cloned());
+        paths.extend(
+            self.loose_files.get_or_init(|| self.list_loose_files()).get(build_id).into_iter().flatten().cloned(),
+        );
         paths
     }
 
-    fn list_loose(&self) -> HashMap<Vec<u8>, Vec<PathBuf>> {
-        let given = &self.options.debug_dirs;
-        let listed = given.iter().flat_map(|folder| folder.read_dir()).flatten().flatten().map(|entry| entry.path());
-        let mut loose: HashMap<_, Vec<_>> = HashMap::new();
-        for elf in opened(listed.chain(given.iter().cloned()).collect()) {
-            loose.entry(elf.build_id().to_vec()).or_default().push(elf.path);
+    fn list_loose_files(&self) -> HashMap<Vec<u8>, Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for entries in self.options.debug_dirs.iter().filter_map(|folder| folder.read_dir().ok()) {
+            paths.extend(entries.flatten().map(|entry| entry.path()));
         }
-        loose
+        // What was given as a folder may be the debug file itself.
+        paths.extend_from_slice(&self.options.debug_dirs);
+        let mut loose_files: HashMap<_, Vec<_>> = HashMap::new();
+        for elf in open_all(paths) {
+            loose_files.entry(elf.build_id().to_vec()).or_default().push(elf.path);
+        }
+        loose_files
     }
 
     fn download(&self, build_id: &[u8]) -> Option<Elf> {
-        self.debuginfod.as_ref().filter(|_| !build_id.is_empty())?.fetch(build_id)
+        if build_id.is_empty() {
+            return None;
+        }
+        self.debuginfod.as_ref()?.fetch(build_id)
     }
 
+    /// Opens the binary that ran. The error says whether it is missing or has changed.
     pub fn binary(&self, module: &ModuleFile) -> Result<Elf, Status> {
-        let mut fault = Status::Missing;
-        for elf in opened(self.rooted(&module.path)) {
+        let mut status = Status::Missing;
+        for elf in open_all(self.rooted(&module.path)) {
             if is_the_one_that_ran(&elf, module) {
                 return Ok(elf);
             }
-            fault = Status::Changed;
+            status = Status::Changed;
         }
-        opened(self.in_debug_dirs(&module.path)).find(|elf| is_the_one_that_ran(elf, module)).ok_or(fault)
+        open_all(self.in_debug_dirs(&module.path)).find(|elf| is_the_one_that_ran(elf, module)).ok_or(status)
     }
 
-    /// A separate file with the module's DWARF or, failing that, its symbol table.
+    /// Opens a separate file with the module's DWARF or, failing that, its symbol table.
     pub fn debug_file(&self, module: &ModuleFile, binary: Option<&Elf>) -> Option<Elf> {
         let link = binary.and_then(|binary| binary.parse()?.gnu_debuglink().ok()?);
         let linked = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name());
         let beside = |name| [module.path.with_file_name(name), module.path.with_file_name(".debug").join(name)];
-        let usual = [with_ending(&module.path, ".debug"), module.path.clone()];
+        let usual = [with_suffix(&module.path, ".debug"), module.path.clone()];
 
         let mut paths = self.by_build_id(&module.build_id);
         for path in linked.into_iter().flat_map(beside).chain(usual) {
@@ -120,7 +132,7 @@ impl Locator {
             build_id => elf.build_id() == build_id,
         };
         let mut only_symbols = None;
-        for elf in opened(paths).filter(|elf| binary.is_none_or(|binary| binary.path != elf.path)).filter(belongs) {
+        for elf in open_all(paths).filter(|elf| binary.is_none_or(|binary| binary.path != elf.path)).filter(belongs) {
             if elf.has_dwarf() {
                 return Some(elf);
             }
@@ -131,19 +143,20 @@ impl Locator {
         self.download(&module.build_id).or(only_symbols)
     }
 
-    /// The file into which `dwz` moved what `owner` shares with other modules.
+    /// Opens the file into which `dwz` moved what `owner` shares with other modules.
     pub fn supplement(&self, owner: &Elf) -> Option<Elf> {
         let (name, identity) = owner.supplement_link()?;
         let named = owner.path.canonicalize().ok()?.with_file_name("").join(OsStr::from_bytes(name));
         let in_unpacked_package = self.in_debug_dirs(named.strip_prefix(SYSTEM_DEBUG_DIR).unwrap_or(&named));
         let paths = [self.rooted(&named), self.in_debug_dirs(&named), in_unpacked_package, self.by_build_id(identity)];
-        opened(paths.concat()).find(|elf| elf.is_supplement(identity)).or_else(|| self.download(identity))
+        open_all(paths.concat()).find(|elf| elf.is_supplement(identity)).or_else(|| self.download(identity))
     }
 
-    /// `owner` holds the module's skeleton units. Whoever opens these checks the units' ids.
+    /// The places where a file of split DWARF may be. `owner` holds the module's skeleton units. Whoever opens these
+    /// files checks the units' ids.
     pub fn split_files(&self, module: &ModuleFile, owner: &Path, name: SplitName<'_>) -> Vec<PathBuf> {
         let paths = match name {
-            SplitName::Package => vec![with_ending(&module.path, ".dwp"), with_ending(owner, ".dwp")],
+            SplitName::Package => vec![with_suffix(&module.path, ".dwp"), with_suffix(owner, ".dwp")],
             SplitName::Object { folder, name } => vec![
                 folder.unwrap_or(Path::new("")).join(name),
                 name.into(),
@@ -160,5 +173,5 @@ impl Locator {
 
 fn is_the_one_that_ran(elf: &Elf, module: &ModuleFile) -> bool {
     elf.build_id() == module.build_id
-        && (!module.build_id.is_empty() || elf.stamp == (module.file_size, module.modified_ns))
+        && (!module.build_id.is_empty() || elf.size_and_mtime == (module.file_size, module.modified_ns))
 }

@@ -1,4 +1,4 @@
-//! What is asked, and what is answered.
+//! The results of looking up addresses.
 
 pub use crate::trace::ModuleFile;
 use std::sync::Arc;
@@ -6,7 +6,9 @@ use std::sync::Arc;
 /// A place in the source. One address has several when functions were inlined there.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Location {
+    /// The function's demangled name.
     pub function: Option<Arc<str>>,
+    /// The source file's path, as the compiler recorded it.
     pub file: Option<Arc<str>>,
     pub line: Option<u32>,
     /// The function was inlined into that of the next location.
@@ -18,8 +20,9 @@ pub struct Location {
 pub enum Status {
     /// At least one address has a line.
     Lines,
-    /// None has a line, and at least one has a function.
+    /// No address has a line, and at least one has a function.
     NamesOnly,
+    /// No address has a function.
     NoSymbols,
     /// Some addresses needed the binary, and it cannot be read.
     Missing,
@@ -27,6 +30,7 @@ pub enum Status {
     Changed,
 }
 
+/// The result of looking up a list of addresses in one module.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Resolved {
     pub status: Status,
@@ -36,14 +40,14 @@ pub struct Resolved {
 
 /// How much is known about one address, least first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Detail {
+pub(super) enum DetailLevel {
     Nothing,
     Name,
     Line,
     Inlining,
 }
 
-impl Detail {
+impl DetailLevel {
     pub(super) fn of(locations: &[Location]) -> Self {
         match locations {
             [_, _, ..] if locations.iter().any(|location| location.line.is_some()) => Self::Inlining,

@@ -1,15 +1,20 @@
-//! Turns code addresses into functions, files and lines. `docs/symbols.md` describes where the names come from.
+//! Turns code addresses into functions, files and lines.
+//!
+//! A [`Symbolizer`] takes addresses in a [`ModuleFile`], and gives one [`Location`] for each, or several where functions
+//! were inlined. It prefers names stored in the trace, then DWARF, then symbol tables. [`AllocatorFrames`] tells which
+//! locations only pass an allocation on, and [`shorten()`] cuts a name down for display.
 
+mod allocator_frames;
 mod allocators;
 mod debuginfod;
 mod demangle;
 mod dwarf;
 mod eh_frame;
 mod elf;
+pub(crate) mod excerpts;
 mod locate;
 mod location;
 mod origin;
-mod plumbing;
 mod shorten;
 mod sources;
 mod stored;
@@ -17,6 +22,7 @@ mod symbolizer;
 mod symtab;
 mod tail_calls;
 
+pub use allocator_frames::AllocatorFrames;
 pub(crate) use allocators::is_system_allocator;
 pub use debuginfod::Debuginfod;
 pub(crate) use eh_frame::{SectionAt, UnwindTables};
@@ -24,6 +30,8 @@ pub(crate) use elf::hex;
 pub use locate::SymbolOptions;
 pub use location::{Location, ModuleFile, Resolved, Status};
 pub(crate) use origin::{is_standard_code, library_name, listed};
-pub use plumbing::Plumbing;
 pub use shorten::shorten;
 pub use symbolizer::Symbolizer;
+
+// Released names.
+pub use AllocatorFrames as Plumbing;

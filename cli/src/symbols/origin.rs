@@ -1,11 +1,11 @@
 //! Tells whose code a frame is: the standard libraries', or the program's.
 
 use super::location::Location;
-use super::shorten;
+use super::shorten::{self, Shortened};
 use std::path::Path;
 
 /// Parts of the paths of the standard libraries' sources.
-const SOURCES: &[&str] = &[
+const STANDARD_SOURCE_PATHS: &[&str] = &[
     "/include/c++/",
     "/rust/deps/",
     "/rustlib/src/rust/library/",
@@ -14,12 +14,13 @@ const SOURCES: &[&str] = &[
     "/libsupc++/",
 ];
 
+/// The namespaces of the C++ standard library.
 const CPP_SCOPES: &[&str] = &["std::", "__gnu_cxx::", "__gnu_pbds::", "__cxxabiv1::"];
 
-/// With the shims between Rust code and its allocator.
+/// The crates of Rust's standard library, and the shims between Rust code and its allocator.
 const RUST_CRATES: &[&str] = &["alloc::", "core::", "std::", "hashbrown::", "__rustc::", "__rust_", "__rdl_", "__rg_"];
 
-/// Whether it is the C, C++ or Rust standard library's, though compiled into some other module.
+/// Whether `location` is in the C, C++ or Rust standard library, though compiled into some other module.
 pub fn is_standard_code(location: &Location) -> bool {
     location.file.as_deref().is_some_and(is_standard_source)
         || location.function.as_deref().is_some_and(|name| is_standard_function(&shorten::parse(name)))
@@ -30,7 +31,8 @@ pub fn listed(table: &[&str], name: &str) -> bool {
     table.iter().any(|entry| entry.strip_suffix('*').map_or(*entry == name, |start| name.starts_with(start)))
 }
 
-/// `libc` for `/lib/libc.so.6` and for `/lib/libc-2.31.so`; nothing for a file that is not named like a library.
+/// A library's name without folder or version: `libc` for `/lib/libc.so.6` and for `/lib/libc-2.31.so`. It is empty for
+/// a file that is not named like a library.
 pub fn library_name(path: &Path) -> &str {
     let file = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let stem = file.split_once(".so").map_or("", |(stem, _)| stem);
@@ -39,14 +41,14 @@ pub fn library_name(path: &Path) -> &str {
 }
 
 fn is_standard_source(file: &str) -> bool {
-    file.starts_with("/rustc/") || SOURCES.iter().any(|part| file.contains(part))
+    file.starts_with("/rustc/") || STANDARD_SOURCE_PATHS.iter().any(|part| file.contains(part))
 }
 
 fn starts_with_any(path: &str, scopes: &[&str]) -> bool {
     scopes.iter().any(|scope| path.starts_with(scope))
 }
 
-fn is_standard_function(name: &shorten::Shortened) -> bool {
+fn is_standard_function(name: &Shortened) -> bool {
     // `core::` and `alloc::` are free for C++ programs to use.
     if name.had_parameters {
         return starts_with_any(&name.path, CPP_SCOPES);

@@ -3,7 +3,7 @@
 const ANONYMOUS: &str = "(anonymous namespace)";
 const DECLTYPE: &str = "decltype (";
 
-/// Longer ones stand before those that they begin with.
+/// What may follow `operator`. Longer signs stand before those that they begin with.
 #[rustfmt::skip]
 const OPERATORS: &[&str] = &[
     " new[]", " delete[]", "()", "[]", "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "==", "!=", "&&", "||",
@@ -16,9 +16,10 @@ pub fn shorten(name: &str) -> String {
     parse(name).path
 }
 
+/// A name cut down to its scopes and its own last part.
 pub(super) struct Shortened {
     pub path: String,
-    /// True of C++ names, and never of C or Rust ones.
+    /// The whole name had a parameter list, which C++ names do, and C and Rust names never.
     pub had_parameters: bool,
 }
 
@@ -56,7 +57,8 @@ fn scan(mut rest: &str) -> Option<Shortened> {
             ')' => break,
             '(' => {
                 length = rest.len() - after_qualifiers(&rest[group_length(rest)?..]).len();
-                (had_parameters, in_operator) = (true, false);
+                had_parameters = true;
+                in_operator = false;
             }
             '<' if path.is_empty() || rest.starts_with("<impl ") && path.ends_with("::") => {
                 length = group_length(rest)?;
@@ -92,6 +94,7 @@ fn operator_length(text: &str) -> Option<usize> {
     Some("operator".len() + sign.len())
 }
 
+/// Skips the qualifiers that follow a parameter list, such as ` const`.
 fn after_qualifiers(mut text: &str) -> &str {
     loop {
         let stripped =
@@ -107,7 +110,8 @@ fn after_qualifiers(mut text: &str) -> &str {
 /// The length of the bracketed group that starts `text`.
 fn group_length(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
-    let (mut angles, mut others) = (0usize, 0usize);
+    let mut angles = 0_usize;
+    let mut others = 0_usize;
     let mut at = 0;
     loop {
         let previous = bytes[..at].last().copied();
@@ -130,7 +134,8 @@ fn group_length(text: &str) -> Option<usize> {
     }
 }
 
-/// The demangler writes `(a)<(b)` and `(a)<<(b)`.
+/// Whether the `<` that starts `from_angle` is an operator and no bracket. The demangler writes `(a)<(b)` and
+/// `(a)<<(b)`.
 fn is_comparison(from_angle: &[u8], previous: Option<u8>) -> bool {
     matches!(previous, Some(b')' | b'<'))
         && [&b"<("[..], b"<<(", b"<=("].iter().any(|sign| from_angle.starts_with(sign))

@@ -8,12 +8,14 @@ use track_format::member::MAX_BODY;
 use track_format::symbols::{Entry, Place, Symbols};
 
 /// A body is closed once it may be this long. The limits on names and inlining keep one entry under the rest.
-const FULL_BODY: usize = MAX_BODY / 16;
-const LONGEST_NUMBER: usize = 10;
+const FULL_BODY_BYTES: usize = MAX_BODY / 16;
+const MAX_VARINT_BYTES: usize = 10;
 
-pub type Entries = Vec<(u64, Vec<Location>)>;
+/// Addresses, each with its locations.
+pub type StoredAddresses = Vec<(u64, Vec<Location>)>;
 
-pub fn decode(body: &[u8]) -> Result<(ModuleFile, Entries), track_format::Error> {
+/// Reads one body.
+pub fn decode(body: &[u8]) -> Result<(ModuleFile, StoredAddresses), track_format::Error> {
     let symbols = Symbols::decode(body)?;
     let texts: Vec<Arc<str>> = symbols.texts.iter().map(|&text| text.into()).collect();
     let text = |number: u32| texts.get(number.checked_sub(1)? as usize).cloned();
@@ -29,39 +31,41 @@ pub fn decode(body: &[u8]) -> Result<(ModuleFile, Entries), track_format::Error>
     Ok((ModuleFile::new(symbols.path, symbols.build_id, symbols.file_size, symbols.modified_ns), entries.collect()))
 }
 
+/// Writes a module's addresses into as many bodies as they need. Each can be read alone.
 pub fn encode<'a>(file: &ModuleFile, entries: impl Iterator<Item = (u64, &'a [Location])>) -> Vec<Vec<u8>> {
     let mut entries = entries.peekable();
     let mut bodies = Vec::new();
     while entries.peek().is_some() {
-        let mut table = Table::default();
-        while table.length < FULL_BODY
+        let mut body = BodyBuilder::default();
+        while body.length < FULL_BODY_BYTES
             && let Some((address, locations)) = entries.next()
         {
-            table.add(address, locations);
+            body.add(address, locations);
         }
         let symbols = Symbols {
             path: file.path.as_os_str().as_bytes(),
             build_id: &file.build_id,
             file_size: file.file_size,
             modified_ns: file.modified_ns,
-            texts: table.texts,
-            entries: table.entries,
+            texts: body.texts,
+            entries: body.entries,
         };
         bodies.push(symbols.encode());
     }
     bodies
 }
 
+/// The texts and entries of a body that is being filled.
 #[derive(Default)]
-struct Table<'a> {
+struct BodyBuilder<'a> {
     texts: Vec<&'a str>,
     numbers: HashMap<&'a str, u32>,
     entries: Vec<Entry>,
-    /// No less than the encoded length of the texts and entries.
+    /// An upper bound on the encoded length of the texts and entries.
     length: usize,
 }
 
-impl<'a> Table<'a> {
+impl<'a> BodyBuilder<'a> {
     fn add(&mut self, address: u64, locations: &'a [Location]) {
         let places = locations.iter().map(|location| Place {
             function: self.number(location.function.as_deref()),
@@ -70,13 +74,14 @@ impl<'a> Table<'a> {
         });
         let places = places.collect();
         self.entries.push(Entry { address, places });
-        self.length += (2 + 3 * locations.len()) * LONGEST_NUMBER;
+        self.length += (2 + 3 * locations.len()) * MAX_VARINT_BYTES;
     }
 
+    /// Interns a text, and returns its number from 1. No text is 0.
     fn number(&mut self, text: Option<&'a str>) -> u32 {
         let Some(text) = text else { return 0 };
         *self.numbers.entry(text).or_insert_with(|| {
-            self.length += text.len() + LONGEST_NUMBER;
+            self.length += text.len() + MAX_VARINT_BYTES;
             self.texts.push(text);
             self.texts.len() as u32
         })
@@ -90,7 +95,7 @@ mod tests {
     #[test]
     fn a_large_module_is_split_into_bodies_that_stand_alone() {
         let file = ModuleFile::new(b"/lib/a.so", &[1, 2], 3, 4);
-        let entries: Entries = (0..200)
+        let entries: StoredAddresses = (0..200)
             .map(|n| (n, vec![Location { function: Some(format!("{n:50000}").into()), ..Location::default() }]))
             .collect();
         let bodies = encode(&file, entries.iter().map(|(address, locations)| (*address, &locations[..])));

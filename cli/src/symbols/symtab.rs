@@ -1,27 +1,29 @@
-//! Names from ELF symbol tables. One pass answers a whole batch, so the tables are never sorted or indexed.
+//! Looks up addresses in ELF symbol tables. One pass answers a whole batch, so the tables are never sorted or indexed.
 
 use object::{Object, ObjectSymbol, SymbolKind};
 use std::cmp::Reverse;
 
+/// A function's entry in a symbol table.
 #[derive(Clone, Copy)]
-pub struct Symbol<'a> {
-    /// Without its version.
+pub struct ElfSymbol<'a> {
+    /// The symbol's name, without its version.
     pub name: &'a [u8],
     pub exported: bool,
     pub start: u64,
 }
 
-impl Symbol<'_> {
-    /// The least is the nearest symbol and, among its aliases, the one that programs call it by.
+impl ElfSymbol<'_> {
+    /// A key by which the best symbol for an address sorts first: the nearest and, among its aliases, the one that
+    /// programs call it by.
     fn rank(&self) -> impl Ord {
         let underscores = self.name.iter().take_while(|&&byte| byte == b'_').count();
         (Reverse(self.start), !self.exported, underscores, self.name.len(), self.name)
     }
 }
 
-/// For each of the sorted addresses, the function whose extent holds it.
-pub fn look_up<'a>(files: impl Iterator<Item = &'a [u8]>, addresses: &[u64]) -> Vec<Option<Symbol<'a>>> {
-    let mut found: Vec<Option<Symbol<'a>>> = vec![None; addresses.len()];
+/// Finds, for each of the sorted addresses, the function whose extent holds it.
+pub fn look_up<'a>(files: impl Iterator<Item = &'a [u8]>, addresses: &[u64]) -> Vec<Option<ElfSymbol<'a>>> {
+    let mut found: Vec<Option<ElfSymbol<'a>>> = vec![None; addresses.len()];
     for file in files.filter_map(|bytes| object::File::parse(bytes).ok()) {
         for entry in file.symbols().chain(file.dynamic_symbols()) {
             if !matches!(entry.kind(), SymbolKind::Text | SymbolKind::Unknown) || entry.section_index().is_none() {
@@ -35,7 +37,7 @@ pub fn look_up<'a>(files: impl Iterator<Item = &'a [u8]>, addresses: &[u64]) -> 
             }
             let name = entry.name_bytes().ok().and_then(|name| name.split(|&byte| byte == b'@').next());
             let Some(name) = name.filter(|name| !name.is_empty()) else { continue };
-            let symbol = Symbol { name, exported: entry.is_global(), start };
+            let symbol = ElfSymbol { name, exported: entry.is_global(), start };
             for best in &mut found[first..first + inside] {
                 if best.as_ref().is_none_or(|best| symbol.rank() < best.rank()) {
                     *best = Some(symbol);

@@ -1,73 +1,73 @@
 //! Names from the binary itself.
 
-use crate::built::{Built, module_file, nothing, offline, only_name};
+use crate::program::{TestProgram, module_file, nothing, offline, only_name};
 use std::fs;
 use tracker::symbols::{ModuleFile, Status, SymbolOptions};
 
 #[test]
 fn c_has_lines_and_inlined_frames_however_it_is_built() {
     for flags in ["-O0", "-O2", "-O2 -gdwarf-4 -no-pie", "-O2 -flto", "-O2 -ffunction-sections -Wl,--gc-sections"] {
-        let built = Built::new(&format!("cc -g {flags} plain.c probe.o -o app"));
-        assert_eq!(built.resolve("inlined"), built.plain_in_full(), "{flags}");
-        assert_eq!(built.resolve("static").1, [built.marked("hidden", "plain.c", "in hidden", false)], "{flags}");
+        let program = TestProgram::new(&format!("cc -g {flags} plain.c probe.o -o app"));
+        assert_eq!(program.resolve("inlined"), program.plain_in_full(), "{flags}");
+        assert_eq!(program.resolve("static").1, [program.marked("hidden", "plain.c", "in hidden", false)], "{flags}");
     }
 }
 
 #[test]
 fn the_address_index_is_optional() {
-    let built = Built::new("cc -g -O2 plain.c probe.o -o app; objcopy -R .debug_aranges app");
-    assert_eq!(built.resolve("inlined"), built.plain_in_full());
+    let program = TestProgram::new("cc -g -O2 plain.c probe.o -o app; objcopy -R .debug_aranges app");
+    assert_eq!(program.resolve("inlined"), program.plain_in_full());
 }
 
-pub fn assert_scoped_names(built: &Built, how: &str) {
-    assert_eq!(built.resolve("member"), built.scoped_in_full(), "{how}");
+pub fn assert_scoped_names(program: &TestProgram, how: &str) {
+    assert_eq!(program.resolve("member"), program.scoped_in_full(), "{how}");
     for (label, name) in [
         ("anonymous", "app::(anonymous namespace)::Cache::grow(char const*, unsigned long) const"),
         ("static", "app::local(app::Box<int>&, void (*)(int))"),
         ("extern-c", "c_entry"),
         ("lambda", "app::run(int)::{lambda}::operator()(long) const"),
     ] {
-        assert_eq!(built.functions(label)[0], name, "{how}");
+        assert_eq!(program.functions(label)[0], name, "{how}");
     }
 }
 
 #[test]
 fn cpp_names_are_whole_and_do_not_depend_on_optimisation() {
     for flags in ["-O0", "-O2", "-O2 -gdwarf-4", "-O2 -flto"] {
-        assert_scoped_names(&Built::new(&format!("c++ -g {flags} scoped.cpp probe.o -o app")), flags);
+        assert_scoped_names(&TestProgram::new(&format!("c++ -g {flags} scoped.cpp probe.o -o app")), flags);
     }
 }
 
 #[test]
 fn symbols_complete_missing_or_minimal_debug_information() {
     for flags in ["-g0", "-g1"] {
-        let built = Built::new(&format!("c++ -O2 {flags} scoped.cpp probe.o -o app"));
-        assert_eq!(built.functions("static"), ["app::local(app::Box<int>&, void (*)(int))"], "{flags}");
+        let program = TestProgram::new(&format!("c++ -O2 {flags} scoped.cpp probe.o -o app"));
+        assert_eq!(program.functions("static"), ["app::local(app::Box<int>&, void (*)(int))"], "{flags}");
     }
 }
 
 #[test]
 fn rust_names_have_no_hashes() {
-    let built = Built::new("rustc --edition 2024 -g -O generic.rs -C link-arg=probe.o -o app");
-    let grow = built.marked("<generic::Tree as generic::Grow>::grow", "generic.rs", "in grow", true);
-    let plant = built.marked("generic::plant", "generic.rs", "in plant", false);
-    assert_eq!(built.resolve("method"), (Status::Lines, vec![grow, plant]));
+    let program = TestProgram::new("rustc --edition 2024 -g -O generic.rs -C link-arg=probe.o -o app");
+    let grow = program.marked("<generic::Tree as generic::Grow>::grow", "generic.rs", "in grow", true);
+    let plant = program.marked("generic::plant", "generic.rs", "in plant", false);
+    assert_eq!(program.resolve("method"), (Status::Lines, vec![grow, plant]));
 }
 
 #[test]
 fn a_stripped_function_does_not_take_its_neighbours_name() {
-    let built = Built::new("cc -O2 plain.c probe.o -o app");
-    assert_eq!(built.resolve("static"), only_name("hidden"));
-    let built = Built::new("cc -O0 -rdynamic -s plain.c probe.o -o app");
-    assert_eq!(built.resolve("inlined"), only_name("exported"));
-    assert_eq!(built.resolve("static"), nothing(Status::NoSymbols));
+    let program = TestProgram::new("cc -O2 plain.c probe.o -o app");
+    assert_eq!(program.resolve("static"), only_name("hidden"));
+    let program = TestProgram::new("cc -O0 -rdynamic -s plain.c probe.o -o app");
+    assert_eq!(program.resolve("inlined"), only_name("exported"));
+    assert_eq!(program.resolve("static"), nothing(Status::NoSymbols));
 }
 
 #[test]
 fn the_c_library_goes_by_its_public_names() {
-    let built = Built::new("cc plain.c probe.o -o app");
+    let program = TestProgram::new("cc plain.c probe.o -o app");
     for name in ["strdup", "fopen"] {
-        assert_eq!(built.functions(name).last().unwrap(), name);
+        assert_eq!(program.functions(name).last().unwrap(), name);
     }
 }
 
@@ -80,10 +80,10 @@ fn the_vdso_is_no_fault() {
 
 #[test]
 fn damaged_files_give_an_answer_for_every_address() {
-    let built = Built::new("c++ -g -O2 scoped.cpp probe.o -o app");
-    let (path, sound) = (built.path("damaged"), fs::read(built.path("app")).unwrap());
-    let addresses: Vec<u64> = ["member", "anonymous", "static", "lambda"].map(|label| built.probe(label).1).into();
-    let module = ModuleFile { path: path.clone(), ..module_file(&built.path("app")) };
+    let program = TestProgram::new("c++ -g -O2 scoped.cpp probe.o -o app");
+    let (path, sound) = (program.path("damaged"), fs::read(program.path("app")).unwrap());
+    let addresses: Vec<u64> = ["member", "anonymous", "static", "lambda"].map(|label| program.probe(label).1).into();
+    let module = ModuleFile { path: path.clone(), ..module_file(&program.path("app")) };
     let mut state = 1u64;
     let mut random = || {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);

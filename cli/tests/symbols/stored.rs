@@ -1,6 +1,6 @@
 //! Names that travel in the trace.
 
-use crate::built::{Built, nothing, offline};
+use crate::program::{TestProgram, nothing, offline};
 use tracker::symbols::{Status, SymbolOptions, Symbolizer};
 
 pub fn with_stored(options: SymbolOptions, bodies: &[Vec<u8>]) -> Symbolizer {
@@ -9,9 +9,9 @@ pub fn with_stored(options: SymbolOptions, bodies: &[Vec<u8>]) -> Symbolizer {
     symbolizer
 }
 
-pub fn store(built: &Built, label: &str) -> Vec<Vec<u8>> {
+pub fn store(program: &TestProgram, label: &str) -> Vec<Vec<u8>> {
     let mut symbolizer = offline(SymbolOptions::default());
-    built.ask(&mut symbolizer, label);
+    program.ask(&mut symbolizer, label);
     let bodies = symbolizer.unstored();
     assert!(symbolizer.unstored().is_empty());
     bodies
@@ -19,21 +19,21 @@ pub fn store(built: &Built, label: &str) -> Vec<Vec<u8>> {
 
 #[test]
 fn stored_names_outlive_the_binary() {
-    let built = Built::new("cc -g -O2 plain.c probe.o -o app");
-    let bodies = store(&built, "inlined");
-    built.shell("rm app");
+    let program = TestProgram::new("cc -g -O2 plain.c probe.o -o app");
+    let bodies = store(&program, "inlined");
+    program.shell("rm app");
     let mut symbolizer = with_stored(SymbolOptions::default(), &bodies);
-    assert_eq!(built.ask(&mut symbolizer, "inlined"), built.plain_in_full());
-    assert_eq!(built.ask(&mut symbolizer, "static"), nothing(Status::Missing));
+    assert_eq!(program.ask(&mut symbolizer, "inlined"), program.plain_in_full());
+    assert_eq!(program.ask(&mut symbolizer, "static"), nothing(Status::Missing));
     assert!(symbolizer.unstored().is_empty());
 }
 
 #[test]
 fn other_addresses_fall_back_to_the_binary_and_are_stored_next() {
-    let built = Built::new("cc -g -O2 plain.c probe.o -o app");
-    let mut symbolizer = with_stored(SymbolOptions::default(), &store(&built, "static"));
-    assert_eq!(built.ask(&mut symbolizer, "inlined"), built.plain_in_full());
-    built.ask(&mut symbolizer, "static");
+    let program = TestProgram::new("cc -g -O2 plain.c probe.o -o app");
+    let mut symbolizer = with_stored(SymbolOptions::default(), &store(&program, "static"));
+    assert_eq!(program.ask(&mut symbolizer, "inlined"), program.plain_in_full());
+    program.ask(&mut symbolizer, "static");
     let [body] = &symbolizer.unstored()[..] else { panic!("one body") };
     assert_eq!(track_format::symbols::Symbols::decode(body).unwrap().entries.len(), 1);
 }

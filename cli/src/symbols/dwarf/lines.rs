@@ -1,8 +1,8 @@
 //! Reads a unit's line table.
 
-use super::sections::Reader;
-use super::units::Batch;
-use crate::symbols::demangle::bounded;
+use super::sections::DwarfSlice;
+use super::units::AddressBatch;
+use crate::symbols::demangle::truncated_name;
 use gimli::{Range, UnitRef};
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -10,24 +10,27 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+/// A file and a line, as a unit's line table numbers them.
 #[derive(Clone, Copy, Default)]
-pub struct Place {
-    /// An index for [`Files::path`].
+pub struct LinePosition {
+    /// An index for [`FileTable::path`].
     pub file: Option<u64>,
     pub line: Option<u32>,
 }
 
-impl Place {
+impl LinePosition {
+    /// Converts DWARF's line number, in which 0 stands for no line.
     pub fn line_number(raw: u64) -> Option<u32> {
         u32::try_from(raw).ok().filter(|&line| line != 0)
     }
 }
 
-pub fn find(unit: UnitRef<'_, Reader<'_>>, batch: Batch<'_>) -> Vec<Option<Place>> {
+/// Returns the position of each address, in one pass over the unit's line table.
+pub fn find(unit: UnitRef<'_, DwarfSlice<'_>>, batch: AddressBatch<'_>) -> Vec<Option<LinePosition>> {
     let mut found = vec![None; batch.addresses.len()];
     let Some(program) = unit.line_program.clone() else { return found };
     let mut rows = program.rows();
-    let mut previous: Option<(u64, Place)> = None;
+    let mut previous: Option<(u64, LinePosition)> = None;
     let mut discarded = false;
     while let Ok(Some((_, row))) = rows.next_row() {
         match previous {
@@ -37,20 +40,21 @@ pub fn find(unit: UnitRef<'_, Reader<'_>>, batch: Batch<'_>) -> Vec<Option<Place
             }
             Some(_) => {}
         }
-        let line = row.line().and_then(|line| Place::line_number(line.get()));
-        previous = (!row.end_sequence()).then_some((row.address(), Place { file: Some(row.file_index()), line }));
+        let line = row.line().and_then(|line| LinePosition::line_number(line.get()));
+        previous =
+            (!row.end_sequence()).then_some((row.address(), LinePosition { file: Some(row.file_index()), line }));
     }
     found
 }
 
-/// The source files of a unit.
-pub struct Files<'u, 'a> {
-    unit: UnitRef<'u, Reader<'a>>,
+/// The paths of a unit's source files, each joined when it is first asked for.
+pub struct FileTable<'u, 'a> {
+    unit: UnitRef<'u, DwarfSlice<'a>>,
     paths: HashMap<u64, Option<Arc<str>>>,
 }
 
-impl<'u, 'a> Files<'u, 'a> {
-    pub fn new(unit: UnitRef<'u, Reader<'a>>) -> Self {
+impl<'u, 'a> FileTable<'u, 'a> {
+    pub fn new(unit: UnitRef<'u, DwarfSlice<'a>>) -> Self {
         Self { unit, paths: HashMap::new() }
     }
 
@@ -59,7 +63,7 @@ impl<'u, 'a> Files<'u, 'a> {
     }
 }
 
-fn join_path(unit: UnitRef<'_, Reader<'_>>, index: u64) -> Option<Arc<str>> {
+fn join_path(unit: UnitRef<'_, DwarfSlice<'_>>, index: u64) -> Option<Arc<str>> {
     let header = unit.line_program.as_ref()?.header();
     let file = header.file(index).filter(|_| index != 0 || header.version() >= 5)?;
     // Folder 0 is the compiler's working folder again.
@@ -67,5 +71,5 @@ fn join_path(unit: UnitRef<'_, Reader<'_>>, index: u64) -> Option<Arc<str>> {
     let folder = folder.and_then(|folder| unit.attr_string(folder).ok());
     let parts = [unit.comp_dir, folder, Some(unit.attr_string(file.path_name()).ok()?)];
     let joined: PathBuf = parts.iter().flatten().map(|part| OsStr::from_bytes(part.slice())).collect();
-    Some(bounded(&joined.components().collect::<PathBuf>().to_string_lossy()))
+    Some(truncated_name(&joined.components().collect::<PathBuf>().to_string_lossy()))
 }

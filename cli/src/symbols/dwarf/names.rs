@@ -1,19 +1,19 @@
-//! Names a function's entry.
+//! Gives a function's DWARF entry its full name.
 //!
 //! GCC gives no linkage name to C++ functions with internal linkage, which include lambdas and every template that
 //! is used with one. Their names are spelled out from scopes and parameter types, the same whether inlined or not.
 
-use super::sections::Reader;
+use super::sections::DwarfSlice;
 use super::units::{Unit, Units};
-use crate::symbols::demangle::{LONGEST_NAME, bounded, demangle};
+use crate::symbols::demangle::{MAX_NAME_BYTES, demangle, truncated_name};
 use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, UnitOffset};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-/// References can form cycles in a damaged file.
-const LONGEST_CHAIN: usize = 16;
-const STEPS_FOR_A_NAME: usize = 500;
+/// No more references than this are followed in a row, since they can form cycles in a damaged file.
+const MAX_REFERENCE_CHAIN: usize = 16;
+const MAX_STEPS_PER_NAME: usize = 500;
 
 /// GCC's spellings of built-in types, and the demangler's.
 const TYPE_SPELLINGS: &[(&str, &str)] = &[
@@ -25,14 +25,15 @@ const TYPE_SPELLINGS: &[(&str, &str)] = &[
     ("short unsigned int", "unsigned short"),
 ];
 
+/// A debugging information entry, with what is needed to follow its references.
 #[derive(Clone)]
-struct Entry<'u, 'a> {
+struct Die<'u, 'a> {
     units: &'u Units<'a>,
     unit: Rc<Unit<'a>>,
-    data: DebuggingInformationEntry<Reader<'a>>,
+    data: DebuggingInformationEntry<DwarfSlice<'a>>,
 }
 
-impl<'u, 'a> Entry<'u, 'a> {
+impl<'u, 'a> Die<'u, 'a> {
     fn read(units: &'u Units<'a>, (unit, offset): (Rc<Unit<'a>>, UnitOffset)) -> Option<Self> {
         let data = unit.parsed.entry(offset).ok()?;
         Some(Self { units, unit, data })
@@ -49,28 +50,28 @@ impl<'u, 'a> Entry<'u, 'a> {
     fn follow(&self, name: DwAt) -> Option<Self> {
         match self.data.attr_value(name)? {
             AttributeValue::UnitRef(offset) => Self::read(self.units, (self.unit.clone(), offset)),
-            AttributeValue::DebugInfoRef(offset) => Self::read(self.units, self.units.holding(offset)?),
+            AttributeValue::DebugInfoRef(offset) => Self::read(self.units, self.units.resolve_reference(offset)?),
             AttributeValue::DebugInfoRefSup(offset) => {
                 let supplement = self.units.supplement.as_deref()?;
-                Self::read(supplement, supplement.holding(offset)?)
+                Self::read(supplement, supplement.resolve_reference(offset)?)
             }
             _ => None,
         }
     }
 
-    /// This entry, then each that it completes. The last is the declaration, which lies in the right scope.
+    /// Returns this entry, then each that it completes. The last is the declaration, which lies in the right scope.
     fn origins(&self) -> Vec<Self> {
         let next = |entry: &Self| {
             entry.follow(gimli::DW_AT_abstract_origin).or_else(|| entry.follow(gimli::DW_AT_specification))
         };
-        std::iter::successors(Some(self.clone()), next).take(LONGEST_CHAIN).collect()
+        std::iter::successors(Some(self.clone()), next).take(MAX_REFERENCE_CHAIN).collect()
     }
 
     fn parent(&self) -> Option<Self> {
-        Self::read(self.units, (self.unit.clone(), self.unit.outline().parent(self.data.offset())?))
+        Self::read(self.units, (self.unit.clone(), self.unit.scope_tree().parent(self.data.offset())?))
     }
 
-    /// With those of a template's parameter pack.
+    /// A function's parameters, with those of a template's parameter pack.
     fn parameters(&self) -> Vec<Self> {
         let mut parameters = Vec::new();
         let Ok(mut cursor) = self.unit.parsed.entries_at_offset(self.data.offset()) else { return parameters };
@@ -93,15 +94,15 @@ impl<'u, 'a> Entry<'u, 'a> {
     }
 }
 
-fn first_text<'a>(origins: &[Entry<'_, 'a>], name: DwAt) -> Option<&'a [u8]> {
+fn first_text<'a>(origins: &[Die<'_, 'a>], name: DwAt) -> Option<&'a [u8]> {
     origins.iter().find_map(|entry| entry.text(name))
 }
 
-fn demangled(origins: &[Entry<'_, '_>]) -> Option<Arc<str>> {
+fn demangled(origins: &[Die<'_, '_>]) -> Option<Arc<str>> {
     demangle(linkage_name(origins)?)
 }
 
-fn linkage_name<'a>(origins: &[Entry<'_, 'a>]) -> Option<&'a [u8]> {
+fn linkage_name<'a>(origins: &[Die<'_, 'a>]) -> Option<&'a [u8]> {
     first_text(origins, gimli::DW_AT_linkage_name).or_else(|| first_text(origins, gimli::DW_AT_MIPS_linkage_name))
 }
 
@@ -111,51 +112,53 @@ fn is_cpp(unit: &Unit<'_>) -> Option<bool> {
     Some(language.static_string().is_some_and(|name| name.contains("C_plus_plus")))
 }
 
-/// The function names of one unit.
-pub struct Names<'u, 'a> {
+/// The function names of one unit, each worked out once.
+pub struct FunctionNames<'u, 'a> {
     units: &'u Units<'a>,
     unit: Rc<Unit<'a>>,
     known: HashMap<UnitOffset, Option<Arc<str>>>,
 }
 
-impl<'u, 'a> Names<'u, 'a> {
+impl<'u, 'a> FunctionNames<'u, 'a> {
     pub fn new(units: &'u Units<'a>, unit: Rc<Unit<'a>>) -> Self {
         Self { units, unit, known: HashMap::new() }
     }
 
     pub fn of(&mut self, offset: UnitOffset) -> Option<Arc<str>> {
-        let name = || function_name(&Entry::read(self.units, (self.unit.clone(), offset))?);
+        let name = || function_name(&Die::read(self.units, (self.unit.clone(), offset))?);
         self.known.entry(offset).or_insert_with(name).clone()
     }
 }
 
-fn function_name(entry: &Entry<'_, '_>) -> Option<Arc<str>> {
+fn function_name(entry: &Die<'_, '_>) -> Option<Arc<str>> {
     let origins = entry.origins();
     demangled(&origins).or_else(|| {
         let name = first_text(&origins, gimli::DW_AT_name).or_else(|| linkage_name(&origins))?;
         // After link-time optimisation, only the declaration's unit knows the language.
         if origins.iter().rev().find_map(|entry| is_cpp(&entry.unit)) != Some(true) {
-            return Some(bounded(&String::from_utf8_lossy(name)));
+            return Some(truncated_name(&String::from_utf8_lossy(name)));
         }
-        let mut speller = Speller { text: String::new(), steps: STEPS_FOR_A_NAME };
-        speller.function(&origins);
-        Some(bounded(&speller.text)).filter(|name| !name.is_empty())
+        let mut writer = CppNameWriter { text: String::new(), steps: MAX_STEPS_PER_NAME };
+        writer.function(&origins);
+        Some(truncated_name(&writer.text)).filter(|name| !name.is_empty())
     })
 }
 
-/// Writes C++ names in the demangler's style.
-struct Speller {
+/// Writes C++ names in the demangler's style. Its methods return `None` when they give up, and leave what they have
+/// written.
+struct CppNameWriter {
     text: String,
+    /// The number of types and scopes that may still be visited.
     steps: usize,
 }
 
-impl Speller {
+impl CppNameWriter {
     fn step(&mut self) -> Option<()> {
-        self.steps = self.steps.checked_sub(1).filter(|_| self.text.len() < LONGEST_NAME)?;
+        self.steps = self.steps.checked_sub(1).filter(|_| self.text.len() < MAX_NAME_BYTES)?;
         Some(())
     }
 
-    fn function(&mut self, origins: &[Entry<'_, '_>]) -> Option<()> {
+    fn function(&mut self, origins: &[Die<'_, '_>]) -> Option<()> {
         let declaration = origins.last()?;
         let name = String::from_utf8_lossy(first_text(origins, gimli::DW_AT_name)?);
         let parent = declaration.parent();
@@ -169,14 +172,14 @@ impl Speller {
         }
         self.scope(parent, name.starts_with("operator()"));
         self.text += &name;
-        if origins.iter().any(|entry| entry.unit.outline().has_types) {
+        if origins.iter().any(|entry| entry.unit.scope_tree().has_types) {
             self.parameter_list(declaration);
         }
         Some(())
     }
 
     /// Writes `scope::`. An unnamed class around a call operator is a lambda.
-    fn scope(&mut self, scope: Option<Entry<'_, '_>>, has_call_operator: bool) -> Option<()> {
+    fn scope(&mut self, scope: Option<Die<'_, '_>>, has_call_operator: bool) -> Option<()> {
         let scope = scope?;
         self.step()?;
         let origins = scope.origins();
@@ -191,7 +194,8 @@ impl Speller {
         Some(())
     }
 
-    fn qualified(&mut self, origins: &[Entry<'_, '_>], unnamed: &str) -> Option<()> {
+    /// Writes a type or a namespace with its scopes. `unnamed` stands for a type that has no name.
+    fn qualified(&mut self, origins: &[Die<'_, '_>], unnamed: &str) -> Option<()> {
         let declaration = origins.last()?;
         self.scope(declaration.parent(), false);
         let name = first_text(origins, gimli::DW_AT_name).map(String::from_utf8_lossy);
@@ -203,12 +207,14 @@ impl Speller {
         Some(())
     }
 
-    fn parameter_list(&mut self, function: &Entry<'_, '_>) {
+    fn parameter_list(&mut self, function: &Die<'_, '_>) {
         let (hidden, written): (Vec<_>, Vec<_>) =
             function.parameters().into_iter().partition(|parameter| parameter.flag(gimli::DW_AT_artificial));
         self.text.push('(');
         for (position, parameter) in written.iter().enumerate() {
-            self.text += if position > 0 { ", " } else { "" };
+            if position > 0 {
+                self.text += ", ";
+            }
             if parameter.data.tag() == gimli::DW_TAG_unspecified_parameters {
                 self.text += "...";
             } else {
@@ -222,14 +228,14 @@ impl Speller {
         }
     }
 
-    fn type_name(&mut self, entry: Option<Entry<'_, '_>>) -> Option<()> {
+    fn type_name(&mut self, entry: Option<Die<'_, '_>>) -> Option<()> {
         self.step()?;
         let Some(entry) = entry else {
             self.text += "void";
             return Some(());
         };
         let inner = entry.follow(gimli::DW_AT_type);
-        let is_unnamed_class = |inner: &Entry<'_, '_>| {
+        let is_unnamed_class = |inner: &Die<'_, '_>| {
             inner.text(gimli::DW_AT_name).is_none() && inner.data.tag() == gimli::DW_TAG_structure_type
         };
         let suffix = match entry.data.tag() {
@@ -255,13 +261,13 @@ impl Speller {
     }
 }
 
-fn is_function_type(entry: &Entry<'_, '_>) -> bool {
+fn is_function_type(entry: &Die<'_, '_>) -> bool {
     entry.data.tag() == gimli::DW_TAG_subroutine_type
 }
 
-/// A parameter's own `const` is no part of the function's signature.
-fn unqualified_type<'u, 'a>(parameter: &Entry<'u, 'a>) -> Option<Entry<'u, 'a>> {
+/// A parameter's type without its own `const` or `volatile`, which is no part of the function's signature.
+fn unqualified_type<'u, 'a>(parameter: &Die<'u, 'a>) -> Option<Die<'u, 'a>> {
     std::iter::successors(parameter.follow(gimli::DW_AT_type), |entry| entry.follow(gimli::DW_AT_type))
-        .take(LONGEST_CHAIN)
+        .take(MAX_REFERENCE_CHAIN)
         .find(|entry| !matches!(entry.data.tag(), gimli::DW_TAG_const_type | gimli::DW_TAG_volatile_type))
 }

@@ -7,9 +7,9 @@ use object::{CompressionFormat, Object};
 use std::convert::Infallible;
 use std::ops::Range;
 
-pub type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+pub type DwarfSlice<'a> = EndianSlice<'a, RunTimeEndian>;
 
-const USED: &[SectionId] = &[
+const USED_SECTIONS: &[SectionId] = &[
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
     SectionId::DebugAranges,
@@ -31,10 +31,12 @@ const PACKAGE_PARTS: &[SectionId] = &[
     SectionId::DebugMacro,
 ];
 
-enum Bytes {
+/// Where a section's readable bytes are.
+enum SectionBytes {
     InFile(Range<usize>),
     Decompressed(Vec<u8>),
-    /// The start of a zlib stream that lies in this part of the file.
+    /// A zlib stream that lies in the `packed` part of the file, and of whose `length` only the first `bytes` are
+    /// inflated.
     Partial {
         packed: Range<usize>,
         length: usize,
@@ -43,19 +45,21 @@ enum Bytes {
     },
 }
 
+/// A file, with those of its DWARF sections that are needed.
 pub struct Sections {
     pub file: Elf,
     endian: RunTimeEndian,
-    loaded: Vec<(SectionId, Bytes)>,
+    loaded: Vec<(SectionId, SectionBytes)>,
 }
 
 impl Sections {
-    /// A compressed `.debug_info`, by far the largest section, starts out empty: see [`Self::inflate_units`].
+    /// Loads a binary or a debug file. A compressed `.debug_info`, by far the largest section, starts out empty: see
+    /// [`Self::inflate_units`].
     pub fn new(file: Elf) -> Self {
         Self::load(file, &[], |id| Some(id.name()))
     }
 
-    /// A `.dwo` or `.dwp` file.
+    /// Loads a `.dwo` or `.dwp` file.
     pub fn split(file: Elf) -> Self {
         let more = if file.has_section(SectionId::DebugCuIndex.name()) { PACKAGE_PARTS } else { &[] };
         let mut sections = Self::load(file, more, SectionId::dwo_name);
@@ -68,19 +72,20 @@ impl Sections {
             return Self { file, endian: RunTimeEndian::Little, loaded: Vec::new() };
         };
         let load = |&id: &SectionId| {
-            let section = elf::packed_section(&object, name(id)?)?;
+            let section = elf::raw_section(&object, name(id)?)?;
             let start = section.data.as_ptr().addr().checked_sub(file.bytes().as_ptr().addr())?;
-            let (packed, length) = (start..start + section.data.len(), section.uncompressed_size as usize);
+            let packed = start..start + section.data.len();
+            let length = section.uncompressed_size as usize;
             let bytes = match section.format {
-                CompressionFormat::None => Bytes::InFile(packed),
+                CompressionFormat::None => SectionBytes::InFile(packed),
                 CompressionFormat::Zlib if id == SectionId::DebugInfo => {
-                    Bytes::Partial { packed, length, inflater: Decompress::new(true).into(), bytes: Vec::new() }
+                    SectionBytes::Partial { packed, length, inflater: Decompress::new(true).into(), bytes: Vec::new() }
                 }
-                _ => Bytes::Decompressed(section.decompress().ok()?.into_owned()),
+                _ => SectionBytes::Decompressed(section.decompress().ok()?.into_owned()),
             };
             Some((id, bytes))
         };
-        let loaded = USED.iter().chain(more).filter_map(load).collect();
+        let loaded = USED_SECTIONS.iter().chain(more).filter_map(load).collect();
         let endian = if object.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
         Self { file, endian, loaded }
     }
@@ -88,8 +93,9 @@ impl Sections {
     /// Makes `.debug_info` readable up to `end`, and tells whether that added anything.
     pub fn inflate_units(&mut self, end: usize) -> bool {
         let info = self.loaded.iter_mut().find(|(id, _)| *id == SectionId::DebugInfo);
-        let Some((_, Bytes::Partial { packed, length, inflater, bytes })) = info else { return false };
-        let (before, end) = (bytes.len(), end.min(*length));
+        let Some((_, SectionBytes::Partial { packed, length, inflater, bytes })) = info else { return false };
+        let before = bytes.len();
+        let end = end.min(*length);
         if end <= before || bytes.try_reserve_exact(end - before).is_err() {
             return false;
         }
@@ -99,22 +105,22 @@ impl Sections {
         bytes.len() > before
     }
 
-    fn reader(&self, id: SectionId) -> Reader<'_> {
+    fn reader(&self, id: SectionId) -> DwarfSlice<'_> {
         let bytes = match self.loaded.iter().find(|(loaded, _)| *loaded == id) {
-            Some((_, Bytes::InFile(range))) => self.file.bytes().get(range.clone()).unwrap_or_default(),
-            Some((_, Bytes::Decompressed(bytes) | Bytes::Partial { bytes, .. })) => bytes,
+            Some((_, SectionBytes::InFile(range))) => self.file.bytes().get(range.clone()).unwrap_or_default(),
+            Some((_, SectionBytes::Decompressed(bytes) | SectionBytes::Partial { bytes, .. })) => bytes,
             None => &[],
         };
         EndianSlice::new(bytes, self.endian)
     }
 
-    pub fn dwarf(&self) -> Dwarf<Reader<'_>> {
+    pub fn dwarf(&self) -> Dwarf<DwarfSlice<'_>> {
         let Ok(dwarf) = Dwarf::load(|id| Ok::<_, Infallible>(self.reader(id)));
         dwarf
     }
 
     /// The part of a `.dwp` file that holds the unit `id`, or all of a `.dwo` file.
-    pub fn split_dwarf<'a>(&'a self, id: DwoId, parent: &Dwarf<Reader<'a>>) -> Option<Dwarf<Reader<'a>>> {
+    pub fn split_dwarf<'a>(&'a self, id: DwoId, parent: &Dwarf<DwarfSlice<'a>>) -> Option<Dwarf<DwarfSlice<'a>>> {
         if self.reader(SectionId::DebugCuIndex).is_empty() {
             let mut dwarf = self.dwarf();
             dwarf.make_dwo(parent);

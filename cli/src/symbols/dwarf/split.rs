@@ -1,6 +1,6 @@
 //! Split DWARF: the binary has a skeleton of each unit, and the rest is in a `.dwo` file or a `.dwp` package.
 
-use super::sections::{Reader, Sections};
+use super::sections::{DwarfSlice, Sections};
 use super::units::{Unit, Units};
 use crate::symbols::elf::Elf;
 use crate::symbols::locate::SplitName;
@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::OnceLock;
 
-/// Gives the paths where a file may be.
+/// A function that gives the paths where a file of split DWARF may be.
 pub type SplitFinder<'a> = &'a (dyn Fn(SplitName<'_>) -> Vec<PathBuf> + Sync);
 
+/// Opens a module's files of split DWARF as its units need them.
 pub struct SplitFiles<'f> {
     finder: SplitFinder<'f>,
     packages: OnceLock<Vec<Sections>>,
@@ -41,20 +42,25 @@ impl<'f> SplitFiles<'f> {
         };
         let from_split = || {
             let name = units.dwarf.attr_string(&skeleton.parsed, skeleton.parsed.dwo_name().ok()??).ok()?;
-            let path = |text: Reader<'a>| Path::new(OsStr::from_bytes(text.slice()));
+            let path = |text: DwarfSlice<'a>| Path::new(OsStr::from_bytes(text.slice()));
             let object = SplitName::Object { folder: skeleton.parsed.comp_dir.map(path), name: path(name) };
             let packages = self.packages.get_or_init(|| self.open(SplitName::Package).collect());
             packages.iter().find_map(read_from).or_else(|| self.open(object).find_map(|file| read_from(&file)))
         };
-        skeleton.parsed.dwo_id.and_then(|_| from_split()).unwrap_or_else(|| read(units, skeleton.clone()))
+        if skeleton.parsed.dwo_id.is_some()
+            && let Some(result) = from_split()
+        {
+            return result;
+        }
+        read(units, skeleton.clone())
     }
 }
 
-/// A file from another build has another id, and is not used.
+/// Finds the unit in `sections` that `skeleton` stands for. A file from another build has another id, and gives `None`.
 fn split_unit<'s>(
     sections: &'s Sections,
-    parent: &Dwarf<Reader<'s>>,
-    skeleton: &gimli::Unit<Reader<'s>>,
+    parent: &Dwarf<DwarfSlice<'s>>,
+    skeleton: &gimli::Unit<DwarfSlice<'s>>,
 ) -> Option<(Units<'s>, Rc<Unit<'s>>)> {
     let dwarf = sections.split_dwarf(skeleton.dwo_id?, parent)?;
     let mut headers = dwarf.units();

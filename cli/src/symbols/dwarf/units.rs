@@ -1,20 +1,22 @@
 //! Finds compilation units by address and by offset, and parses them on demand.
 
-use super::sections::Reader;
+use super::sections::DwarfSlice;
 use gimli::{DebugInfoOffset, Dwarf, Range, UnitOffset, UnitRef};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-/// Sorted, distinct addresses.
+/// Sorted, distinct addresses that are looked up together.
 #[derive(Clone, Copy)]
-pub struct Batch<'a> {
+pub struct AddressBatch<'a> {
     pub addresses: &'a [u64],
+    /// The module's lowest address of any code.
     pub code_start: u64,
 }
 
-impl Batch<'_> {
+impl AddressBatch<'_> {
+    /// Whether `address` can be that of code, and is not the mark of code that the linker discarded.
     pub fn is_code(&self, address: u64) -> bool {
         address != 0 && address >= self.code_start
     }
@@ -29,40 +31,48 @@ impl Batch<'_> {
     }
 }
 
-/// Code that the unit at this offset describes.
-pub struct Span {
+/// A range of code, and the offset of the unit that describes it.
+pub struct UnitRange {
     pub range: Range,
     pub unit: usize,
 }
 
+/// The compilation units of one file, for one thread's use.
 pub struct Units<'a> {
-    pub dwarf: Arc<Dwarf<Reader<'a>>>,
+    pub dwarf: Arc<Dwarf<DwarfSlice<'a>>>,
     pub supplement: Option<Box<Units<'a>>>,
-    /// An entry referred to one in no known unit.
-    pub lacked_unit: Cell<bool>,
+    /// An entry referred to one in no known unit, which may lie in a part that is not inflated yet.
+    pub missed_reference: Cell<bool>,
     offsets: OnceCell<Vec<usize>>,
-    /// The units that others refer to.
+    /// The parsed units that others refer to.
     shared: RefCell<HashMap<usize, Option<Rc<Unit<'a>>>>>,
 }
 
+/// A parsed compilation unit.
 pub struct Unit<'a> {
-    pub parsed: gimli::Unit<Reader<'a>>,
-    outline: OnceCell<Outline>,
+    pub parsed: gimli::Unit<DwarfSlice<'a>>,
+    scope_tree: OnceCell<ScopeTree>,
 }
 
 /// How a unit's namespaces, types and functions nest.
 #[derive(Default)]
-pub struct Outline {
-    /// Each entry that lies in another, with that other, in order.
+pub struct ScopeTree {
+    /// Each entry that lies in another, with that other, sorted by offset.
     parents: Vec<(UnitOffset, UnitOffset)>,
-    /// False for minimal debug information, which lists no parameters either.
+    /// The unit describes types and parameters, which minimal debug information does not.
     pub has_types: bool,
 }
 
 impl<'a> Units<'a> {
-    pub fn new(dwarf: Arc<Dwarf<Reader<'a>>>) -> Self {
+    pub fn new(dwarf: Arc<Dwarf<DwarfSlice<'a>>>) -> Self {
         let supplement = dwarf.sup.clone().map(|dwarf| Box::new(Self::new(dwarf)));
-        Self { dwarf, supplement, lacked_unit: Cell::new(false), offsets: OnceCell::new(), shared: RefCell::default() }
+        Self {
+            dwarf,
+            supplement,
+            missed_reference: Cell::new(false),
+            offsets: OnceCell::new(),
+            shared: RefCell::default(),
+        }
     }
 
     fn offsets(&self) -> &[usize] {
@@ -77,10 +87,12 @@ impl<'a> Units<'a> {
         Some(Unit::new(self.dwarf.unit(header).ok()?))
     }
 
-    /// The unit that holds an entry, and the entry's place in it.
-    pub fn holding(&self, entry: DebugInfoOffset) -> Option<(Rc<Unit<'a>>, UnitOffset)> {
+    /// Finds the unit that holds an entry, and the entry's offset in it.
+    pub fn resolve_reference(&self, entry: DebugInfoOffset) -> Option<(Rc<Unit<'a>>, UnitOffset)> {
         let found = self.find(entry);
-        self.lacked_unit.set(self.lacked_unit.get() || found.is_none());
+        if found.is_none() {
+            self.missed_reference.set(true);
+        }
         found
     }
 
@@ -91,60 +103,64 @@ impl<'a> Units<'a> {
         Some((unit, offset))
     }
 
-    /// What `.debug_aranges` says, and the sorted offsets of the units that it speaks for.
-    pub fn listed_spans(&self) -> (Vec<Span>, Vec<usize>) {
-        let (mut spans, mut units) = (Vec::new(), Vec::new());
+    /// Reads `.debug_aranges`: its ranges, and the sorted offsets of the units that it covers.
+    pub fn listed_ranges(&self) -> (Vec<UnitRange>, Vec<usize>) {
+        let mut unit_ranges = Vec::new();
+        let mut units = Vec::new();
         let mut headers = self.dwarf.debug_aranges.headers();
         while let Ok(Some(header)) = headers.next() {
             let unit = header.debug_info_offset().0;
             let mut entries = header.entries();
             let entries = std::iter::from_fn(|| entries.next().transpose()).flatten();
-            spans.extend(entries.map(|entry| Span { range: entry.range(), unit }));
+            unit_ranges.extend(entries.map(|entry| UnitRange { range: entry.range(), unit }));
             units.push(unit);
         }
         units.sort_unstable();
-        (spans, units)
+        (unit_ranges, units)
     }
 
-    /// Asks the other units themselves, which is slower. Clang writes no `.debug_aranges`.
-    pub fn spans_except(&self, listed: &[usize]) -> Vec<Span> {
-        let mut spans = Vec::new();
+    /// Reads the ranges of all other units from the units themselves, which is slower. Clang writes no
+    /// `.debug_aranges`.
+    pub fn ranges_except(&self, listed: &[usize]) -> Vec<UnitRange> {
+        let mut unit_ranges = Vec::new();
         for &offset in self.offsets().iter().filter(|offset| listed.binary_search(offset).is_err()) {
             let ranges = self.parse(offset).and_then(|unit| self.dwarf.unit_ranges(&unit.parsed).ok());
             let Some(mut ranges) = ranges else { continue };
             while let Ok(Some(range)) = ranges.next() {
-                spans.push(Span { range, unit: offset });
+                unit_ranges.push(UnitRange { range, unit: offset });
             }
         }
-        spans
+        unit_ranges
     }
 }
 
 impl<'a> Unit<'a> {
-    pub fn new(parsed: gimli::Unit<Reader<'a>>) -> Rc<Self> {
-        Rc::new(Self { parsed, outline: OnceCell::new() })
+    pub fn new(parsed: gimli::Unit<DwarfSlice<'a>>) -> Rc<Self> {
+        Rc::new(Self { parsed, scope_tree: OnceCell::new() })
     }
 
-    pub fn reader<'u>(&'u self, units: &'u Units<'a>) -> UnitRef<'u, Reader<'a>> {
+    pub fn reader<'u>(&'u self, units: &'u Units<'a>) -> UnitRef<'u, DwarfSlice<'a>> {
         UnitRef::new(&units.dwarf, &self.parsed)
     }
 
-    pub fn outline(&self) -> &Outline {
-        self.outline.get_or_init(|| {
-            let mut outline = Outline::default();
+    /// The unit's nesting, which takes a pass over the whole unit the first time.
+    pub fn scope_tree(&self) -> &ScopeTree {
+        self.scope_tree.get_or_init(|| {
+            let mut scope_tree = ScopeTree::default();
             // What was read before any damage still holds.
-            let _ = outline.read(&self.parsed);
-            outline
+            let _ = scope_tree.read(&self.parsed);
+            scope_tree
         })
     }
 }
 
-impl Outline {
-    fn read(&mut self, unit: &gimli::Unit<Reader<'_>>) -> gimli::Result<()> {
+impl ScopeTree {
+    fn read(&mut self, unit: &gimli::Unit<DwarfSlice<'_>>) -> gimli::Result<()> {
         let mut open: Vec<(isize, UnitOffset)> = Vec::new();
         let mut entries = unit.entries_raw(None)?;
         while !entries.is_empty() {
-            let (depth, offset) = (entries.next_depth(), entries.next_offset());
+            let depth = entries.next_depth();
+            let offset = entries.next_offset();
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
             entries.skip_attributes(abbreviation.attributes())?;
             while open.pop_if(|(opened, _)| *opened >= depth).is_some() {}
@@ -156,7 +172,9 @@ impl Outline {
                 | gimli::DW_TAG_union_type
                 | gimli::DW_TAG_enumeration_type
                 | gimli::DW_TAG_subprogram => {
-                    self.parents.extend(open.last().map(|&(_, parent)| (offset, parent)));
+                    if let Some(&(_, parent)) = open.last() {
+                        self.parents.push((offset, parent));
+                    }
                     open.push((depth, offset));
                 }
                 _ => {}

@@ -1,4 +1,4 @@
-//! Tells the frames that only pass an allocation on from the one that asked for it, which is its site.
+//! Recognises allocator frames: those that only pass an allocation on. The innermost other frame is its site.
 
 use super::allocators::is_allocator_library;
 use super::location::Location;
@@ -7,15 +7,15 @@ use super::shorten::shorten;
 use regex::Regex;
 use std::path::Path;
 
-/// Libraries that allocate only for their callers. They count whole, named or not, so that a site does not depend on
-/// whether their debug files are installed.
+/// Libraries that, like the allocators' own, allocate only for their callers. All their frames count, named or not, so
+/// that a site does not depend on whether their debug files are installed.
 #[rustfmt::skip]
 const LIBRARIES: &[&str] = &[
     "ld", "ld-linux*", "ld-musl*", "ld64", "libc++", "libc++abi", "libdl", "libgcc_s", "libpthread", "libstd-*",
     "libstdc++", "libcuda", "libcudart*", "libcupti*",
 ];
 
-/// A `*` at the end stands for any ending.
+/// Functions that allocate only for their callers, by their shortened names. A `*` at the end stands for any ending.
 #[rustfmt::skip]
 const FUNCTIONS: &[&str] = &[
     // The allocator itself.
@@ -56,22 +56,25 @@ const FUNCTIONS: &[&str] = &[
     "llvm::safe_realloc", "llvm::allocate_buffer",
 ];
 
+/// The rules that say which frames are allocator frames, and so are skipped on the way to a site.
 #[derive(Debug, Clone)]
-pub struct Plumbing {
+pub struct AllocatorFrames {
     built_in: bool,
     extra: Vec<Regex>,
 }
 
-impl Plumbing {
-    /// The built-in tables, and each function whose shortened or whole name one of `extra` finds a match in.
+impl AllocatorFrames {
+    /// Uses the built-in tables, and adds each function whose shortened or whole name matches one of `extra`.
     pub fn new(extra: Vec<Regex>) -> Self {
         Self { built_in: true, extra }
     }
 
+    /// Rules under which no frame is an allocator frame.
     pub fn none() -> Self {
         Self { built_in: false, extra: Vec::new() }
     }
 
+    /// Whether `location`, in the module at `module_path`, is an allocator frame.
     pub fn matches(&self, location: &Location, module_path: &Path) -> bool {
         if !self.built_in {
             return false;
@@ -89,7 +92,8 @@ impl Plumbing {
     }
 }
 
-/// Its hundreds of functions are all named alike, and unlike a program's own `cudaHelper` come without lines.
+/// Whether a function belongs to CUDA's runtime. Its hundreds of functions are all named alike, and unlike a program's
+/// own `cudaHelper` they come without lines.
 fn is_cuda_runtime(function: &str, location: &Location) -> bool {
     let rest = function.strip_prefix("cuda").unwrap_or_default();
     rest.starts_with(|c: char| c.is_ascii_uppercase()) && !rest.contains('(') && location.line.is_none()
@@ -103,12 +107,12 @@ mod tests {
         Location { function: Some(function.into()), ..Location::default() }
     }
 
-    fn is_plumbing(function: &str) -> bool {
-        Plumbing::new(Vec::new()).matches(&named(function), Path::new("/bin/app"))
+    fn is_allocator_frame(function: &str) -> bool {
+        AllocatorFrames::new(Vec::new()).matches(&named(function), Path::new("/bin/app"))
     }
 
     #[test]
-    fn allocators_containers_and_wrappers_are_plumbing() {
+    fn allocators_containers_and_wrappers_are_allocator_frames() {
         for function in [
             "operator new[](unsigned long)",
             "void std::vector<app::Item>::_M_realloc_insert<app::Item>(app::Item&&)",
@@ -128,7 +132,7 @@ mod tests {
             "cudaMalloc3D",
             "cudaError cudaMalloc<float>(float**, unsigned long)",
         ] {
-            assert!(is_plumbing(function), "{function}");
+            assert!(is_allocator_frame(function), "{function}");
         }
     }
 
@@ -147,13 +151,13 @@ mod tests {
             "cudaMakeGrid(int)",
             "PyObject_Call",
         ] {
-            assert!(!is_plumbing(function), "{function}");
+            assert!(!is_allocator_frame(function), "{function}");
         }
     }
 
     #[test]
     fn runtime_libraries_need_no_names() {
-        let matches = |path| Plumbing::new(Vec::new()).matches(&Location::default(), Path::new(path));
+        let matches = |path| AllocatorFrames::new(Vec::new()).matches(&Location::default(), Path::new(path));
         for path in ["/lib/libc.so.6", "/lib/libc-2.31.so", "/lib/libstdc++.so.6.0.30", "/lib/ld-linux-x86-64.so.2"] {
             assert!(matches(path), "{path}");
         }
@@ -164,8 +168,8 @@ mod tests {
 
     #[test]
     fn patterns_add_to_the_tables_and_none_has_neither() {
-        let pool = Plumbing::new(vec![Regex::new("^Pool::get$").unwrap()]);
+        let pool = AllocatorFrames::new(vec![Regex::new("^Pool::get$").unwrap()]);
         assert!(pool.matches(&named("int* Pool::get<int>()"), Path::new("/bin/app")));
-        assert!(!Plumbing::none().matches(&named("strdup"), Path::new("/lib/libc.so.6")));
+        assert!(!AllocatorFrames::none().matches(&named("strdup"), Path::new("/lib/libc.so.6")));
     }
 }

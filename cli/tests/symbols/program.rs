@@ -9,12 +9,14 @@ use std::process::Command;
 use tempfile::TempDir;
 use tracker::symbols::{Location, ModuleFile, Status, SymbolOptions, Symbolizer};
 
-pub struct Built {
+/// A compiled program that has been run.
+pub struct TestProgram {
     folder: TempDir,
+    /// The module and the address that the program printed under each label.
     probes: HashMap<String, (ModuleFile, u64)>,
 }
 
-/// Asks no server, whatever the environment says.
+/// A symbolizer that asks no server, whatever the environment says.
 pub fn offline(options: SymbolOptions) -> Symbolizer {
     Symbolizer::with_debuginfod(options, None)
 }
@@ -29,18 +31,18 @@ pub fn module_file(path: &Path) -> ModuleFile {
     }
 }
 
-impl Built {
+impl TestProgram {
     /// Runs a shell script that makes `app` from the files in `programs/` and `probe.o`, then runs `app`.
     pub fn new(script: &str) -> Self {
-        let mut built = Self { folder: TempDir::new().unwrap(), probes: HashMap::new() };
+        let mut program = Self { folder: TempDir::new().unwrap(), probes: HashMap::new() };
         let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/symbols/programs");
-        let output = built.shell(&format!("cp '{sources}'/* .; cc -c probe.c; {script}; ./app"));
+        let output = program.shell(&format!("cp '{sources}'/* .; cc -c probe.c; {script}; ./app"));
         for line in output.lines() {
             let [label, address, module] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
-            let module = module_file(&built.path(if module.is_empty() { "app" } else { module }));
-            built.probes.insert(label.into(), (module, address.parse().unwrap()));
+            let module = module_file(&program.path(if module.is_empty() { "app" } else { module }));
+            program.probes.insert(label.into(), (module, address.parse().unwrap()));
         }
-        built
+        program
     }
 
     pub fn shell(&self, script: &str) -> String {
@@ -71,12 +73,12 @@ impl Built {
         SymbolOptions { debug_dirs: vec![self.path(name)], sysroot: None }
     }
 
-    /// In hexadecimal.
+    /// The program's build id, in hexadecimal.
     pub fn build_id(&self) -> String {
         self.probe("static").0.build_id.iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
-    /// Innermost first, with `?` for an unknown one.
+    /// The functions at a probe, innermost first, with `?` for an unknown one.
     pub fn functions(&self, label: &str) -> Vec<String> {
         self.resolve(label).1.iter().map(|location| location.function.as_deref().unwrap_or("?").into()).collect()
     }
