@@ -9,6 +9,7 @@ mod diff;
 mod export;
 mod find;
 pub mod follow;
+mod group_by;
 mod input;
 mod judging;
 mod lib_path;

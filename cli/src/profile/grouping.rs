@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use serde::Serialize;
 use track_format::event::ThreadId;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GroupBy {
     #[default]

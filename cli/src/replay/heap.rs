@@ -5,7 +5,7 @@ use super::blocks::{Birth, Block, BlockTable};
 use super::cells::Cells;
 use super::ledger::{Clock, Ledger};
 use super::misuse::{Fault, Faults};
-use super::observer::{Began, Ending, Observer, Sighting, Watch};
+use super::observer::{Began, Ending, Observer, Observers, Sighting, Watch};
 use super::stays::Stays;
 use super::store::{Piece, Store, end_of};
 use super::summary::HeapKind;
@@ -142,7 +142,7 @@ impl Heap<'_> {
         }
     }
 
-    fn tell(&mut self, address: u64, block: Block, clock: &Clock, news: impl FnOnce(&mut dyn Observer, &Sighting)) {
+    fn tell(&mut self, address: u64, block: Block, clock: &Clock, news: impl FnOnce(&mut Observers, &Sighting)) {
         if let Some(watch) = &mut self.watch {
             let (observer, sighting) = watch.sight((self.id, &self.layer.ledger), address, block, clock);
             news(observer, &sighting);

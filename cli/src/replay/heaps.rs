@@ -4,7 +4,7 @@ use super::blocks::{Block, BlockTable};
 use super::heap::{Heap, Layer, PlainHeap, Space};
 use super::ledger::{Clock, Ledger};
 use super::limits::Holding;
-use super::observer::{Ending, Observer, Watch};
+use super::observer::{Ending, Observer, Observers, Watch};
 use super::resident::Usage;
 use super::sample::Sample;
 use super::stays::Stays;
@@ -229,7 +229,7 @@ impl Heaps {
         }
         if let Some(watch) = &mut self.watch {
             watch.end_interval(clock);
-            watch.observer.tick(next.time_us, next.rss_bytes);
+            watch.observers.tick(next.time_us, next.rss_bytes);
         }
     }
 
@@ -253,16 +253,16 @@ impl Heaps {
         self.layers.iter().zip(&stores).map(summary).collect()
     }
 
-    pub fn watch(&mut self, observer: Box<dyn Observer>) {
-        self.watch = Some(Watch::new(observer));
+    pub fn watch(&mut self, observers: Observers) {
+        self.watch = Some(Watch::new(observers));
     }
 
-    pub fn observer(&self) -> Option<&dyn Observer> {
-        self.watch.as_ref().map(|watch| &*watch.observer)
+    pub fn observers(&self) -> Option<&Observers> {
+        self.watch.as_ref().map(|watch| &watch.observers)
     }
 
-    /// Shows the observer what is still live at `end_us`, and gives it back.
-    pub fn end_watch(&mut self, clock: &Clock, end_us: u64) -> Option<Box<dyn Observer>> {
+    /// Shows the observers what is still live at `end_us`, and gives them back.
+    pub fn end_watch(&mut self, clock: &Clock, end_us: u64) -> Option<Observers> {
         let mut watch = self.watch.take()?;
         watch.end_interval(clock);
         let clock = Clock { time_us: end_us, thread: 0, ..*clock };
@@ -275,7 +275,7 @@ impl Heaps {
                 observer.ended(&block, Ending::Live);
             }
         }
-        Some(watch.observer)
+        Some(watch.observers)
     }
 }
 

@@ -41,6 +41,7 @@ pub use holders::{Holder, Holders, Search};
 pub use ledger::Peak;
 pub use logbook::{Flow, Flows, Levels, Logbook};
 pub use misuse::Fault;
+pub(crate) use observer::Observers;
 pub use observer::{Began, Ending, Observer, Sighting};
 pub use resident::RssParts;
 pub use shapes::{Class, Shape};
@@ -57,7 +58,6 @@ use anyhow::{Result, anyhow, bail, ensure};
 use family::Family;
 use limits::{Allowance, Exceeded};
 use process::ProcessReplay;
-use std::any::Any;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -99,8 +99,8 @@ pub struct Snapshot {
 struct Slot {
     replay: Option<Box<ProcessReplay>>,
     finished: Option<Arc<ProcessSummary>>,
-    /// Its observer, once it has finished.
-    observer: Option<Box<dyn Observer>>,
+    /// Its observers, once it has finished.
+    observers: Observers,
     members_read: usize,
 }
 
@@ -113,9 +113,11 @@ pub struct Replay {
     family: Family,
     damage: Vec<String>,
     allowance: Allowance,
-    /// Gives each process that joins its observer.
-    watcher: Option<Watcher>,
+    /// Gives each process that joins its observers.
+    make_observers: Option<MakeObservers>,
 }
+
+type MakeObservers = Box<dyn FnMut(&ProcessFacts) -> Observers + Send>;
 
 pub type Watcher = fn(&ProcessFacts) -> Box<dyn Observer>;
 
@@ -132,17 +134,31 @@ impl Replay {
         progress: Progress,
         watcher: Option<Watcher>,
     ) -> Result<Self> {
-        let mut replay = Self { watcher, ..Self::prepare(traces, options, progress)? };
+        Self::watched_by(traces, options, progress, move |facts| match watcher {
+            Some(watcher) => watcher(facts).into(),
+            None => Observers::default(),
+        })
+    }
+
+    /// Like [`Self::watched`], with any number of observers for each process. With none it costs what [`Self::run`] does.
+    pub(crate) fn watched_by(
+        traces: &[Trace],
+        options: &ReplayOptions,
+        progress: Progress,
+        make_observers: impl FnMut(&ProcessFacts) -> Observers + Send + 'static,
+    ) -> Result<Self> {
+        let mut replay = Self::prepare(traces, options, progress)?;
+        replay.make_observers = Some(Box::new(make_observers));
         replay.advance(traces, progress)?;
         replay.check_window()?;
         Ok(replay)
     }
 
-    /// Those of a [`Self::watched`] replay as they stand, in the order of the snapshot's processes.
+    /// The observers of one type as they stand, in the order of the snapshot's processes.
     pub fn observers<O: Observer>(&self) -> Vec<&O> {
-        let observers = self.slots.values().filter_map(|slot| {
-            let observer: &dyn Any = slot.observer.as_deref().or_else(|| slot.replay.as_ref()?.observer())?;
-            observer.downcast_ref()
+        let observers = self.slots.values().filter_map(|slot| match &slot.replay {
+            Some(replay) => replay.observers()?.get(),
+            None => slot.observers.get(),
         });
         observers.collect()
     }
@@ -154,17 +170,30 @@ impl Replay {
         progress: Progress,
         mut observer: impl FnMut(&ProcessFacts) -> O,
     ) -> Result<(Snapshot, Vec<O>)> {
+        let (snapshot, mut observers) =
+            Self::observe_many(traces, options, progress, |facts| Observers::of(observer(facts)))?;
+        Ok((snapshot, observers.iter_mut().filter_map(Observers::take).collect()))
+    }
+
+    /// Like [`Self::observe`], with any number of observers for each process. There is one set for each of the
+    /// snapshot's processes, and each has been shown the blocks that were still live.
+    pub(crate) fn observe_many(
+        traces: &[Trace],
+        options: &ReplayOptions,
+        progress: Progress,
+        mut make_observers: impl FnMut(&ProcessFacts) -> Observers,
+    ) -> Result<(Snapshot, Vec<Observers>)> {
         let mut replay = Self::prepare(traces, options, progress)?;
         replay.admit(traces);
         for process in replay.slots.values_mut().filter_map(|slot| slot.replay.as_mut()) {
-            process.watch(|facts| Box::new(observer(facts)));
+            process.watch(&mut make_observers);
         }
         replay.advance(traces, progress)?;
         replay.check_window()?;
         let snapshot = replay.snapshot();
-        let observers = replay.slots.into_values().filter_map(|slot| {
-            let observer: Box<dyn Any> = slot.observer.or_else(|| slot.replay?.end_watch())?;
-            Some(*observer.downcast().ok()?)
+        let observers = replay.slots.into_values().map(|slot| match slot.replay {
+            Some(mut replay) => replay.end_watch(),
+            None => slot.observers,
         });
         Ok((snapshot, observers.collect()))
     }
@@ -195,7 +224,7 @@ impl Replay {
             family,
             damage,
             allowance: Allowance::of_machine()?,
-            watcher: None,
+            make_observers: None,
         })
     }
 
@@ -232,8 +261,15 @@ impl Replay {
                     ..ProcessFacts::default()
                 };
                 let mut replay = ProcessReplay::new(facts, window, &self.options, self.allowance.clone());
-                self.watcher.into_iter().for_each(|watcher| replay.watch(watcher));
-                Slot { replay: Some(Box::new(replay)), finished: None, observer: None, members_read: 0 }
+                if let Some(make_observers) = &mut self.make_observers {
+                    replay.watch(make_observers);
+                }
+                Slot {
+                    replay: Some(Box::new(replay)),
+                    finished: None,
+                    observers: Observers::default(),
+                    members_read: 0,
+                }
             });
         }
     }
@@ -327,7 +363,7 @@ impl Slot {
             self.replay = Some(replay);
         } else {
             self.finished = Some(Arc::new(replay.finish(process.recording)));
-            self.observer = replay.end_watch();
+            self.observers = replay.end_watch();
             replay.claim_memory(false)?;
         }
         Ok(())
@@ -380,6 +416,22 @@ fn first_mark<'a>(snapshot: &'a Snapshot, label: &str) -> Result<(&'a ProcessSum
 }
 
 impl Snapshot {
+    /// While any process runs, the moment `end` is now, so the processes that have ended hold nothing and grow no more.
+    /// It changes nothing once all have ended, or if the window closes at another moment.
+    #[allow(dead_code)]
+    pub(crate) fn release_ended_processes(&mut self) {
+        let is_running = |process: &ProcessSummary| process.facts.ended == Ended::Running;
+        if self.window.at != Moment::End || !self.processes.iter().any(|process| is_running(process)) {
+            return;
+        }
+        for process in self.processes.iter_mut().filter(|process| !is_running(process)) {
+            for heap in &mut Arc::make_mut(process).heaps {
+                heap.vacate(false);
+                heap.history = History::default();
+            }
+        }
+    }
+
     /// The largest mean distance between samples, if any process was sampled.
     pub fn sample_bytes(&self) -> Option<u64> {
         self.processes.iter().map(|process| process.facts.start.sample_bytes).max().filter(|&bytes| bytes != 0)

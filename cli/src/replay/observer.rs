@@ -83,15 +83,80 @@ impl Sighting<'_> {
     }
 }
 
+/// The observers of one process. Each is told of every event, and can be had back by its type.
+#[derive(Default)]
+pub(crate) struct Observers(Vec<Box<dyn Observer>>);
+
+impl Observers {
+    /// A set of one observer.
+    pub fn of(observer: impl Observer) -> Self {
+        Self::default().with(observer)
+    }
+
+    /// Adds an observer, which hears of each event after those that were added before it.
+    pub fn with(mut self, observer: impl Observer) -> Self {
+        self.0.push(Box::new(observer));
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The first observer of this type.
+    pub fn get<O: Observer>(&self) -> Option<&O> {
+        self.0.iter().find_map(|observer| (&**observer as &dyn Any).downcast_ref())
+    }
+
+    /// Removes the first observer of this type.
+    pub fn take<O: Observer>(&mut self) -> Option<O> {
+        let position = self.0.iter().position(|observer| (&**observer as &dyn Any).is::<O>())?;
+        let observer: Box<dyn Any> = self.0.remove(position);
+        Some(*observer.downcast().ok()?)
+    }
+}
+
+impl From<Box<dyn Observer>> for Observers {
+    fn from(observer: Box<dyn Observer>) -> Self {
+        Self(vec![observer])
+    }
+}
+
+impl Observer for Observers {
+    fn began(&mut self, block: &Sighting, how: Began) {
+        for observer in &mut self.0 {
+            observer.began(block, how);
+        }
+    }
+
+    fn ended(&mut self, block: &Sighting, how: Ending) {
+        for observer in &mut self.0 {
+            observer.ended(block, how);
+        }
+    }
+
+    fn named(&mut self, block: &Sighting) {
+        for observer in &mut self.0 {
+            observer.named(block);
+        }
+    }
+
+    fn tick(&mut self, time_us: u64, rss_bytes: u64) {
+        for observer in &mut self.0 {
+            observer.tick(time_us, rss_bytes);
+        }
+    }
+}
+
 pub(super) struct Watch {
-    pub observer: Box<dyn Observer>,
+    pub observers: Observers,
     /// The last birth and the time of each past interval that had any.
     intervals: Vec<(Birth, u64)>,
 }
 
 impl Watch {
-    pub fn new(observer: Box<dyn Observer>) -> Self {
-        Self { observer, intervals: Vec::new() }
+    pub fn new(observers: Observers) -> Self {
+        Self { observers, intervals: Vec::new() }
     }
 
     pub fn end_interval(&mut self, clock: &Clock) {
@@ -107,7 +172,7 @@ impl Watch {
         address: u64,
         Block { size, birth, account }: Block,
         clock: &Clock,
-    ) -> (&'a mut dyn Observer, Sighting<'a>) {
+    ) -> (&'a mut Observers, Sighting<'a>) {
         let (stack, allocating_thread, name) = ledger.owner_of(account);
         let sighting = Sighting {
             heap: &ledger.name,
@@ -124,6 +189,6 @@ impl Watch {
             intervals: &self.intervals,
             ledger,
         };
-        (&mut *self.observer, sighting)
+        (&mut self.observers, sighting)
     }
 }

@@ -9,7 +9,7 @@ use super::heaps::Heaps;
 use super::ledger::Clock;
 use super::limits::{Allowance, Exceeded, MAX_ACCOUNTS, MAX_THREADS, at_most};
 use super::misuse::Fault;
-use super::observer::Observer;
+use super::observer::Observers;
 use super::resident::Resident;
 use super::shapes::Ages;
 use super::stacks::{LoadedModule, Renumbering, StackTable};
@@ -77,18 +77,21 @@ impl ProcessReplay {
         replay
     }
 
-    /// Must come before any event.
-    pub fn watch(&mut self, observer: impl FnOnce(&ProcessFacts) -> Box<dyn Observer>) {
-        self.calls.by_thread = true;
-        self.heaps.watch(observer(&self.facts));
+    /// Gives the process its observers. It must come before any event.
+    pub fn watch(&mut self, observers: impl FnOnce(&ProcessFacts) -> Observers) {
+        let observers = observers(&self.facts);
+        if !observers.is_empty() {
+            self.calls.by_thread = true;
+            self.heaps.watch(observers);
+        }
     }
 
-    pub fn observer(&self) -> Option<&dyn Observer> {
-        self.heaps.observer()
+    pub fn observers(&self) -> Option<&Observers> {
+        self.heaps.observers()
     }
 
-    pub fn end_watch(&mut self) -> Option<Box<dyn Observer>> {
-        self.heaps.end_watch(&self.calls.clock, self.facts.end_us)
+    pub fn end_watch(&mut self) -> Observers {
+        self.heaps.end_watch(&self.calls.clock, self.facts.end_us).unwrap_or_default()
     }
 
     /// Applies the member with this sequence number. After an error nothing more can be applied.
