@@ -1,6 +1,6 @@
 //! Reads a budget: rules in TOML.
 
-use super::rule::{Condition, Rule, Scope, parse_amount};
+use super::rule::{Condition, Rule, RuleScope, parse_amount};
 use super::tolerance::NoiseFloor;
 use crate::model::figures::Figure;
 use crate::profile::Moment;
@@ -36,7 +36,7 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<Budget> {
 
 fn parse(bytes: &[u8]) -> Result<Budget, Fault> {
     // Text that was copied from a page has spaces that TOML does not know.
-    let reader = Reader { text: &typed::decode(bytes).replace(['\u{a0}', '\u{202f}'], " ") };
+    let reader = BudgetReader { text: &typed::decode(bytes).replace(['\u{a0}', '\u{202f}'], " ") };
     let document = DeTable::parse(reader.text).map_err(|error| reader.syntax_fault(&error))?;
     let (scope, conditions, tables) = reader.table(document.get_ref(), true)?;
     let mut budget = Budget { noise: scope.noise, rules: conditions.into_iter().map(Rule::from).collect() };
@@ -55,13 +55,13 @@ fn parse(bytes: &[u8]) -> Result<Budget, Fault> {
     Ok(budget)
 }
 
-type Value<'a> = Spanned<DeValue<'a>>;
+type TomlValue<'a> = Spanned<DeValue<'a>>;
 
-struct Reader<'a> {
+struct BudgetReader<'a> {
     text: &'a str,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> BudgetReader<'a> {
     fn fault(&self, span: Range<usize>, message: impl Into<String>) -> Fault {
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
         Fault { line: before.matches('\n').count() + 1, message: message.into() }
@@ -85,8 +85,10 @@ impl<'a> Reader<'a> {
         &self,
         table: &'t DeTable<'a>,
         is_top: bool,
-    ) -> Result<(Scope, Vec<Condition>, Vec<&'t Value<'a>>), Fault> {
-        let (mut scope, mut conditions, mut rules) = (Scope::default(), Vec::new(), Vec::new());
+    ) -> Result<(RuleScope, Vec<Condition>, Vec<&'t TomlValue<'a>>), Fault> {
+        let mut scope = RuleScope::default();
+        let mut conditions = Vec::new();
+        let mut rules = Vec::new();
         let mut entries: Vec<_> = table.iter().collect();
         entries.sort_by_key(|(key, _)| key.span().start);
         for (key, value) in entries {
@@ -130,8 +132,8 @@ impl<'a> Reader<'a> {
         Ok((scope, conditions, rules))
     }
 
-    /// Numbers and booleans are read as their text, so that quotes around them make no difference.
-    fn parsed<T>(&self, value: &Value<'a>, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Fault> {
+    /// Parses one value. Numbers and booleans are read as their text, so that quotes around them make no difference.
+    fn parsed<T>(&self, value: &TomlValue<'a>, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Fault> {
         let outcome = match value.get_ref() {
             DeValue::String(text) if text.trim().is_empty() => Err("this value is empty".to_owned()),
             DeValue::String(text) => parse(text.trim()),
@@ -146,7 +148,7 @@ fn moment(text: &str) -> Result<Moment, String> {
     text.parse().map_err(|why| format!("{} is no moment; {why}", quoted(text)))
 }
 
-fn one_or_more<'t, 'a>(value: &'t Value<'a>) -> Vec<&'t Value<'a>> {
+fn one_or_more<'t, 'a>(value: &'t TomlValue<'a>) -> Vec<&'t TomlValue<'a>> {
     value.get_ref().as_array().map_or_else(|| vec![value], |items| items.iter().collect())
 }
 

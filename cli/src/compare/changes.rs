@@ -1,40 +1,40 @@
 //! How one heap differs between two summaries, site by site.
 
-use super::matching::{self, Pair, is_same_place};
-use super::names::{SiteKey, is_same_function};
+use super::matching::{self, SitePair, is_same_place};
+use super::names::{SiteKey, SourceLine, is_same_function};
 use super::paths::{self, PathChange};
-use super::summary::{Call, HeapSites, Spot};
-use super::tolerance::{Measure, NoiseFloor, alike, magnitude};
+use super::summary::{HeapSites, LineFigures};
+use super::tolerance::{Measurement, NoiseFloor, alike, magnitude};
 use crate::model::figures::{Figure, Figures};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct HeapChange {
     pub heap: String,
-    pub base: Measure,
-    pub new: Measure,
+    pub base: Measurement,
+    pub new: Measurement,
     /// Every site of either side, in no order. They add up to the totals.
     pub sites: Vec<SiteChange>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SiteChange {
-    /// As in the new run, if it is there.
+    /// The site's key in the new run, or in the base if the site is gone.
     pub key: SiteKey,
-    pub difference: Difference,
-    pub standing: Standing,
+    pub difference: SiteFate,
+    pub standing: ChangeStatus,
     /// Functions whose blocks count here, because one of the builds has no frame for them.
     pub absorbed: Vec<SiteKey>,
-    pub base: Measure,
-    pub new: Measure,
+    pub base: Measurement,
+    pub new: Measurement,
     /// All its caller paths, the largest change first. They add up to the site.
     pub paths: Vec<PathChange>,
     /// The change on each line of the new build.
-    lines: Vec<(Spot, Figures)>,
+    lines: Vec<(SourceLine, Figures)>,
 }
 
 /// What became of the site's function.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Difference {
+pub enum SiteFate {
     Kept,
     Added,
     Gone,
@@ -44,13 +44,13 @@ pub enum Difference {
 
 /// What the difference in a site's figures means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
-    /// There is none beyond the tolerance.
+pub enum ChangeStatus {
+    /// There is no difference beyond the tolerance.
     Same,
     Changed,
-    /// It did the same as before, but a change elsewhere moved the peak or came between its calls.
+    /// The site did the same as before, but a change elsewhere moved the peak or came between its calls.
     Bystander,
-    /// The runtime's own, and no more than another folder or machine explains.
+    /// The site is the runtime's, and differs by no more than another folder or machine explains.
     Ambient,
 }
 
@@ -59,11 +59,15 @@ impl HeapChange {
         let sites = matching::pair_up(base, new).into_iter().filter_map(|pair| SiteChange::of(pair, noise)).collect();
         let mut change = Self { heap: heap.to_owned(), base: base.totals, new: new.totals, sites };
         // Blocks that are only kept for longer change no other figure, and then it is no bystander that holds them.
-        let unexplained = [Figure::PeakBytes, Figure::TemporaryAllocations]
-            .map(|figure| Some(figure).filter(|&figure| change.is_unexplained(figure, noise)));
-        for site in change.sites.iter_mut().filter(|site| site.standing == Standing::Bystander) {
-            if unexplained.iter().flatten().any(|&figure| noise.differs(&site.base, &site.new, figure)) {
-                site.standing = Standing::Changed;
+        let unexplained = Vec::from_iter(
+            Figure::ALL
+                .iter()
+                .copied()
+                .filter(|&figure| figure.info().follows_other_sites && change.is_unexplained(figure, noise)),
+        );
+        for site in change.sites.iter_mut().filter(|site| site.standing == ChangeStatus::Bystander) {
+            if unexplained.iter().any(|&figure| noise.differs(&site.base, &site.new, figure)) {
+                site.standing = ChangeStatus::Changed;
             }
         }
         change
@@ -72,14 +76,17 @@ impl HeapChange {
     /// A run by itself, in which every site is new.
     pub fn of_one(heap: &str, new: &HeapSites) -> Self {
         let mut change = Self::between(heap, &HeapSites::default(), new, NoiseFloor::default());
-        change.sites.iter_mut().for_each(|site| site.standing = Standing::Changed);
+        for site in &mut change.sites {
+            site.standing = ChangeStatus::Changed;
+        }
         change
     }
 
     /// Whether a total changed by more than the sites that changed in themselves can account for.
     fn is_unexplained(&self, figure: Figure, noise: NoiseFloor) -> bool {
         let total = i128::from(self.delta()[figure]);
-        let causes = self.sites.iter().filter(|site| matches!(site.standing, Standing::Changed | Standing::Ambient));
+        let causes =
+            self.sites.iter().filter(|site| matches!(site.standing, ChangeStatus::Changed | ChangeStatus::Ambient));
         let reach = |site: &SiteChange| {
             let delta = site.delta();
             if figure == Figure::PeakBytes {
@@ -99,31 +106,29 @@ impl HeapChange {
         self.new.value - self.base.value
     }
 
-    pub fn with_standing(&self, standing: Standing) -> impl Iterator<Item = &SiteChange> {
+    pub fn with_standing(&self, standing: ChangeStatus) -> impl Iterator<Item = &SiteChange> {
         self.sites.iter().filter(move |site| site.standing == standing)
     }
 }
 
 impl SiteChange {
-    fn of(Pair { keys, sites: [base, new], absorbed }: Pair, noise: NoiseFloor) -> Option<Self> {
+    fn of(SitePair { keys, sites: [base, new], absorbed }: SitePair, noise: NoiseFloor) -> Option<Self> {
         let (key, difference) = match keys {
-            [Some(old), Some(key)] if !is_same_function(&old.function, &key.function) => {
-                (key, Difference::Renamed(old))
-            }
-            [Some(old), Some(key)] if !is_same_place(&old, &key) => (key, Difference::Moved(old)),
-            [Some(_), Some(key)] => (key, Difference::Kept),
-            [None, key] => (key?, Difference::Added),
-            [Some(key), None] => (key, Difference::Gone),
+            [Some(old), Some(key)] if !is_same_function(&old.function, &key.function) => (key, SiteFate::Renamed(old)),
+            [Some(old), Some(key)] if !is_same_place(&old, &key) => (key, SiteFate::Moved(old)),
+            [Some(_), Some(key)] => (key, SiteFate::Kept),
+            [None, key] => (key?, SiteFate::Added),
+            [Some(key), None] => (key, SiteFate::Gone),
         };
         let (before, after) = (&base.measure, &new.measure);
         let standing = if key.is_runtime() && NoiseFloor::is_ambient(before, after) {
-            Standing::Ambient
+            ChangeStatus::Ambient
         } else if noise.differs_in_itself(before, after) {
-            Standing::Changed
+            ChangeStatus::Changed
         } else if Figure::ALL.iter().any(|&figure| noise.differs(before, after, figure)) {
-            Standing::Bystander
+            ChangeStatus::Bystander
         } else {
-            Standing::Same
+            ChangeStatus::Same
         };
         let (paths, lines) = (paths::compare(&base.paths, &new.paths), changed_lines(&base.calls, &new.calls));
         Some(Self { key, difference, standing, absorbed, base: base.measure, new: new.measure, paths, lines })
@@ -133,16 +138,16 @@ impl SiteChange {
         self.new.value - self.base.value
     }
 
-    /// What it was known by, if it was renamed or moved.
+    /// The site's key in the base, if it was renamed or moved.
     pub fn former(&self) -> Option<&SiteKey> {
         match &self.difference {
-            Difference::Renamed(old) | Difference::Moved(old) => Some(old),
+            SiteFate::Renamed(old) | SiteFate::Moved(old) => Some(old),
             _ => None,
         }
     }
 
     /// The line that changed most, in this figure if one is given.
-    pub fn spot(&self, figure: Option<Figure>) -> Option<&Spot> {
+    pub fn spot(&self, figure: Option<Figure>) -> Option<&SourceLine> {
         self.lines.iter().max_by_key(|(_, delta)| prominence(delta, figure)).map(|(spot, _)| spot)
     }
 
@@ -161,8 +166,8 @@ fn prominence(delta: &Figures, figure: Option<Figure>) -> impl Ord + use<> {
     (!alike(delta, &Figures::default()), figure.map(|figure| delta[figure]), magnitude(delta))
 }
 
-/// The base has no line numbers, so its calls are told by their figures, and then by their order.
-fn changed_lines(base: &[Call], new: &[Call]) -> Vec<(Spot, Figures)> {
+/// The change on each new line. The base has no line numbers, so calls are paired by their figures, then their order.
+fn changed_lines(base: &[LineFigures], new: &[LineFigures]) -> Vec<(SourceLine, Figures)> {
     let mut unpaired: Vec<_> = base.iter().map(|call| call.figures).collect();
     let mut partners = vec![None; new.len()];
     let tests: [fn(&Figures, &Figures) -> bool; 3] =
@@ -172,7 +177,8 @@ fn changed_lines(base: &[Call], new: &[Call]) -> Vec<(Spot, Figures)> {
             *partner = unpaired.iter().position(|old| test(old, &call.figures)).map(|at| unpaired.remove(at));
         }
     }
-    let line =
-        |(call, old): (&Call, Option<Figures>)| Some((call.spot.clone()?, call.figures - old.unwrap_or_default()));
+    let line = |(call, old): (&LineFigures, Option<Figures>)| {
+        Some((call.spot.clone()?, call.figures - old.unwrap_or_default()))
+    };
     new.iter().zip(partners).filter_map(line).collect()
 }

@@ -1,95 +1,45 @@
 //! Holds summaries against rules, and refuses to pass what it cannot see.
 
-use super::changes::{HeapChange, SiteChange, Standing};
+use super::changes::{ChangeStatus, HeapChange, SiteChange};
 use super::names::{PROGRAM, SiteKey};
 use super::rule::Rule;
-use super::summary::{FlawKind, HeapSites, Span, SpanSummary, Summary};
-use super::tolerance::{Measure, NoiseFloor};
+use super::summary::{FlawKind, HeapSites, RunSpan, SpanSummary, Summary};
+use super::tolerance::{Measurement, NoiseFloor};
+use super::verdict::{Breach, Notice, RuleOutcome, Verdict};
 use crate::model::figures::Figure;
 use crate::replay::{MALLOC, MMAP};
 use crate::typed;
 use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+/// The rules that runs are judged by, and their settings.
 pub struct Gate {
     /// The heap of the totals, and of rules that name none.
     pub heap: String,
     pub rules: Vec<Rule>,
     pub noise: NoiseFloor,
     pub allow_incomplete: bool,
-    /// The two sides are moments of one run, which may well be going on and may begin with nothing.
+    /// Whether the two sides are moments of one run, which may still be going on and may begin with nothing.
     pub one_run: bool,
 }
 
-pub struct Side {
+/// The base or the new run of a comparison.
+pub struct ComparedRun {
     pub summary: Summary,
-    /// What is shown, and what a rule is held against unless it says otherwise.
-    pub span: Span,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Notice {
-    pub code: String,
-    pub message: String,
-}
-
-#[derive(Debug)]
-pub struct Verdict {
-    /// There is none in a check, where each heap is compared with nothing.
-    pub base: Option<Span>,
-    pub new: Span,
-    pub base_runs: usize,
-    pub sample_bytes: Option<u64>,
-    /// The gate's own heap is first.
-    pub heaps: Vec<HeapChange>,
-    pub outcomes: Vec<Outcome>,
-    /// Why the input cannot be judged.
-    pub gaps: Vec<Notice>,
-    pub warnings: Vec<Notice>,
-}
-
-#[derive(Debug)]
-pub struct Outcome {
-    pub rule: Rule,
-    pub heap: String,
-    pub matches_nothing: bool,
-    /// The worst first. Only a rule for each site has more than one.
-    pub breaches: Vec<Breach>,
-}
-
-#[derive(Debug)]
-pub struct Breach {
-    /// The most that the base had; `None` for an absolute limit.
-    pub base: Option<i64>,
-    pub new: i64,
-    pub allowed: i64,
-    /// The figures are the ends of their margins for sampling that are kindest to the new run.
-    pub estimated: bool,
-    /// The site that added most.
-    pub culprit: Option<SiteChange>,
-}
-
-impl Verdict {
-    pub fn breaches(&self) -> impl Iterator<Item = (&Outcome, &Breach)> {
-        self.outcomes.iter().flat_map(|outcome| outcome.breaches.iter().map(move |breach| (outcome, breach)))
-    }
-
-    pub fn passed(&self) -> bool {
-        self.gaps.is_empty() && self.breaches().next().is_none()
-    }
+    /// The span that is shown, and that a rule is held against unless it says otherwise.
+    pub span: RunSpan,
 }
 
 /// One side's part in one comparison.
-struct Part<'a> {
-    /// How messages begin that are about it.
+struct SideSummary<'a> {
+    /// The start of each message about this side.
     prefix: &'a str,
     summary: &'a SpanSummary,
 }
 
-impl Side {
-    fn part(&self, span: &Span, prefix: &'static str) -> Result<Part<'_>> {
+impl ComparedRun {
+    fn part(&self, span: &RunSpan, prefix: &'static str) -> Result<SideSummary<'_>> {
         let summary = self.summary.span(span).with_context(|| {
             let has: Vec<_> = self.summary.spans.iter().map(|summary| summary.span.to_string()).collect();
             format!(
@@ -98,13 +48,13 @@ impl Side {
                 has.join(" and for ")
             )
         })?;
-        Ok(Part { prefix, summary })
+        Ok(SideSummary { prefix, summary })
     }
 }
 
 impl Gate {
     /// The spans that a side's summary must have.
-    pub fn spans(&self, main: &Span) -> Vec<Span> {
+    pub fn spans(&self, main: &RunSpan) -> Vec<RunSpan> {
         let mut spans = vec![main.clone()];
         for span in self.rules.iter().map(|rule| rule.span(main)) {
             if !spans.contains(&span) {
@@ -115,18 +65,18 @@ impl Gate {
     }
 
     /// The gaps and the warnings of a run that is to become a baseline. Each message begins with `prefix`.
-    pub fn vet(&self, run: &Side, prefix: &str) -> (Vec<Notice>, Vec<Notice>) {
-        let mut judge = Judge { gate: self, base: None, new: run, gaps: Vec::new(), warnings: Vec::new() };
+    pub fn vet(&self, run: &ComparedRun, prefix: &str) -> (Vec<Notice>, Vec<Notice>) {
+        let mut judge = Comparison { gate: self, base: None, new: run, gaps: Vec::new(), warnings: Vec::new() };
         for summary in &run.summary.spans {
-            let part = [Part { prefix, summary }];
+            let part = [SideSummary { prefix, summary }];
             judge.note_flaws(&part, |_| true);
             judge.require_allocations(&part, &self.heap);
         }
         (judge.gaps, judge.warnings)
     }
 
-    pub fn judge(&self, base: Option<&Side>, new: &Side) -> Result<Verdict> {
-        let mut judge = Judge { gate: self, base, new, gaps: Vec::new(), warnings: Vec::new() };
+    pub fn judge(&self, base: Option<&ComparedRun>, new: &ComparedRun) -> Result<Verdict> {
+        let mut judge = Comparison { gate: self, base, new, gaps: Vec::new(), warnings: Vec::new() };
         judge.check_comparable()?;
         let shown = judge.parts(None)?;
         let others: BTreeSet<_> = shown.iter().flat_map(|part| part.summary.heaps.keys()).collect();
@@ -141,7 +91,7 @@ impl Gate {
         if self.rules.is_empty() {
             judge.require_allocations(&shown, &self.heap);
         }
-        let Judge { gaps, mut warnings, .. } = judge;
+        let Comparison { gaps, mut warnings, .. } = judge;
         warnings.retain(|warning| !gaps.contains(warning));
         Ok(Verdict {
             base: base.map(|base| base.span.clone()),
@@ -156,8 +106,8 @@ impl Gate {
     }
 }
 
-/// `parts` is the new run, with the base before it if there is one.
-fn compare(parts: &[Part], heap: &str, noise: NoiseFloor) -> HeapChange {
+/// Compares one heap. `parts` is the new run, with the base before it if there is one.
+fn compare(parts: &[SideSummary], heap: &str, noise: NoiseFloor) -> HeapChange {
     let unused = HeapSites::default();
     let sites: Vec<_> = parts.iter().map(|part| part.summary.heaps.get(heap).unwrap_or(&unused)).collect();
     match sites[..] {
@@ -166,15 +116,16 @@ fn compare(parts: &[Part], heap: &str, noise: NoiseFloor) -> HeapChange {
     }
 }
 
-struct Judge<'a> {
+/// A comparison in progress, with the gaps and the warnings that it has found.
+struct Comparison<'a> {
     gate: &'a Gate,
-    base: Option<&'a Side>,
-    new: &'a Side,
+    base: Option<&'a ComparedRun>,
+    new: &'a ComparedRun,
     gaps: Vec<Notice>,
     warnings: Vec<Notice>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Comparison<'a> {
     fn note(&mut self, is_gap: bool, code: &str, message: String) {
         let list = if is_gap && !self.gate.allow_incomplete { &mut self.gaps } else { &mut self.warnings };
         let notice = Notice { code: code.to_owned(), message };
@@ -184,7 +135,7 @@ impl<'a> Judge<'a> {
     }
 
     fn check_comparable(&mut self) -> Result<()> {
-        let (Some(Side { summary: base, .. }), new) = (self.base, &self.new.summary) else {
+        let (Some(ComparedRun { summary: base, .. }), new) = (self.base, &self.new.summary) else {
             if let Some(rule) = self.gate.rules.iter().find(|rule| rule.condition.limit.needs_base()) {
                 bail!("`{rule}` needs a base; use `tracker diff`, or leave out the + for an absolute limit");
             }
@@ -211,7 +162,7 @@ impl<'a> Judge<'a> {
     }
 
     /// The sides that a rule is about, or those that are shown.
-    fn parts(&self, rule: Option<&Rule>) -> Result<Vec<Part<'a>>> {
+    fn parts(&self, rule: Option<&Rule>) -> Result<Vec<SideSummary<'a>>> {
         let base = self.base.filter(|_| rule.is_none_or(|rule| rule.condition.limit.needs_base()));
         let prefix = |text| if self.base.is_some() && !self.gate.one_run { text } else { "" };
         let sides = base
@@ -223,14 +174,14 @@ impl<'a> Judge<'a> {
             .collect()
     }
 
-    fn note_flaws(&mut self, parts: &[Part], matters: impl Fn(FlawKind) -> bool) {
-        for Part { prefix, summary } in parts {
+    fn note_flaws(&mut self, parts: &[SideSummary], matters: impl Fn(FlawKind) -> bool) {
+        for SideSummary { prefix, summary } in parts {
             for flaw in &summary.flaws {
                 self.note(flaw.kind.loses_figures() && matters(flaw.kind), flaw.kind.code(), format!("{prefix}{flaw}"));
             }
         }
         // The base's are past mending, and a baseline does not have them.
-        if let Some(Part { prefix, summary }) = parts.last() {
+        if let Some(SideSummary { prefix, summary }) = parts.last() {
             for warning in &summary.warnings {
                 let code = serde_json::to_value(warning.code).unwrap_or_default();
                 self.note(false, code.as_str().unwrap_or_default(), format!("{prefix}{}", warning.message));
@@ -238,9 +189,9 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A heap with nothing in it is more likely unseen than unused. A base may lack one that the program has gained.
-    fn require_allocations(&mut self, parts: &[Part], heap: &str) {
-        for (position, Part { prefix, summary }) in parts.iter().enumerate() {
+    /// Notes a gap for an empty heap, which is more likely unseen than unused. A base may lack a heap that is new.
+    fn require_allocations(&mut self, parts: &[SideSummary], heap: &str) {
+        for (position, SideSummary { prefix, summary }) in parts.iter().enumerate() {
             let is_base = position + 1 < parts.len();
             if is_base && self.gate.one_run {
                 continue;
@@ -258,11 +209,11 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A site rule cannot be judged on a side where its sites may be among those with no name.
-    fn require_names(&mut self, rule: &Rule, parts: &[Part], change: &HeapChange) {
-        for (position, Part { prefix, summary }) in parts.iter().enumerate() {
+    /// Notes a gap for each side on which a rule's sites may be among those with no name.
+    fn require_names(&mut self, rule: &Rule, parts: &[SideSummary], change: &HeapChange) {
+        for (position, SideSummary { prefix, summary }) in parts.iter().enumerate() {
             let is_there = |site: &&SiteChange| {
-                (if position + 1 < parts.len() { site.base } else { site.new }) != Measure::default()
+                (if position + 1 < parts.len() { site.base } else { site.new }) != Measurement::default()
             };
             let sites = || change.sites.iter().filter(is_there).filter(|site| !site.key.is_runtime());
             let is_blind =
@@ -280,7 +231,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn apply(&mut self, rule: &Rule, shown: &[HeapChange]) -> Result<Outcome> {
+    fn apply(&mut self, rule: &Rule, shown: &[HeapChange]) -> Result<RuleOutcome> {
         let (heap, figure) = (rule.heap(&self.gate.heap), rule.condition.figure);
         let can_tell = self.new.summary.sample_bytes.is_none() || figure.survives_sampling(heap == MALLOC);
         ensure!(can_tell, "a sample cannot tell {figure}, which `{rule}` needs; record without --sample");
@@ -318,9 +269,11 @@ impl<'a> Judge<'a> {
 
         let mut breaches = Vec::new();
         for group in if rule.scope.each { sites.chunks(1).collect() } else { vec![&sites[..]] } {
-            let (mut base, mut new) = (change.base, change.new);
+            let mut base = change.base;
+            let mut new = change.new;
             if rule.is_about_sites() {
-                (base, new) = Default::default();
+                base = Measurement::default();
+                new = Measurement::default();
                 for site in group {
                     base += site.base;
                     new += site.new;
@@ -329,14 +282,14 @@ impl<'a> Judge<'a> {
             breaches.extend(self.hold(rule, noise, [&base, &new], group));
         }
         breaches.sort_by_key(|breach| Reverse(breach.new.saturating_sub(breach.allowed)));
-        Ok(Outcome { rule: rule.clone(), heap: heap.to_owned(), matches_nothing, breaches })
+        Ok(RuleOutcome { rule: rule.clone(), heap: heap.to_owned(), matches_nothing, breaches })
     }
 
     fn hold(
         &mut self,
         rule: &Rule,
         noise: NoiseFloor,
-        [base, new]: [&Measure; 2],
+        [base, new]: [&Measurement; 2],
         sites: &[&SiteChange],
     ) -> Option<Breach> {
         let (figure, limit) = (rule.condition.figure, rule.condition.limit);
@@ -348,19 +301,19 @@ impl<'a> Judge<'a> {
             let sites = sites.iter().filter(|site| site.standing == standing);
             sites.map(|site| site.delta()[figure]).fold(0, i64::saturating_add).max(0)
         };
-        let beyond_ambient = new.saturating_sub(rise(Standing::Ambient));
+        let beyond_ambient = new.saturating_sub(rise(ChangeStatus::Ambient));
         if beyond_ambient <= allowed {
             return None;
         }
         let is_share = figure == Figure::PeakBytes && rule.is_about_sites();
-        if is_share && beyond_ambient.saturating_sub(rise(Standing::Bystander)) <= allowed {
+        if is_share && beyond_ambient.saturating_sub(rise(ChangeStatus::Bystander)) <= allowed {
             let message =
                 format!("`{rule}` holds but for sites that allocate as before, whose share of the peak moved");
             self.note(false, "peak_moved", message);
             return None;
         }
         let risen = sites.iter().filter(|site| site.delta()[figure] > 0);
-        let culprit = risen.max_by_key(|site| (site.standing == Standing::Changed, site.delta()[figure]));
+        let culprit = risen.max_by_key(|site| (site.standing == ChangeStatus::Changed, site.delta()[figure]));
         Some(Breach { base, new, allowed, estimated, culprit: culprit.map(|&site| site.clone()) })
     }
 }

@@ -1,9 +1,9 @@
 //! Finds which site of one build is which of another. No step prefers a side, so swapping them only swaps the result.
 
 use super::names::{RUNTIME, SiteKey, bare, is_same_function};
-use super::paths::{CallerPath, Flow};
-use super::summary::{Call, HeapSites, Site};
-use super::tolerance::{Measure, NoiseFloor, magnitude};
+use super::paths::{CallerPath, PathFigures};
+use super::summary::{HeapSites, LineFigures, SiteSummary};
+use super::tolerance::{Measurement, NoiseFloor, magnitude};
 use crate::model::figures::Figures;
 use hashbrown::{HashMap, HashSet};
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,15 +11,15 @@ use std::sync::Arc;
 
 /// One site in the base and in the new run.
 #[derive(Default)]
-pub(super) struct Pair {
+pub(super) struct SitePair {
     pub keys: [Option<SiteKey>; 2],
-    pub sites: [Site; 2],
+    pub sites: [SiteSummary; 2],
     /// The sites that one build shows apart and the other as part of this one.
     pub absorbed: Vec<SiteKey>,
 }
 
-impl Pair {
-    fn only_on(&self, side: usize) -> Option<(&SiteKey, &Site)> {
+impl SitePair {
+    fn only_on(&self, side: usize) -> Option<(&SiteKey, &SiteSummary)> {
         Some((self.keys[side].as_ref().filter(|_| self.keys[1 - side].is_none())?, &self.sites[side]))
     }
 
@@ -32,19 +32,22 @@ impl Pair {
     }
 }
 
-pub(super) fn pair_up(base: &HeapSites, new: &HeapSites) -> Vec<Pair> {
+pub(super) fn pair_up(base: &HeapSites, new: &HeapSites) -> Vec<SitePair> {
     let sides = [base, new];
     let mut places = HashMap::<_, [Vec<&str>; 2]>::new();
     for (side, heap) in sides.iter().enumerate() {
-        heap.sites.keys().for_each(|key| places.entry(family(key)).or_default()[side].push(&key.place));
+        for key in heap.sites.keys() {
+            places.entry(family(key)).or_default()[side].push(&key.place);
+        }
     }
     // How much of its path a file has depends on its namesakes, so equal keys prove nothing where those differ.
-    let mut by_key = BTreeMap::<_, Pair>::new();
+    let mut by_key = BTreeMap::<_, SitePair>::new();
     for (side, heap) in sides.iter().enumerate() {
         for (key, site) in &heap.sites {
             let [in_base, in_new] = &places[&family(key)];
             let pair = by_key.entry((key, if in_base == in_new { 0 } else { side })).or_default();
-            (pair.keys[side], pair.sites[side]) = (Some(key.clone()), site.clone());
+            pair.keys[side] = Some(key.clone());
+            pair.sites[side] = site.clone();
         }
     }
     let mut pairs: Vec<_> = by_key.into_values().collect();
@@ -93,15 +96,15 @@ pub(super) fn is_same_place(one: &SiteKey, other: &SiteKey) -> bool {
     }
 }
 
-fn is_unchanged(before: &Site, after: &Site) -> bool {
+fn is_unchanged(before: &SiteSummary, after: &SiteSummary) -> bool {
     !NoiseFloor::default().differs_in_itself(&before.measure, &after.measure)
 }
 
-fn nearest_callers(site: &Site) -> BTreeSet<Option<&Arc<str>>> {
+fn nearest_callers(site: &SiteSummary) -> BTreeSet<Option<&Arc<str>>> {
     site.paths.keys().map(|path| path.callers.first()).collect()
 }
 
-fn share_a_caller(one: &Site, other: &Site) -> bool {
+fn share_a_caller(one: &SiteSummary, other: &SiteSummary) -> bool {
     !nearest_callers(one).is_disjoint(&nearest_callers(other))
 }
 
@@ -113,9 +116,9 @@ fn functions(heap: &HeapSites) -> HashSet<Arc<str>> {
 
 /// Joins sites that are gone to new ones of the same `class`. Those of lowest `rank` go first, then the most alike.
 fn join<Class: Ord>(
-    pairs: &mut Vec<Pair>,
-    class: impl Fn(&SiteKey, &Site) -> Class,
-    rank: impl Fn([&SiteKey; 2], [&Site; 2]) -> Option<u8>,
+    pairs: &mut Vec<SitePair>,
+    class: impl Fn(&SiteKey, &SiteSummary) -> Class,
+    rank: impl Fn([&SiteKey; 2], [&SiteSummary; 2]) -> Option<u8>,
 ) {
     let mut classes = BTreeMap::<_, [Vec<_>; 2]>::new();
     for (at, pair) in pairs.iter().enumerate() {
@@ -138,8 +141,9 @@ fn join<Class: Ord>(
     candidates.sort();
     for (_, from, to) in candidates {
         if pairs[from].only_on(0).is_some() && pairs[to].only_on(1).is_some() {
-            let Pair { keys: [key, _], sites: [site, _], absorbed } = std::mem::take(&mut pairs[from]);
-            (pairs[to].keys[0], pairs[to].sites[0]) = (key, site);
+            let SitePair { keys: [key, _], sites: [site, _], absorbed } = std::mem::take(&mut pairs[from]);
+            pairs[to].keys[0] = key;
+            pairs[to].sites[0] = site;
             pairs[to].absorbed.extend(absorbed);
         }
     }
@@ -154,10 +158,12 @@ fn weight(figures: &Figures) -> [i64; 2] {
     ]
 }
 
+/// Moves blocks to their caller's site where the other build has no frame for their function.
+///
 /// A function that ends in `return malloc(n)` leaves no frame when it is optimised, and one that is inlined leaves
 /// none without debug information. Its blocks then seem to be its caller's. Where a caller has just such a surplus in
 /// one build, they are counted as the caller's in the other too.
-fn absorb_hidden_frames(pairs: &mut Vec<Pair>, frames: &[HashSet<Arc<str>>; 2]) {
+fn absorb_hidden_frames(pairs: &mut Vec<SitePair>, frames: &[HashSet<Arc<str>>; 2]) {
     let mut by_function = HashMap::<Arc<str>, Vec<usize>>::new();
     for (at, key) in
         pairs.iter().enumerate().filter_map(|(at, pair)| Some((at, pair.key().filter(|_| pair.differs())?)))
@@ -221,12 +227,12 @@ fn granted<T: Copy>(mut claims: Vec<(T, [i64; 2])>, mut surplus: [i64; 2], may_g
     fitting.into_iter().chain(grown).map(|(site, _)| site).collect()
 }
 
-fn move_path(pairs: &mut [Pair], side: usize, [from, to]: [usize; 2], path: &CallerPath, depth: usize) {
+fn move_path(pairs: &mut [SitePair], side: usize, [from, to]: [usize; 2], path: &CallerPath, depth: usize) {
     let source = &mut pairs[from];
     let (Some(flow), Some(key)) = (source.sites[side].paths.remove(path), source.keys[side].clone()) else { return };
     let site = &mut source.sites[side];
     let spot = site.calls.iter().max_by_key(|call| magnitude(&call.figures)).and_then(|call| call.spot.clone());
-    let mut measure = Measure::exact(flow.figures);
+    let mut measure = Measurement::exact(flow.figures);
     if site.paths.is_empty() {
         measure = std::mem::take(site).measure;
         source.keys[side] = None;
@@ -241,7 +247,7 @@ fn move_path(pairs: &mut [Pair], side: usize, [from, to]: [usize; 2], path: &Cal
     }
     let site = &mut target.sites[side];
     site.measure += measure;
-    site.calls.push(Call { figures: flow.figures, spot });
+    site.calls.push(LineFigures { figures: flow.figures, spot });
     let rest = CallerPath { callers: path.callers.iter().skip(depth + 1).cloned().collect(), cut: path.cut };
-    rest.add_to(&mut site.paths, Flow { spots: flow.spots.into_iter().skip(depth + 1).collect(), ..flow });
+    rest.add_to(&mut site.paths, PathFigures { spots: flow.spots.into_iter().skip(depth + 1).collect(), ..flow });
 }

@@ -14,11 +14,19 @@ mod rule;
 mod summarize;
 mod summary;
 mod tolerance;
+mod verdict;
 
-pub use changes::{Difference, HeapChange, SiteChange, Standing};
-pub use gate::{Breach, Gate, Notice, Outcome, Side, Verdict};
-pub use names::SiteKey;
+pub use changes::{ChangeStatus, HeapChange, SiteChange, SiteFate};
+pub use gate::{ComparedRun, Gate};
+pub use names::{SiteKey, SourceLine};
 pub use paths::{CallerPath, PathChange};
 pub use rule::{Condition, Limit, Rule, parse_amount};
-pub use summary::{Flaw, FlawKind, HeapSites, Span, SpanSummary, Spot, Summary};
-pub use tolerance::{Measure, NoiseFloor, magnitude};
+pub use summary::{Flaw, FlawKind, HeapSites, RunSpan, SpanSummary, Summary};
+pub use tolerance::{Measurement, NoiseFloor, magnitude};
+pub use verdict::{Breach, Notice, RuleOutcome, Verdict};
+
+// Released names.
+pub use {
+    ChangeStatus as Standing, ComparedRun as Side, Measurement as Measure, RuleOutcome as Outcome, RunSpan as Span,
+    SiteFate as Difference, SourceLine as Spot,
+};

@@ -9,12 +9,12 @@ use std::sync::{Arc, LazyLock};
 
 pub const UNNAMED: &str = "(unnamed)";
 pub const NO_STACK: &str = "(no stack)";
-/// Stands for the loader, and for a runtime's work before and after the program's own code.
+/// The function that stands for the loader, and for a runtime's work before and after the program's own code.
 pub const RUNTIME: &str = "(runtime)";
-/// An executable's name says nothing about its code, and builds that are compared often differ in it.
+/// The place that stands for the executable, since builds that are compared often differ in its name.
 pub const PROGRAM: &str = "[program]";
 
-/// What a site is known by. It has no line, so all the calls in one function are one site.
+/// The name of a site across builds. It has no line, so all the calls in one function are one site.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SiteKey {
     /// The end of the source path; or, if that is unknown, the module in brackets.
@@ -27,7 +27,7 @@ impl SiteKey {
         Some(&*self.place).filter(|place| !(place.starts_with('[') && place.ends_with(']')))
     }
 
-    /// It would have a name, given symbols and stacks.
+    /// Whether the site has no name for want of symbols or stacks.
     pub fn lacks_name(&self) -> bool {
         [UNNAMED, NO_STACK].contains(&&*self.function)
     }
@@ -35,6 +35,13 @@ impl SiteKey {
     pub fn is_runtime(&self) -> bool {
         &*self.function == RUNTIME
     }
+}
+
+/// A file and a line to open in an editor. A baseline has none, since they would change with every edit.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SourceLine {
+    pub file: Arc<str>,
+    pub line: Option<u32>,
 }
 
 /// The function's path, without what a compiler or an unrelated edit may change.
@@ -56,7 +63,7 @@ pub fn function(name: &str) -> String {
     REWRITES.iter().fold(shorten(name), |name, (from, to)| from.replace_all(&name, *to).into_owned())
 }
 
-/// As in `[libz.so]`, whatever its version.
+/// A module's name without its version, as in `[libz.so]`.
 pub fn module(module: Option<&Module>) -> String {
     static BUILD_TAG: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(-[0-9a-f]{8,}|\.cpython-.*|[-.]\d[\d.]*)$").expect("a valid pattern"));
@@ -154,7 +161,9 @@ mod tests {
             (&["(anonymous namespace)::grow(int) [clone .cold]", "grow", "grow@@LIB_1.2"], "grow"),
             (&["_GLOBAL__sub_I_table", "__static_initialization_and_destruction_0(int, int)"], "{initializers}"),
         ] {
-            spellings.iter().for_each(|name| assert_eq!(function(name), plain));
+            for name in spellings {
+                assert_eq!(function(name), plain);
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! The ways by which a site is reached, and which of them changed.
 
-use super::summary::Spot;
+use super::names::SourceLine;
 use super::tolerance::{alike, magnitude};
 use crate::model::figures::{Figure, Figures};
 use std::cmp::Reverse;
@@ -8,33 +8,33 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-/// Paths that a baseline keeps whole, for a site with at least [`NOTABLE_SHARE`] of some total and for any other.
+/// The count of paths that a baseline keeps whole: for a site with [`NOTABLE_SHARE`] of some total, and for any other.
 const KEPT_OF_NOTABLE: usize = 8;
 const KEPT_OF_OTHERS: usize = 2;
 const NOTABLE_SHARE: f64 = 0.01;
-/// Pairing paths takes the square of their number.
+/// The most paths that are paired, which takes time in the square of their number.
 const MOST_TO_PAIR: usize = 200;
 
-/// A site's callers, nearest first, without plumbing.
+/// A site's callers, nearest first, without allocator frames.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Default)]
 pub struct CallerPath {
     pub callers: Vec<Arc<str>>,
-    /// It stands for every path that begins so and has no entry of its own.
+    /// Whether this stands for every path that begins with these callers and has no entry of its own.
     pub cut: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
-pub struct Flow {
+pub struct PathFigures {
     pub figures: Figures,
     /// Where each caller makes its call, if that is known and is one place.
-    pub spots: Vec<Option<Spot>>,
+    pub spots: Vec<Option<SourceLine>>,
 }
 
-/// They add up to their site.
-pub type Paths = BTreeMap<CallerPath, Flow>;
+/// The figures of each of a site's paths. They add up to the site's.
+pub type CallerPaths = BTreeMap<CallerPath, PathFigures>;
 
 impl CallerPath {
-    pub(super) fn add_to(self, paths: &mut Paths, flow: Flow) {
+    pub(super) fn add_to(self, paths: &mut CallerPaths, flow: PathFigures) {
         match paths.entry(self) {
             Entry::Vacant(entry) => _ = entry.insert(flow),
             Entry::Occupied(entry) => {
@@ -51,7 +51,7 @@ impl CallerPath {
         Self { callers: self.callers[..length].to_vec(), cut: true }
     }
 
-    /// Whether this could be `whole` less the frames that tail calls, or inlining with no debug information, hid.
+    /// Whether this could be `whole` without some frames, which tail calls or inlining may have hidden.
     fn is_within(&self, whole: &Self) -> bool {
         let mut rest = whole.callers.iter();
         let found = self.callers.iter().take_while(|&caller| rest.any(|other| other == caller)).count();
@@ -66,7 +66,7 @@ fn share(part: &Figures, whole: &Figures) -> f64 {
 }
 
 /// Keeps the largest paths, and of the others only the nearest caller, which matching needs.
-pub(super) fn abridge(paths: &mut Paths, totals: &Figures) {
+pub(super) fn abridge(paths: &mut CallerPaths, totals: &Figures) {
     let site: Figures = paths.values().map(|flow| flow.figures).sum();
     let kept = if share(&site, totals) >= NOTABLE_SHARE { KEPT_OF_NOTABLE } else { KEPT_OF_OTHERS };
     let mut ranked = Vec::from_iter(std::mem::take(paths));
@@ -80,11 +80,11 @@ pub(super) fn abridge(paths: &mut Paths, totals: &Figures) {
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct PathChange {
     pub path: CallerPath,
-    /// For the callers in the new run; may be shorter than the path.
-    pub spots: Vec<Option<Spot>>,
+    /// The source lines of the callers in the new run. There may be fewer than callers.
+    pub spots: Vec<Option<SourceLine>>,
     pub base: Figures,
     pub new: Figures,
-    /// Of the new paths that a cut one stands for, one that alone exceeds all of the base's.
+    /// The largest new path that this cut path stands for, if it alone exceeds this one's base.
     pub above_all: Option<Box<PathChange>>,
 }
 
@@ -95,13 +95,13 @@ impl PathChange {
 }
 
 /// Every path of either side, at the detail that both have, the largest change first.
-pub(super) fn compare(base: &Paths, new: &Paths) -> Vec<PathChange> {
+pub(super) fn compare(base: &CallerPaths, new: &CallerPaths) -> Vec<PathChange> {
     // Longest first, so that a path has taken in all that it stands for before it is looked at.
     let order = |path: &CallerPath| (path.callers.len(), !path.cut, path.clone());
     let mut rows = BTreeMap::<_, PathChange>::new();
     for path in base.keys().chain(new.keys()) {
-        let flow = |side: &Paths| side.get(path).cloned().unwrap_or_default();
-        let (Flow { figures, spots }, base) = (flow(new), flow(base).figures);
+        let flow = |side: &CallerPaths| side.get(path).cloned().unwrap_or_default();
+        let (PathFigures { figures, spots }, base) = (flow(new), flow(base).figures);
         rows.insert(order(path), PathChange { path: path.clone(), spots, base, new: figures, above_all: None });
     }
     let mut changes = Vec::new();

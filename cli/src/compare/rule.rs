@@ -1,6 +1,6 @@
 //! Rules, and how they are spelled.
 
-use super::summary::Span;
+use super::summary::RunSpan;
 use super::tolerance::NoiseFloor;
 use crate::model::figures::Figure;
 use crate::profile::Moment;
@@ -10,13 +10,13 @@ use std::fmt;
 use std::str::FromStr;
 use track_format::settings::parse_size;
 
-/// `[HEAP:]FIGURE>LIMIT`.
+/// A limit on one figure, which is typed as `[HEAP:]FIGURE>LIMIT`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Condition {
     pub heap: Option<String>,
     pub figure: Figure,
     pub limit: Limit,
-    /// As it was typed.
+    /// The condition as it was typed.
     pub text: String,
 }
 
@@ -33,7 +33,7 @@ impl Limit {
         !matches!(self, Self::Absolute(_))
     }
 
-    /// The most that passes. Any share of a zero base is zero, so all growth beyond the noise floor exceeds it.
+    /// The highest value that passes. Any share of a zero base is zero, so all growth beyond the noise floor exceeds it.
     pub fn allowed(self, base: i64, noise: i64) -> i64 {
         let increase = match self {
             Self::Absolute(limit) => return limit,
@@ -46,7 +46,7 @@ impl Limit {
     }
 }
 
-/// A size such as `10 MiB`, or a count such as `1_000` or `10k`.
+/// Parses a size such as `10 MiB`, or a count such as `1_000` or `10k`.
 pub fn parse_amount(text: &str, is_bytes: bool) -> Result<i64, String> {
     let text = text.trim();
     // `1,500` and `1.500` are each a thousand times more in some countries than in others.
@@ -96,25 +96,25 @@ impl FromStr for Condition {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rule {
     pub condition: Condition,
-    pub scope: Scope,
+    pub scope: RuleScope,
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
-pub struct Scope {
+pub struct RuleScope {
     pub name: Option<String>,
     pub heap: Option<String>,
     pub process: Option<String>,
     pub since: Option<Moment>,
     pub at: Option<Moment>,
     pub site: Option<Pattern>,
-    /// Holds every site to the limit by itself, and not their sum.
+    /// Whether each site is held to the limit by itself, and not their sum.
     pub each: bool,
     pub noise: NoiseFloor,
 }
 
 impl From<Condition> for Rule {
     fn from(condition: Condition) -> Self {
-        Self { condition, scope: Scope::default() }
+        Self { condition, scope: RuleScope::default() }
     }
 }
 
@@ -123,8 +123,9 @@ impl Rule {
         self.condition.heap.as_deref().or(self.scope.heap.as_deref()).unwrap_or(default)
     }
 
-    pub fn span(&self, default: &Span) -> Span {
-        let (Scope { process, since, at, .. }, mut span) = (self.scope.clone(), default.clone());
+    pub fn span(&self, default: &RunSpan) -> RunSpan {
+        let RuleScope { process, since, at, .. } = self.scope.clone();
+        let mut span = default.clone();
         span.process = process.or(span.process);
         span.window.since = since.unwrap_or(span.window.since);
         span.window.at = at.unwrap_or(span.window.at);
@@ -138,7 +139,7 @@ impl Rule {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Scope { name, heap, process, since, at, site, each, .. } = &self.scope;
+        let RuleScope { name, heap, process, since, at, site, each, .. } = &self.scope;
         let limits = [
             heap.as_ref().map(|heap| format!("heap {heap}")),
             process.as_ref().map(|process| format!("process {process}")),
@@ -147,7 +148,9 @@ impl fmt::Display for Rule {
             since.as_ref().map(|since| format!("since {since}")),
             at.as_ref().map(|at| format!("at {at}")),
         ];
-        name.iter().try_for_each(|name| write!(f, "{name}: "))?;
+        if let Some(name) = name {
+            write!(f, "{name}: ")?;
+        }
         f.write_str(&self.condition.text)?;
         let limits: Vec<_> = limits.into_iter().flatten().collect();
         if limits.is_empty() { Ok(()) } else { write!(f, " ({})", limits.join(", ")) }

@@ -1,9 +1,9 @@
 //! Makes a summary of a profile.
 
-use super::names::{self, NO_STACK, PROGRAM, RUNTIME, SiteKey, UNNAMED};
-use super::paths::{CallerPath, Flow};
-use super::summary::{Call, Flaw, FlawKind, HeapSites, SpanSummary, Spot};
-use super::tolerance::Measure;
+use super::names::{self, NO_STACK, PROGRAM, RUNTIME, SiteKey, SourceLine, UNNAMED};
+use super::paths::{CallerPath, PathFigures};
+use super::summary::{Flaw, FlawKind, HeapSites, LineFigures, SpanSummary};
+use super::tolerance::Measurement;
 use crate::model::figures::{Figures, Variances};
 use crate::model::units;
 use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, WarningCode};
@@ -11,7 +11,7 @@ use crate::symbols::library_name;
 use std::collections::BTreeMap;
 
 impl SpanSummary {
-    /// Takes in one heap. `callers` is the most that a path keeps.
+    /// Adds a profile's heap. `callers` is the most callers that a path keeps.
     pub fn add(&mut self, profile: &Profile, callers: usize) {
         let mut flaws = flaws_of_processes(profile);
         for warning in &profile.warnings {
@@ -61,8 +61,8 @@ fn flaws_of_processes(profile: &Profile) -> Vec<Flaw> {
 }
 
 fn heap_sites(profile: &Profile, callers: usize) -> HeapSites {
-    let stacks = Stacks { tree: &profile.tree, keys: names::keys(&profile.tree.frames), callers };
-    let measure = |figures, errors: &Variances| Measure::of(figures, errors, profile.sample_bytes.unwrap_or(0));
+    let stacks = StackSplitter { tree: &profile.tree, keys: names::keys(&profile.tree.frames), callers };
+    let measure = |figures, errors: &Variances| Measurement::of(figures, errors, profile.sample_bytes.unwrap_or(0));
     let mut heap = HeapSites { totals: measure(profile.totals, &profile.errors), sites: BTreeMap::new() };
     let mut errors = BTreeMap::<_, Variances>::new();
     let mut lines = BTreeMap::<_, Figures>::new();
@@ -73,29 +73,29 @@ fn heap_sites(profile: &Profile, callers: usize) -> HeapSites {
             *errors.entry(key.clone()).or_default() += &stack.errors;
         }
         let site = heap.sites.entry(key).or_default();
-        site.measure += Measure::exact(stack.figures);
-        path.add_to(&mut site.paths, Flow { figures: stack.figures, spots });
+        site.measure += Measurement::exact(stack.figures);
+        path.add_to(&mut site.paths, PathFigures { figures: stack.figures, spots });
     }
     for (key, errors) in errors {
         let site = heap.sites.entry(key).or_default();
         site.measure = measure(site.measure.value, &errors);
     }
     for ((key, spot), figures) in lines {
-        heap.sites.entry(key).or_default().calls.push(Call { figures, spot });
+        heap.sites.entry(key).or_default().calls.push(LineFigures { figures, spot });
     }
     heap
 }
 
-struct Stacks<'a> {
+struct StackSplitter<'a> {
     tree: &'a CallTree,
-    /// For each frame.
+    /// The key of each frame.
     keys: Vec<SiteKey>,
     callers: usize,
 }
 
-impl Stacks<'_> {
+impl StackSplitter<'_> {
     /// A stack as its site and its callers, each with where it is.
-    fn split(&self, node: NodeId) -> (SiteKey, Option<Spot>, CallerPath, Vec<Option<Spot>>) {
+    fn split(&self, node: NodeId) -> (SiteKey, Option<SourceLine>, CallerPath, Vec<Option<SourceLine>>) {
         let ids = || self.tree.calls_of(node).flat_map(|call| &call.frames).copied();
         let frame = |id: FrameId| self.tree.frame(id);
         let mut own = ids().filter(|&id| !frame(id).plumbing).peekable();
@@ -109,7 +109,8 @@ impl Stacks<'_> {
             (Some(site), _) => (self.keys[own.next().unwrap_or(site) as usize].clone(), spot(frame(site))),
         };
 
-        let (mut path, mut spots) = (CallerPath::default(), Vec::new());
+        let mut path = CallerPath::default();
+        let mut spots = Vec::new();
         let is_main = |name: &str| name == "main" || name.ends_with("::main");
         for id in own.take_while(|_| !is_main(&key.function)) {
             let name = &self.keys[id as usize].function;
@@ -131,13 +132,13 @@ impl Stacks<'_> {
     }
 }
 
-/// The loader's records, and what Rust does between the C `main` that it generates and the program's own.
+/// Whether an allocation is the loader's, or Rust's between the C `main` that it generates and the program's own.
 fn is_runtime_work(plumbing: &Frame, site: &Frame) -> bool {
     let is_loader = plumbing.module.as_ref().is_some_and(|module| library_name(&module.path).starts_with("ld"));
     let starts_rust = || plumbing.function.as_deref().is_some_and(|name| name.starts_with("std::rt::lang_start"));
     is_loader || (site.function.as_deref() == Some("main") && starts_rust())
 }
 
-fn spot(frame: &Frame) -> Option<Spot> {
-    Some(Spot { file: frame.file.clone()?, line: frame.line })
+fn spot(frame: &Frame) -> Option<SourceLine> {
+    Some(SourceLine { file: frame.file.clone()?, line: frame.line })
 }

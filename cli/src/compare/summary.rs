@@ -1,15 +1,15 @@
 //! What is kept of one or more runs in order to compare them.
 
-use super::names::SiteKey;
-use super::paths::{self, Paths};
-use super::tolerance::Measure;
+use super::names::{SiteKey, SourceLine};
+use super::paths::{self, CallerPaths};
+use super::tolerance::Measurement;
 use crate::model::figures::{Figure, Figures};
 use crate::profile::{Warning, Window};
 use anyhow::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::Arc;
 
+/// The figures of one or more runs, by names that hold across builds.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Summary {
     pub runs: usize,
@@ -24,53 +24,46 @@ pub struct Summary {
 
 /// A part of a run: some of its processes, between two moments.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
-pub struct Span {
+pub struct RunSpan {
     pub process: Option<String>,
     pub window: Window,
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct SpanSummary {
-    pub span: Span,
+    pub span: RunSpan,
     pub flaws: Vec<Flaw>,
-    /// What else a reader should know. It depends on the machine, and is not kept in a baseline.
+    /// The other warnings. They depend on the machine, and are not kept in a baseline.
     pub warnings: Vec<Warning>,
-    /// A heap that was not used is left out.
+    /// The heaps that were used, by name.
     pub heaps: BTreeMap<String, HeapSites>,
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct HeapSites {
-    pub totals: Measure,
-    pub sites: BTreeMap<SiteKey, Site>,
+    pub totals: Measurement,
+    pub sites: BTreeMap<SiteKey, SiteSummary>,
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
-pub struct Site {
-    pub measure: Measure,
-    /// One for each line of the function that allocates, in their order.
-    pub calls: Vec<Call>,
-    pub paths: Paths,
+pub struct SiteSummary {
+    pub measure: Measurement,
+    /// The figures of each line of the function that allocates, in the order of the lines.
+    pub calls: Vec<LineFigures>,
+    pub paths: CallerPaths,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Call {
+pub struct LineFigures {
     pub figures: Figures,
-    pub spot: Option<Spot>,
-}
-
-/// A place to open in an editor. Only a trace knows these: in a baseline they would change with every edit.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spot {
-    pub file: Arc<str>,
-    pub line: Option<u32>,
+    pub spot: Option<SourceLine>,
 }
 
 /// Something that a run's figures or names lack.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Flaw {
     pub kind: FlawKind,
-    /// May have pids and paths, so a baseline keeps only the kind.
+    /// The flaw in words. They may have pids and paths, so a baseline keeps only the kind.
     pub detail: Option<String>,
 }
 
@@ -87,7 +80,7 @@ pub enum FlawKind {
 }
 
 impl FlawKind {
-    /// Each with its code, in baselines and JSON, and what is said where no detail is known.
+    /// Each kind, with its code in baselines and JSON, and the words for a flaw that has no detail.
     pub const ALL: [(Self, &str, &str); 8] = [
         (Self::Incomplete, "incomplete", "events are missing"),
         (Self::Killed, "killed", "a process was killed"),
@@ -107,7 +100,7 @@ impl FlawKind {
         Self::ALL[self as usize].1
     }
 
-    /// Figures are missing that nobody chose to leave out, and not only names.
+    /// Whether figures are missing that nobody chose to leave out, and not only names.
     pub fn loses_figures(self) -> bool {
         !matches!(self, Self::ChangedBinary | Self::MissingSymbols | Self::Partial)
     }
@@ -119,25 +112,30 @@ impl fmt::Display for Flaw {
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for RunSpan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.window {
             window if window.is_whole_run() => f.write_str("the whole run")?,
             Window { since, at } => write!(f, "{since} to {at}")?,
         }
-        self.process.iter().try_for_each(|process| write!(f, " of the process {process}"))
+        if let Some(process) = &self.process {
+            write!(f, " of the process {process}")?;
+        }
+        Ok(())
     }
 }
 
 impl Summary {
-    pub fn span(&self, span: &Span) -> Option<&SpanSummary> {
+    pub fn span(&self, span: &RunSpan) -> Option<&SpanSummary> {
         self.spans.iter().find(|summary| summary.span == *span)
     }
 
     /// Keeps only the main caller paths of each site, as a baseline does.
     pub fn abridge(&mut self) {
         for heap in self.spans.iter_mut().flat_map(|span| span.heaps.values_mut()) {
-            heap.sites.values_mut().for_each(|site| paths::abridge(&mut site.paths, &heap.totals.value));
+            for site in heap.sites.values_mut() {
+                paths::abridge(&mut site.paths, &heap.totals.value);
+            }
         }
     }
 

@@ -5,8 +5,8 @@ use std::ops::AddAssign;
 
 /// Figures, and how far they can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub struct Measure {
-    /// Of one run, so that the values of sites add up to that of their total.
+pub struct Measurement {
+    /// The values of one run, so that the values of sites add up to that of their total.
     pub value: Figures,
     /// The least and the most of all runs.
     pub low: Figures,
@@ -15,12 +15,12 @@ pub struct Measure {
     pub error: Figures,
 }
 
-impl Measure {
+impl Measurement {
     pub fn exact(value: Figures) -> Self {
         Self { value, low: value, high: value, error: Figures::default() }
     }
 
-    /// With the margin that the gate leaves for sampling, if the figures are estimates.
+    /// The figures of one run, with the margin that the gate leaves for sampling, if the figures are estimates.
     pub fn of(value: Figures, errors: &Variances, sample_bytes: u64) -> Self {
         let mut measure = Self::exact(value);
         let is_estimated =
@@ -35,7 +35,7 @@ impl Measure {
         measure
     }
 
-    /// Takes in another run of the same thing.
+    /// Widens the spread and the error to cover another run of the same thing.
     pub fn widen(&mut self, other: &Self) {
         for &figure in Figure::ALL {
             self.low[figure] = self.low[figure].min(other.low[figure]);
@@ -45,7 +45,9 @@ impl Measure {
     }
 
     pub fn remove(&mut self, part: Figures) {
-        (self.value, self.low, self.high) = (self.value - part, self.low - part, self.high - part);
+        self.value = self.value - part;
+        self.low = self.low - part;
+        self.high = self.high - part;
     }
 
     /// The most that a later run may have and still be like these.
@@ -58,13 +60,13 @@ impl Measure {
         self.low[figure].saturating_sub(self.error[figure])
     }
 
-    /// What one of these runs certainly reached. Absolute limits are held against it.
+    /// The value that one of these runs certainly reached. Absolute limits are held against it.
     pub fn reached(&self, figure: Figure) -> i64 {
         self.high[figure].saturating_sub(self.error[figure])
     }
 }
 
-impl AddAssign for Measure {
+impl AddAssign for Measurement {
     fn add_assign(&mut self, other: Self) {
         self.value += other.value;
         self.low += other.low;
@@ -76,7 +78,7 @@ impl AddAssign for Measure {
     }
 }
 
-/// Changes up to these sizes count as none.
+/// The largest changes that count as none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct NoiseFloor {
     pub bytes: Option<i64>,
@@ -84,10 +86,10 @@ pub struct NoiseFloor {
 }
 
 impl NoiseFloor {
-    /// What the loader and a runtime's start-up allocate follows the length of paths and the machine's libraries.
+    /// The floor for the loader and a runtime's start-up, whose blocks depend on paths and on the machine's libraries.
     const RUNTIME: Self = Self { bytes: Some(16 << 10), allocations: Some(16) };
 
-    /// What is not set here is taken from `fallback`.
+    /// This floor, with what it does not set taken from `fallback`.
     pub fn or(self, fallback: Self) -> Self {
         Self { bytes: self.bytes.or(fallback.bytes), allocations: self.allocations.or(fallback.allocations) }
     }
@@ -96,25 +98,25 @@ impl NoiseFloor {
         (if figure.is_bytes() { self.bytes } else { self.allocations }).unwrap_or(0)
     }
 
-    pub fn differs(self, base: &Measure, new: &Measure, figure: Figure) -> bool {
-        let gap = |lower: &Measure, upper: &Measure| upper.floor(figure).saturating_sub(lower.ceiling(figure));
+    pub fn differs(self, base: &Measurement, new: &Measurement, figure: Figure) -> bool {
+        let gap = |lower: &Measurement, upper: &Measurement| upper.floor(figure).saturating_sub(lower.ceiling(figure));
         gap(base, new).max(gap(new, base)) > self.of(figure)
     }
 
     /// Whether a site differs in what it does itself, whatever the other sites do.
-    pub fn differs_in_itself(self, base: &Measure, new: &Measure) -> bool {
+    pub fn differs_in_itself(self, base: &Measurement, new: &Measurement) -> bool {
         own_figures().any(|figure| self.differs(base, new, figure))
     }
 
     /// Whether the difference at a site of the runtime's can be put down to where the program ran. A leak never can.
-    pub fn is_ambient(base: &Measure, new: &Measure) -> bool {
+    pub fn is_ambient(base: &Measurement, new: &Measurement) -> bool {
         let floor = |figure: Figure| if figure.info().is_leak { Self::default() } else { Self::RUNTIME };
         !Figure::ALL.iter().any(|&figure| floor(figure).differs(base, new, figure))
     }
 }
 
-/// A site's share of the peak follows the peak's moment, and its blocks stop being temporary when another site
-/// allocates in between. The other figures are its own doing.
+/// The figures that depend on a site alone. Its share of the peak does not, nor do its temporary allocations, which
+/// stop being temporary when another site allocates in between.
 pub fn own_figures() -> impl Iterator<Item = Figure> {
     Figure::ALL.iter().copied().filter(|figure| !figure.info().follows_other_sites)
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-/// Controls, and the characters that reorder or break a line.
+/// Whether a character is a control, or reorders or breaks a line.
 fn is_unprintable(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -19,7 +19,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     spelled.into()
 }
 
-/// Safe in a paragraph and in a table cell. `@`, `#` and `:` are escaped too, since forges make links of them.
+/// Escapes text for a paragraph or a table cell. `@`, `#` and `:` are escaped too, since forges make links of them.
 pub fn markdown(text: &str) -> String {
     let mut escaped = String::new();
     for character in printable(text).chars() {
@@ -35,7 +35,7 @@ pub fn markdown(text: &str) -> String {
     escaped
 }
 
-/// Safe in an XML element and in an attribute in double quotes.
+/// Escapes text for an XML element, or for an attribute in double quotes.
 pub fn xml(text: &str) -> String {
     let escapes = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;")];
     // XML has no way to write these two.
@@ -49,7 +49,7 @@ pub fn csv_cell(text: &str) -> String {
     format!("{quote}{}", printable(text))
 }
 
-/// One word of a shell command.
+/// Quotes one word of a shell command, if it needs that.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     let is_plain = |character: char| character.is_alphanumeric() || "_-+=/.,:@%".contains(character);
     if !word.is_empty() && word.chars().all(is_plain) {

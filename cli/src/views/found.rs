@@ -77,7 +77,7 @@ fn write_block(out: &mut dyn Write, found: &Found, block: &FoundBlock) -> io::Re
 }
 
 #[derive(Serialize)]
-struct Answer<'a> {
+struct FoundEntry<'a> {
     schema: u32,
     complete: bool,
     running: bool,
@@ -140,7 +140,7 @@ fn block_entries<S: Serializer>(found: &&Found, serializer: S) -> Result<S::Ok, 
 }
 
 pub fn write_json(out: &mut dyn Write, found: &Found) -> io::Result<()> {
-    let answer = Answer {
+    let answer = FoundEntry {
         schema: SCHEMA,
         complete: found.complete,
         running: found.running,

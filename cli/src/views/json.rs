@@ -16,47 +16,49 @@ pub(super) const SCHEMA: u32 = 1;
 const DEFAULT_STACKS: usize = 5;
 
 /// An array whose elements are made while it is written.
-struct Lazy<F>(F);
+struct LazyArray<F>(F);
 
-impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Lazy<F> {
+impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for LazyArray<F> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0())
     }
 }
 
 /// Figures, with `null` for those that are not known.
-pub(super) struct Known([Option<i64>; Figure::ALL.len()]);
+pub(super) struct NullableFigures([Option<i64>; Figure::ALL.len()]);
 
-impl Known {
+impl NullableFigures {
     pub fn new(value: impl Fn(Figure) -> Option<i64>) -> Self {
         Self(std::array::from_fn(|position| value(Figure::ALL[position])))
     }
 }
 
-impl Serialize for Known {
+impl Serialize for NullableFigures {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(Figure::ALL.iter().map(|figure| figure.name()).zip(self.0))
     }
 }
 
 #[derive(Serialize)]
-struct Measured {
+struct FiguresEntry {
     #[serde(flatten)]
-    figures: Known,
+    figures: NullableFigures,
     #[serde(skip_serializing_if = "Option::is_none")]
-    standard_errors: Option<Known>,
+    standard_errors: Option<NullableFigures>,
 }
 
-fn measured(profile: &Profile, figures: Figures, errors: &Variances) -> Measured {
+fn figures_entry(profile: &Profile, figures: Figures, errors: &Variances) -> FiguresEntry {
     let knows = |figure| profile.knows_with(figure, errors);
-    Measured {
-        figures: Known::new(|figure| knows(figure).then_some(figures[figure])),
-        standard_errors: errors.is_estimate().then(|| Known::new(|figure| errors.of(figure).filter(|_| knows(figure)))),
+    FiguresEntry {
+        figures: NullableFigures::new(|figure| knows(figure).then_some(figures[figure])),
+        standard_errors: errors
+            .is_estimate()
+            .then(|| NullableFigures::new(|figure| errors.of(figure).filter(|_| knows(figure)))),
     }
 }
 
 #[derive(Serialize)]
-struct Report<'a, Sites> {
+struct ReportEntry<'a, Sites> {
     schema: u32,
     complete: bool,
     sample_bytes: Option<u64>,
@@ -70,7 +72,7 @@ struct Report<'a, Sites> {
     peak_time_ms: u64,
     processes: Vec<ProcessEntry<'a>>,
     heaps: Vec<HeapEntry<'a>>,
-    totals: Measured,
+    totals: FiguresEntry,
     transfers: Transfers,
     traffic: Vec<TrafficEntry<'a>>,
     timeline: Vec<PointEntry>,
@@ -78,7 +80,7 @@ struct Report<'a, Sites> {
     growing: Option<Vec<GrowingEntry<'a>>>,
     replacing_stacks: usize,
     sites: Sites,
-    other_sites: Option<Others>,
+    other_sites: Option<OthersEntry>,
 }
 
 #[derive(Serialize)]
@@ -88,7 +90,7 @@ struct HeapEntry<'a> {
     peak_fullness: Option<Fullness>,
     live_fullness: Option<Fullness>,
     #[serde(flatten)]
-    figures: Measured,
+    figures: FiguresEntry,
 }
 
 #[derive(Serialize)]
@@ -143,7 +145,7 @@ struct ProcessEntry<'a> {
     attached: bool,
     paused_ms: Option<u64>,
     #[serde(flatten)]
-    figures: Measured,
+    figures: FiguresEntry,
 }
 
 #[derive(Serialize)]
@@ -162,10 +164,10 @@ struct MarkEntry<'a> {
 
 /// What a list leaves out.
 #[derive(Serialize)]
-struct Others {
+struct OthersEntry {
     count: usize,
     #[serde(flatten)]
-    figures: Measured,
+    figures: FiguresEntry,
 }
 
 #[derive(Serialize)]
@@ -186,18 +188,18 @@ struct SiteEntry<'a, Stacks> {
     #[serde(flatten)]
     name: SiteName<'a>,
     #[serde(flatten)]
-    figures: Measured,
+    figures: FiguresEntry,
     sizes: Vec<SizeEntry>,
     lifetimes: Vec<LifetimeEntry>,
     reallocs: Option<Reallocs>,
     stacks: Stacks,
-    other_stacks: Option<Others>,
+    other_stacks: Option<OthersEntry>,
 }
 
 #[derive(Serialize)]
 struct StackEntry<Frames> {
     #[serde(flatten)]
-    figures: Measured,
+    figures: FiguresEntry,
     truncated: Option<Truncation>,
     frames: Frames,
 }
@@ -222,7 +224,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
         rss_bytes: point.rss_bytes,
         survivor_bytes: point.survivor_bytes,
     });
-    let report = Report {
+    let report = ReportEntry {
         schema: SCHEMA,
         complete: profile.complete,
         sample_bytes: profile.sample_bytes,
@@ -236,7 +238,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
         peak_time_ms: profile.peak_time_us / 1000,
         processes: profile.processes.iter().map(|process| process_entry(profile, process)).collect(),
         heaps: profile.heaps.iter().map(|heap| heap_entry(profile, heap)).collect(),
-        totals: measured(profile, profile.totals, &profile.errors),
+        totals: figures_entry(profile, profile.totals, &profile.errors),
         transfers: profile.transfers,
         traffic: profile.traffic.iter().map(traffic_entry).collect(),
         timeline: points.collect(),
@@ -249,7 +251,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
             profile.growing().into_iter().map(|(site, growth)| growing_entry(profile, site, growth, stacks)).collect()
         }),
         replacing_stacks: profile.growth.replacing_stacks,
-        sites: Lazy(|| sites.top.iter().map(|site| site_entry(profile, site, by, stacks))),
+        sites: LazyArray(|| sites.top.iter().map(|site| site_entry(profile, site, by, stacks))),
         other_sites: others(profile, &sites),
     };
     // serde_json writes a few bytes at a time, which a buffer of a known type takes without a virtual call.
@@ -259,9 +261,9 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
     out.flush()
 }
 
-fn others<T>(profile: &Profile, ranked: &Ranked<T>) -> Option<Others> {
-    let figures = measured(profile, ranked.other_figures, &ranked.other_errors);
-    (ranked.others != 0).then_some(Others { count: ranked.others, figures })
+fn others<T>(profile: &Profile, ranked: &Ranked<T>) -> Option<OthersEntry> {
+    let figures = figures_entry(profile, ranked.other_figures, &ranked.other_errors);
+    (ranked.others != 0).then_some(OthersEntry { count: ranked.others, figures })
 }
 
 fn path(module: Option<&Module>) -> Option<Cow<'_, str>> {
@@ -274,7 +276,7 @@ fn hexadecimal(offset: Option<u64>) -> Option<String> {
 
 fn heap_entry<'a>(profile: &'a Profile, heap: &'a Heap) -> HeapEntry<'a> {
     let &Heap { kind, peak_fullness, live_fullness, figures, .. } = heap;
-    let figures = measured(profile, figures, &heap.errors);
+    let figures = figures_entry(profile, figures, &heap.errors);
     HeapEntry { name: &heap.name, kind, peak_fullness, live_fullness, figures }
 }
 
@@ -294,7 +296,7 @@ fn process_entry<'a>(profile: &'a Profile, process: &'a Process) -> ProcessEntry
         started_by: process.started_by,
         attached: process.attached,
         paused_ms: process.paused_us.map(|time_us| time_us / 1000),
-        figures: measured(profile, process.figures, &process.errors),
+        figures: figures_entry(profile, process.figures, &process.errors),
     }
 }
 
@@ -340,20 +342,20 @@ fn site_entry<'a>(profile: &'a Profile, site: &'a Site, by: Figure, count: usize
     };
     SiteEntry {
         name: site_name(site),
-        figures: measured(profile, site.figures, &site.errors),
+        figures: figures_entry(profile, site.figures, &site.errors),
         sizes: site.shape.sizes().into_iter().map(size).collect(),
         lifetimes: site.shape.lifetimes().into_iter().map(lifetime).collect(),
         reallocs: (!site.errors.is_estimate()).then_some(site.shape.reallocs),
         other_stacks: others(profile, &stacks),
-        stacks: Lazy(move || stacks.top.clone().into_iter().map(move |stack| stack_entry(profile, stack))),
+        stacks: LazyArray(move || stacks.top.clone().into_iter().map(move |stack| stack_entry(profile, stack))),
     }
 }
 
 fn stack_entry<'a>(profile: &'a Profile, stack: &'a Stack) -> impl Serialize {
     StackEntry {
-        figures: measured(profile, stack.figures, &stack.errors),
+        figures: figures_entry(profile, stack.figures, &stack.errors),
         truncated: profile.tree.truncation(stack.node),
-        frames: Lazy(move || profile.tree.frames_of(stack.node).map(frame_entry)),
+        frames: LazyArray(move || profile.tree.frames_of(stack.node).map(frame_entry)),
     }
 }
 

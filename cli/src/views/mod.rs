@@ -8,6 +8,7 @@ mod document;
 pub mod escape;
 pub mod export;
 pub mod found;
+mod frame_tree;
 mod histograms;
 pub mod html;
 pub mod json;

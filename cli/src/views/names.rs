@@ -4,10 +4,14 @@ use crate::model::figures::Figure;
 use crate::profile::{CallTree, Frame, GroupBy, Module, NodeId, Profile, Site, Truncation};
 use crate::symbols::shorten;
 
+// Released names.
+pub use ShortName as Name;
+
+/// What stands for callers that have no name.
 pub const UNNAMED: &str = "…";
 
-/// What something is called, and where it is; the second may be empty.
-pub struct Name {
+/// The name of a site or a frame, and its place in the code, which may be empty.
+pub struct ShortName {
     pub what: String,
     pub place: String,
 }
@@ -30,21 +34,21 @@ fn place(file: Option<&str>, line: Option<u32>, module: Option<&Module>) -> Stri
     }
 }
 
-pub fn frame(frame: &Frame) -> Name {
+pub fn frame(frame: &Frame) -> ShortName {
     let module = frame.module.as_deref();
-    Name {
+    ShortName {
         what: code(frame.function.as_deref(), module, frame.offset),
         place: place(frame.file.as_deref(), frame.line, module.filter(|_| frame.function.is_some())),
     }
 }
 
-pub fn site(site: &Site) -> Name {
+pub fn site(site: &Site) -> ShortName {
     let module = site.module.as_deref();
-    let whole = |what: &str| Name { what: what.to_owned(), place: String::new() };
+    let whole = |what: &str| ShortName { what: what.to_owned(), place: String::new() };
     match (&site.label, &site.file) {
         (Some(label), _) => whole(label),
         (_, Some(file)) if site.function.is_none() && site.offset.is_none() => whole(file),
-        _ => Name {
+        _ => ShortName {
             what: code(site.function.as_deref(), module, site.offset),
             place: place(site.file.as_deref(), site.line, module.filter(|_| site.function.is_some())),
         },
@@ -68,13 +72,13 @@ pub fn frames_from_site(tree: &CallTree, node: NodeId) -> Vec<&Frame> {
     frames
 }
 
-/// The callers in the site's largest stack, nearest first. Plumbing is left out and recursion is folded.
+/// The callers in the site's largest stack, nearest first. Allocator frames are left out and recursion is folded.
 /// Where some callers have names, an ellipsis stands for those that have none.
 pub fn callers(profile: &Profile, site: &Site, by: Figure) -> Vec<String> {
     site.ranked(by, 1).top.first().map(|stack| callers_in(profile, stack.node)).unwrap_or_default()
 }
 
-/// The same in any stack.
+/// The callers in any stack, as [`callers`] gives them.
 pub fn callers_in(profile: &Profile, node: NodeId) -> Vec<String> {
     const ENOUGH: usize = 8;
     if !matches!(profile.group_by, GroupBy::Site | GroupBy::Function) {

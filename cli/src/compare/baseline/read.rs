@@ -1,8 +1,10 @@
-use super::{CUT, Cell, SIGNATURE, VERSION, implied};
+//! Reads a baseline.
+
+use super::format::{CUT, FigureCell, SIGNATURE, VERSION, implied};
 use crate::compare::names::SiteKey;
-use crate::compare::paths::{CallerPath, Flow};
-use crate::compare::summary::{Call, Flaw, FlawKind, HeapSites, Site, Span, SpanSummary, Summary};
-use crate::compare::tolerance::Measure;
+use crate::compare::paths::{CallerPath, PathFigures};
+use crate::compare::summary::{Flaw, FlawKind, HeapSites, LineFigures, RunSpan, SiteSummary, SpanSummary, Summary};
+use crate::compare::tolerance::Measurement;
 use crate::model::figures::{Figure, Figures};
 use crate::profile::Window;
 use crate::typed::{self, Fault, quoted};
@@ -13,7 +15,7 @@ const KEYWORDS: [&str; 11] =
     ["runs", "sample_bytes", "option", "suppressions", "span", "flaw", "heap", "site", "call", "from", "end"];
 const AGAIN: &str = "write the baseline again with `tracker baseline`";
 
-/// `head` is the start of a file.
+/// Whether a file that starts with `head` is a baseline.
 pub fn is_baseline(head: &[u8]) -> bool {
     typed::decode(head).lines().any(|line| version(line).is_some())
 }
@@ -26,7 +28,7 @@ fn version(line: &str) -> Option<&str> {
 pub fn parse(bytes: &[u8]) -> Result<Summary, Fault> {
     let text = typed::decode(bytes);
     let lines = text.lines().map(str::trim).zip(1..);
-    let mut reader = Reader::default();
+    let mut reader = BaselineReader::default();
     for (text, line) in lines.filter(|(text, _)| !text.is_empty() && !text.starts_with('#')) {
         reader.line = line;
         reader.take(text)?;
@@ -38,19 +40,23 @@ pub fn parse(bytes: &[u8]) -> Result<Summary, Fault> {
 }
 
 /// A site or a heap that is still being read, and the line that began it.
-struct Open<Name, T>(Name, T, usize);
+struct Unfinished<Name, T> {
+    name: Name,
+    value: T,
+    line: usize,
+}
 
 #[derive(Default)]
-struct Reader {
+struct BaselineReader {
     summary: Summary,
-    heap: Option<Open<String, HeapSites>>,
-    site: Option<Open<SiteKey, Site>>,
+    heap: Option<Unfinished<String, HeapSites>>,
+    site: Option<Unfinished<SiteKey, SiteSummary>>,
     line: usize,
     begun: bool,
     ended: bool,
 }
 
-impl Reader {
+impl BaselineReader {
     fn fault(&self, message: String) -> Fault {
         Fault { line: self.line, message }
     }
@@ -78,10 +84,10 @@ impl Reader {
         if ["heap", "span", "end"].contains(&keyword) {
             self.close_heap()?;
         }
-        Fields::parse(rest).and_then(|fields| self.add(keyword, fields)).map_err(|message| self.fault(message))
+        LineFields::parse(rest).and_then(|fields| self.add(keyword, fields)).map_err(|message| self.fault(message))
     }
 
-    fn add(&mut self, keyword: &str, Fields { words, cut, measure }: Fields) -> Result<(), String> {
+    fn add(&mut self, keyword: &str, LineFields { words, cut, measure }: LineFields) -> Result<(), String> {
         let misplaced = || format!("this `{keyword}` line is out of place or has the wrong fields; {AGAIN}");
         let summary = &mut self.summary;
         match (keyword, &words[..]) {
@@ -91,7 +97,7 @@ impl Reader {
             ("suppressions", [fingerprint]) => summary.suppressions = Some(number(fingerprint)?),
             ("span", [since, at, process @ ..]) if process.len() < 2 => {
                 let window = Window { since: since.parse()?, at: at.parse()? };
-                let span = Span { process: process.first().cloned(), window };
+                let span = RunSpan { process: process.first().cloned(), window };
                 summary.spans.push(SpanSummary { span, ..SpanSummary::default() });
             }
             ("flaw", [code]) => {
@@ -101,26 +107,29 @@ impl Reader {
             }
             ("heap", [name]) if summary.spans.last().is_some_and(|span| !span.heaps.contains_key(name)) => {
                 let heap = HeapSites { totals: measure.unwrap_or_default(), ..HeapSites::default() };
-                self.heap = Some(Open(name.clone(), heap, self.line));
+                self.heap = Some(Unfinished { name: name.clone(), value: heap, line: self.line });
             }
             ("site", [place, function]) => {
                 let key = SiteKey { place: place.as_str().into(), function: function.as_str().into() };
-                self.heap.as_ref().filter(|heap| !heap.1.sites.contains_key(&key)).ok_or_else(misplaced)?;
-                self.site =
-                    Some(Open(key, Site { measure: measure.unwrap_or_default(), ..Site::default() }, self.line));
+                self.heap.as_ref().filter(|heap| !heap.value.sites.contains_key(&key)).ok_or_else(misplaced)?;
+                self.site = Some(Unfinished {
+                    name: key,
+                    value: SiteSummary { measure: measure.unwrap_or_default(), ..SiteSummary::default() },
+                    line: self.line,
+                });
             }
             ("call", []) => {
-                let call = Call { figures: measure.unwrap_or_default().value, spot: None };
-                self.site.as_mut().ok_or_else(misplaced)?.1.calls.push(call);
+                let call = LineFigures { figures: measure.unwrap_or_default().value, spot: None };
+                self.site.as_mut().ok_or_else(misplaced)?.value.calls.push(call);
             }
             ("from", callers) => {
-                let site = &mut self.site.as_mut().ok_or_else(misplaced)?.1;
+                let site = &mut self.site.as_mut().ok_or_else(misplaced)?.value;
                 let figures = measure
                     .map_or(if site.paths.is_empty() { site.measure.value } else { Figures::default() }, |own| {
                         own.value
                     });
                 let path = CallerPath { callers: callers.iter().map(|caller| caller.as_str().into()).collect(), cut };
-                path.add_to(&mut site.paths, Flow { figures, spots: Vec::new() });
+                path.add_to(&mut site.paths, PathFigures { figures, spots: Vec::new() });
             }
             ("end", []) => self.ended = true,
             _ if KEYWORDS.contains(&keyword) => return Err(misplaced()),
@@ -130,17 +139,22 @@ impl Reader {
     }
 
     fn close_site(&mut self) -> Result<(), Fault> {
-        let (Some(Open(key, mut site, line)), Some(heap)) = (self.site.take(), &mut self.heap) else { return Ok(()) };
+        let (Some(Unfinished { name: key, value: mut site, line }), Some(heap)) = (self.site.take(), &mut self.heap)
+        else {
+            return Ok(());
+        };
         if site.calls.is_empty() && !site.paths.is_empty() {
-            site.calls.push(Call { figures: site.measure.value, spot: None });
+            site.calls.push(LineFigures { figures: site.measure.value, spot: None });
         }
         check_sum(site.paths.values().map(|flow| flow.figures).sum(), &site.measure, "paths", line)?;
-        heap.1.sites.insert(key, site);
+        heap.value.sites.insert(key, site);
         Ok(())
     }
 
     fn close_heap(&mut self) -> Result<(), Fault> {
-        if let (Some(Open(name, heap, line)), Some(span)) = (self.heap.take(), self.summary.spans.last_mut()) {
+        if let (Some(Unfinished { name, value: heap, line }), Some(span)) =
+            (self.heap.take(), self.summary.spans.last_mut())
+        {
             check_sum(heap.sites.values().map(|site| site.measure.value).sum(), &heap.totals, "sites", line)?;
             span.heaps.insert(name, heap);
         }
@@ -148,8 +162,8 @@ impl Reader {
     }
 }
 
-/// Two branches that each wrote the baseline can merge without a conflict, and still be wrong together.
-fn check_sum(sum: Figures, whole: &Measure, parts: &str, line: usize) -> Result<(), Fault> {
+/// Checks that parts add up. Two branches that each wrote the baseline can merge cleanly, and be wrong together.
+fn check_sum(sum: Figures, whole: &Measurement, parts: &str, line: usize) -> Result<(), Fault> {
     let is_wrong = |figure: Figure| figure.info().adds_up && sum[figure] != whole.value[figure];
     let Some(&figure) = Figure::ALL.iter().find(|&&figure| is_wrong(figure)) else { return Ok(()) };
     let (whole, sum) = (whole.value[figure], sum[figure]);
@@ -160,17 +174,18 @@ fn number<T: FromStr>(text: &str) -> Result<T, String> {
     text.replace('_', "").parse().map_err(|_| format!("{} is not a whole number", quoted(text)))
 }
 
-/// What follows a line's keyword.
+/// The words and the figures that follow a line's keyword.
 #[derive(Default)]
-struct Fields {
+struct LineFields {
     words: Vec<String>,
     cut: bool,
-    measure: Option<Measure>,
+    measure: Option<Measurement>,
 }
 
-impl Fields {
+impl LineFields {
     fn parse(mut rest: &str) -> Result<Self, String> {
-        let (mut fields, mut cells) = (Self::default(), HashMap::new());
+        let mut fields = Self::default();
+        let mut cells = HashMap::new();
         loop {
             rest = rest.trim_start();
             if rest.starts_with('"') {
@@ -180,8 +195,8 @@ impl Fields {
                 rest = &rest[strings.byte_offset()..];
                 continue;
             }
-            let word;
-            (word, rest) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+            let (word, after) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+            rest = after;
             match (word, word.split_once('=')) {
                 _ if word.is_empty() || word.starts_with('#') => break,
                 ("<", _) => {}
@@ -194,18 +209,21 @@ impl Fields {
             }
         }
         if !cells.is_empty() {
-            let measure = fields.measure.insert(Measure::default());
+            let measure = fields.measure.insert(Measurement::default());
             for &figure in Figure::ALL {
-                let cell = cells.get(&figure).copied().unwrap_or_else(|| implied(measure, figure));
-                [measure.value[figure], measure.low[figure], measure.high[figure], measure.error[figure]] = cell;
+                let [value, low, high, error] = cells.get(&figure).copied().unwrap_or_else(|| implied(measure, figure));
+                measure.value[figure] = value;
+                measure.low[figure] = low;
+                measure.high[figure] = high;
+                measure.error[figure] = error;
             }
         }
         Ok(fields)
     }
 }
 
-/// `VALUE`, then perhaps `(LOW..HIGH)`, then perhaps `~ERROR`.
-fn parse_cell(text: &str) -> Result<Cell, String> {
+/// Parses `VALUE`, then perhaps `(LOW..HIGH)`, then perhaps `~ERROR`.
+fn parse_cell(text: &str) -> Result<FigureCell, String> {
     let (rest, error) = text.split_once('~').unwrap_or((text, "0"));
     let spread = rest.strip_suffix(')').and_then(|rest| rest.split_once('('));
     let (value, (low, high)) =

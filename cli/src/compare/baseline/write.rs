@@ -1,16 +1,26 @@
-use super::{CUT, SIGNATURE, VERSION, cell, implied};
-use crate::compare::summary::{Site, SpanSummary, Summary};
-use crate::compare::tolerance::Measure;
+//! Writes a baseline.
+
+use super::format::{CUT, SIGNATURE, VERSION, cell, implied};
+use crate::compare::summary::{SiteSummary, SpanSummary, Summary};
+use crate::compare::tolerance::Measurement;
 use crate::model::figures::Figure;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     writeln!(out, "{SIGNATURE} {VERSION}\nruns {}", summary.runs)?;
-    summary.sample_bytes.iter().try_for_each(|bytes| writeln!(out, "sample_bytes {bytes}"))?;
-    summary.options.iter().try_for_each(|option| writeln!(out, "option {}", word(option)))?;
-    summary.suppressions.iter().try_for_each(|fingerprint| writeln!(out, "suppressions {fingerprint}"))?;
-    summary.spans.iter().try_for_each(|span| write_span(out, span))?;
+    if let Some(bytes) = summary.sample_bytes {
+        writeln!(out, "sample_bytes {bytes}")?;
+    }
+    for option in &summary.options {
+        writeln!(out, "option {}", word(option))?;
+    }
+    if let Some(fingerprint) = summary.suppressions {
+        writeln!(out, "suppressions {fingerprint}")?;
+    }
+    for span in &summary.spans {
+        write_span(out, span)?;
+    }
     writeln!(out, "\nend")
 }
 
@@ -18,7 +28,9 @@ fn write_span(out: &mut dyn Write, SpanSummary { span, flaws, heaps, .. }: &Span
     let words = [span.window.since.to_string(), span.window.at.to_string()].into_iter().chain(span.process.clone());
     writeln!(out, "\nspan {}", words.map(|text| word(&text)).collect::<Vec<_>>().join(" "))?;
     let kinds: BTreeSet<_> = flaws.iter().map(|flaw| flaw.kind).collect();
-    kinds.iter().try_for_each(|kind| writeln!(out, "flaw {}", kind.code()))?;
+    for kind in kinds {
+        writeln!(out, "flaw {}", kind.code())?;
+    }
     for (name, heap) in heaps {
         writeln!(out, "\nheap {}{}", word(name), figures(&heap.totals))?;
         for (key, site) in &heap.sites {
@@ -29,22 +41,22 @@ fn write_span(out: &mut dyn Write, SpanSummary { span, flaws, heaps, .. }: &Span
     Ok(())
 }
 
-/// A site's only call, and the figures of its only path, go without saying.
-fn write_parts(out: &mut dyn Write, site: &Site) -> io::Result<()> {
+/// Writes a site's calls and paths. An only call, and the figures of an only path, are left out.
+fn write_parts(out: &mut dyn Write, site: &SiteSummary) -> io::Result<()> {
     for call in site.calls.iter().filter(|_| site.calls.len() > 1) {
-        writeln!(out, "  call{}", figures(&Measure::exact(call.figures)))?;
+        writeln!(out, "  call{}", figures(&Measurement::exact(call.figures)))?;
     }
     for (path, flow) in &site.paths {
         let callers = path.callers.iter().map(|caller| word(caller)).chain(path.cut.then(|| CUT.to_owned()));
         let callers = callers.collect::<Vec<_>>().join(" < ");
-        let figures = if site.paths.len() > 1 { figures(&Measure::exact(flow.figures)) } else { String::new() };
+        let figures = if site.paths.len() > 1 { figures(&Measurement::exact(flow.figures)) } else { String::new() };
         writeln!(out, "  from{}{callers}{figures}", if callers.is_empty() { "" } else { " " })?;
     }
     Ok(())
 }
 
-/// Each with a space before it.
-fn figures(measure: &Measure) -> String {
+/// The figures that are not implied, each with a space before it.
+fn figures(measure: &Measurement) -> String {
     let mut text = String::new();
     for &figure in Figure::ALL.iter().filter(|&&figure| cell(measure, figure) != implied(measure, figure)) {
         let [value, low, high, error] = cell(measure, figure);
@@ -59,7 +71,7 @@ fn figures(measure: &Measure) -> String {
     text
 }
 
-/// Bare if it can be, and otherwise a JSON string in ASCII, which no change of encoding can harm.
+/// A text as one word: bare if it can be, and otherwise a JSON string in ASCII, which no change of encoding can harm.
 fn word(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_graphic() && !matches!(c, '"' | '=' | '\\');
     if text.chars().all(is_plain) && !["", "<", CUT].contains(&text) && !text.starts_with('#') {

@@ -3,11 +3,11 @@
 use super::selection::{DiffOptions, all_sites, changed, compares_moments, most, only_renamed, unlisted};
 use super::wording;
 use crate::compare::{
-    Breach, Difference, HeapChange, Measure, Outcome, PathChange, SiteChange, SiteKey, Standing, Verdict,
+    Breach, ChangeStatus, HeapChange, Measurement, PathChange, RuleOutcome, SiteChange, SiteFate, SiteKey, Verdict,
 };
 use crate::model::figures::{Figure, Figures};
 use crate::replay::MALLOC;
-use crate::views::json::Known;
+use crate::views::json::NullableFigures;
 use serde::Serialize;
 use std::io::{self, Write};
 
@@ -15,58 +15,58 @@ const SCHEMA: u32 = 1;
 const PATHS: usize = 5;
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct VerdictEntry<'a> {
     schema: u32,
     passed: bool,
     errors: &'a [crate::compare::Notice],
     warnings: Vec<&'a crate::compare::Notice>,
-    violations: Vec<Violation<'a>>,
+    violations: Vec<ViolationEntry<'a>>,
     sample_bytes: Option<u64>,
     heap: &'a str,
-    totals: Change,
-    heaps: Vec<Heap<'a>>,
-    sites: Vec<Site<'a>>,
-    renamed: Vec<Site<'a>>,
-    bystanders: Vec<Site<'a>>,
+    totals: ChangeEntry,
+    heaps: Vec<HeapChangeEntry<'a>>,
+    sites: Vec<SiteChangeEntry<'a>>,
+    renamed: Vec<SiteChangeEntry<'a>>,
+    bystanders: Vec<SiteChangeEntry<'a>>,
 }
 
-/// A check has no base.
+/// The figures of both sides, and their difference. A check has no base.
 #[derive(Serialize)]
-struct Change {
-    base: Option<Known>,
-    new: Known,
-    delta: Option<Known>,
-    /// What is left for sampling, either way.
+struct ChangeEntry {
+    base: Option<NullableFigures>,
+    new: NullableFigures,
+    delta: Option<NullableFigures>,
+    /// The margin that is left for sampling, either way.
     #[serde(skip_serializing_if = "Option::is_none")]
-    base_margin: Option<Known>,
+    base_margin: Option<NullableFigures>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    new_margin: Option<Known>,
+    new_margin: Option<NullableFigures>,
 }
 
 #[derive(Serialize)]
-struct Heap<'a> {
+struct HeapChangeEntry<'a> {
     name: &'a str,
     #[serde(flatten)]
-    totals: Change,
-    base_spread: Option<Spread>,
-    other_sites: Option<Others>,
+    totals: ChangeEntry,
+    base_spread: Option<SpreadEntry>,
+    other_sites: Option<OtherSitesEntry>,
 }
 
 #[derive(Serialize)]
-struct Spread {
-    low: Known,
-    high: Known,
+struct SpreadEntry {
+    low: NullableFigures,
+    high: NullableFigures,
 }
 
 #[derive(Serialize)]
-struct Others {
+struct OtherSitesEntry {
     count: usize,
     #[serde(flatten)]
-    figures: Known,
+    figures: NullableFigures,
 }
 
 #[derive(Serialize)]
-struct Violation<'a> {
+struct ViolationEntry<'a> {
     rule: &'a str,
     message: String,
     name: Option<&'a str>,
@@ -76,11 +76,11 @@ struct Violation<'a> {
     new: i64,
     allowed: i64,
     #[serde(flatten)]
-    culprit: Name<'a>,
+    culprit: NameEntry<'a>,
 }
 
 #[derive(Serialize, Default)]
-struct Name<'a> {
+struct NameEntry<'a> {
     function: Option<&'a str>,
     file: Option<&'a str>,
     line: Option<u32>,
@@ -88,27 +88,27 @@ struct Name<'a> {
 }
 
 #[derive(Serialize)]
-struct Site<'a> {
+struct SiteChangeEntry<'a> {
     #[serde(flatten)]
-    name: Name<'a>,
+    name: NameEntry<'a>,
     heap: &'a str,
     change: Option<&'static str>,
-    was: Option<Name<'a>>,
-    absorbed: Vec<Name<'a>>,
+    was: Option<NameEntry<'a>>,
+    absorbed: Vec<NameEntry<'a>>,
     #[serde(flatten)]
-    figures: Change,
-    paths: Vec<Path<'a>>,
+    figures: ChangeEntry,
+    paths: Vec<PathEntry<'a>>,
 }
 
 #[derive(Serialize)]
-struct Path<'a> {
+struct PathEntry<'a> {
     callers: Vec<&'a str>,
     cut: bool,
     #[serde(flatten)]
-    figures: Change,
+    figures: ChangeEntry,
 }
 
-impl<'a> Name<'a> {
+impl<'a> NameEntry<'a> {
     fn of_key(key: &'a SiteKey) -> Self {
         let function = Some(&*key.function).filter(|_| !key.lacks_name());
         Self { function, file: key.file(), line: None, place: Some(&key.place) }
@@ -123,70 +123,72 @@ impl<'a> Name<'a> {
     }
 }
 
-struct Entries<'a> {
+struct EntryBuilder<'a> {
     verdict: &'a Verdict,
     options: &'a DiffOptions,
     focus: Option<Figure>,
 }
 
-impl<'a> Entries<'a> {
-    fn known(&self, heap: &HeapChange, figures: Figures) -> Known {
+impl<'a> EntryBuilder<'a> {
+    fn known(&self, heap: &HeapChange, figures: Figures) -> NullableFigures {
         let is_exact = self.verdict.sample_bytes.is_none();
-        Known::new(|figure| (is_exact || figure.survives_sampling(heap.heap == MALLOC)).then_some(figures[figure]))
+        NullableFigures::new(|figure| {
+            (is_exact || figure.survives_sampling(heap.heap == MALLOC)).then_some(figures[figure])
+        })
     }
 
-    fn change(&self, heap: &HeapChange, base: Figures, new: Figures) -> Change {
+    fn change(&self, heap: &HeapChange, base: Figures, new: Figures) -> ChangeEntry {
         let (base, known) = (self.verdict.base.as_ref().map(|_| base), |figures| self.known(heap, figures));
         let delta = base.map(|base| known(new - base));
-        Change { base: base.map(known), new: known(new), delta, base_margin: None, new_margin: None }
+        ChangeEntry { base: base.map(known), new: known(new), delta, base_margin: None, new_margin: None }
     }
 
-    fn measured_change(&self, heap: &HeapChange, base: &Measure, new: &Measure) -> Change {
+    fn measured_change(&self, heap: &HeapChange, base: &Measurement, new: &Measurement) -> ChangeEntry {
         let is_sampled = self.verdict.sample_bytes.is_some() && heap.heap == MALLOC;
-        let margin = |measure: &Measure| is_sampled.then(|| self.known(heap, measure.error));
+        let margin = |measure: &Measurement| is_sampled.then(|| self.known(heap, measure.error));
         let base_margin = self.verdict.base.as_ref().and_then(|_| margin(base));
-        Change { base_margin, new_margin: margin(new), ..self.change(heap, base.value, new.value) }
+        ChangeEntry { base_margin, new_margin: margin(new), ..self.change(heap, base.value, new.value) }
     }
 
-    fn site(&self, (heap, site): (&'a HeapChange, &'a SiteChange)) -> Site<'a> {
+    fn site(&self, (heap, site): (&'a HeapChange, &'a SiteChange)) -> SiteChangeEntry<'a> {
         let change = match site.difference {
-            Difference::Kept => "kept",
-            Difference::Added => "new",
-            Difference::Gone => "gone",
-            Difference::Renamed(_) => "renamed",
-            Difference::Moved(_) => "moved",
+            SiteFate::Kept => "kept",
+            SiteFate::Added => "new",
+            SiteFate::Gone => "gone",
+            SiteFate::Renamed(_) => "renamed",
+            SiteFate::Moved(_) => "moved",
         };
-        let path = |change: &'a PathChange| Path {
+        let path = |change: &'a PathChange| PathEntry {
             callers: change.path.callers.iter().map(|caller| &**caller).collect(),
             cut: change.path.cut,
             figures: self.change(heap, change.base, change.new),
         };
-        let shown = if site.standing == Standing::Changed { most(self.options.stacks, PATHS) } else { 0 };
-        Site {
-            name: Name::of_site(site, self.focus),
+        let shown = if site.standing == ChangeStatus::Changed { most(self.options.stacks, PATHS) } else { 0 };
+        SiteChangeEntry {
+            name: NameEntry::of_site(site, self.focus),
             heap: &heap.heap,
             change: self.verdict.base.as_ref().map(|_| change),
-            was: site.former().map(Name::of_key),
-            absorbed: site.absorbed.iter().map(Name::of_key).collect(),
+            was: site.former().map(NameEntry::of_key),
+            absorbed: site.absorbed.iter().map(NameEntry::of_key).collect(),
             figures: self.measured_change(heap, &site.base, &site.new),
             paths: site.changed_paths(self.focus).into_iter().take(shown).map(path).collect(),
         }
     }
 
-    fn heap(&self, heap: &'a HeapChange, listed: &[(&HeapChange, &SiteChange)]) -> Heap<'a> {
-        let ((count, figures), Measure { low, high, .. }) = (unlisted(heap, listed), heap.base);
-        Heap {
+    fn heap(&self, heap: &'a HeapChange, listed: &[(&HeapChange, &SiteChange)]) -> HeapChangeEntry<'a> {
+        let ((count, figures), Measurement { low, high, .. }) = (unlisted(heap, listed), heap.base);
+        HeapChangeEntry {
             name: &heap.heap,
             totals: self.measured_change(heap, &heap.base, &heap.new),
             base_spread: (self.verdict.base_runs > 1)
-                .then(|| Spread { low: self.known(heap, low), high: self.known(heap, high) }),
-            other_sites: (count != 0).then(|| Others { count, figures: self.known(heap, figures) }),
+                .then(|| SpreadEntry { low: self.known(heap, low), high: self.known(heap, high) }),
+            other_sites: (count != 0).then(|| OtherSitesEntry { count, figures: self.known(heap, figures) }),
         }
     }
 
-    fn violation(&self, (outcome, breach): (&'a Outcome, &'a Breach)) -> Violation<'a> {
+    fn violation(&self, (outcome, breach): (&'a RuleOutcome, &'a Breach)) -> ViolationEntry<'a> {
         let figure = outcome.rule.condition.figure;
-        Violation {
+        ViolationEntry {
             rule: &outcome.rule.condition.text,
             message: wording::violation(outcome, breach, self.options),
             name: outcome.rule.scope.name.as_deref(),
@@ -195,18 +197,18 @@ impl<'a> Entries<'a> {
             base: breach.base,
             new: breach.new,
             allowed: breach.allowed,
-            culprit: breach.culprit.as_ref().map(|site| Name::of_site(site, Some(figure))).unwrap_or_default(),
+            culprit: breach.culprit.as_ref().map(|site| NameEntry::of_site(site, Some(figure))).unwrap_or_default(),
         }
     }
 }
 
 pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
-    let entries = Entries { verdict, options, focus: compares_moments(verdict).then_some(Figure::LiveBytes) };
+    let entries = EntryBuilder { verdict, options, focus: compares_moments(verdict).then_some(Figure::LiveBytes) };
     let mut sites = changed(verdict, entries.focus);
     sites.truncate(most(options.top, 0));
-    let bystanders = all_sites(verdict).filter(|(_, site)| site.standing == Standing::Bystander);
+    let bystanders = all_sites(verdict).filter(|(_, site)| site.standing == ChangeStatus::Bystander);
     let main = &verdict.heaps[0];
-    let document = Document {
+    let document = VerdictEntry {
         schema: SCHEMA,
         passed: verdict.passed(),
         errors: &verdict.gaps,

@@ -2,11 +2,11 @@
 
 use super::selection::DiffOptions;
 use super::wording;
-use crate::compare::{Outcome, Verdict};
+use crate::compare::{RuleOutcome, Verdict};
 use crate::views::escape::xml;
 use std::io::{self, Write};
 
-struct Case {
+struct TestCase {
     name: String,
     /// The attributes that say where to look.
     place: String,
@@ -14,7 +14,7 @@ struct Case {
     trouble: Option<(&'static str, Vec<String>)>,
 }
 
-fn case_of_rule(verdict: &Verdict, outcome: &Outcome, options: &DiffOptions) -> Case {
+fn case_of_rule(verdict: &Verdict, outcome: &RuleOutcome, options: &DiffOptions) -> TestCase {
     let culprit = outcome.breaches.first().and_then(|breach| breach.culprit.as_ref());
     let spot = culprit.and_then(|site| site.spot(Some(outcome.rule.condition.figure)));
     let place = spot.map_or(String::new(), |spot| {
@@ -28,13 +28,13 @@ fn case_of_rule(verdict: &Verdict, outcome: &Outcome, options: &DiffOptions) -> 
     } else {
         outcome.matches_nothing.then(|| ("skipped", vec!["the rule matches no site".to_owned()]))
     };
-    Case { name: outcome.rule.to_string(), place, trouble }
+    TestCase { name: outcome.rule.to_string(), place, trouble }
 }
 
 pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
     let gaps: Vec<_> = verdict.gaps.iter().map(|gap| gap.message.clone()).collect();
     let trouble = (!gaps.is_empty()).then_some(("error", gaps));
-    let mut cases = vec![Case { name: "the input can be judged".to_owned(), place: String::new(), trouble }];
+    let mut cases = vec![TestCase { name: "the input can be judged".to_owned(), place: String::new(), trouble }];
     cases.extend(verdict.outcomes.iter().map(|outcome| case_of_rule(verdict, outcome, options)));
     let count =
         |kind| cases.iter().filter(|case| case.trouble.as_ref().is_some_and(|trouble| trouble.0 == kind)).count();
@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> i
 
     writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>")?;
     writeln!(out, "  <testsuite name=\"memory\" {counts} skipped=\"{}\">", count("skipped"))?;
-    for Case { name, place, trouble } in &cases {
+    for TestCase { name, place, trouble } in &cases {
         write!(out, "    <testcase classname=\"memory\" name=\"{}\"{place}", xml(name))?;
         let Some((kind, messages)) = trouble else {
             writeln!(out, "/>")?;

@@ -2,12 +2,12 @@
 
 use super::selection::{DiffOptions, changed, focus, most, only_renamed, unlisted};
 use super::wording::{self, amount, change};
-use crate::compare::{Breach, HeapChange, Measure, Outcome, PathChange, SiteChange, Standing, Verdict};
+use crate::compare::{Breach, ChangeStatus, HeapChange, Measurement, PathChange, RuleOutcome, SiteChange, Verdict};
 use crate::model::figures::{Figure, Figures};
 use crate::model::units;
 use crate::views::document::{
-    Block, ChangeRow, ChangeTable, ChangedSite, Document, Failure, Header, HeapTotals, PathRow, RuleFailures, TotalRow,
-    VerdictHeader,
+    ChangeRow, ChangeTable, ChangedSite, Document, DocumentHeader, HeapTotals, PathRow, RuleFailure, RuleFailures,
+    Section, TotalRow, VerdictHeader,
 };
 
 /// The usual count of places at which one rule's failure is shown.
@@ -29,7 +29,7 @@ pub fn document(verdict: &Verdict, options: &DiffOptions, layout: &DiffLayout) -
         missing_data: verdict.gaps.iter().map(|gap| gap.message.clone()).collect(),
         failures: failures(verdict, options, layout.failures_of_a_rule),
     };
-    let mut body = Vec::from_iter(wording::scope(verdict).map(Block::Note));
+    let mut body = Vec::from_iter(wording::scope(verdict).map(Section::Note));
 
     let most_sites = most(options.top, layout.sites);
     let mut sites = changed(verdict, focus(verdict));
@@ -38,7 +38,7 @@ pub fn document(verdict: &Verdict, options: &DiffOptions, layout: &DiffLayout) -
     for (position, heap) in verdict.heaps.iter().enumerate() {
         if position == 0 || !heap.delta().is_zero() {
             let rows = columns.iter().map(|&figure| total_row(verdict, heap, figure)).collect();
-            body.push(Block::HeapTotals(HeapTotals {
+            body.push(Section::HeapTotals(HeapTotals {
                 heap: heap.heap.clone(),
                 has_base: verdict.base.is_some(),
                 rows,
@@ -48,26 +48,26 @@ pub fn document(verdict: &Verdict, options: &DiffOptions, layout: &DiffLayout) -
 
     let changes = change_table(verdict, options, &columns, &sites, most(options.stacks, layout.paths));
     if !changes.rows.is_empty() || !changes.others.is_empty() {
-        body.push(Block::Changes(changes));
+        body.push(Section::Changes(changes));
     }
 
     let renamed = only_renamed(verdict);
     if !renamed.is_empty() {
         let rows = renamed.iter().take(most_sites).map(|&site| changed_site(verdict, options, site, None)).collect();
-        body.push(Block::Renamed {
+        body.push(Section::Renamed {
             title: "Otherwise unchanged",
             rows,
             left_out: renamed.len().saturating_sub(most_sites),
         });
     }
     let warnings = verdict.warnings.iter().map(|warning| warning.message.clone()).collect();
-    Document { header: Header::Verdict(header), body, warnings }
+    Document { header: DocumentHeader::Verdict(header), body, warnings }
 }
 
 /// The first `most_listed` failures of each rule.
 pub fn failures(verdict: &Verdict, options: &DiffOptions, most_listed: usize) -> Vec<RuleFailures> {
-    let of_rule = |outcome: &Outcome| {
-        let failure = |breach: &Breach| Failure {
+    let of_rule = |outcome: &RuleOutcome| {
+        let failure = |breach: &Breach| RuleFailure {
             message: wording::breach(outcome, breach),
             culprit: wording::culprit(outcome, breach, options),
         };
@@ -80,7 +80,7 @@ pub fn failures(verdict: &Verdict, options: &DiffOptions, most_listed: usize) ->
 }
 
 fn total_row(verdict: &Verdict, heap: &HeapChange, figure: Figure) -> TotalRow {
-    let side = |measure: &Measure| match (amount(figure, measure.value[figure]), measure.error[figure]) {
+    let side = |measure: &Measurement| match (amount(figure, measure.value[figure]), measure.error[figure]) {
         (value, 0) => value,
         (value, margin) => format!("~{value} ±{}", amount(figure, margin)),
     };
@@ -145,8 +145,8 @@ fn others(verdict: &Verdict, columns: &[Figure], listed: &[(&HeapChange, &SiteCh
     let row = |heap: &HeapChange| {
         let (count, delta) = unlisted(heap, listed);
         let shown = listed.iter().filter(|(of, _)| of.heap == heap.heap).count();
-        let all_shown = shown == heap.with_standing(Standing::Changed).count();
-        let why = match heap.with_standing(Standing::Bystander).next() {
+        let all_shown = shown == heap.with_standing(ChangeStatus::Changed).count();
+        let why = match heap.with_standing(ChangeStatus::Bystander).next() {
             _ if !all_shown => "",
             Some(_) => ", allocating as before",
             None => ", within the tolerance",

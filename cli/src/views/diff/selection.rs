@@ -1,6 +1,6 @@
 //! Which sites of a verdict are shown, and in what order.
 
-use crate::compare::{HeapChange, SiteChange, Standing, Verdict, magnitude};
+use crate::compare::{ChangeStatus, HeapChange, SiteChange, Verdict, magnitude};
 use crate::model::figures::{Figure, Figures};
 use std::cmp::Reverse;
 use std::path::PathBuf;
@@ -31,7 +31,7 @@ pub fn focus(verdict: &Verdict) -> Option<Figure> {
 
 /// The sites of every heap that changed, the largest change first.
 pub fn changed(verdict: &Verdict, by: Option<Figure>) -> Vec<(&HeapChange, &SiteChange)> {
-    let mut sites: Vec<_> = all_sites(verdict).filter(|(_, site)| site.standing == Standing::Changed).collect();
+    let mut sites: Vec<_> = all_sites(verdict).filter(|(_, site)| site.standing == ChangeStatus::Changed).collect();
     sites.sort_by_cached_key(|(heap, site)| {
         let delta = site.delta();
         (Reverse((by.map(|figure| delta[figure].unsigned_abs()), magnitude(&delta))), &heap.heap, &site.key)
@@ -41,7 +41,7 @@ pub fn changed(verdict: &Verdict, by: Option<Figure>) -> Vec<(&HeapChange, &Site
 
 /// The sites whose function was renamed or moved, and which are otherwise as they were.
 pub fn only_renamed(verdict: &Verdict) -> Vec<(&HeapChange, &SiteChange)> {
-    all_sites(verdict).filter(|(_, site)| site.standing != Standing::Changed && site.former().is_some()).collect()
+    all_sites(verdict).filter(|(_, site)| site.standing != ChangeStatus::Changed && site.former().is_some()).collect()
 }
 
 pub fn all_sites(verdict: &Verdict) -> impl Iterator<Item = (&HeapChange, &SiteChange)> {

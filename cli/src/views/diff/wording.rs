@@ -2,7 +2,8 @@
 
 use super::selection::{DiffOptions, compares_moments};
 use crate::compare::{
-    Breach, CallerPath, Difference, HeapChange, Outcome, PathChange, SiteChange, SiteKey, Span, Spot, Standing, Verdict,
+    Breach, CallerPath, ChangeStatus, HeapChange, PathChange, RuleOutcome, RunSpan, SiteChange, SiteFate, SiteKey,
+    SourceLine, Verdict,
 };
 use crate::model::figures::Figure;
 use crate::model::units;
@@ -11,7 +12,7 @@ use std::path::Path;
 pub fn headline(verdict: &Verdict) -> String {
     let rules = units::counted(verdict.outcomes.len() as i64, "rule");
     let broken = verdict.outcomes.iter().filter(|outcome| !outcome.breaches.is_empty()).count();
-    let changed = verdict.heaps.iter().flat_map(|heap| heap.with_standing(Standing::Changed)).count();
+    let changed = verdict.heaps.iter().flat_map(|heap| heap.with_standing(ChangeStatus::Changed)).count();
     match (verdict.gaps.is_empty(), broken) {
         (false, _) => "Cannot be judged".to_owned(),
         (_, 1..) => format!("Failed {broken} of {rules}"),
@@ -21,12 +22,12 @@ pub fn headline(verdict: &Verdict) -> String {
     }
 }
 
-/// What was compared, where that is more than one whole run with another.
+/// The sentences that say what was compared, where that is more than one whole run with another.
 pub fn scope(verdict: &Verdict) -> Option<String> {
     let facts = [
         match &verdict.base {
             Some(base) if *base != verdict.new => Some(format!("The base is {base}; the new side is {}.", verdict.new)),
-            _ => (verdict.new != Span::default()).then(|| format!("Figures are of {}.", verdict.new)),
+            _ => (verdict.new != RunSpan::default()).then(|| format!("Figures are of {}.", verdict.new)),
         },
         (verdict.base_runs > 1).then(|| format!("The base is the median of {} runs.", verdict.base_runs)),
         verdict.sample_bytes.map(|bytes| {
@@ -46,7 +47,7 @@ pub fn change(figure: Figure, delta: i64) -> String {
     if delta == 0 { "0".to_owned() } else { format!("{}{}", if delta > 0 { "+" } else { "" }, amount(figure, delta)) }
 }
 
-/// Not rounded: a limit may be missed by a byte.
+/// An amount that is not rounded, since a limit may be missed by a byte.
 fn exactly(figure: Figure, value: i64) -> String {
     format!("{}{}", units::count(value), if figure.is_bytes() { " B" } else { "" })
 }
@@ -60,8 +61,8 @@ pub fn percent(base: i64, new: i64) -> String {
     }
 }
 
-/// The rule, and how far it was exceeded.
-pub fn breach(outcome: &Outcome, breach: &Breach) -> String {
+/// A sentence with the rule, and how far it was exceeded.
+pub fn breach(outcome: &RuleOutcome, breach: &Breach) -> String {
     let (figure, &Breach { base, new, allowed, .. }) = (outcome.rule.condition.figure, breach);
     let heap = if outcome.heap == crate::replay::MALLOC { String::new() } else { format!(" of {}", outcome.heap) };
     let rise = base.map_or(String::new(), |base| {
@@ -73,8 +74,8 @@ pub fn breach(outcome: &Outcome, breach: &Breach) -> String {
     format!("{}: {figure}{heap} is {new}{rise}, which is {excess} over the limit", outcome.rule)
 }
 
-/// Where to look.
-pub fn culprit(outcome: &Outcome, breach: &Breach, options: &DiffOptions) -> Option<String> {
+/// The site that added most to a breach, with its place and its callers.
+pub fn culprit(outcome: &RuleOutcome, breach: &Breach, options: &DiffOptions) -> Option<String> {
     let (site, figure) = (breach.culprit.as_ref()?, outcome.rule.condition.figure);
     let share = format!("{}{}", if breach.base.is_some() { "+" } else { "" }, exactly(figure, site.delta()[figure]));
     let path = site.changed_paths(Some(figure)).first().and_then(|path| callers(path));
@@ -82,12 +83,12 @@ pub fn culprit(outcome: &Outcome, breach: &Breach, options: &DiffOptions) -> Opt
     Some(format!("{}: {share} in {}{path}", place(site, Some(figure), options), site.key.function))
 }
 
-/// Both of the above in one line.
-pub fn violation(outcome: &Outcome, broken: &Breach, options: &DiffOptions) -> String {
+/// A breach and its culprit in one line.
+pub fn violation(outcome: &RuleOutcome, broken: &Breach, options: &DiffOptions) -> String {
     breach(outcome, broken) + &culprit(outcome, broken, options).map_or(String::new(), |place| format!("; see {place}"))
 }
 
-pub fn file<'a>(spot: &'a Spot, options: &DiffOptions) -> &'a str {
+pub fn file<'a>(spot: &'a SourceLine, options: &DiffOptions) -> &'a str {
     let inside = Path::new(&*spot.file).strip_prefix(&options.root).ok().filter(|_| options.root.parent().is_some());
     inside.and_then(Path::to_str).unwrap_or(&spot.file)
 }
@@ -97,12 +98,12 @@ pub fn place(site: &SiteChange, figure: Option<Figure>, options: &DiffOptions) -
     format!("{}{}", file(spot, options), spot.line.map_or(String::new(), |line| format!(":{line}")))
 }
 
-/// As in `load (db.c:12) < main`. `None` if the site has no callers.
+/// A path's callers, as in `load (db.c:12) < main`, or `None` if the site has no callers.
 pub fn callers(change: &PathChange) -> Option<String> {
     const SHOWN: usize = 5;
     let CallerPath { callers: names, cut } = &change.path;
     let named = names.iter().take(SHOWN).enumerate().map(|(at, caller)| match change.spots.get(at) {
-        Some(Some(Spot { file, line: Some(line) })) if at == 0 => {
+        Some(Some(SourceLine { file, line: Some(line) })) if at == 0 => {
             format!("{caller} ({}:{line})", file.rsplit('/').next().unwrap_or(file))
         }
         _ => caller.to_string(),
@@ -121,11 +122,11 @@ pub fn remarks(verdict: &Verdict, heap: &HeapChange, site: &SiteChange) -> Vec<S
         _ => format!("renamed from {function} in {place}"),
     };
     let fate = match &site.difference {
-        Difference::Added if verdict.base.is_some() => Some("new".to_owned()),
-        Difference::Added | Difference::Kept => None,
-        Difference::Gone => Some("gone".to_owned()),
-        Difference::Renamed(old) => Some(was(old)),
-        Difference::Moved(old) => Some(format!("moved from {}", old.place)),
+        SiteFate::Added if verdict.base.is_some() => Some("new".to_owned()),
+        SiteFate::Added | SiteFate::Kept => None,
+        SiteFate::Gone => Some("gone".to_owned()),
+        SiteFate::Renamed(old) => Some(was(old)),
+        SiteFate::Moved(old) => Some(format!("moved from {}", old.place)),
     };
     let absorbed: Vec<_> = site.absorbed.iter().take(3).map(|key| &*key.function).collect();
     let absorbed = (!absorbed.is_empty()).then(|| format!("with {}", absorbed.join(", ")));

@@ -1,8 +1,8 @@
 //! Renders a document as Markdown for a pull request or a job summary.
 
 use super::model::{
-    Amount, Block, ChainRow, ChangeTable, ChangedSite, Document, Header, Headline, HeapTotals, Quantity, RunHeader,
-    SiteDetails, SiteList, StackRow, Table, TrafficList, VerdictHeader,
+    Amount, ChainRow, ChangeTable, ChangedSite, Document, DocumentHeader, Headline, HeapTotals, Quantity, RunHeader,
+    Section, SiteDetails, SiteList, StackRow, SummaryTable, TrafficList, VerdictHeader,
 };
 use crate::views::escape::{self, clipped};
 use crate::views::names;
@@ -26,14 +26,14 @@ impl LengthLimits {
 pub fn write(out: &mut dyn Write, document: &Document, limits: LengthLimits) -> io::Result<()> {
     let mut writer = MarkdownWriter { out, limits, written: 0 };
     match &document.header {
-        Header::Run(header) => writer.run_header(header)?,
-        Header::Verdict(header) => writer.verdict_header(header)?,
+        DocumentHeader::Run(header) => writer.run_header(header)?,
+        DocumentHeader::Verdict(header) => writer.verdict_header(header)?,
     }
     for warning in &document.warnings {
         writer.line(format!("\n> **Warning:** {}", writer.text(warning)))?;
     }
-    for block in &document.body {
-        writer.block(block)?;
+    for section in &document.body {
+        writer.section(section)?;
     }
     if writer.written > limits.document {
         writeln!(writer.out, "\nThe rest is left out for its length; `--format json` has all of it.")?;
@@ -118,18 +118,18 @@ impl MarkdownWriter<'_> {
         Ok(())
     }
 
-    fn block(&mut self, block: &Block) -> io::Result<()> {
-        match block {
-            Block::Note(text) => self.line(format!("\n{}", self.text(text))),
-            Block::Paragraph(text) => self.line(format!("\n{}", self.text(text))),
-            Block::Graph(_) => Ok(()),
-            Block::Table(table) => self.table(table),
-            Block::Traffic(lists) => self.traffic(lists),
-            Block::Sites(list) => self.sites(list),
-            Block::ReallocChains { title, rows } => self.chains(title, rows),
-            Block::HeapTotals(totals) => self.heap_totals(totals),
-            Block::Changes(table) => self.changes(table),
-            Block::Renamed { title, rows, left_out } => {
+    fn section(&mut self, section: &Section) -> io::Result<()> {
+        match section {
+            Section::Note(text) => self.line(format!("\n{}", self.text(text))),
+            Section::Paragraph(text) => self.line(format!("\n{}", self.text(text))),
+            Section::Graph(_) => Ok(()),
+            Section::SummaryTable(table) => self.table(table),
+            Section::Traffic(lists) => self.traffic(lists),
+            Section::Sites(list) => self.sites(list),
+            Section::ReallocChains { title, rows } => self.chains(title, rows),
+            Section::HeapTotals(totals) => self.heap_totals(totals),
+            Section::Changes(table) => self.changes(table),
+            Section::Renamed { title, rows, left_out } => {
                 self.line(format!("\n{title} ({}):\n", rows.len() + left_out))?;
                 for ChangedSite { function, file, remarks, .. } in rows {
                     self.line(format!("- Now {}", self.text(&format!("{function} in {file}, {remarks}"))))?;
@@ -139,7 +139,7 @@ impl MarkdownWriter<'_> {
         }
     }
 
-    fn table(&mut self, table: &Table) -> io::Result<()> {
+    fn table(&mut self, table: &SummaryTable) -> io::Result<()> {
         self.heading(table.title)?;
         self.table_head(&[&table.columns[..], &[table.noun, ""]].concat(), table.columns.len())?;
         for row in &table.rows {

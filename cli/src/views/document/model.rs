@@ -1,16 +1,17 @@
 //! The parts of a document. Their text is plain: each renderer escapes it in its own way.
 
 use crate::profile::{CallTree, NodeId};
-use crate::views::names::Name;
+use crate::views::names::ShortName;
 
+/// A report or a verdict, laid out but not yet rendered.
 pub struct Document<'a> {
-    pub header: Header,
-    pub body: Vec<Block<'a>>,
-    /// A terminal shows the warnings last, where the eye rests. Markdown shows them under the header.
+    pub header: DocumentHeader,
+    pub body: Vec<Section<'a>>,
+    /// The warnings, which a terminal shows last and Markdown shows under the header.
     pub warnings: Vec<String>,
 }
 
-pub enum Header {
+pub enum DocumentHeader {
     Run(RunHeader),
     Verdict(VerdictHeader),
 }
@@ -50,24 +51,25 @@ pub struct VerdictHeader {
 
 /// The places at which one rule fails.
 pub struct RuleFailures {
-    pub listed: Vec<Failure>,
+    pub listed: Vec<RuleFailure>,
     pub left_out: usize,
 }
 
-pub struct Failure {
+pub struct RuleFailure {
     pub message: String,
     /// The site that added most.
     pub culprit: Option<String>,
 }
 
-pub enum Block<'a> {
+/// One part of the body of a document.
+pub enum Section<'a> {
     /// A sentence that belongs to the header.
     Note(String),
     /// A sentence that stands by itself.
     Paragraph(&'static str),
     /// The live bytes in columns of equal time. Only a terminal draws them.
     Graph(Vec<i64>),
-    Table(Table),
+    SummaryTable(SummaryTable),
     Traffic(Vec<TrafficList>),
     Sites(SiteList<'a>),
     /// The sites that grew one buffer very often.
@@ -86,15 +88,15 @@ pub enum Block<'a> {
 }
 
 /// Heaps or processes side by side, with three numbers each.
-pub struct Table {
+pub struct SummaryTable {
     pub title: &'static str,
     pub columns: [&'static str; 3],
     /// What a row stands for.
     pub noun: &'static str,
-    pub rows: Vec<TableRow>,
+    pub rows: Vec<SummaryRow>,
 }
 
-pub struct TableRow {
+pub struct SummaryRow {
     pub cells: [String; 3],
     /// The row's level in a tree, or 0.
     pub depth: usize,
@@ -115,7 +117,7 @@ pub struct TrafficRow {
     /// The row's share of all traffic of this kind.
     pub share: String,
     pub name: String,
-    pub site: Name,
+    pub site: ShortName,
     pub heap: String,
 }
 
@@ -163,7 +165,7 @@ pub struct SiteRow<'a> {
 }
 
 pub struct SiteLabel {
-    pub name: Name,
+    pub name: ShortName,
     /// Whether the name's place is a module, for want of a source file.
     pub in_module: bool,
     /// The callers in the site's largest stack, nearest first.

@@ -1,6 +1,6 @@
 //! The lists of sites on a terminal, whose columns line up from one list to the next.
 
-use super::model::{Amount, Block, ChainRow, Quantity, SiteDetails, SiteLabel, SiteList, StackRow};
+use super::model::{Amount, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, StackRow};
 use super::styles::{FAINT, PLACE, STRONG};
 use crate::profile::{CallTree, NodeId};
 use crate::views::escape::{clipped, length, printable};
@@ -25,12 +25,12 @@ pub struct SiteColumns {
 }
 
 impl SiteColumns {
-    pub fn fitting(body: &[Block], estimated: bool, line: usize) -> Self {
+    pub fn fitting(body: &[Section], estimated: bool, line: usize) -> Self {
         let error = if estimated { ERROR_WIDTH } else { 0 };
         let longest_name = (line.saturating_sub(VALUE_WIDTH + error + SHARE_WIDTH) / 2).max(36);
         let mut columns = Self { what: 0, place: 0, error, line };
-        for block in body {
-            let Block::Sites(list) = block else { continue };
+        for section in body {
+            let Section::Sites(list) = section else { continue };
             // A rare long name takes a line of its own, rather than push every row's callers off the line.
             for row in &list.rows {
                 let what = length(&printable(&row.site.name.what));

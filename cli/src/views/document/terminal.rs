@@ -1,8 +1,8 @@
 //! Renders a document as styled text for a terminal or a job's log.
 
 use super::model::{
-    Block, ChangeTable, ChangedSite, Document, Header, Headline, HeapTotals, RuleFailures, RunHeader, Table,
-    TrafficList, TrafficRow, VerdictHeader,
+    ChangeTable, ChangedSite, Document, DocumentHeader, Headline, HeapTotals, RuleFailures, RunHeader, Section,
+    SummaryTable, TrafficList, TrafficRow, VerdictHeader,
 };
 use super::site_lists::{self, SHARE_WIDTH, SiteColumns, VALUE_WIDTH};
 use super::styles::{FAILURE, FAINT, GRAPH, HEADING, PLACE, STRONG, WARNING};
@@ -15,13 +15,13 @@ pub use super::site_lists::stack_lines;
 /// Writes a document in lines of about `width` characters. `next_command` is a command that shows more.
 pub fn write(out: &mut dyn Write, document: &Document, width: usize, next_command: Option<&str>) -> io::Result<()> {
     match &document.header {
-        Header::Run(header) => write_run_header(out, header, width)?,
-        Header::Verdict(header) => write_verdict_header(out, header)?,
+        DocumentHeader::Run(header) => write_run_header(out, header, width)?,
+        DocumentHeader::Verdict(header) => write_verdict_header(out, header)?,
     }
-    let estimated = matches!(&document.header, Header::Run(header) if header.estimated);
+    let estimated = matches!(&document.header, DocumentHeader::Run(header) if header.estimated);
     let columns = SiteColumns::fitting(&document.body, estimated, width);
-    for block in &document.body {
-        write_block(out, block, &columns)?;
+    for section in &document.body {
+        write_section(out, section, &columns)?;
     }
     let has_footer = next_command.is_some() || !document.warnings.is_empty();
     if has_footer && !document.body.is_empty() {
@@ -95,24 +95,24 @@ fn write_heading(out: &mut dyn Write, title: &str) -> io::Result<()> {
     writeln!(out, "\n{HEADING}{}{HEADING:#}", printable(title))
 }
 
-fn write_block(out: &mut dyn Write, block: &Block, columns: &SiteColumns) -> io::Result<()> {
-    match block {
-        Block::Note(text) => writeln!(out, "{}", printable(text)),
-        Block::Paragraph(text) => writeln!(out, "\n{text}"),
-        Block::Graph(live_bytes) => writeln!(out, "Heap  {GRAPH}{}{GRAPH:#}", bars(live_bytes)),
-        Block::Table(table) => write_table(out, table),
-        Block::Traffic(lists) => write_traffic(out, lists),
-        Block::Sites(list) => {
+fn write_section(out: &mut dyn Write, section: &Section, columns: &SiteColumns) -> io::Result<()> {
+    match section {
+        Section::Note(text) => writeln!(out, "{}", printable(text)),
+        Section::Paragraph(text) => writeln!(out, "\n{text}"),
+        Section::Graph(live_bytes) => writeln!(out, "Heap  {GRAPH}{}{GRAPH:#}", bars(live_bytes)),
+        Section::SummaryTable(table) => write_table(out, table),
+        Section::Traffic(lists) => write_traffic(out, lists),
+        Section::Sites(list) => {
             write_heading(out, &list.title)?;
             site_lists::write_sites(out, list, columns)
         }
-        Block::ReallocChains { title, rows } => {
+        Section::ReallocChains { title, rows } => {
             write_heading(out, title)?;
             site_lists::write_chains(out, rows, columns)
         }
-        Block::HeapTotals(totals) => write_heap_totals(out, totals),
-        Block::Changes(table) => write_changes(out, table),
-        Block::Renamed { title, rows, left_out } => {
+        Section::HeapTotals(totals) => write_heap_totals(out, totals),
+        Section::Changes(table) => write_changes(out, table),
+        Section::Renamed { title, rows, left_out } => {
             write_heading(out, title)?;
             for ChangedSite { function, place, remarks, .. } in rows {
                 writeln!(out, "  {}", printable(&format!("{function}  {place}  ({remarks})")))?;
@@ -128,7 +128,7 @@ fn bars(values: &[i64]) -> String {
     values.iter().map(|&value| BARS[(value as f64 / highest as f64 * 7.0).round() as usize]).collect()
 }
 
-fn write_table(out: &mut dyn Write, table: &Table) -> io::Result<()> {
+fn write_table(out: &mut dyn Write, table: &SummaryTable) -> io::Result<()> {
     let mut widths = [VALUE_WIDTH, 10, 12];
     for row in &table.rows {
         for (width, cell) in widths.iter_mut().zip(&row.cells) {

@@ -1,16 +1,18 @@
 //! A flame graph as one SVG file, as wide as its window. Its script adds zooming and searching.
 
-use super::paths::{Detail, ROOT, Visit, Weighted};
-use super::{caveat, remarks};
+use super::captions::{caveat, remarks};
+use super::paths::FrameDetail;
+use super::weighted::{PathVisit, WeightedStacks};
 use crate::model::figures::Figure;
 use crate::model::units;
 use crate::profile::Profile;
 use crate::symbols::shorten;
 use crate::views::escape::xml;
+use crate::views::frame_tree::ROOT;
 use std::io::{self, Write};
 
 const ROW: usize = 18;
-/// Narrower frames are not drawn. Their callers keep their weight.
+/// The least share of a frame that is drawn. The callers of narrower frames keep their weight.
 const NARROWEST_SHARE: f64 = 0.0002;
 
 const SCRIPT: &str = include_str!("../../../web/flamegraph/script.js");
@@ -34,7 +36,7 @@ fn colour(name: &str) -> String {
 }
 
 pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
-    let weighted = Weighted::of(profile, figure, Detail::Name, false);
+    let weighted = WeightedStacks::of(profile, figure, FrameDetail::Name, false);
     let whole = profile.totals[figure];
     let share = |weight: i64| weight as f64 / whole.max(1) as f64;
     let visits: Vec<_> = weighted.walk().filter(|visit| share(visit.total) >= NARROWEST_SHARE).collect();
@@ -54,8 +56,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Resu
     }
     // The root is at the top, so that the file opens on it however deep the stacks are.
     writeln!(out, r#"<svg x="1%" y="{top}" width="98%">"#)?;
-    for Visit { path, depth, total, start } in visits {
-        let name = if path == ROOT { "all" } else { &weighted.paths.label(path).function };
+    for PathVisit { path, depth, total, start } in visits {
+        let name = if path == ROOT { "all" } else { &weighted.tree.label(path).function };
         let (x, y, width, short) = (100.0 * share(start), depth * ROW, 100.0 * share(total), shorten(name));
         // An inner svg element clips its own text.
         write!(out, r#"<svg class="frame" x="{x:.4}%" y="{y}" width="{width:.4}%" height="{ROW}" "#)?;

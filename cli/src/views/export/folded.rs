@@ -1,16 +1,18 @@
 //! A line for each stack, as flame graph tools read it: `main;parse;grow 4096`.
 
-use super::paths::{Detail, Weighted};
+use super::paths::FrameDetail;
+use super::weighted::WeightedStacks;
 use crate::model::figures::Figure;
 use crate::profile::Profile;
 use std::io::{self, Write};
 
 pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
-    let weighted = Weighted::of(profile, figure, Detail::Name, true);
+    let weighted = WeightedStacks::of(profile, figure, FrameDetail::Name, true);
     // Rust's array types have the separator in them.
-    let names: Vec<_> = weighted.paths.labels.iter().map(|label| label.function.replace(';', ",")).collect();
-    weighted.stacks().try_for_each(|(labels, weight)| {
+    let names: Vec<_> = weighted.tree.labels().iter().map(|label| label.function.replace(';', ",")).collect();
+    for (labels, weight) in weighted.stacks() {
         let frames: Vec<_> = labels.into_iter().map(|label| names[label as usize].as_str()).collect();
-        writeln!(out, "{} {weight}", frames.join(";"))
-    })
+        writeln!(out, "{} {weight}", frames.join(";"))?;
+    }
+    Ok(())
 }

@@ -1,31 +1,33 @@
 //! V8's sampling heap profile, which Chrome's developer tools open: a nested tree of callees, and a sample for each stack.
 
-use super::paths::{Detail, Label, ROOT, Visit, Weighted};
-use super::write_json_list;
+use super::json_list::write_json_list;
+use super::paths::{FrameDetail, FrameLabel};
+use super::weighted::{PathVisit, WeightedStacks};
 use crate::model::figures::Figure;
 use crate::profile::Profile;
+use crate::views::frame_tree::ROOT;
 use serde_json::json;
 use std::io::{self, Write};
 
-/// Positions count from 0, and -1 is none.
-fn call_frame(Label { function, file, line, module }: &Label) -> String {
+/// A frame as V8's JSON, in which positions count from 0, and -1 is none.
+fn call_frame(FrameLabel { function, file, line, module }: &FrameLabel) -> String {
     let (url, line) = (if file.is_empty() { module } else { file }, i64::from(*line) - 1);
     json!({ "functionName": function, "scriptId": "0", "url": url, "lineNumber": line, "columnNumber": line.min(0) })
         .to_string()
 }
 
 pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
-    let weighted = Weighted::of(profile, figure, Detail::Line, true);
-    let root = call_frame(&Label { function: "(root)".to_owned(), ..Label::default() });
-    let frames: Vec<_> = weighted.paths.labels.iter().map(call_frame).collect();
+    let weighted = WeightedStacks::of(profile, figure, FrameDetail::Line, true);
+    let root = call_frame(&FrameLabel { function: "(root)".to_owned(), ..FrameLabel::default() });
+    let frames: Vec<_> = weighted.tree.labels().iter().map(call_frame).collect();
     write!(out, r#"{{"head":"#)?;
     let mut open = 0;
-    for Visit { path, depth, .. } in weighted.walk() {
+    for PathVisit { path, depth, .. } in weighted.walk() {
         if depth < open {
             write!(out, "{},", "]}".repeat(open - depth))?;
         }
         open = depth + 1;
-        let frame = if path == ROOT { &root } else { &frames[weighted.paths.label_id(path) as usize] };
+        let frame = if path == ROOT { &root } else { &frames[weighted.tree.label_id(path) as usize] };
         let (size, id) = (weighted.own[path as usize], path + 1);
         write!(out, r#"{{"callFrame":{frame},"selfSize":{size},"id":{id},"children":["#)?;
     }

@@ -1,28 +1,31 @@
 //! heaptrack's data file, version 3: a letter and hexadecimal numbers on each line. Tables come first, then the events.
 
-use super::blocks::{BlockWriter, Selection, Story, Stream, Teller, Weight};
-use super::paths::{Label, PathId, Paths};
+use super::paths::{ExportedStacks, FrameLabel};
+use super::process;
+use crate::analyses::block_exports::{
+    BlockSelection, BlockWeight, BlockWriter, ChunkStream, ExportObserver, HeapExporter,
+};
 use crate::model::units;
 use crate::replay::{Began, Ending};
+use crate::views::frame_tree::{FrameTree, PathId};
 use hashbrown::HashMap;
 use std::fmt;
 use std::io::Write;
-use std::sync::Arc;
 
 /// The unit of RSS readings.
 const PAGE: u64 = 1024;
 
-pub fn writer(selection: Selection, stream: Stream) -> Box<dyn BlockWriter> {
-    let paths = Arc::new(selection.paths());
-    let mut story = Heaptrack { stream, kinds: HashMap::new(), moving: None, extra_allocations: 0 };
-    story.line(format_args!("v 10400 3\nX {}\nI {PAGE:x} 0", selection.title()));
-    story.tables(&paths);
-    Box::new(Teller { selection, paths, story })
+pub fn writer(selection: BlockSelection, stream: ChunkStream) -> Box<dyn BlockWriter> {
+    let ExportedStacks { tree, of_stacks } = process::paths(&selection);
+    let mut exporter = Heaptrack { stream, kinds: HashMap::new(), moving: None, extra_allocations: 0 };
+    exporter.line(format_args!("v 10400 3\nX {}\nI {PAGE:x} 0", process::title(&selection)));
+    exporter.tables(&tree);
+    Box::new(ExportObserver { selection, stack_numbers: of_stacks, exporter })
 }
 
 struct Heaptrack {
-    stream: Stream,
-    /// Events name a block by its path and size alone.
+    stream: ChunkStream,
+    /// The number of each kind of block. Events know a block by its path and size alone.
     kinds: HashMap<(PathId, u64), usize>,
     /// The kind of a block that is about to begin again elsewhere.
     moving: Option<usize>,
@@ -36,10 +39,10 @@ impl Heaptrack {
         self.stream.pass_on_if_full();
     }
 
-    /// Strings, frames and paths are numbered from 1, and 0 is none.
-    fn tables(&mut self, paths: &Paths) {
+    /// Writes the strings, frames and paths. Each is numbered from 1, and 0 is none.
+    fn tables(&mut self, paths: &FrameTree<FrameLabel>) {
         let mut strings: HashMap<&str, usize> = HashMap::from([("", 0)]);
-        for (Label { function, file, line, module }, address) in paths.labels.iter().zip(1_u32..) {
+        for (FrameLabel { function, file, line, module }, address) in paths.labels().iter().zip(1_u32..) {
             let [module, function, file] = [module, function, file].map(|text| {
                 let new = strings.len();
                 *strings.entry(text.as_str()).or_insert_with(|| {
@@ -49,12 +52,12 @@ impl Heaptrack {
             });
             self.line(format_args!("i {address:x} {module:x} {function:x} {file:x} {line:x}"));
         }
-        for path in 1..paths.len() as PathId {
+        for path in 1..paths.node_count() as PathId {
             self.line(format_args!("t {:x} {:x}", paths.label_id(path) + 1, paths.parent(path)));
         }
     }
 
-    fn kind(&mut self, path: PathId, Weight { bytes, .. }: Weight) -> usize {
+    fn kind(&mut self, path: PathId, BlockWeight { bytes, .. }: BlockWeight) -> usize {
         let new = self.kinds.len();
         let kind = *self.kinds.entry((path, bytes)).or_insert(new);
         if kind == new {
@@ -64,8 +67,8 @@ impl Heaptrack {
     }
 }
 
-impl Story for Heaptrack {
-    fn began(&mut self, path: PathId, weight: Weight, how: Began) {
+impl HeapExporter for Heaptrack {
+    fn began(&mut self, path: PathId, weight: BlockWeight, how: Began) {
         let kind = self.kind(path, weight);
         match self.moving.take_if(|_| how == Began::Moved) {
             Some(before) if before == kind => return,
@@ -76,7 +79,7 @@ impl Story for Heaptrack {
         self.line(format_args!("+ {kind:x}"));
     }
 
-    fn ended(&mut self, path: PathId, weight: Weight, how: Ending) {
+    fn ended(&mut self, path: PathId, weight: BlockWeight, how: Ending) {
         let kind = self.kind(path, weight);
         if how == Ending::Moved { self.moving = Some(kind) } else { self.line(format_args!("- {kind:x}")) }
     }
@@ -88,7 +91,7 @@ impl Story for Heaptrack {
         }
     }
 
-    fn finish(self, selection: &Selection) -> Option<String> {
+    fn finish(self, selection: &BlockSelection) -> Option<String> {
         if selection.profile.errors.is_estimate() {
             return Some(
                 "heaptrack has no weights: sizes are scaled up, but its counts are those of the samples".into(),

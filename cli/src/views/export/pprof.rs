@@ -1,6 +1,6 @@
 //! pprof's gzipped protocol buffer, as Go writes heap profiles. Fields have their names from `profile.proto`.
 
-use super::{NO_STACK, function_name, remarks};
+use super::captions::{NO_STACK, function_name, remarks};
 use crate::model::figures::Figure;
 use crate::profile::{CallTree, FrameId, Module, Profile, Stack, Truncation};
 use crate::views::escape::printable;
@@ -11,27 +11,31 @@ use hashbrown::HashMap;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
+// Released names.
+pub use PprofContents as Contents;
+
 /// The sample types of a Go program, in their order. Servers that store profiles expect just these.
 const GO_FIGURES: [Figure; 4] =
     [Figure::Allocations, Figure::AllocatedBytes, Figure::LiveAllocations, Figure::LiveBytes];
 
-pub struct Contents {
+/// The figures and the times that a pprof profile is to hold.
+pub struct PprofContents {
     pub figures: Vec<Figure>,
-    /// The one that viewers open on.
+    /// The figure that viewers open on.
     pub shown: Figure,
     /// When the counting began, and for how long it went on.
     pub start: SystemTime,
     pub duration: Duration,
 }
 
-impl Contents {
-    /// As at `/debug/pprof/heap`.
+impl PprofContents {
+    /// The contents that Go serves at `/debug/pprof/heap`.
     pub fn heap(profile: &Profile) -> Self {
         let (start, duration) = (profile.started, Duration::from_micros(profile.duration_us));
         Self { figures: GO_FIGURES.to_vec(), shown: Figure::LiveBytes, start, duration }
     }
 
-    /// As at `/debug/pprof/allocs`.
+    /// The contents that Go serves at `/debug/pprof/allocs`.
     pub fn allocs(profile: &Profile) -> Self {
         Self { shown: Figure::AllocatedBytes, ..Self::heap(profile) }
     }
@@ -46,8 +50,9 @@ impl Contents {
     }
 }
 
-pub fn write(out: &mut dyn Write, profile: &Profile, contents: &Contents) -> io::Result<()> {
-    let (mut gzip, mut encoder) = (GzEncoder::new(out, Compression::new(3)), Encoder::new(&profile.tree));
+pub fn write(out: &mut dyn Write, profile: &Profile, contents: &PprofContents) -> io::Result<()> {
+    let mut gzip = GzEncoder::new(out, Compression::new(3));
+    let mut encoder = PprofEncoder::new(&profile.tree);
     encoder.header(profile, contents);
     for site in &profile.sites {
         for stack in &site.with_plumbing_joined(&profile.tree).stacks {
@@ -61,10 +66,11 @@ pub fn write(out: &mut dyn Write, profile: &Profile, contents: &Contents) -> io:
     gzip.try_finish()
 }
 
+/// The bytes of a protocol buffer.
 #[derive(Default)]
-struct Message(Vec<u8>);
+struct ProtoMessage(Vec<u8>);
 
-impl Message {
+impl ProtoMessage {
     fn varint(&mut self, mut value: u64) {
         while value >= 0x80 {
             self.0.push(value as u8 | 0x80);
@@ -86,46 +92,56 @@ impl Message {
 
     fn of_numbers<const N: usize>(fields: [(u64, u64); N]) -> Self {
         let mut message = Self::default();
-        fields.into_iter().for_each(|(field, value)| message.number(field, value));
+        for (field, value) in fields {
+            message.number(field, value);
+        }
         message
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place<'a> {
+enum LocationKey<'a> {
     /// The frames of one return address, innermost first.
     Code(&'a [FrameId]),
     /// The end of a stack that has no outermost frame; `None` if it has none at all.
     End(Option<Truncation>),
 }
 
-/// Repeated fields may be interleaved, so each table entry is written when it is first needed.
-struct Encoder<'a> {
+/// A profile that is being written. Repeated fields may be mixed, so each table entry is written at its first use.
+struct PprofEncoder<'a> {
     tree: &'a CallTree,
-    out: Message,
+    out: ProtoMessage,
     strings: HashMap<String, u64>,
     mappings: HashMap<&'a Module, u64>,
     functions: HashMap<(u64, u64), u64>,
-    locations: HashMap<Place<'a>, u64>,
+    locations: HashMap<LocationKey<'a>, u64>,
     /// The location of each whole call, or 0.
     of_calls: Vec<u64>,
 }
 
-impl<'a> Encoder<'a> {
+impl<'a> PprofEncoder<'a> {
     fn new(tree: &'a CallTree) -> Self {
-        let (out, strings, mappings, functions, locations) = Default::default();
-        let mut encoder =
-            Self { tree, out, strings, mappings, functions, locations, of_calls: vec![0; tree.calls.len()] };
+        let mut encoder = Self {
+            tree,
+            out: ProtoMessage::default(),
+            strings: HashMap::new(),
+            mappings: HashMap::new(),
+            functions: HashMap::new(),
+            locations: HashMap::new(),
+            of_calls: vec![0; tree.calls.len()],
+        };
         encoder.string("");
         // The first mapping is taken for the program.
         let mut modules = tree.frames.iter().filter_map(|frame| frame.module.as_deref());
-        modules.find(|module| !module.name.contains(".so")).map(|program| encoder.mapping(program));
+        if let Some(program) = modules.find(|module| !module.name.contains(".so")) {
+            encoder.mapping(program);
+        }
         encoder
     }
 
-    fn header(&mut self, profile: &Profile, contents: &Contents) {
+    fn header(&mut self, profile: &Profile, contents: &PprofContents) {
         let mut value_type = |field, name: &str, unit| {
-            let value_type = Message::of_numbers([(1, self.string(name)), (2, self.string(unit))]);
+            let value_type = ProtoMessage::of_numbers([(1, self.string(name)), (2, self.string(unit))]);
             self.out.bytes(field, &value_type.0);
         };
         for &figure in &contents.figures {
@@ -139,7 +155,7 @@ impl<'a> Encoder<'a> {
             self.string(contents.shown.info().pprof_type),
         );
         let numbers = [(9, time_nanos), (10, duration_nanos), (12, period), (14, default_sample_type)];
-        self.out.0.extend(Message::of_numbers(numbers).0);
+        self.out.0.extend(ProtoMessage::of_numbers(numbers).0);
         for remark in remarks(profile) {
             let comment = self.string(&remark);
             self.out.number(13, comment);
@@ -163,33 +179,33 @@ impl<'a> Encoder<'a> {
             let build_id = self.string(&crate::symbols::hex(&module.build_id));
             // Addresses are those of the file. The flags say that there is nothing left to look up.
             let (memory_limit, flags) = (1 << 47, [(7, 1), (8, 1), (9, 1), (10, 1)]);
-            let mut mapping = Message::of_numbers([(1, id), (3, memory_limit), (5, filename), (6, build_id)]);
-            mapping.0.extend(Message::of_numbers(flags).0);
+            let mut mapping = ProtoMessage::of_numbers([(1, id), (3, memory_limit), (5, filename), (6, build_id)]);
+            mapping.0.extend(ProtoMessage::of_numbers(flags).0);
             self.out.bytes(3, &mapping.0);
         }
         id
     }
 
-    fn line(&mut self, function: &str, file: &str, line: u32) -> Message {
+    fn line(&mut self, function: &str, file: &str, line: u32) -> ProtoMessage {
         let (name, filename, new) = (self.string(function), self.string(file), self.functions.len() as u64 + 1);
         let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
             // With no system name, pprof leaves the name as it is.
-            self.out.bytes(5, &Message::of_numbers([(1, new), (2, name), (4, filename)]).0);
+            self.out.bytes(5, &ProtoMessage::of_numbers([(1, new), (2, name), (4, filename)]).0);
             new
         });
-        Message::of_numbers([(1, function_id), (2, line.into())])
+        ProtoMessage::of_numbers([(1, function_id), (2, line.into())])
     }
 
-    fn location(&mut self, place: Place<'a>) -> u64 {
+    fn location(&mut self, place: LocationKey<'a>) -> u64 {
         let new = self.locations.len() as u64 + 1;
         let id = *self.locations.entry(place).or_insert(new);
         if id != new {
             return id;
         }
-        let (tree, mut location) = (self.tree, Message::of_numbers([(1, id)]));
+        let (tree, mut location) = (self.tree, ProtoMessage::of_numbers([(1, id)]));
         match place {
-            Place::End(why) => location.bytes(4, &self.line(why.map_or(NO_STACK, names::truncation), "", 0).0),
-            Place::Code(frames) => {
+            LocationKey::End(why) => location.bytes(4, &self.line(why.map_or(NO_STACK, names::truncation), "", 0).0),
+            LocationKey::Code(frames) => {
                 for frame in frames.iter().map(|&frame| tree.frame(frame)) {
                     let file = frame.file.as_deref().unwrap_or_default();
                     location.bytes(4, &self.line(&function_name(frame), file, frame.line.unwrap_or(0)).0);
@@ -208,27 +224,32 @@ impl<'a> Encoder<'a> {
         if figures.iter().all(|&figure| stack.figures[figure] == 0) {
             return;
         }
-        let (tree, mut location_ids) = (self.tree, Message::default());
+        let (tree, mut location_ids) = (self.tree, ProtoMessage::default());
         let (site, mut node) = tree.without_plumbing(stack.node);
         if !site.is_empty() {
-            location_ids.varint(self.location(Place::Code(site)));
+            location_ids.varint(self.location(LocationKey::Code(site)));
         }
         while node != CallTree::ROOT {
             let position = tree.call_id(node) as usize;
             let call = &tree.calls[position];
             if self.of_calls[position] == 0 {
-                let place =
-                    if call.frames.is_empty() { Place::End(call.truncation) } else { Place::Code(&call.frames) };
+                let place = if call.frames.is_empty() {
+                    LocationKey::End(call.truncation)
+                } else {
+                    LocationKey::Code(&call.frames)
+                };
                 self.of_calls[position] = self.location(place);
             }
             location_ids.varint(self.of_calls[position]);
             node = tree.parent(node);
         }
         if location_ids.0.is_empty() {
-            location_ids.varint(self.location(Place::End(None)));
+            location_ids.varint(self.location(LocationKey::End(None)));
         }
-        let (mut values, mut sample) = (Message::default(), Message::default());
-        figures.iter().for_each(|&figure| values.varint(stack.figures[figure] as u64));
+        let (mut values, mut sample) = (ProtoMessage::default(), ProtoMessage::default());
+        for &figure in figures {
+            values.varint(stack.figures[figure] as u64);
+        }
         sample.bytes(1, &location_ids.0);
         sample.bytes(2, &values.0);
         self.out.bytes(2, &sample.0);

@@ -1,7 +1,9 @@
 //! speedscope's own format, with one sampled profile in which a stack's weight is its figure.
 
-use super::paths::{Detail, Label, Weighted};
-use super::{title, write_json_list};
+use super::captions::title;
+use super::json_list::write_json_list;
+use super::paths::{FrameDetail, FrameLabel};
+use super::weighted::WeightedStacks;
 use crate::model::figures::Figure;
 use crate::profile::Profile;
 use crate::views::overview;
@@ -11,21 +13,26 @@ use std::io::{self, Write};
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 
 pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
-    let weighted = Weighted::of(profile, figure, Detail::File, false);
+    let weighted = WeightedStacks::of(profile, figure, FrameDetail::File, false);
     let name = json!(format!("{figure} of {}", title(profile, &overview::command(profile))));
     let exporter = concat!("tracker@", env!("CARGO_PKG_VERSION"));
     write!(out, r#"{{"$schema":"{SCHEMA}","exporter":"{exporter}","name":{name},"shared":{{"frames":"#)?;
-    let frame = |Label { function, file, module, .. }: &Label| match if file.is_empty() { module } else { file } {
-        place if place.is_empty() => json!({ "name": function }),
-        place => json!({ "name": function, "file": place }),
-    };
-    write_json_list(out, weighted.paths.labels.iter().map(frame))?;
+    let frame =
+        |FrameLabel { function, file, module, .. }: &FrameLabel| match if file.is_empty() { module } else { file } {
+            place if place.is_empty() => json!({ "name": function }),
+            place => json!({ "name": function, "file": place }),
+        };
+    write_json_list(out, weighted.tree.labels().iter().map(frame))?;
 
     let (unit, total) = (if figure.is_bytes() { "bytes" } else { "none" }, profile.totals[figure]);
     write!(out, r#"}},"profiles":[{{"type":"sampled","name":{name},"unit":"{unit}","#)?;
     write!(out, r#""startValue":0,"endValue":{total},"samples":"#)?;
     let mut weights = Vec::new();
-    write_json_list(out, weighted.stacks().inspect(|(_, weight)| weights.push(*weight)).map(|(labels, _)| labels))?;
+    let samples = weighted.stacks().map(|(labels, weight)| {
+        weights.push(weight);
+        labels
+    });
+    write_json_list(out, samples)?;
     write!(out, r#","weights":"#)?;
     write_json_list(out, weights.iter())?;
     writeln!(out, "}}]}}")

@@ -1,7 +1,8 @@
 //! What the page is told about each figure.
 
-use crate::model::figures::{Figure, FigureInfo, Unit};
+use crate::model::figures::{Figure, FigureInfo, Unit, Variances};
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 /// The part of a figure's row of the table that the page's script needs.
 #[derive(Serialize)]
@@ -22,4 +23,12 @@ impl FigureDescription {
     pub fn of(figure: Figure) -> Self {
         Self::new(figure.info())
     }
+}
+
+/// The standard errors that are not 0, by the names of their figures.
+pub fn standard_errors(errors: &Variances) -> BTreeMap<&'static str, i64> {
+    Figure::ALL
+        .iter()
+        .filter_map(|&figure| Some((figure.name(), errors.of(figure).filter(|&error| error != 0)?)))
+        .collect()
 }

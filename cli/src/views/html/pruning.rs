@@ -1,24 +1,24 @@
-//! Copies a profile's stacks into a sheet, as far as there is room.
+//! Copies a profile's stacks into a page, as far as there is room.
 //!
 //! A stack that does not fit keeps the outer frames that do, then `(other)`, then its site. So the totals of every
 //! frame that is shown from the top, and of every site, stay whole.
 
-use super::stacks::{self, OTHER, ROOT, Stacks};
+use super::stacks::{OTHER, PageFrame, PageStacks};
 use crate::model::figures::{Figure, Figures};
 use crate::profile::{CallTree, Frame, FrameId, NodeId, Site};
+use crate::views::frame_tree::ROOT;
 use crate::views::names;
 
-/// Weighs some figures by their largest share of any total.
-pub struct Scale([f64; Figure::ALL.len()]);
+/// The total of each figure, by which a part is weighed: its weight is its largest share of any total.
+pub struct ShareScale([f64; Figure::ALL.len()]);
 
-impl Scale {
+impl ShareScale {
     pub fn of(parts: impl Iterator<Item = Figures>) -> Self {
         let mut totals = [1.0; Figure::ALL.len()];
         for part in parts {
-            totals
-                .iter_mut()
-                .zip(Figure::ALL)
-                .for_each(|(total, &figure)| *total += part[figure].unsigned_abs() as f64);
+            for (total, &figure) in totals.iter_mut().zip(Figure::ALL) {
+                *total += part[figure].unsigned_abs() as f64;
+            }
         }
         Self(totals)
     }
@@ -33,7 +33,9 @@ impl Scale {
 /// The nodes that lead to any weight, the heaviest first. Each comes after its parent.
 pub fn by_weight(tree: &CallTree, own: impl Iterator<Item = (NodeId, f64)>) -> Vec<NodeId> {
     let mut weights = vec![0.0; tree.node_count()];
-    own.for_each(|(node, weight)| weights[node as usize] += weight);
+    for (node, weight) in own {
+        weights[node as usize] += weight;
+    }
     for node in (1..weights.len()).rev() {
         weights[tree.parent(node as NodeId) as usize] += weights[node];
     }
@@ -42,11 +44,12 @@ pub fn by_weight(tree: &CallTree, own: impl Iterator<Item = (NodeId, f64)>) -> V
     nodes
 }
 
-pub struct Pruned<'a> {
+pub struct PrunedStacks<'a> {
     tree: &'a CallTree,
-    pub stacks: Stacks,
-    /// For each of the tree's nodes, the innermost of its stack that was kept; and for that, its copy.
+    pub stacks: PageStacks,
+    /// For each of the profile's nodes, the innermost node of its stack that was kept.
     kept: Vec<NodeId>,
+    /// The page's node for each node that was kept.
     copies: Vec<u32>,
     frames: Vec<Option<u32>>,
     sites: Vec<Option<FrameId>>,
@@ -55,10 +58,11 @@ pub struct Pruned<'a> {
     no_site: String,
 }
 
-impl<'a> Pruned<'a> {
-    /// `order` is from [`by_weight`].
+impl<'a> PrunedStacks<'a> {
+    /// Copies nodes in the `order` that [`by_weight`] gives, until they have `most_frames` frames.
     pub fn new(tree: &'a CallTree, order: &[NodeId], most_frames: usize) -> Self {
-        let (mut stacks, no_site) = (Stacks::new(), Site::id_of(None));
+        let mut stacks = PageStacks::new();
+        let no_site = Site::id_of(None);
         let mut pruned = Self {
             tree,
             other: stacks.stand_in(OTHER, &no_site),
@@ -84,7 +88,8 @@ impl<'a> Pruned<'a> {
                 pruned.kept[node] = pruned.kept[parent];
                 continue;
             }
-            let (call, mut copy) = (call(node as NodeId), pruned.copies[parent]);
+            let call = call(node as NodeId);
+            let mut copy = pruned.copies[parent];
             if let Some(truncation) = call.truncation {
                 let frame = pruned.stacks.stand_in(names::truncation(truncation), &pruned.no_site);
                 copy = pruned.stacks.child(copy, frame);
@@ -101,7 +106,7 @@ impl<'a> Pruned<'a> {
     fn frame(&mut self, id: FrameId) -> u32 {
         *self.frames[id as usize].get_or_insert_with(|| {
             let frame @ Frame { function, file, line, inlined, plumbing, .. } = self.tree.frame(id);
-            self.stacks.frame(&stacks::Frame {
+            self.stacks.frame(&PageFrame {
                 name: &names::frame(frame).what,
                 full: function.as_deref().unwrap_or_default(),
                 file: file.as_deref().unwrap_or_default(),
@@ -115,7 +120,7 @@ impl<'a> Pruned<'a> {
         })
     }
 
-    /// The sheet's frame for a stack's site.
+    /// The page's frame for a stack's site.
     pub fn site(&mut self, node: NodeId) -> u32 {
         match self.sites[node as usize].or_else(|| self.tree.calls_of(node).next()?.frames.first().copied()) {
             Some(frame) => self.frame(frame),
@@ -127,12 +132,12 @@ impl<'a> Pruned<'a> {
         self.kept[node as usize] == node
     }
 
-    /// Whether a stack lost callers of its site, and not only plumbing inside it.
+    /// Whether a stack lost callers of its site, and not only allocator frames inside it.
     pub fn lost_callers(&self, node: NodeId) -> bool {
         !self.is_whole(node) && self.kept[node as usize] <= self.tree.without_plumbing(node).1
     }
 
-    /// The sheet's node for a stack.
+    /// The page's node for a stack.
     pub fn node(&mut self, node: NodeId) -> u32 {
         let mut copy = self.copies[self.kept[node as usize] as usize];
         if !self.is_whole(node) {

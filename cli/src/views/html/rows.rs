@@ -1,47 +1,47 @@
-//! A sheet's figures, as a column for each.
+//! A page's figures, as a column for each.
 
 use crate::model::figures::{Figure, Figures, LASTING_BYTES};
 use hashbrown::HashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// A node, a thread and a name, all the sheet's own.
-pub type Key = [u32; 3];
+/// The page's numbers for a row's node, thread and block name.
+pub type RowKey = [u32; 3];
 
 #[derive(Default, Clone, Copy)]
-pub struct Row {
+pub struct FigureRow {
     pub figures: Figures,
     pub lasting_bytes: i64,
 }
 
 #[derive(Default)]
-pub struct Table {
-    positions: HashMap<Key, u32>,
-    keys: Vec<Key>,
-    pub rows: Vec<Row>,
+pub struct RowBuilder {
+    positions: HashMap<RowKey, u32>,
+    keys: Vec<RowKey>,
+    pub rows: Vec<FigureRow>,
 }
 
-pub type Columns = BTreeMap<&'static str, Vec<i64>>;
+pub type FigureColumns = BTreeMap<&'static str, Vec<i64>>;
 
 #[derive(Serialize)]
-pub struct Rows {
+pub struct PackedRows {
     node: Vec<u32>,
     thread: Vec<u32>,
     name: Vec<u32>,
-    figures: Columns,
-    pub base: Option<Columns>,
+    figures: FigureColumns,
+    pub base: Option<FigureColumns>,
 }
 
-pub fn columns<'a>(figures: &[Figure], rows: impl Iterator<Item = &'a Figures> + Clone) -> Columns {
+pub fn columns<'a>(figures: &[Figure], rows: impl Iterator<Item = &'a Figures> + Clone) -> FigureColumns {
     figures.iter().map(|&figure| (figure.name(), rows.clone().map(|row| row[figure]).collect())).collect()
 }
 
-impl Table {
+impl RowBuilder {
     /// Adds to the row with this key, and gives its position.
-    pub fn add(&mut self, key: Key, more: Row) -> u32 {
+    pub fn add(&mut self, key: RowKey, more: FigureRow) -> u32 {
         let position = *self.positions.entry(key).or_insert_with(|| {
             self.keys.push(key);
-            self.rows.push(Row::default());
+            self.rows.push(FigureRow::default());
             self.rows.len() as u32 - 1
         });
         let row = &mut self.rows[position as usize];
@@ -54,12 +54,12 @@ impl Table {
         self.rows.iter().any(|row| row.figures[figure] != 0)
     }
 
-    pub fn pack(&self, figures: &[Figure], with_lasting: bool) -> Rows {
+    pub fn pack(&self, figures: &[Figure], with_lasting: bool) -> PackedRows {
         let [node, thread, name] = [0, 1, 2].map(|part| self.keys.iter().map(|key| key[part]).collect());
         let mut figures = columns(figures, self.rows.iter().map(|row| &row.figures));
         figures.extend(
             with_lasting.then(|| (LASTING_BYTES.name, self.rows.iter().map(|row| row.lasting_bytes).collect())),
         );
-        Rows { node, thread, name, figures, base: None }
+        PackedRows { node, thread, name, figures, base: None }
     }
 }

@@ -1,15 +1,15 @@
-//! A sheet's own tree of stacks, with one frame in each node and each string kept once.
+//! A page's own tree of stacks, in which each string is kept once.
 
 use crate::excerpts::Place;
+use crate::views::frame_tree::{FrameTree, LabelId, PathId};
 use hashbrown::HashMap;
-use serde::Serialize;
+use serde::ser::{Serialize, SerializeStruct, Serializer};
 use std::sync::Arc;
 
-pub const ROOT: u32 = 0;
 pub const OTHER: &str = "(other)";
 
 #[derive(Default)]
-pub struct Frame<'a> {
+pub struct PageFrame<'a> {
     pub name: &'a str,
     pub full: &'a str,
     pub file: &'a str,
@@ -21,28 +21,37 @@ pub struct Frame<'a> {
     pub stand_in: bool,
 }
 
-#[derive(Serialize)]
-pub struct Stacks {
+/// A frame as the script gets it: the positions of its five strings, then its line and its flags.
+type PackedFrame = [u32; 7];
+
+pub struct PageStacks {
     strings: Vec<String>,
-    frames: Vec<[u32; 7]>,
-    back: Vec<u32>,
-    frame: Vec<u32>,
-    #[serde(skip)]
     known_strings: HashMap<String, u32>,
-    #[serde(skip)]
-    known_frames: HashMap<[u32; 7], u32>,
-    #[serde(skip)]
-    known_nodes: HashMap<(u32, u32), u32>,
+    tree: FrameTree<PackedFrame>,
 }
 
-impl Stacks {
+impl Serialize for PageStacks {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let nodes = 0..self.node_count() as PathId;
+        // The distance to a parent is mostly small, and so compresses better than its number.
+        let back: Vec<_> = nodes.clone().map(|node| node - self.tree.parent(node)).collect();
+        let frame: Vec<_> = nodes.map(|node| self.tree.label_id(node)).collect();
+        let mut fields = serializer.serialize_struct("PageStacks", 4)?;
+        fields.serialize_field("strings", &self.strings)?;
+        fields.serialize_field("frames", self.tree.labels())?;
+        fields.serialize_field("back", &back)?;
+        fields.serialize_field("frame", &frame)?;
+        fields.end()
+    }
+}
+
+impl PageStacks {
     pub fn new() -> Self {
-        let (strings, frames, known_strings, known_frames, known_nodes) = Default::default();
-        Self { strings, frames, back: vec![0], frame: vec![0], known_strings, known_frames, known_nodes }
+        Self { strings: Vec::new(), known_strings: HashMap::new(), tree: FrameTree::new() }
     }
 
     pub fn node_count(&self) -> usize {
-        self.back.len()
+        self.tree.node_count()
     }
 
     fn string(&mut self, text: &str) -> u32 {
@@ -52,36 +61,28 @@ impl Stacks {
         })
     }
 
-    pub fn frame(&mut self, frame: &Frame) -> u32 {
+    pub fn frame(&mut self, frame: &PageFrame) -> LabelId {
         let [name, full, file, module, site] =
             [frame.name, frame.full, frame.file, frame.module, frame.site].map(|text| self.string(text));
         let flags = u32::from(frame.inlined) | u32::from(frame.plumbing) << 1 | u32::from(frame.stand_in) << 2;
-        let packed = [name, full, file, module, site, frame.line.unwrap_or(0), flags];
-        *self.known_frames.entry(packed).or_insert_with(|| {
-            self.frames.push(packed);
-            self.frames.len() as u32 - 1
-        })
+        self.tree.intern([name, full, file, module, site, frame.line.unwrap_or(0), flags])
     }
 
-    /// A frame that is no code.
-    pub fn stand_in(&mut self, name: &str, site: &str) -> u32 {
-        self.frame(&Frame { name, site, stand_in: true, ..Frame::default() })
+    /// Adds a frame that stands for something other than code.
+    pub fn stand_in(&mut self, name: &str, site: &str) -> LabelId {
+        self.frame(&PageFrame { name, site, stand_in: true, ..PageFrame::default() })
     }
 
-    pub fn child(&mut self, parent: u32, frame: u32) -> u32 {
-        *self.known_nodes.entry((parent, frame)).or_insert_with(|| {
-            let node = self.back.len() as u32;
-            self.back.push(node - parent);
-            self.frame.push(frame);
-            node
-        })
+    pub fn child(&mut self, parent: PathId, frame: LabelId) -> PathId {
+        self.tree.child(parent, frame)
     }
 
-    /// Each with the id of the site that it would be.
+    /// The source line of each frame that has one, with the id that the frame would have as a site.
     pub fn places(&self) -> impl Iterator<Item = (Place, &str)> {
         let text = |position: u32| &self.strings[position as usize];
         let places = self
-            .frames
+            .tree
+            .labels()
             .iter()
             .map(move |&[_, _, file, _, site, line, _]| ((Arc::from(&**text(file)), line), &**text(site)));
         places.filter(|((file, line), _): &(Place, _)| !file.is_empty() && *line != 0)

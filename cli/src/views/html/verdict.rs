@@ -1,41 +1,25 @@
-//! A comparison or a check as a page: the rules, and a sheet for each heap with both sides' figures.
+//! A comparison or a check as a page: the rules, and both sides' figures for each heap.
 
+use super::data::{FrameLimit, PageData, SiteFacts};
 use super::figures::FigureDescription;
-use super::pruning::Scale;
-use super::rows::{self, Row, Table};
-use super::sheet::{Sheet, SiteFacts, Size};
-use super::stacks::{Frame, OTHER, ROOT, Stacks};
-use crate::compare::{HeapChange, Standing, Verdict};
+use super::page::{self, PageContent, RuleData, VerdictData};
+use super::pruning::ShareScale;
+use super::rows::{self, FigureRow, RowBuilder};
+use super::stacks::{OTHER, PageFrame, PageStacks};
+use crate::compare::{ChangeStatus, HeapChange, Verdict};
 use crate::model::figures::{Figure, Figures};
 use crate::replay::MALLOC;
 use crate::symbols::shorten;
 use crate::views::diff::selection::{DiffOptions, focus};
 use crate::views::diff::wording;
-use serde::Serialize;
+use crate::views::frame_tree::ROOT;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 const BREACHES_OF_A_RULE: usize = 10;
 const CUT: &str = "(more callers)";
 
-#[derive(Serialize)]
-pub struct Entry {
-    title: String,
-    headline: String,
-    outcome: &'static str,
-    scope: Option<String>,
-    gaps: Vec<String>,
-    rules: Vec<Rule>,
-    cut_paths: bool,
-}
-
-#[derive(Serialize)]
-struct Rule {
-    rule: String,
-    breaches: Vec<String>,
-}
-
-/// `title` names the inputs.
+/// Writes the page of a verdict. `title` names the inputs.
 pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions, title: &str) -> io::Result<()> {
     let rules = verdict.outcomes.iter().map(|outcome| {
         let (rule, rest) = (outcome.rule.to_string(), outcome.breaches.len().saturating_sub(BREACHES_OF_A_RULE));
@@ -43,10 +27,10 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions, titl
             let words = wording::violation(outcome, breach, options);
             words.strip_prefix(&format!("{rule}: ")).unwrap_or(&words).to_owned()
         });
-        Rule { breaches: breaches.chain((rest != 0).then(|| format!("and {rest} more"))).collect(), rule }
+        RuleData { breaches: breaches.chain((rest != 0).then(|| format!("and {rest} more"))).collect(), rule }
     });
     let mut paths = verdict.heaps.iter().flat_map(|heap| &heap.sites).flat_map(|site| &site.paths);
-    let entry = Entry {
+    let entry = VerdictData {
         title: title.to_owned(),
         headline: wording::headline(verdict),
         outcome: match verdict.passed() {
@@ -59,40 +43,44 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions, titl
         rules: rules.collect(),
         cut_paths: paths.any(|change| change.path.cut),
     };
-    let sizes = [Size::MAIN].into_iter().chain(std::iter::repeat(Size::SIDE));
-    let sheets = verdict.heaps.iter().zip(sizes).map(|(heap, size)| sheet(verdict, heap, options, size)).collect();
-    super::write(out, &super::Page::Verdict { sheets, verdict: entry })
+    let sizes = [FrameLimit::MAIN].into_iter().chain(std::iter::repeat(FrameLimit::SIDE));
+    let sheets = verdict.heaps.iter().zip(sizes).map(|(heap, size)| heap_data(verdict, heap, options, size)).collect();
+    page::write(out, &PageContent::Verdict { sheets, verdict: entry })
 }
 
-fn sheet(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: Size) -> Sheet {
-    let (mut stacks, mut sites, mut paths) = (Stacks::new(), BTreeMap::new(), Vec::new());
+fn heap_data(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: FrameLimit) -> PageData {
+    let mut stacks = PageStacks::new();
+    let mut sites = BTreeMap::new();
+    let mut paths = Vec::new();
     for (position, site) in heap.sites.iter().enumerate() {
         let (id, spot, function) = (position.to_string(), site.spot(focus(verdict)), &site.key.function);
-        let frame = stacks.frame(&Frame {
+        let frame = stacks.frame(&PageFrame {
             name: &shorten(function),
             full: function,
             file: spot.map_or(&site.key.place, |spot| wording::file(spot, options)),
             line: spot.and_then(|spot| spot.line),
             site: &id,
-            ..Frame::default()
+            ..PageFrame::default()
         });
         let mut remarks = wording::remarks(verdict, heap, site);
         remarks.extend(match site.standing {
-            Standing::Changed => None,
-            Standing::Bystander => Some("allocating as before".to_owned()),
-            Standing::Same | Standing::Ambient => Some("within the tolerance".to_owned()),
+            ChangeStatus::Changed => None,
+            ChangeStatus::Bystander => Some("allocating as before".to_owned()),
+            ChangeStatus::Same | ChangeStatus::Ambient => Some("within the tolerance".to_owned()),
         });
         sites.insert(id, SiteFacts { remarks, ..SiteFacts::default() });
         paths.extend(site.paths.iter().map(|path| (frame, path)));
     }
 
     // What changed has the first claim on the room.
-    let sizes = Scale::of(paths.iter().flat_map(|(_, path)| [path.base, path.new]));
-    let changes = Scale::of(paths.iter().map(|(_, path)| path.delta()));
+    let sizes = ShareScale::of(paths.iter().flat_map(|(_, path)| [path.base, path.new]));
+    let changes = ShareScale::of(paths.iter().map(|(_, path)| path.delta()));
     paths.sort_by_cached_key(|(_, path)| {
         std::cmp::Reverse(changes.weigh(&path.delta()).max(sizes.weigh(&path.new)).to_bits())
     });
-    let (mut table, mut bases, mut pruned) = (Table::default(), Vec::<Figures>::new(), 0);
+    let mut table = RowBuilder::default();
+    let mut bases = Vec::<Figures>::new();
+    let mut pruned = 0;
     let mut callers = hashbrown::HashMap::new();
     for (site, change) in paths {
         let fits = stacks.node_count() < size.0;
@@ -103,24 +91,26 @@ fn sheet(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: Size
             node = stacks.child(node, frame);
         }
         for caller in change.path.callers.iter().rev().filter(|_| fits) {
-            let add = || stacks.frame(&Frame { name: &shorten(caller), full: caller, ..Frame::default() });
+            let add = || stacks.frame(&PageFrame { name: &shorten(caller), full: caller, ..PageFrame::default() });
             let frame = *callers.entry(caller).or_insert_with(add);
             node = stacks.child(node, frame);
         }
-        let row = table.add([stacks.child(node, site), 0, 0], Row { figures: change.new, lasting_bytes: 0 });
+        let row = table.add([stacks.child(node, site), 0, 0], FigureRow { figures: change.new, lasting_bytes: 0 });
         bases.resize(table.rows.len(), Figures::default());
         bases[row as usize] += change.base;
     }
 
-    let mut main =
-        wording::columns(verdict, &heap.with_standing(Standing::Changed).map(|site| (heap, site)).collect::<Vec<_>>());
+    let mut main = wording::columns(
+        verdict,
+        &heap.with_standing(ChangeStatus::Changed).map(|site| (heap, site)).collect::<Vec<_>>(),
+    );
     main.sort_by_key(|&figure| Some(figure) != focus(verdict));
     let is_known = |figure: Figure| verdict.sample_bytes.is_none() || figure.survives_sampling(heap.heap == MALLOC);
     let is_used = |figure| main.contains(&figure) || table.has(figure) || bases.iter().any(|base| base[figure] != 0);
     let figures: Vec<_> = Figure::ALL.iter().copied().filter(|&figure| is_known(figure) && is_used(figure)).collect();
     let mut rows = table.pack(&figures, false);
     rows.base = verdict.base.as_ref().map(|_| rows::columns(&figures, bases.iter()));
-    Sheet {
+    PageData {
         heap: heap.heap.clone(),
         figures: figures.into_iter().map(FigureDescription::of).collect(),
         main: main.into_iter().map(Figure::name).collect(),

@@ -3,7 +3,7 @@
 use crate::model::figures::Figure;
 use crate::model::units;
 use crate::profile::{Fullness, Heap, HeapKind, Moment, Profile};
-use crate::views::document::{Table, TableRow};
+use crate::views::document::{SummaryRow, SummaryTable};
 use crate::views::listing::Listing;
 use crate::views::overview;
 use std::cmp::Reverse;
@@ -13,13 +13,13 @@ use std::fmt::Display;
 const LISTED: usize = 20;
 
 /// The table, or `None` if there is only the malloc heap.
-pub fn table(profile: &Profile, listing: &Listing) -> Option<Table> {
+pub fn table(profile: &Profile, listing: &Listing) -> Option<SummaryTable> {
     let mut heaps: Vec<_> = profile.heaps.iter().collect();
     heaps.sort_by_key(|heap| kind(heap).map(|_| Reverse(heap.figures.peak_bytes)));
     let shows_leaks = overview::main_figures(profile).contains(&Figure::LeakedBytes);
     let held = if shows_leaks { Figure::LeakedBytes } else { Figure::LiveBytes };
     let columns = [Figure::PeakBytes, held, Figure::Allocations];
-    let row = |heap: &&Heap| TableRow {
+    let row = |heap: &&Heap| SummaryRow {
         cells: columns.map(|figure| units::estimate(figure, heap.figures[figure], &heap.errors)),
         depth: 0,
         name: heap.name.clone(),
@@ -28,13 +28,13 @@ pub fn table(profile: &Profile, listing: &Listing) -> Option<Table> {
     let listed = if listing.top == Some(0) { heaps.len() } else { listing.top.unwrap_or(0).max(LISTED) };
     let mut rows: Vec<_> = heaps.iter().take(listed).map(row).collect();
     // Heaps are never added, so the others have no figures.
-    rows.extend((heaps.len() > listed).then(|| TableRow {
+    rows.extend((heaps.len() > listed).then(|| SummaryRow {
         cells: Default::default(),
         depth: 0,
         name: units::counted((heaps.len() - listed) as i64, "smaller heap"),
         remarks: "--top 0 lists all".to_owned(),
     }));
-    (rows.len() > 1).then_some(Table {
+    (rows.len() > 1).then_some(SummaryTable {
         title: "Heaps",
         noun: "heap",
         columns: columns.map(|figure| figure.info().label),

@@ -2,7 +2,7 @@
 
 use super::{growth, header, heaps, processes, sites, traffic};
 use crate::profile::{Profile, Site};
-use crate::views::document::{Block, Document, Header};
+use crate::views::document::{Document, DocumentHeader, Section};
 use crate::views::listing::Listing;
 use crate::views::overview;
 
@@ -19,7 +19,7 @@ pub struct ReportLayout {
 /// The totals and the warnings alone.
 pub fn summary(profile: &Profile) -> Document<'_> {
     let warnings = profile.warnings.iter().map(|warning| warning.message.clone()).collect();
-    Document { header: Header::Run(header::header(profile)), body: Vec::new(), warnings }
+    Document { header: DocumentHeader::Run(header::header(profile)), body: Vec::new(), warnings }
 }
 
 /// The whole report, and the site in it that most deserves a closer look.
@@ -30,13 +30,13 @@ pub fn document<'a>(
 ) -> (Document<'a>, Option<&'a Site>) {
     let mut body = Vec::new();
     body.extend(layout.graph_width.and_then(|width| graph(profile, width)));
-    body.extend(heaps::table(profile, listing).map(Block::Table));
-    body.extend(processes::table(profile).map(Block::Table));
+    body.extend(heaps::table(profile, listing).map(Section::SummaryTable));
+    body.extend(processes::table(profile).map(Section::SummaryTable));
 
     let traffic = traffic::lists(profile, listing, layout.rows);
     let rankings = sites::rankings(profile, listing, layout.rows);
     let is_empty = traffic.is_empty() && rankings.is_empty();
-    body.push(Block::Traffic(traffic));
+    body.push(Section::Traffic(traffic));
 
     let mut lists: Vec<_> = rankings.iter().map(|ranking| ranking.list(profile, listing)).collect();
     let mut first_site = rankings.iter().find_map(|ranking| ranking.sites.top.first().copied());
@@ -44,22 +44,22 @@ pub fn document<'a>(
         first_site = growing.first_site().or(first_site);
         lists.insert(layout.rankings_before_growth.min(lists.len()), growing.list(profile, listing));
     }
-    body.extend(lists.into_iter().map(Block::Sites));
+    body.extend(lists.into_iter().map(Section::Sites));
 
     if listing.stacks.is_some() {
         body.extend(sites::realloc_chains(profile, layout.rows));
     }
     if is_empty {
-        body.push(Block::Paragraph(overview::why_empty(profile)));
+        body.push(Section::Paragraph(overview::why_empty(profile)));
     }
     (Document { body, ..summary(profile) }, first_site)
 }
 
 /// The live bytes over the run, or `None` if the run was too short to have a shape.
-fn graph(profile: &Profile, width: usize) -> Option<Block<'_>> {
+fn graph(profile: &Profile, width: usize) -> Option<Section<'_>> {
     let points = &profile.timeline;
     if points.len() < 4 || points.iter().all(|point| point.live_bytes <= 0) {
         return None;
     }
-    Some(Block::Graph(overview::columns_over_time(profile, width.clamp(1, points.len()), |point| point.live_bytes)))
+    Some(Section::Graph(overview::columns_over_time(profile, width.clamp(1, points.len()), |point| point.live_bytes)))
 }

@@ -1,4 +1,4 @@
-//! The layout of the report for people. Each file makes one kind of block of its document.
+//! The layout of the report for people. Each file makes one kind of section of its document.
 
 pub mod growth;
 mod header;

@@ -3,7 +3,7 @@
 use crate::model::figures::{Figure, Variances};
 use crate::model::units;
 use crate::profile::{Ended, Process, Profile};
-use crate::views::document::{Table, TableRow};
+use crate::views::document::{SummaryRow, SummaryTable};
 use crate::views::escape::clipped;
 use crate::views::overview::process_count;
 use std::cmp::Reverse;
@@ -57,7 +57,7 @@ fn ancestors(processes: &[Process], position: usize) -> impl Iterator<Item = usi
 }
 
 /// The table, or `None` for a single process. A row follows its nearest ancestor's, and the larger branch comes first.
-pub fn table(profile: &Profile) -> Option<Table> {
+pub fn table(profile: &Profile) -> Option<SummaryTable> {
     let processes = &profile.processes;
     if processes.len() < 2 {
         return None;
@@ -83,11 +83,11 @@ pub fn table(profile: &Profile) -> Option<Table> {
         rows.push(row_of_others(&others));
     }
     let columns = [Figure::PeakBytes.info().label, "peak RSS", Figure::Allocations.info().label];
-    Some(Table { title: "Processes", columns, noun: "process", rows })
+    Some(SummaryTable { title: "Processes", columns, noun: "process", rows })
 }
 
 /// The row of one process. Its remarks say how it ended, and name the programs between it and the row above it.
-fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) -> TableRow {
+fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) -> SummaryRow {
     let process = &processes[position];
     let mut via: Vec<_> = ancestors(processes, position)
         .take_while(|&ancestor| !chosen[ancestor])
@@ -112,7 +112,7 @@ fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) ->
         (!via.is_empty()).then(|| format!("via {}", via.join(" > "))),
         processes.iter().any(|other| other.host != process.host).then(|| format!("on {}", process.host)),
     ];
-    TableRow {
+    SummaryRow {
         depth: level - 1,
         name: process.label.clone(),
         remarks: remarks.into_iter().flatten().collect::<Vec<_>>().join(", "),
@@ -130,7 +130,7 @@ fn telling_argument(process: &Process, processes: &[Process]) -> Option<String> 
     Some(clipped(word.rsplit('/').find(|part| !part.is_empty()).unwrap_or(word), WIDTH))
 }
 
-fn row_of_others(others: &[&Process]) -> TableRow {
+fn row_of_others(others: &[&Process]) -> SummaryRow {
     let mut programs = BTreeMap::<&str, usize>::new();
     for other in others.iter().filter(|other| !other.replaced) {
         *programs.entry(&other.program).or_default() += 1;
@@ -149,7 +149,7 @@ fn row_of_others(others: &[&Process]) -> TableRow {
     let peak_bytes = highest.map_or(0, |other| other.figures.peak_bytes);
     let peak_rss_bytes = others.iter().filter_map(|other| other.peak_rss_bytes).max();
     let allocations = others.iter().map(|other| other.figures.allocations).fold(0, i64::wrapping_add);
-    TableRow {
+    SummaryRow {
         cells: cells(peak_bytes, peak_rss_bytes, allocations, &errors),
         depth: 0,
         name: units::counted(process_count(others.iter().copied()) as i64, "other process"),

@@ -4,7 +4,9 @@ use crate::model::figures::{Figure, Variances};
 use crate::model::units;
 use crate::profile::{Profile, Ranked, Site};
 use crate::replay::MALLOC;
-use crate::views::document::{Amount, Block, ChainRow, Quantity, SiteDetails, SiteLabel, SiteList, SiteRow, StackRow};
+use crate::views::document::{
+    Amount, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, SiteRow, StackRow,
+};
 use crate::views::listing::Listing;
 use crate::views::{histograms, names, overview};
 
@@ -95,12 +97,12 @@ fn details<'a>(profile: &'a Profile, site: &Site, by: Figure, count: usize) -> S
 }
 
 /// The sites that grew one buffer very often, if there are any.
-pub fn realloc_chains(profile: &Profile, most_rows: usize) -> Option<Block<'_>> {
+pub fn realloc_chains(profile: &Profile, most_rows: usize) -> Option<Section<'_>> {
     let row = |site: &Site| ChainRow {
         length: units::count(site.shape.reallocs.longest_chain),
         site: label(site, names::callers(profile, site, Figure::Allocations)),
         description: histograms::reallocs(site).unwrap_or_default(),
     };
     let rows: Vec<_> = histograms::long_chains(profile).into_iter().take(most_rows).map(row).collect();
-    (!rows.is_empty()).then_some(Block::ReallocChains { title: "Most reallocs of one buffer", rows })
+    (!rows.is_empty()).then_some(Section::ReallocChains { title: "Most reallocs of one buffer", rows })
 }

@@ -1,10 +1,12 @@
 //! Lays the screen out. On a small terminal the graphs give way first, then the totals.
 
-use super::table::Table;
-use super::{Page, Reading, Top, graph};
+use super::graph;
+use super::spans::{FAINT, SELECTED, STRONG, WARNING, put, text};
+use super::state::{Screen, Top};
+use super::table::SiteTable;
+use super::update::ProfileUpdate;
 use crate::model::figures::Figure;
 use crate::model::units;
-use crate::profile::Profile;
 use crate::views::escape::{clipped, printable};
 use crate::views::overview;
 use ratatui::Frame;
@@ -12,38 +14,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-pub const STRONG: Style = Style::new().bold();
-pub const FAINT: Style = Style::new().dim();
-pub const PLACE: Style = Style::new().cyan();
-pub const WARNING: Style = Style::new().yellow().bold();
-const SELECTED: Style = Style::new().reversed();
-
-/// All text from the trace goes through here.
-pub fn text(text: &str) -> Span<'static> {
-    printable(text).into_owned().into()
-}
-
-/// With the mark of an estimate, but without its error.
-pub fn amount(profile: &Profile, figure: Figure, value: i64) -> String {
-    let [marked, _] = units::marked(figure, value, &profile.errors);
-    marked
-}
-
-/// A line that is too long ends in an ellipsis, so that a part of a number is not taken for the whole.
-pub fn put(frame: &mut Frame, line: Line, row: Rect) {
-    if row.is_empty() {
-        return;
-    }
-    let is_cut = Line::from(line.to_string().trim_end()).width() > row.width.into();
-    frame.render_widget(line, row);
-    if is_cut {
-        frame.buffer_mut()[(row.right() - 1, row.y)].set_char('…');
-    }
-}
-
 fn cut_top(area: &mut Rect, height: u16) -> Rect {
     let part = Rect { height: height.min(area.height), ..*area };
-    (area.y, area.height) = (part.bottom(), area.height - part.height);
+    area.y = part.bottom();
+    area.height -= part.height;
     part
 }
 
@@ -57,51 +31,53 @@ impl Top {
         let mut area = frame.area();
         let (width, height) = (usize::from(area.width), area.height);
         if std::mem::replace(&mut self.width, width) != width {
-            self.write_page();
+            self.write_screen();
         }
         if height >= 3 || self.prompt.is_some() {
             put(frame, self.last_line(), cut_last_line(&mut area));
         }
-        let Some(reading) = &self.reading else {
+        let Some(update) = &self.update else {
             return put(frame, Line::from(format!("Replaying… {}%", self.replayed_percent)), area);
         };
-        let profile = &reading.profile;
-        put(frame, title(reading, width), cut_top(&mut area, 1));
-        if let Some(first) = profile.warnings.first().filter(|_| height >= 5 && self.page != Page::Warnings) {
+        let profile = &update.profile;
+        put(frame, title(update, width), cut_top(&mut area, 1));
+        if let Some(first) = profile.warnings.first().filter(|_| height >= 5 && self.screen != Screen::Warnings) {
             let count = format!("{} (w): ", units::counted(profile.warnings.len() as i64, "warning"));
             let line = Line::from_iter([Span::styled(count, WARNING), text(&first.message)]);
             put(frame, line, cut_last_line(&mut area));
         }
         if height >= 6 {
-            put(frame, scope(reading, self.choice.revision), cut_top(&mut area, 1));
+            put(frame, scope(update, self.choice.revision), cut_top(&mut area, 1));
         }
         if height >= 8 {
-            put(frame, totals(reading), cut_top(&mut area, 1));
+            put(frame, totals(update), cut_top(&mut area, 1));
         }
-        if height >= 14 && width >= 30 && self.page == Page::Sites {
-            graph::draw(frame, cut_top(&mut area, (height / 5).min(8)), profile, reading.counted_from_us);
+        if height >= 14 && width >= 30 && self.screen == Screen::Sites {
+            graph::draw(frame, cut_top(&mut area, (height / 5).min(8)), profile, update.counted_from_us);
         }
         cut_top(&mut area, u16::from(height >= 14));
-        if self.page == Page::Sites { self.draw_sites(frame, area) } else { self.draw_lines(frame, area) }
+        if self.screen == Screen::Sites { self.draw_sites(frame, area) } else { self.draw_lines(frame, area) }
     }
 
     fn draw_sites(&mut self, frame: &mut Frame, mut area: Rect) {
-        let Some(reading) = &self.reading else { return };
-        let table = Table::fitting(reading, &self.rates, self.sort, self.width);
+        let Some(update) = &self.update else { return };
+        let table = SiteTable::fitting(update, &self.rates, self.sort, self.width);
         if area.height > 1 {
             put(frame, table.heading(self.reversed), cut_top(&mut area, 1));
         }
         if self.order.is_empty() {
-            return put(frame, overview::why_empty(&reading.profile).into(), area);
+            return put(frame, overview::why_empty(&update.profile).into(), area);
         }
         self.height = area.height.into();
         let shown = self.site.window(self.order.len(), self.height);
-        let site = |position: usize| &reading.profile.sites[self.order[position]];
+        let site = |position: usize| &update.profile.sites[self.order[position]];
         let name_width = table.name_width(shown.clone().map(site), self.width);
         for (position, row) in shown.zip(area.rows()) {
             let mut line = table.row(site(position), name_width);
             if position == self.site.position {
-                line.spans.iter_mut().for_each(|span| span.style = Style::new());
+                for span in &mut line.spans {
+                    span.style = Style::new();
+                }
                 line.style = SELECTED;
             }
             put(frame, line, row);
@@ -110,7 +86,7 @@ impl Top {
 
     fn draw_lines(&mut self, frame: &mut Frame, area: Rect) {
         self.height = area.height.into();
-        let is_menu = self.page == Page::Processes;
+        let is_menu = self.screen == Screen::Processes;
         if !is_menu {
             // Text has no cursor to show, so each step scrolls it.
             self.line.position = self.line.position.min(self.lines.len().saturating_sub(self.height));
@@ -130,11 +106,11 @@ impl Top {
             let prompt = [Span::styled("Filter: ", STRONG), text(typed), cursor, "  ".into()];
             return prompt.into_iter().chain([complaint.unwrap_or(hint)]).collect();
         }
-        let keys: &[_] = match self.page {
-            Page::Sites => &["Enter stacks", "s sort", "/ filter", "n from now", "h heap", "p process"],
-            Page::Stacks(_) => &["Esc back", "↑↓ scroll", "s sort", "a plumbing"],
-            Page::Processes => &["Enter choose", "Esc back"],
-            Page::Warnings | Page::Help => &["Esc back", "↑↓ scroll"],
+        let keys: &[_] = match self.screen {
+            Screen::Sites => &["Enter stacks", "s sort", "/ filter", "n from now", "h heap", "p process"],
+            Screen::Stacks(_) => &["Esc back", "↑↓ scroll", "s sort", "a plumbing"],
+            Screen::Processes => &["Enter choose", "Esc back"],
+            Screen::Warnings | Screen::Help => &["Esc back", "↑↓ scroll"],
         };
         let mut line = Line::default();
         for (key, meaning) in ["q quit", "? help"].iter().chain(keys).filter_map(|hint| hint.split_once(' ')) {
@@ -147,8 +123,8 @@ impl Top {
     }
 }
 
-/// The state comes first, so that no width hides it.
-fn title(Reading { profile, is_recording, .. }: &Reading, width: usize) -> Line<'static> {
+/// The top line. The state comes first in it, so that no width hides it.
+fn title(ProfileUpdate { profile, is_recording, .. }: &ProfileUpdate, width: usize) -> Line<'static> {
     let state = match (overview::is_running(profile), is_recording) {
         (true, true) => Span::styled(" RUNNING ", SELECTED.green()),
         (true, false) => Span::styled(" DETACHED ", SELECTED),
@@ -161,7 +137,10 @@ fn title(Reading { profile, is_recording, .. }: &Reading, width: usize) -> Line<
     Line::from_iter([state, facts, Span::styled(command, STRONG)])
 }
 
-fn scope(Reading { profile, choice, counted_from_us, .. }: &Reading, wanted_revision: u32) -> Line<'static> {
+fn scope(
+    ProfileUpdate { profile, choice, counted_from_us, .. }: &ProfileUpdate,
+    wanted_revision: u32,
+) -> Line<'static> {
     let (window, process) = (&profile.window, &profile.processes[0].label);
     let is_one = choice.process.is_some() || profile.processes.len() == 1;
     let parts = [
@@ -176,7 +155,7 @@ fn scope(Reading { profile, choice, counted_from_us, .. }: &Reading, wanted_revi
     parts.into_iter().flatten().flat_map(spans).collect()
 }
 
-fn totals(Reading { profile, counted_from_us, .. }: &Reading) -> Line<'static> {
+fn totals(ProfileUpdate { profile, counted_from_us, .. }: &ProfileUpdate) -> Line<'static> {
     let at_end = !overview::is_running(profile) && profile.window.is_whole_run();
     let parts = [
         Some(if at_end { Figure::LeakedBytes } else { Figure::LiveBytes }),

@@ -1,6 +1,6 @@
 //! The heap and the RSS over the run, side by side, each on its own scale.
 
-use super::draw::{FAINT, STRONG, amount, put};
+use super::spans::{FAINT, STRONG, amount, put};
 use crate::model::figures::Figure;
 use crate::model::units;
 use crate::profile::Profile;
@@ -12,7 +12,7 @@ use ratatui::text::{Line, Span};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-/// What came before `counted_from_us` is faint.
+/// Draws both graphs. What came before `counted_from_us` is faint.
 pub fn draw(frame: &mut Frame, area: Rect, profile: &Profile, counted_from_us: Option<u64>) {
     let width = area.width.saturating_sub(2) / 2;
     let first_us = profile.timeline.first().map_or(0, |point| point.time_us);

@@ -1,7 +1,7 @@
 //! The table of sites: its columns, their order, and its rows as lines.
 
-use super::Reading;
-use super::draw::{FAINT, PLACE, amount, text};
+use super::spans::{FAINT, PLACE, amount, text};
+use super::update::ProfileUpdate;
 use crate::model::figures::Figure;
 use crate::model::units;
 use crate::profile::{Profile, Site};
@@ -15,26 +15,26 @@ use std::collections::VecDeque;
 
 const COLUMN_WIDTH: usize = 12;
 const ERROR_WIDTH: usize = 11;
-/// Columns are dropped, last first, until names have this much room.
+/// The room that names need. Columns are dropped, last first, until they have it.
 const NAME_WIDTH: usize = 44;
-/// The rate of allocation is taken over about this long.
+/// About how long a time the rate of allocation is taken over.
 const RATE_SPAN_US: u64 = 2_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Column {
+pub enum SiteColumn {
     Figure(Figure),
     AllocationRate,
     /// How fast a site keeps growing.
-    Rise,
+    GrowthRate,
 }
 
-impl Default for Column {
+impl Default for SiteColumn {
     fn default() -> Self {
         Self::LIVE
     }
 }
 
-impl Column {
+impl SiteColumn {
     const LIVE: Self = Self::Figure(Figure::LiveBytes);
     const PEAK: Self = Self::Figure(Figure::PeakBytes);
     pub const GROWTH: Self = Self::Figure(Figure::GrowthBytes);
@@ -47,15 +47,15 @@ impl Column {
         }
     }
 
-    /// The most telling first.
-    pub fn shown_for(Reading { profile, counted_from_us, .. }: &Reading) -> Vec<Self> {
+    /// The columns that suit a profile, the most telling first.
+    pub fn shown_for(ProfileUpdate { profile, counted_from_us, .. }: &ProfileUpdate) -> Vec<Self> {
         let (running, first) = (is_running(profile), Self::first_for(profile));
         let columns = [
             (Self::LIVE, first != Self::PEAK),
             (Self::GROWTH, first == Self::GROWTH || counted_from_us.is_some()),
             (Self::PEAK, !running),
             (Self::Figure(Figure::LeakedBytes), !running),
-            (Self::Rise, counted_from_us.is_none() && (running || !profile.growing().is_empty())),
+            (Self::GrowthRate, counted_from_us.is_none() && (running || !profile.growing().is_empty())),
             (Self::AllocationRate, running),
             (Self::Figure(Figure::Allocations), true),
             (Self::Figure(Figure::LiveAllocations), first != Self::PEAK),
@@ -66,12 +66,12 @@ impl Column {
         columns.into_iter().filter_map(|(column, shown)| shown.then_some(column)).collect()
     }
 
-    /// What a site's stacks are ordered by.
+    /// The figure that a site's stacks are ordered by.
     pub fn figure(self) -> Figure {
         match self {
             Self::Figure(figure) => figure,
             Self::AllocationRate => Figure::Allocations,
-            Self::Rise => Figure::GrowthBytes,
+            Self::GrowthRate => Figure::GrowthBytes,
         }
     }
 
@@ -79,15 +79,15 @@ impl Column {
         match self {
             Self::Figure(figure) => figure.info().top_title,
             Self::AllocationRate => "Allocs/s",
-            Self::Rise => "Rising/min",
+            Self::GrowthRate => "Rising/min",
         }
     }
 
-    fn value(self, site: &Site, rates: &Rates) -> Option<i64> {
+    fn value(self, site: &Site, rates: &AllocationRates) -> Option<i64> {
         match self {
             Self::Figure(figure) => Some(site.figures[figure]),
             Self::AllocationRate => rates.of(site),
-            Self::Rise => site.growth.as_ref().map(|growth| (growth.bytes_per_second * 60.0).round() as i64),
+            Self::GrowthRate => site.growth.as_ref().map(|growth| (growth.bytes_per_second * 60.0).round() as i64),
         }
     }
 
@@ -96,12 +96,14 @@ impl Column {
         match self {
             Self::Figure(figure) => units::marked(figure, 0, &site.errors).into_iter().next_back(),
             Self::AllocationRate => None,
-            Self::Rise => Some(format!("±{}", units::bytes((site.growth.as_ref()?.error? * 60.0).round() as i64))),
+            Self::GrowthRate => {
+                Some(format!("±{}", units::bytes((site.growth.as_ref()?.error? * 60.0).round() as i64)))
+            }
         }
     }
 
     /// The positions of the profile's sites, the largest first.
-    pub fn order(self, profile: &Profile, rates: &Rates, reversed: bool) -> Vec<usize> {
+    pub fn order(self, profile: &Profile, rates: &AllocationRates, reversed: bool) -> Vec<usize> {
         let mut order: Vec<_> = (0..profile.sites.len()).collect();
         order.sort_by_cached_key(|&position| {
             let site = &profile.sites[position];
@@ -114,15 +116,15 @@ impl Column {
     }
 }
 
-/// Each site's count of allocations in the latest readings of one choice.
+/// Each site's count of allocations in the latest updates for one request.
 #[derive(Default)]
-pub struct Rates {
+pub struct AllocationRates {
     revision: u32,
     counts: VecDeque<(u64, HashMap<String, i64>)>,
 }
 
-impl Rates {
-    pub fn update(&mut self, Reading { profile, choice, .. }: &Reading) {
+impl AllocationRates {
+    pub fn update(&mut self, ProfileUpdate { profile, choice, .. }: &ProfileUpdate) {
         if std::mem::replace(&mut self.revision, choice.revision) != choice.revision {
             self.counts.clear();
         }
@@ -135,7 +137,7 @@ impl Rates {
         self.counts.push_back((now_us, counts.collect()));
     }
 
-    /// `None` until there are two readings.
+    /// A site's allocations per second, or `None` until there are two updates.
     fn of(&self, site: &Site) -> Option<i64> {
         let ((then_us, counts), (now_us, _)) = (self.counts.front()?, self.counts.back()?);
         let made = site.figures.allocations.wrapping_sub(counts.get(&site.id).copied().unwrap_or(0));
@@ -143,28 +145,32 @@ impl Rates {
     }
 }
 
-pub struct Table<'a> {
+pub struct SiteTable<'a> {
     profile: &'a Profile,
-    rates: &'a Rates,
-    columns: Vec<Column>,
-    sort: Column,
-    /// Of the errors that follow the column that sorts.
+    rates: &'a AllocationRates,
+    columns: Vec<SiteColumn>,
+    sort: SiteColumn,
+    /// The width of the errors that follow the column that sorts.
     error_width: usize,
 }
 
-impl<'a> Table<'a> {
-    /// The column that sorts is never dropped.
-    pub fn fitting(reading: &'a Reading, rates: &'a Rates, sort: Column, width: usize) -> Self {
-        let mut columns = Column::shown_for(reading);
-        let error_width = if reading.profile.errors.is_estimate() && width > NAME_WIDTH { ERROR_WIDTH } else { 0 };
+impl<'a> SiteTable<'a> {
+    /// A table with as many columns as fit. The column that sorts is never dropped.
+    pub fn fitting(update: &'a ProfileUpdate, rates: &'a AllocationRates, sort: SiteColumn, width: usize) -> Self {
+        let mut columns = SiteColumn::shown_for(update);
+        let error_width = if update.profile.errors.is_estimate() && width > NAME_WIDTH { ERROR_WIDTH } else { 0 };
         let width = width - error_width;
         let mut others = (width.saturating_sub(NAME_WIDTH.max(width * 2 / 5)) / COLUMN_WIDTH).max(1) - 1;
-        columns.retain(|&column| column == sort || others.checked_sub(1).inspect(|&left| others = left).is_some());
-        Self { profile: &reading.profile, rates, columns, sort, error_width }
+        columns.retain(|&column| {
+            let fits = column != sort && others > 0;
+            others -= usize::from(fits);
+            fits || column == sort
+        });
+        Self { profile: &update.profile, rates, columns, sort, error_width }
     }
 
     pub fn heading(&self, reversed: bool) -> Line<'static> {
-        let title = |&column: &Column| {
+        let title = |&column: &SiteColumn| {
             let (arrow, style) = match (column == self.sort, reversed) {
                 (false, _) => ("", Style::new()),
                 (true, false) => ("▼", Style::new().yellow()),
@@ -177,7 +183,7 @@ impl<'a> Table<'a> {
         self.columns.iter().flat_map(title).chain([sites.into()]).collect::<Line>().style(Style::new().bold())
     }
 
-    fn error_cell(&self, column: Column, error: impl FnOnce() -> Option<String>) -> Span<'static> {
+    fn error_cell(&self, column: SiteColumn, error: impl FnOnce() -> Option<String>) -> Span<'static> {
         if column != self.sort || self.error_width == 0 {
             return Span::default();
         }
@@ -185,7 +191,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn row(&self, site: &Site, name_width: usize) -> Line<'static> {
-        let cell = |&column: &Column| {
+        let cell = |&column: &SiteColumn| {
             let value = column.value(site, self.rates);
             let shown = value.map(|value| amount(self.profile, column.figure(), value)).unwrap_or_default();
             let style = if value == Some(0) { FAINT } else { Style::new() };

@@ -1,40 +1,42 @@
 //! All that the page shows of one heap in one window of time.
 
-use super::figures::FigureDescription;
-use super::pruning::{Pruned, Scale, by_weight};
-use super::rows::{Row, Rows, Table};
-use super::run::{Owners, Run};
-use super::stacks::Stacks;
+use super::figures::{FigureDescription, standard_errors};
+use super::owners::BlockOwners;
+use super::pruning::{PrunedStacks, ShareScale, by_weight};
+use super::rows::{FigureRow, PackedRows, RowBuilder};
+use super::run::RunData;
+use super::stacks::PageStacks;
 use crate::excerpts::Place;
-use crate::model::figures::{Figure, LASTING_BYTES, Variances};
+use crate::model::figures::{Figure, LASTING_BYTES};
 use crate::profile::{Breakdown, Moment, Profile, Site};
 use crate::views::report::growth;
 use crate::views::{histograms, overview};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// How many frames of stacks a sheet may hold. Its rows and its flows are held to twice as many.
+/// The most frames of stacks that a [`PageData`] may hold. It may have twice as many rows, and cells of flows.
 #[derive(Clone, Copy)]
-pub struct Size(pub usize);
+pub struct FrameLimit(pub usize);
 
-impl Size {
+impl FrameLimit {
     pub const MAIN: Self = Self(400_000);
-    /// For the further heaps of a saved page.
+    /// The limit for the further heaps of a saved page.
     pub const SIDE: Self = Self(40_000);
 }
 
+/// The stacks and the figures of one heap, which the script regroups for each of its views.
 #[derive(Serialize)]
-pub struct Sheet {
+pub struct PageData {
     pub(super) heap: String,
     pub(super) figures: Vec<FigureDescription>,
     pub(super) main: Vec<&'static str>,
     pub(super) sample_bytes: Option<u64>,
     pub(super) warnings: Vec<String>,
-    pub(super) stacks: Stacks,
-    pub(super) rows: Rows,
+    pub(super) stacks: PageStacks,
+    pub(super) rows: PackedRows,
     pub(super) pruned: usize,
     pub(super) sites: BTreeMap<String, SiteFacts>,
-    pub(super) run: Option<Run>,
+    pub(super) run: Option<RunData>,
 }
 
 #[derive(Serialize, Default)]
@@ -44,36 +46,31 @@ pub(super) struct SiteFacts {
     pub lifetimes: Vec<(String, i64)>,
     pub reallocs: Option<String>,
     pub errors: BTreeMap<&'static str, i64>,
-    /// As in `+12.5 KiB/s`.
+    /// The rate of growth, as in `+12.5 KiB/s`.
     pub growth: Option<String>,
 }
 
-pub(super) fn standard_errors(errors: &Variances) -> BTreeMap<&'static str, i64> {
-    Figure::ALL
-        .iter()
-        .filter_map(|&figure| Some((figure.name(), errors.of(figure).filter(|&error| error != 0)?)))
-        .collect()
-}
-
-impl Sheet {
+impl PageData {
     /// `peak_heap` is the heap that placed the window's moments. `knows_lasting` says that the observers saw the end.
-    pub fn new(breakdown: &Breakdown, peak_heap: &str, knows_lasting: bool, size: Size) -> Self {
+    pub fn new(breakdown: &Breakdown, peak_heap: &str, knows_lasting: bool, size: FrameLimit) -> Self {
         let Breakdown { profile, parts, accounts, flows, .. } = breakdown;
-        let scale = Scale::of(parts.iter().map(|part| part.figures));
+        let scale = ShareScale::of(parts.iter().map(|part| part.figures));
         let weights: Vec<_> = parts.iter().map(|part| scale.weigh(&part.figures)).collect();
-        let owners = Owners::new(breakdown, &weights);
+        let owners = BlockOwners::new(breakdown, &weights);
         let with_flows = accounts.iter().filter(|_| flows.is_some());
         let own = parts.iter().map(|part| part.node).zip(weights);
         let order = by_weight(&profile.tree, own.chain(with_flows.clone().map(|&(node, _)| (node, f64::MIN_POSITIVE))));
 
         let mut most_frames = size.0;
         let (mut pruned, table, account_rows) = loop {
-            let (mut pruned, mut table) = (Pruned::new(&profile.tree, &order, most_frames), Table::default());
+            let mut pruned = PrunedStacks::new(&profile.tree, &order, most_frames);
+            let mut table = RowBuilder::default();
             for part in parts {
                 let key = [pruned.node(part.node), owners.thread(part.thread), owners.name(part.name.as_deref())];
-                table.add(key, Row { figures: part.figures, lasting_bytes: part.lasting_bytes });
+                table.add(key, FigureRow { figures: part.figures, lasting_bytes: part.lasting_bytes });
             }
-            let row = |&(node, thread): &_| table.add([pruned.node(node), owners.thread(thread), 0], Row::default());
+            let row =
+                |&(node, thread): &_| table.add([pruned.node(node), owners.thread(thread), 0], FigureRow::default());
             let account_rows: Vec<_> = with_flows.clone().map(row).collect();
             if most_frames == 0 || table.rows.len().max(pruned.stacks.node_count()) <= 2 * size.0 {
                 break (pruned, table, account_rows);
@@ -97,7 +94,7 @@ impl Sheet {
         }
         let described =
             Figure::ALL.iter().copied().map(FigureDescription::of).chain([FigureDescription::new(&LASTING_BYTES)]);
-        let run = Run::new(breakdown, peak_heap, owners, &mut pruned, &account_rows, 2 * size.0);
+        let run = RunData::new(breakdown, peak_heap, owners, &mut pruned, &account_rows, 2 * size.0);
         let caveats = overview::omissions(profile).map(str::to_owned);
         Self {
             heap: profile.heap.clone(),
@@ -113,14 +110,14 @@ impl Sheet {
         }
     }
 
-    /// The places of its frames, those of sites first.
+    /// The source lines of the frames, those of sites first.
     pub fn places(&self) -> impl Iterator<Item = Place> {
         let of = move |sites| self.stacks.places().filter(move |(_, id)| self.sites.contains_key(*id) == sites);
         of(true).chain(of(false)).map(|(place, _)| place)
     }
 }
 
-fn main_figures(profile: &Profile, table: &Table) -> Vec<Figure> {
+fn main_figures(profile: &Profile, table: &RowBuilder) -> Vec<Figure> {
     use Figure::*;
     let mut main = match &profile.window {
         window if window.is_whole_run() => {

@@ -1,7 +1,7 @@
-//! The text of the pages that take the table's place.
+//! The text of the screens that take the table's place.
 
-use super::Reading;
-use super::draw::{FAINT, PLACE, STRONG, WARNING, text};
+use super::spans::{FAINT, PLACE, STRONG, WARNING, text};
+use super::update::ProfileUpdate;
 use crate::model::figures::Figure;
 use crate::model::units;
 use crate::profile::{Ended, Profile};
@@ -34,7 +34,7 @@ pub fn help() -> Vec<Line<'static>> {
 }
 
 pub fn stacks(
-    Reading { profile, counted_from_us, .. }: &Reading,
+    ProfileUpdate { profile, counted_from_us, .. }: &ProfileUpdate,
     id: &str,
     by: Figure,
     with_plumbing: bool,
@@ -94,8 +94,8 @@ pub fn stacks(
     lines
 }
 
-/// The first line stands for all of them.
-pub fn processes(reading: &Reading) -> Vec<Line<'static>> {
+/// The menu of processes, whose first line stands for all of them.
+pub fn processes(update: &ProfileUpdate) -> Vec<Line<'static>> {
     let process = |(_, label, ended, detached): &(_, String, Ended, bool)| {
         let state = match ended {
             Ended::Running if *detached => "detached",
@@ -106,7 +106,7 @@ pub fn processes(reading: &Reading) -> Vec<Line<'static>> {
         };
         Line::from_iter([text(label), Span::styled(format!("  {state}"), FAINT)])
     };
-    ["All processes".into()].into_iter().chain(reading.processes.iter().map(process)).collect()
+    ["All processes".into()].into_iter().chain(update.processes.iter().map(process)).collect()
 }
 
 pub fn warnings(profile: &Profile, width: usize) -> Vec<Line<'static>> {

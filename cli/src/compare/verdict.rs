@@ -1,0 +1,62 @@
+//! The result of a comparison or a check.
+
+use super::changes::{HeapChange, SiteChange};
+use super::rule::Rule;
+use super::summary::RunSpan;
+use serde::Serialize;
+
+/// A warning, or a reason why the input cannot be judged.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Notice {
+    pub code: String,
+    pub message: String,
+}
+
+/// What changed between two sides, and which rules fail.
+#[derive(Debug)]
+pub struct Verdict {
+    /// The base's span. A check has none, and compares each heap with nothing.
+    pub base: Option<RunSpan>,
+    pub new: RunSpan,
+    pub base_runs: usize,
+    pub sample_bytes: Option<u64>,
+    /// The change in each heap, the gate's own first.
+    pub heaps: Vec<HeapChange>,
+    pub outcomes: Vec<RuleOutcome>,
+    /// The reasons why the input cannot be judged.
+    pub gaps: Vec<Notice>,
+    pub warnings: Vec<Notice>,
+}
+
+/// The result of one rule.
+#[derive(Debug)]
+pub struct RuleOutcome {
+    pub rule: Rule,
+    pub heap: String,
+    pub matches_nothing: bool,
+    /// The places at which the rule fails, the worst first. Only a rule for each site has more than one.
+    pub breaches: Vec<Breach>,
+}
+
+/// A value that is over a rule's limit.
+#[derive(Debug)]
+pub struct Breach {
+    /// The most that the base had; `None` for an absolute limit.
+    pub base: Option<i64>,
+    pub new: i64,
+    pub allowed: i64,
+    /// Whether the figures are estimates. Each is then the end of its margin that favours the new run.
+    pub estimated: bool,
+    /// The site that added most.
+    pub culprit: Option<SiteChange>,
+}
+
+impl Verdict {
+    pub fn breaches(&self) -> impl Iterator<Item = (&RuleOutcome, &Breach)> {
+        self.outcomes.iter().flat_map(|outcome| outcome.breaches.iter().map(move |breach| (outcome, breach)))
+    }
+
+    pub fn passed(&self) -> bool {
+        self.gaps.is_empty() && self.breaches().next().is_none()
+    }
+}
