@@ -9,6 +9,7 @@ pub mod excerpts;
 mod http;
 mod model;
 mod parallel;
+mod pipeline;
 mod process;
 pub mod profile;
 pub mod replay;

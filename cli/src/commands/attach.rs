@@ -1,4 +1,6 @@
-use super::recording::{RecordingArgs, conclude, folder_of};
+use super::finish::conclude;
+use super::flags::recording::{RecordingArgs, folder_of};
+use super::flags::values;
 use crate::process::attach::{Attachment, Interrupts, Process, ensure_no_foreign_filter};
 use crate::process::launch;
 use crate::views::escape::printable;
@@ -20,7 +22,7 @@ pub struct Args {
     /// The process
     pid: u32,
     /// Detach after this long, such as 30s
-    #[arg(long, value_name = "TIME", value_parser = super::ctl::time)]
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
     duration: Option<Duration>,
     #[command(flatten)]
     recording: RecordingArgs,

@@ -1,5 +1,5 @@
-use super::input::{Counting, Opened};
-use super::judging::refuse;
+use super::flags::counting::{Counting, Opened};
+use super::flags::judging::refuse;
 use super::output::{Output, refuse_to_overwrite};
 use crate::compare::{Gate, NoiseFloor, Side, Summary, baseline, budget};
 use crate::views::diff::text;
@@ -36,10 +36,11 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let counting = &args.counting;
     let inputs = args.traces.iter().map(|trace| counting.input(trace)).collect::<Result<Vec<_>>>()?;
     let sources = inputs.iter().map(|input| &input.path).chain(&args.budget);
-    refuse_to_overwrite(args.output.as_deref(), sources.map(|path| &**path))?;
+    refuse_to_overwrite(args.output.as_deref(), sources)?;
     let mut rules = budget::read(&args.budget)?.rules;
     rules.retain(|rule| rule.condition.limit.needs_base());
-    let (heap, noise) = (counting.query.heap.clone(), NoiseFloor::default());
+    let heap = counting.query.heap.clone();
+    let noise = NoiseFloor::default();
     let gate = Gate { heap, rules, noise, allow_incomplete: args.allow_incomplete, one_run: false };
 
     let mut runs = Vec::new();
@@ -47,15 +48,15 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         ensure!(input.span == inputs[0].span, "every run of a baseline must be taken at the same moment");
         let mut opened = counting.open(&input.path)?;
         ensure!(matches!(opened, Opened::Trace(_)), "{} is a baseline already; give traces", input.path.display());
-        let run =
+        let mut run =
             Side { summary: counting.summarize(&mut opened, &gate.spans(&input.span))?, span: input.span.clone() };
         let (gaps, warnings) = gate.vet(&run, &format!("in {}, ", input.path.display()));
         Output::standard_error()?.write_styled(|out| text::write_warnings(out, &warnings))?;
         if !gaps.is_empty() {
             return Ok(refuse(&gaps));
         }
+        counting.abridge(&mut run.summary);
         runs.push(run.summary);
-        runs.last_mut().into_iter().for_each(|run| counting.abridge(run));
     }
     let summary = Summary::of_runs(runs)?;
     Output::open(args.output.as_deref())?.write(|out| baseline::write(out, &summary))?;

@@ -1,5 +1,5 @@
-use super::input::Opened;
-use super::judging::Judging;
+use super::flags::counting::Opened;
+use super::flags::judging::Judging;
 use crate::compare::Side;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;

@@ -1,7 +1,5 @@
-use super::Cli;
 use super::output::Output;
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 use std::process::ExitCode;
 
@@ -12,10 +10,10 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn execute(args: &Args) -> Result<ExitCode> {
+pub fn execute(args: &Args, mut parser: clap::Command) -> Result<ExitCode> {
     // The generator would panic on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "tracker", &mut script);
+    clap_complete::generate(args.shell, &mut parser, "tracker", &mut script);
     Output::open(None)?.write(|out| out.write_all(&script))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,3 +1,4 @@
+use super::flags::values;
 use crate::process::attach::{Mailbox, Process};
 use anyhow::{Result, ensure};
 use std::ffi::OsString;
@@ -5,7 +6,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 use track_format::control::Command;
 use track_format::note::MAX_TEXT;
-use track_format::settings::parse_duration;
 
 const EXAMPLES: &str = "Examples:
   tracker ctl 4242 start
@@ -21,7 +21,7 @@ pub struct Args {
     #[command(subcommand)]
     action: Action,
     /// How long to wait for its answer
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = time, global = true)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = values::time, global = true)]
     timeout: Duration,
 }
 
@@ -33,10 +33,6 @@ enum Action {
     Stop,
     /// Name this moment, for `--since mark:LABEL` and `--at mark:LABEL`
     Mark { label: OsString },
-}
-
-pub(super) fn time(text: &str) -> Result<Duration, &'static str> {
-    parse_duration(text).ok_or("a time has its unit, such as 500ms, 30s or 5min")
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {

@@ -1,5 +1,5 @@
-use super::input::Opened;
-use super::judging::Judging;
+use super::flags::counting::Opened;
+use super::flags::judging::Judging;
 use crate::compare::Side;
 use crate::trace::is_same_file;
 use anyhow::Result;
@@ -28,7 +28,8 @@ pub struct Args {
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
     let counting = &args.judging.counting;
-    let (base, new) = (counting.input(&args.base)?, counting.input(&args.new)?);
+    let base = counting.input(&args.base)?;
+    let new = counting.input(&args.new)?;
     let mut gate = args.judging.gate(&[&base.path, &new.path])?;
     let one_file = is_same_file(base.path.metadata(), new.path.metadata());
 
@@ -43,6 +44,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         opened = counting.open(&new.path)?;
     }
     let after = counting.summarize(&mut opened, &gate.spans(&new.span))?;
-    let (base, new) = (Side { summary: before, span: base.span }, Side { summary: after, span: new.span });
+    let base = Side { summary: before, span: base.span };
+    let new = Side { summary: after, span: new.span };
     args.judging.conclude(&gate.judge(Some(&base), &new)?, &[&args.base, &args.new])
 }

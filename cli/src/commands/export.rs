@@ -1,11 +1,12 @@
-use super::output::{Output, ReplayProgress, refuse_to_overwrite};
-use super::query::{self, Query};
-use super::report::figure_parser;
-use super::warn;
+use super::flags::query::Query;
+use super::flags::values;
+use super::messages::warn;
+use super::output::{Output, refuse_to_overwrite};
+use super::progress::with_progress_bar;
 use crate::model::figures::Figure;
+use crate::pipeline::Pipeline;
 use crate::profile::{GroupBy, Profile};
-use crate::replay::{ProcessFacts, Replay};
-use crate::trace::Trace;
+use crate::replay::{Observers, ProcessFacts};
 use crate::views::export::blocks::{BlockWriter, Selection, Stream, Watcher};
 use crate::views::export::{self, dhat, events, flamegraph, folded, heapprofile, heaptrack, massif, pprof, speedscope};
 use anyhow::{Result, anyhow, ensure};
@@ -37,7 +38,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// What a stack weighs [default: peak_bytes; live_bytes with --at; survivor_bytes with --since]
-    #[arg(long, value_parser = figure_parser())]
+    #[arg(long, value_parser = values::figure())]
     figure: Option<Figure>,
     #[command(flatten)]
     query: Query,
@@ -96,7 +97,7 @@ impl Args {
     }
 
     fn check(&self) -> Result<()> {
-        refuse_to_overwrite(self.output.as_deref(), [&*self.trace].into_iter())?;
+        refuse_to_overwrite(self.output.as_deref(), [&self.trace])?;
         ensure!(!self.output_ends_in("zst"), "zstd is not written; a name that ends in .gz gets gzip");
         let to_terminal = self.output.as_ref().is_none_or(|path| path == "-") && io::stdout().is_terminal();
         ensure!(self.to != Format::Pprof || !to_terminal, "pprof is not for a terminal; pass -o FILE");
@@ -124,17 +125,19 @@ impl Args {
 pub fn execute(args: &Args) -> Result<ExitCode> {
     args.check()?;
     let options = args.query.profile_options(GroupBy::Site)?;
-    // It is never refreshed, so that both replays of a growing trace see the same events.
-    let traces = [Trace::open(&args.trace)?];
-    let mut symbolizer = args.query.symbols.symbolizer(&traces)?;
-    let snapshot = query::replay(&traces, &args.query.replay_options(GroupBy::Site))?;
-    let (profile, nodes) = Profile::with_nodes(&snapshot, &mut symbolizer, &options)?;
+    let mut pipeline = args.query.symbols.open(&[&args.trace])?;
+    let snapshot = with_progress_bar(|progress| pipeline.replay(&args.query.replay_options(GroupBy::Site), progress))?;
+    let (profile, nodes) = pipeline.full_profile(&snapshot, &options)?;
     let processes = snapshot.processes.iter().map(|process| process.facts.clone()).collect();
-    drop((snapshot, symbolizer));
+    drop(snapshot);
 
-    profile.warnings.iter().for_each(|warning| warn(&warning.message));
-    export::caveat(&profile).into_iter().for_each(|caveat| warn(&format!("the figures are {caveat}")));
-    if traces[0].is_recording() {
+    for warning in &profile.warnings {
+        warn(&warning.message);
+    }
+    if let Some(caveat) = export::caveat(&profile) {
+        warn(&format!("the figures are {caveat}"));
+    }
+    if pipeline.is_recording() {
         warn("the program is still running; this is the run so far");
     }
     match args.to.source() {
@@ -156,24 +159,24 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
                     "this format holds one process: {label}, whose peak is highest; --process picks another"
                 ));
             }
-            write_blocks(args, &traces, selections, writer)?;
+            write_blocks(args, pipeline, selections, writer)?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Replays the trace again, and writes while it does.
-fn write_blocks(args: &Args, traces: &[Trace], selections: Vec<Selection>, writer: MakeWriter) -> Result<()> {
+fn write_blocks(args: &Args, pipeline: Pipeline, selections: Vec<Selection>, writer: MakeWriter) -> Result<()> {
     let mut selections: HashMap<_, _> = selections.into_iter().map(|chosen| (chosen.facts.key, chosen)).collect();
     let options = args.query.replay_options(GroupBy::Site);
     let (send, chunks) = mpsc::sync_channel::<Vec<u8>>(16);
     let replay = move || -> Result<Vec<String>> {
-        let watch = |facts: &ProcessFacts| {
-            Watcher(selections.remove(&facts.key).map(|selection| writer(selection, Stream::to(send.clone()))))
+        let observers = |facts: &ProcessFacts| {
+            let selection = selections.remove(&facts.key);
+            Observers::of(Watcher(selection.map(|selection| writer(selection, Stream::to(send.clone())))))
         };
-        let progress = ReplayProgress::start();
-        let (_, watchers) = Replay::observe(traces, &options, &|done, total| progress.update(done, total), watch)?;
-        Ok(watchers.into_iter().filter_map(|watcher| watcher.0?.finish()).collect())
+        let (_, observers) = with_progress_bar(|progress| pipeline.observe(&options, observers, progress))?;
+        Ok(observers.into_iter().filter_map(|mut observers| observers.take::<Watcher>()?.0?.finish()).collect())
     };
     thread::scope(|scope| {
         let replay = scope.spawn(replay);
@@ -182,7 +185,9 @@ fn write_blocks(args: &Args, traces: &[Trace], selections: Vec<Selection>, write
             chunks.into_iter().try_for_each(|chunk| out.write_all(&chunk))
         })?;
         let warnings = replay.join().map_err(|_| anyhow!("the replay has failed"))??;
-        warnings.iter().for_each(|warning| warn(warning));
+        for warning in &warnings {
+            warn(warning);
+        }
         Ok(())
     })
 }

@@ -1,8 +1,9 @@
-use super::output::{Output, ReplayProgress};
-use super::query::SymbolArgs;
-use crate::profile::Found;
-use crate::replay::{Moment, ReplayOptions, Search, Window};
-use crate::trace::Trace;
+use super::flags::symbols::SymbolArgs;
+use super::flags::values;
+use super::output::Output;
+use super::progress::with_progress_bar;
+use crate::model::moment::{Moment, Window};
+use crate::replay::{ReplayOptions, Search};
 use crate::views::found;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -21,7 +22,7 @@ pub struct Args {
     /// A finished or a growing trace
     trace: PathBuf,
     /// Any address in a block: hexadecimal after 0x, or else decimal
-    #[arg(value_parser = address)]
+    #[arg(value_parser = values::address)]
     address: u64,
     /// Only the blocks that hold it at this moment: start, peak, end, a time such as 12.5s, or mark:LABEL
     #[arg(long, value_name = "MOMENT")]
@@ -49,17 +50,8 @@ enum Format {
     Json,
 }
 
-pub(super) fn address(text: &str) -> Result<u64, &'static str> {
-    let number = match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(digits) => u64::from_str_radix(digits, 16),
-        None => text.parse(),
-    };
-    number.map_err(|_| "an address is hexadecimal after 0x, as in 0x7f3a5c001040, or else decimal")
-}
-
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    let traces = [Trace::open(&args.trace)?];
-    let mut symbolizer = args.symbols.symbolizer(&traces)?;
+    let mut pipeline = args.symbols.open(&[&args.trace])?;
     let last = args.last.or((args.format == Format::Text).then_some(BLOCKS_IN_TEXT));
     let search = Search {
         address: args.address,
@@ -74,10 +66,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         without_shapes: true,
         ..ReplayOptions::default()
     };
-    let progress = ReplayProgress::start();
-    let holders = search.run(&traces, &options, &|done, total| progress.update(done, total))?;
-    drop(progress);
-    let found = Found::build(&search, holders, &mut symbolizer);
+    let found = with_progress_bar(|progress| pipeline.find(&search, &options, progress))?;
     let output = Output::open(None)?;
     match args.format {
         Format::Text => output.write_styled(|out| found::write_text(out, &found))?,

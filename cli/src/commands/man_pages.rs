@@ -1,6 +1,4 @@
-use super::Cli;
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -11,9 +9,9 @@ pub struct Args {
     folder: PathBuf,
 }
 
-pub fn execute(args: &Args) -> Result<ExitCode> {
+pub fn execute(args: &Args, parser: clap::Command) -> Result<ExitCode> {
     std::fs::create_dir_all(&args.folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), &args.folder))
+        .and_then(|()| clap_mangen::generate_to(parser, &args.folder))
         .with_context(|| format!("cannot write to {}", args.folder.display()))?;
     Ok(ExitCode::SUCCESS)
 }

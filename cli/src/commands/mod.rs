@@ -8,17 +8,16 @@ mod ctl;
 mod diff;
 mod export;
 mod find;
-pub mod follow;
+mod finish;
+mod flags;
 mod group_by;
-mod input;
-mod judging;
 mod lib_path;
 mod man_pages;
+mod messages;
 mod output;
 mod page;
+mod progress;
 mod push;
-mod query;
-mod recording;
 #[cfg(test)]
 mod reference;
 mod report;
@@ -27,13 +26,12 @@ mod serve;
 mod symbolize;
 mod top;
 
-use crate::views::escape::printable;
-use clap::{Parser, Subcommand};
-use std::io::{self, Write};
-use std::process::ExitCode;
+pub use crate::aliases::commands::*;
+pub(crate) use flags::query::Query;
 
-/// Bad usage, or input that cannot be judged.
-const FAILURE: u8 = 2;
+use clap::{CommandFactory, Parser, Subcommand};
+use messages::{FAILURE, complain};
+use std::process::ExitCode;
 
 /// An exact, low-overhead heap profiler for Linux
 #[derive(Parser)]
@@ -67,6 +65,7 @@ enum Command {
     ManPages(man_pages::Args),
 }
 
+/// Parses the process's arguments and runs the command that they name.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::execute(&args),
@@ -79,12 +78,12 @@ pub fn main() -> ExitCode {
         Command::Baseline(args) => baseline::execute(&args),
         Command::Diff(args) => diff::execute(&args),
         Command::Check(args) => check::execute(&args),
-        Command::Top(args) => top::execute(*args),
+        Command::Top(args) => top::execute(&args),
         Command::Export(args) => export::execute(&args),
         Command::Push(args) => push::execute(&args),
         Command::LibPath(args) => lib_path::execute(&args),
-        Command::Completions(args) => completions::execute(&args),
-        Command::ManPages(args) => man_pages::execute(&args),
+        Command::Completions(args) => completions::execute(&args, Cli::command()),
+        Command::ManPages(args) => man_pages::execute(&args, Cli::command()),
     };
     outcome.unwrap_or_else(|error| {
         complain(&error);
@@ -92,19 +91,9 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn complain(error: &anyhow::Error) {
-    // There is nowhere left to report a failure to write to stderr.
-    let _ = writeln!(io::stderr(), "tracker: {}", printable(&format!("{error:#}")));
-}
-
-fn warn(message: &str) {
-    let _ = writeln!(io::stderr(), "warning: {}", printable(message));
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use clap::CommandFactory;
 
     #[test]
     fn every_help_has_an_example_of_its_own_command() {

@@ -1,26 +1,26 @@
-//! Where a command's results and progress go.
+//! Where a command's results go.
 
 use crate::trace::is_same_file;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
-use std::sync::OnceLock;
-use std::time::{Duration, Instant};
 
 /// The width of text that goes to no terminal.
 const DEFAULT_WIDTH: usize = 120;
 
-pub fn refuse_to_overwrite<'a>(output: Option<&Path>, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
-    match output
-        .filter(|output| inputs.any(|input| input.is_file() && is_same_file(input.metadata(), output.metadata())))
-    {
-        Some(output) => bail!("the output would overwrite the input {}", output.display()),
-        None => Ok(()),
+/// Fails if the output is one of the inputs.
+pub fn refuse_to_overwrite(output: Option<&Path>, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+    let Some(output) = output else { return Ok(()) };
+    for input in inputs {
+        let input = input.as_ref();
+        if input.is_file() && is_same_file(input.metadata(), output.metadata()) {
+            bail!("the output would overwrite the input {}", output.display());
+        }
     }
+    Ok(())
 }
 
 /// A file, or standard output.
@@ -30,7 +30,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// No path, or `-`, is standard output.
+    /// Creates the file. No path, or `-`, is standard output.
     pub fn open(path: Option<&Path>) -> Result<Self> {
         let (file, name) = match path.filter(|&path| path != "-") {
             Some(path) => (File::create(path), path.display().to_string()),
@@ -43,6 +43,7 @@ impl Output {
         Ok(Self { file: io::stderr().as_fd().try_clone_to_owned()?.into(), name: "standard error".to_owned() })
     }
 
+    /// The number of columns that text may take.
     pub fn width(&self) -> usize {
         let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the descriptor is open, and the call writes only to `size`.
@@ -50,7 +51,7 @@ impl Output {
         if known && size.ws_col != 0 { size.ws_col.into() } else { DEFAULT_WIDTH }
     }
 
-    /// A reader that leaves early, as `head` does, is no error.
+    /// Writes a view. A reader that leaves early, as `head` does, is no error.
     pub fn write(self, view: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let mut out = BufWriter::new(self.file);
         match view(&mut out).and_then(|()| out.flush()) {
@@ -69,36 +70,5 @@ impl Output {
             view(&mut styled)?;
             anstream::adapter::strip_bytes(&styled).try_for_each(|plain| out.write_all(plain))
         })
-    }
-}
-
-/// Appears on a terminal once a replay has taken a while, and leaves no trace.
-pub struct ReplayProgress {
-    started: Instant,
-    bar: OnceLock<ProgressBar>,
-}
-
-impl ReplayProgress {
-    const PATIENCE: Duration = Duration::from_millis(500);
-
-    pub fn start() -> Self {
-        Self { started: Instant::now(), bar: OnceLock::new() }
-    }
-
-    pub fn update(&self, done: u64, total: u64) {
-        if self.started.elapsed() > Self::PATIENCE && io::stderr().is_terminal() {
-            let bar = self.bar.get_or_init(|| {
-                let style = ProgressStyle::with_template("Replaying {bar:40} {percent}%, {eta} left");
-                let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::stderr());
-                bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-            });
-            bar.set_position(done);
-        }
-    }
-}
-
-impl Drop for ReplayProgress {
-    fn drop(&mut self) {
-        self.bar.get().into_iter().for_each(ProgressBar::finish_and_clear);
     }
 }

@@ -1,10 +1,14 @@
+use super::flags::query::Query;
+use super::flags::values;
+use super::messages::warn;
 use super::output::{Output, refuse_to_overwrite};
-use super::query::Query;
+use super::page;
+use super::progress::with_progress_bar;
 use crate::model::figures::Figure;
-use crate::profile::GroupBy;
+use crate::profile::{Ended, GroupBy, Profile};
+use crate::replay::ReplayOptions;
 use crate::views::{Listing, csv, html, json, markdown, omissions, text};
 use anyhow::{Result, bail, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use track_format::settings::DEFAULT_OUTPUT;
@@ -30,7 +34,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Give one list, ordered by this figure
-    #[arg(long, value_name = "FIGURE", value_parser = figure_parser())]
+    #[arg(long, value_name = "FIGURE", value_parser = values::figure())]
     sort: Option<Figure>,
     /// How many sites to list; 0 lists all
     #[arg(long, value_name = "N")]
@@ -58,30 +62,21 @@ enum Format {
     Html,
 }
 
-pub(super) fn figure_parser() -> impl TypedValueParser<Value = Figure> {
-    let names = PossibleValuesParser::new(Figure::ALL.iter().map(|figure| figure.name()));
-    names.try_map(|name| Figure::from_name(&name).ok_or("not a figure"))
-}
-
 fn save_page(args: &Args) -> Result<ExitCode> {
     let group = (args.group_by != GroupBy::Site).then(|| format!("view=sites&group={}", args.group_by.noun()));
     let opening = Vec::from_iter(group.into_iter().chain(args.sort.map(|figure| format!("figure={figure}")))).join("&");
-    let page = super::page::saved(&args.traces, &args.query, args.sources, opening)?;
+    let page = page::saved(&args.traces, &args.query, args.sources, opening)?;
     Output::open(args.output.as_deref())?.write(|out| html::write(out, &page))?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    refuse_to_overwrite(args.output.as_deref(), args.traces.iter().map(|trace| &**trace))?;
+    refuse_to_overwrite(args.output.as_deref(), &args.traces)?;
     if args.format == Format::Html {
         return save_page(args);
     }
     ensure!(!args.sources, "--sources needs --format html");
-    let shows_shapes = match args.format {
-        Format::Text | Format::Markdown => args.stacks.is_some(),
-        format => !matches!(format, Format::Csv),
-    };
-    let profile = args.query.profile(&args.traces, args.group_by, shows_shapes)?;
+    let profile = profile(args)?;
     if let Some(figure) = args.sort.filter(|&figure| !profile.knows(figure)) {
         bail!("a sample cannot tell {figure}; record without --sample");
     }
@@ -99,15 +94,37 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         Format::Html => unreachable!("a page takes a replay of its own"),
         Format::Csv => {
             output.write(|out| csv::write(out, &profile, &listing))?;
-            // A table has no place for warnings.
-            profile.warnings.iter().for_each(|warning| super::warn(&warning.message));
-            if profile.processes.iter().any(|process| process.ended == crate::profile::Ended::Running) {
-                super::warn("the program is still running; this is the run so far");
-            }
-            let estimates =
-                profile.errors.is_estimate().then_some("The figures are estimates, and a sampled peak tends high");
-            estimates.into_iter().chain(omissions(&profile)).for_each(super::warn);
+            warn_of_caveats(&profile);
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn profile(args: &Args) -> Result<Profile> {
+    let shows_histograms = match args.format {
+        Format::Text | Format::Markdown => args.stacks.is_some(),
+        Format::Json | Format::Html => true,
+        Format::Csv => false,
+    };
+    let replay = ReplayOptions { without_shapes: !shows_histograms, ..args.query.replay_options(args.group_by) };
+    let options = args.query.profile_options(args.group_by)?;
+    let mut pipeline = args.query.symbols.open(&args.traces)?;
+    let snapshot = with_progress_bar(|progress| pipeline.replay(&replay, progress))?;
+    pipeline.profile(&snapshot, &options)
+}
+
+/// Prints what a table has no place for.
+fn warn_of_caveats(profile: &Profile) {
+    for warning in &profile.warnings {
+        warn(&warning.message);
+    }
+    if profile.processes.iter().any(|process| process.ended == Ended::Running) {
+        warn("the program is still running; this is the run so far");
+    }
+    if profile.errors.is_estimate() {
+        warn("The figures are estimates, and a sampled peak tends high");
+    }
+    for omission in omissions(profile) {
+        warn(omission);
+    }
 }

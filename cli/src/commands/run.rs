@@ -1,5 +1,6 @@
-use super::recording::{RecordingArgs, conclude};
-use super::{complain, warn};
+use super::finish::conclude;
+use super::flags::recording::RecordingArgs;
+use super::messages::{complain, warn};
 use crate::process::launch::{self, Destination, Supervised};
 use crate::trace::Trace;
 use anyhow::{Context, Result, anyhow};
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
-/// As a shell ends when it cannot start a program.
+/// The statuses with which a shell ends when it cannot start a program.
 const NOT_FOUND: u8 = 127;
 const NOT_EXECUTABLE: u8 = 126;
 
@@ -47,7 +48,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-/// Absolute, since the program may change its directory before it starts CUDA.
+/// Makes the path absolute, since the program may change its directory before it starts CUDA.
 fn existing_path(text: &str) -> io::Result<PathBuf> {
     std::fs::metadata(text).and_then(|_| std::path::absolute(text))
 }
@@ -80,7 +81,10 @@ impl Args {
 pub fn execute(args: &Args) -> Result<ExitCode> {
     let destination = args.recording.destination(&args.command[0], 0)?;
     let command = args.child_command(&destination)?;
-    let obstacle = launch::obstacle(&args.command[0], &launch::library()?).inspect(|obstacle| warn(obstacle));
+    let obstacle = launch::obstacle(&args.command[0], &launch::library()?);
+    if let Some(obstacle) = &obstacle {
+        warn(obstacle);
+    }
     let child = match Supervised::spawn(command) {
         Ok(child) => child,
         Err(error) => {
@@ -102,7 +106,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     Ok(launch::end_like(status))
 }
 
-/// Children often end just after the program, above all when one signal has hit them all. A daemon is not waited for.
+/// Waits a moment for children, which often end just after the program, above all when one signal has hit them all. A daemon is not waited for.
 fn await_stragglers(trace: &mut Trace, status: ExitStatus) -> Result<()> {
     let deadline = Instant::now() + Duration::from_millis(if status.success() { 100 } else { 1000 });
     while trace.is_recording() && Instant::now() < deadline {

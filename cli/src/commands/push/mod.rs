@@ -1,11 +1,11 @@
 mod pyroscope;
 
-use super::follow::{Follower, Tally, release_the_ended};
-use super::query::Query;
-use super::warn;
+use super::flags::query::Query;
+use super::flags::values;
+use super::messages::warn;
+use crate::pipeline::{Follower, SILENT, Tally, no_observers};
 use crate::profile::{GroupBy, ProfileOptions};
-use crate::replay::{MALLOC, Moment, program_name};
-use crate::trace::Trace;
+use crate::replay::{MALLOC, program_name};
 use crate::views::export::{caveat, pprof};
 use anyhow::{Result, bail, ensure};
 use hashbrown::HashSet;
@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-/// Between looks at the trace. No process records during an exec, so the run is over only after two looks find none.
+/// The time between looks at the trace. No process records during an exec, so the run is over only after two looks find none.
 const POLL: Duration = Duration::from_millis(400);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
@@ -34,7 +34,7 @@ pub struct Args {
     #[command(flatten)]
     server: ServerArgs,
     /// The time between uploads, at least 1s
-    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = values::period)]
     interval: Duration,
     /// How often a failed upload is tried again before it is put off until the next interval
     #[arg(long, value_name = "N", default_value_t = 3)]
@@ -44,11 +44,6 @@ pub struct Args {
     from_now: bool,
     #[command(flatten)]
     query: Query,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let is_sensible = |time: &Duration| !time.is_zero() && time.as_secs() <= 86_400;
-    Some(super::ctl::time(text)?).filter(is_sensible).ok_or("it must be above 0 and at most a day")
 }
 
 static STOP_ASKED: AtomicBool = AtomicBool::new(false);
@@ -68,12 +63,12 @@ fn catch_stop_signals() {
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
     ensure!(args.interval >= Duration::from_secs(1), "--interval must be at least 1s, the unit of Pyroscope's times");
-    let is_whole_run = (&args.query.since, &args.query.at) == (&Moment::Start, &Moment::End);
-    ensure!(is_whole_run, "push takes neither --since nor --at; --from-now leaves the past out");
-    let (options, trace) = (args.query.profile_options(GroupBy::Site)?, Trace::open(&args.trace)?);
+    ensure!(args.query.window().is_whole_run(), "push takes neither --since nor --at; --from-now leaves the past out");
+    let options = args.query.profile_options(GroupBy::Site)?;
+    let pipeline = args.query.symbols.open(&[&args.trace])?;
     let heap = Some(options.heap.as_str()).filter(|&heap| heap != MALLOC);
-    let server = Server::new(&args.server, &program_name(&trace.processes()[0].start), heap)?;
-    let follower = Follower::start(trace, &args.query, GroupBy::Site, &|_, _| {})?;
+    let server = Server::new(&args.server, &program_name(&pipeline.traces()[0].processes()[0].start), heap)?;
+    let follower = Follower::start(pipeline, &args.query.replay_options(GroupBy::Site), no_observers, SILENT)?;
     follower.snapshot().peak_of(&options.heap)?;
     let mut pusher = Pusher {
         counted: if args.from_now { Tally::of(&follower.snapshot()) } else { Tally::default() },
@@ -89,11 +84,11 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
 
     let mut due = Instant::now() + args.interval;
     loop {
-        let was_recording = pusher.follower.is_recording();
+        let was_recording = pusher.follower.pipeline.is_recording();
         thread::sleep(if was_recording { POLL.min(due.saturating_duration_since(Instant::now())) } else { POLL });
         let is_stopped = STOP_ASKED.load(Ordering::Relaxed);
         pusher.follower.catch_up()?;
-        if is_stopped || !(was_recording || pusher.follower.is_recording()) {
+        if is_stopped || !(was_recording || pusher.follower.pipeline.is_recording()) {
             return match pusher.push()? {
                 None => Ok(ExitCode::SUCCESS),
                 Some(why) => bail!("the last profile was not sent: {why}"),
@@ -101,7 +96,9 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         }
         if Instant::now() >= due {
             due = Instant::now() + args.interval;
-            pusher.push()?.into_iter().for_each(|why| warn(&format!("{why}; trying again at the next interval")));
+            if let Some(why) = pusher.push()? {
+                warn(&format!("{why}; trying again at the next interval"));
+            }
         }
     }
 }
@@ -114,7 +111,7 @@ struct Pusher {
     /// What is in the uploads that were made so far, whether or not the last has arrived.
     counted: Tally,
     counted_until: SystemTime,
-    /// It is sent unchanged until it is accepted. Meanwhile the next one only grows.
+    /// An upload that is sent unchanged until it is accepted. Meanwhile the next one only grows.
     waiting: Option<Upload>,
     warned: HashSet<String>,
 }
@@ -133,13 +130,14 @@ impl Pusher {
         let mut snapshot = self.follower.snapshot();
         let earlier = std::mem::replace(&mut self.counted, Tally::of(&snapshot));
         earlier.subtract_from(&mut snapshot);
-        release_the_ended(&mut snapshot);
-        let profile = self.follower.profile(&snapshot, &self.options)?;
+        let profile = self.follower.pipeline.profile(&snapshot, &self.options)?;
         let caveat = caveat(&profile).map(|caveat| format!("the figures are {caveat}"));
         // Each kind is told once, since a message may change with every reading.
         let warnings = profile.warnings.iter().map(|warning| (format!("{:?}", warning.code), &warning.message));
         let warnings: Vec<_> = warnings.chain(caveat.iter().map(|caveat| (caveat.clone(), caveat))).collect();
-        warnings.iter().filter(|(kind, _)| !self.warned.contains(kind)).for_each(|(_, message)| warn(message));
+        for (_, message) in warnings.iter().filter(|(kind, _)| !self.warned.contains(kind)) {
+            warn(message);
+        }
         self.warned.extend(warnings.into_iter().map(|(kind, _)| kind));
 
         // No two uploads may have the same time, even if the clock is set back.
@@ -153,7 +151,8 @@ impl Pusher {
 
     fn deliver(&mut self) -> Result<Option<String>> {
         let Some(upload) = &self.waiting else { return Ok(None) };
-        let (mut retries, mut backoff) = (self.retries, FIRST_BACKOFF);
+        let mut retries = self.retries;
+        let mut backoff = FIRST_BACKOFF;
         while let Err(failure) = self.server.send(upload) {
             let (why, asked_wait) = match failure {
                 Failure::Refused(why) => bail!("{why}"),
@@ -164,7 +163,8 @@ impl Pusher {
             }
             warn(&format!("{why}; trying again"));
             thread::sleep(asked_wait.unwrap_or(backoff).min(LONGEST_BACKOFF));
-            (retries, backoff) = (retries - 1, (backoff * 2).min(LONGEST_BACKOFF));
+            retries -= 1;
+            backoff = (backoff * 2).min(LONGEST_BACKOFF);
         }
         self.waiting = None;
         Ok(None)

@@ -1,5 +1,6 @@
 //! Pyroscope's `/ingest` route.
 
+use crate::commands::flags::values;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -25,7 +26,7 @@ pub struct ServerArgs {
     #[arg(long, value_name = "NAME: VALUE")]
     header: Vec<String>,
     /// The longest that one request may take
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = super::duration)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::period)]
     timeout: Duration,
 }
 
@@ -47,9 +48,9 @@ pub enum Failure {
 pub struct Server {
     agent: Agent,
     url: String,
-    /// Without any password.
+    /// The host and port, without any password.
     host: String,
-    /// As in `cache{region=eu}`.
+    /// The name with its labels, as in `cache{region=eu}`.
     series: String,
     headers: HeaderMap,
 }
@@ -102,7 +103,7 @@ fn headers(args: &ServerArgs) -> Result<HeaderMap> {
 }
 
 impl Server {
-    /// `heap` is `None` for malloc's.
+    /// Checks the flags and prepares the requests. `heap` is `None` for malloc's.
     pub fn new(args: &ServerArgs, program: &str, heap: Option<&str>) -> Result<Self> {
         let url = format!("{}/ingest", args.url.trim_end_matches('/').trim_end_matches("/ingest"));
         let is_usable = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains(['?', '#']);
@@ -124,7 +125,9 @@ impl Server {
         let (from, until) = (seconds(upload.from).to_string(), seconds(upload.until).to_string());
         let query = [("name", self.series.as_str()), ("from", &from), ("until", &until), ("format", "pprof")];
         let mut request = self.agent.post(&self.url).query_pairs(query).content_type("application/octet-stream");
-        request.headers_mut().into_iter().for_each(|headers| headers.extend(self.headers.clone()));
+        if let Some(headers) = request.headers_mut() {
+            headers.extend(self.headers.clone());
+        }
         let mut response = request.send(&upload.body).map_err(|error| Failure::Passing {
             why: format!("no answer from {}: {error}", self.host),
             asked_wait: None,

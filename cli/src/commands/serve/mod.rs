@@ -1,12 +1,14 @@
 mod routes;
 
-use super::follow::Follower;
-use super::output::{Output, ReplayProgress};
-use super::query::Query;
+use super::flags::query::Query;
+use super::messages::warn;
+use super::output::Output;
+use super::progress::with_progress_bar;
+use crate::pipeline::Follower;
+use crate::profile::GroupBy;
 use crate::server::{self, Hosts};
-use crate::trace::Trace;
 use anyhow::{Context, Result};
-use routes::Routes;
+use routes::{Routes, page_observers};
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::path::PathBuf;
@@ -55,12 +57,13 @@ fn listen(Args { bind, port, .. }: &Args) -> Result<TcpListener> {
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    let (trace, listener, progress) = (Trace::open(&args.trace)?, listen(args)?, ReplayProgress::start());
-    let follower = Follower::with_logbooks(trace, &args.query, &|done, total| progress.update(done, total))?;
-    drop(progress);
+    let pipeline = args.query.symbols.open(&[&args.trace])?;
+    let listener = listen(args)?;
+    let options = args.query.replay_options(GroupBy::Site);
+    let follower = with_progress_bar(|progress| Follower::start(pipeline, &options, page_observers, progress))?;
     let routes = Routes::new(follower, &args.query, !args.no_sources)?;
     if !args.bind.is_loopback() {
-        super::warn(&format!("there is no password: whoever can reach {} can read the profile", args.bind));
+        warn(&format!("there is no password: whoever can reach {} can read the profile", args.bind));
     }
     let address = listener.local_addr()?;
     Output::open(None)?.write(|out| writeln!(out, "http://{address}/"))?;

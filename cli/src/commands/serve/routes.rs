@@ -1,11 +1,12 @@
 //! What the server answers. One question at a time has the trace, and none takes more than a few replays of it.
 
-use crate::commands::find;
-use crate::commands::follow::{Follower, release_the_ended};
-use crate::commands::query::Query;
+use crate::commands::flags::query::Query;
+use crate::commands::flags::values;
 use crate::excerpts::{Place, SourceFiles};
-use crate::profile::{Breakdown, CallTree, Found, GroupBy, ProfileOptions, Window};
-use crate::replay::{Logbook, Replay, ReplayOptions, Search};
+use crate::model::moment::Window;
+use crate::pipeline::{Follower, SILENT};
+use crate::profile::{CallTree, GroupBy, ProfileOptions};
+use crate::replay::{Logbook, Observers, ProcessFacts, ReplayOptions, Search};
 use crate::server::{Request, Response};
 use crate::views::export::pprof::{self, Contents};
 use crate::views::found;
@@ -23,6 +24,12 @@ const JSON: &str = "application/json";
 const SHEETS_KEPT: usize = 8;
 const BLOCKS_FOUND: usize = 50;
 
+/// The observers that a replay needs for a served page.
+pub fn page_observers(process: &ProcessFacts) -> Observers {
+    Observers::of(Logbook::new(process, false))
+}
+
+/// The routes of one served trace.
 pub struct Routes<'a> {
     page: Arc<[u8]>,
     with_sources: bool,
@@ -33,14 +40,14 @@ struct Session<'a> {
     follower: Follower,
     query: &'a Query,
     options: ProfileOptions,
-    /// Goes up whenever the trace has grown. It starts at the time, so that a page can tell one server from the next.
+    /// A number that goes up whenever the trace has grown. It starts at the time, so that a page can tell one server from the next.
     generation: u128,
-    /// The latest of this generation, by heap and window, gzipped.
+    /// The latest page data of this generation, by heap and window, gzipped.
     sheets: VecDeque<(String, Window, Arc<[u8]>)>,
-    /// All that the trace's frames have named so far.
+    /// All the source lines that the trace's frames have named so far.
     places: HashSet<Place>,
     files: SourceFiles,
-    /// After this the replay is of no use.
+    /// Why the trace can no longer be followed, if so.
     failure: Option<String>,
 }
 
@@ -59,7 +66,7 @@ impl<'a> Routes<'a> {
             files: SourceFiles { sysroot: query.symbols.sysroot.clone(), run_started: UNIX_EPOCH },
             failure: None,
         };
-        session.sheet_of(query.replay_options(GroupBy::Site).window)?;
+        session.sheet_of(query.window())?;
         Ok(Self { page: page.into(), with_sources, session: Mutex::new(session) })
     }
 
@@ -92,12 +99,17 @@ impl<'a> Routes<'a> {
 }
 
 impl Session<'_> {
-    /// Gives the failure, if there has been one.
+    /// Reads what the trace has gained. Gives the failure, if there has ever been one.
     fn catch_up(&mut self) -> Option<&str> {
-        match self.failure.is_none().then(|| self.follower.catch_up()) {
-            Some(Ok(true)) => (self.generation, self.sheets) = (self.generation + 1, VecDeque::new()),
-            Some(Err(error)) => self.failure = Some(format!("The trace can no longer be followed: {error:#}.")),
-            _ => {}
+        if self.failure.is_none() {
+            match self.follower.catch_up() {
+                Ok(true) => {
+                    self.generation += 1;
+                    self.sheets.clear();
+                }
+                Ok(false) => {}
+                Err(error) => self.failure = Some(format!("The trace can no longer be followed: {error:#}.")),
+            }
         }
         self.failure.as_deref()
     }
@@ -132,22 +144,17 @@ impl Session<'_> {
         if let Some((.., kept)) = self.sheets.iter().find(|kept| kept.0 == heap && kept.1 == window) {
             return Ok(kept.clone());
         }
-        let (traces, followed, symbolizer) = self.follower.parts();
         let own = self.query.replay_options(GroupBy::Site);
         // Any other window needs a replay of its own.
         let is_followed = window == own.window && (window.is_whole_run() || heap == self.query.heap);
-        let replayed;
-        let (mut snapshot, logbooks) = if is_followed {
-            (followed.snapshot(), followed.observers())
+        let breakdown = if is_followed {
+            self.follower.breakdown(&self.options)?
         } else {
             let options = ReplayOptions { window: window.clone(), heap: Some(heap.clone()), ..own };
-            let snapshot;
-            (snapshot, replayed) =
-                Replay::observe(traces, &options, &|_, _| {}, |process| Logbook::new(process, false))?;
-            (snapshot, Vec::from_iter(&replayed))
+            let (snapshot, observers) = self.follower.pipeline.observe(&options, page_observers, SILENT)?;
+            let timelines: Vec<_> = observers.iter().filter_map(Observers::get).collect();
+            self.follower.pipeline.breakdown(&snapshot, &timelines, &self.options)?
         };
-        release_the_ended(&mut snapshot);
-        let breakdown = Breakdown::build(&snapshot, &logbooks, symbolizer, &self.options)?;
         self.note_places(&breakdown.profile.tree);
         self.files.run_started = breakdown.profile.started;
         let sheet = Sheet::new(&breakdown, &heap, !is_followed, Size::MAIN);
@@ -158,12 +165,11 @@ impl Session<'_> {
     }
 
     fn find(&mut self, request: &Request) -> Result<Response> {
-        let address = find::address(&request.parameter("address").unwrap_or_default()).map_err(|why| anyhow!(why))?;
+        let address = values::address(&request.parameter("address").unwrap_or_default()).map_err(|why| anyhow!(why))?;
         let search = Search { address, heap: None, at_closing: false, limit: BLOCKS_FOUND };
         let options =
             ReplayOptions { process: self.query.process.clone(), without_shapes: true, ..ReplayOptions::default() };
-        let (traces, _, symbolizer) = self.follower.parts();
-        let found = Found::build(&search, search.run(traces, &options, &|_, _| {})?, symbolizer);
+        let found = self.follower.pipeline.find(&search, &options, SILENT)?;
         self.note_places(&found.tree);
         let mut body = Vec::new();
         found::write_json(&mut body, &found)?;
@@ -184,9 +190,7 @@ impl Session<'_> {
         if request.parameter("debug").is_some_and(|level| level != "0") {
             bail!("there is only the binary form; leave out `debug`");
         }
-        let mut snapshot = self.follower.snapshot();
-        release_the_ended(&mut snapshot);
-        let profile = self.follower.profile(&snapshot, &self.options)?;
+        let profile = self.follower.pipeline.profile(&self.follower.snapshot(), &self.options)?;
         let contents =
             if request.path.ends_with("/heap") { Contents::heap(&profile) } else { Contents::allocs(&profile) };
         let mut body = Vec::new();

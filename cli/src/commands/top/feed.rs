@@ -1,10 +1,8 @@
 //! Reads the trace on a thread of its own, so that no key waits for a replay.
 
-use crate::commands::follow::{Follower, Tally, release_the_ended};
-use crate::commands::query::Query;
-use crate::profile::{GroupBy, ProfileOptions};
-use crate::replay::MALLOC;
-use crate::trace::Trace;
+use crate::pipeline::{Follower, Pipeline, Tally, no_observers};
+use crate::profile::ProfileOptions;
+use crate::replay::{MALLOC, ReplayOptions};
 use crate::views::top::{Choice, Reading};
 use anyhow::Result;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
@@ -16,18 +14,26 @@ const REFRESH: Duration = Duration::from_millis(500);
 const REST_PER_WORK: u32 = 3;
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
+/// What the reading thread tells the screen.
 pub enum News {
     Replayed { percent: u64 },
     Reading(Box<Reading>),
     Failed(anyhow::Error),
 }
 
-pub fn start(trace: Trace, query: Query, options: ProfileOptions, choice: Choice) -> (Sender<Choice>, Receiver<News>) {
+/// Starts the thread. It takes the user's choices, and sends a reading whenever they or the trace change.
+pub fn start(
+    pipeline: Pipeline,
+    replay: ReplayOptions,
+    options: ProfileOptions,
+    choice: Choice,
+) -> (Sender<Choice>, Receiver<News>) {
     // Bounded, so that profiles do not pile up behind a terminal that takes no output.
-    let ((choose, choices), (tell, news)) = (mpsc::channel(), mpsc::sync_channel(1));
+    let (tell, news) = mpsc::sync_channel(1);
+    let (choose, choices) = mpsc::channel();
     thread::spawn(move || {
         let progress = |done: u64, total: u64| _ = tell.try_send(News::Replayed { percent: done * 100 / total.max(1) });
-        let follower = Follower::start(trace, &query, GroupBy::Site, &progress);
+        let follower = Follower::start(pipeline, &replay, no_observers, &progress);
         let feed = follower.map(|follower| Feed { follower, options, choice, counting: None });
         if let Err(error) = feed.and_then(|feed| feed.run(&choices, &tell)) {
             _ = tell.send(News::Failed(error));
@@ -40,10 +46,11 @@ struct Feed {
     follower: Follower,
     options: ProfileOptions,
     choice: Choice,
-    counting: Option<Counting>,
+    counting: Option<CountingFrom>,
 }
 
-struct Counting {
+/// The moment from which the user has asked to count.
+struct CountingFrom {
     request: u32,
     from_us: u64,
     tally: Tally,
@@ -76,11 +83,10 @@ impl Feed {
 
     fn read(&mut self) -> Result<Reading> {
         let mut snapshot = self.follower.snapshot();
-        release_the_ended(&mut snapshot);
         if self.counting.as_ref().map(|counting| counting.request) != self.choice.count_from {
             let from_us = snapshot.processes.iter().map(|process| process.facts.end_us).max().unwrap_or(0);
             self.counting =
-                self.choice.count_from.map(|request| Counting { request, from_us, tally: Tally::of(&snapshot) });
+                self.choice.count_from.map(|request| CountingFrom { request, from_us, tally: Tally::of(&snapshot) });
         }
         let facts = snapshot.processes.iter().map(|process| &process.facts);
         let processes = facts.map(|facts| (facts.key, facts.label(), facts.ended, facts.detached)).collect();
@@ -93,10 +99,10 @@ impl Feed {
         self.options.heap = if has_heap { self.choice.heap.clone() } else { MALLOC.to_owned() };
         self.options.filter = self.choice.filter.clone();
         Ok(Reading {
-            profile: self.follower.profile(&snapshot, &self.options)?,
+            profile: self.follower.pipeline.profile(&snapshot, &self.options)?,
             choice: self.choice.clone(),
             processes,
-            is_recording: self.follower.is_recording(),
+            is_recording: self.follower.pipeline.is_recording(),
             counted_from_us: self.counting.as_ref().map(|counting| counting.from_us),
         })
     }

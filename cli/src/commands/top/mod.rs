@@ -1,9 +1,8 @@
 mod feed;
 mod terminal;
 
-use super::query::Query;
+use super::flags::query::Query;
 use crate::profile::GroupBy;
-use crate::trace::Trace;
 use crate::views::top::{Action, Top};
 use anyhow::{Result, bail, ensure};
 use feed::News;
@@ -35,15 +34,17 @@ pub struct Args {
     query: Query,
 }
 
-pub fn execute(args: Args) -> Result<ExitCode> {
+pub fn execute(args: &Args) -> Result<ExitCode> {
     let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
     ensure!(
         io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb,
         "top needs a terminal for its input and output; without one, use `tracker report`"
     );
-    let (trace, options) = (Trace::open(&args.trace)?, args.query.profile_options(GroupBy::Site)?);
+    let pipeline = args.query.symbols.open(&[&args.trace])?;
+    let options = args.query.profile_options(GroupBy::Site)?;
+    let replay = args.query.replay_options(GroupBy::Site);
     let mut top = Top::new(options.heap.clone(), options.filter.clone());
-    let (choices, news) = feed::start(trace, args.query, options, top.choice().clone());
+    let (choices, news) = feed::start(pipeline, replay, options, top.choice().clone());
     let mut screen = Screen::take()?;
     loop {
         screen.draw(|frame| top.draw(frame))?;

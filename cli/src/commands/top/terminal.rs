@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-/// To the alternate screen, emptied, without a cursor; and back.
+/// The escapes that go to the alternate screen, emptied and without a cursor, and back.
 const ENTER: &str = "\x1b[?1049h\x1b[2J\x1b[?25l";
 const LEAVE: &str = "\x1b[0m\x1b[?25h\x1b[?1049l";
 const FATAL_SIGNALS: [c_int; 8] = {
@@ -22,7 +22,7 @@ static ORIGINAL: OnceLock<termios> = OnceLock::new();
 static TAKEN: AtomicBool = AtomicBool::new(false);
 static SUSPEND_ASKED: AtomicBool = AtomicBool::new(false);
 
-/// Safe in a signal handler, as the library's own calls for this are not.
+/// Changes the terminal's mode. It is safe in a signal handler, as the library's own calls for this are not.
 fn switch(settings: &termios, escapes: &str) {
     // SAFETY: both calls only read, and only what they are given.
     unsafe {

@@ -1,18 +1,13 @@
-//! The flags and the conclusion that `run` and `attach` share.
+//! The flags that `run` and `attach` share.
 
-use super::complain;
-use super::output::Output;
-use super::query::SymbolArgs;
-use super::symbolize::make_self_contained;
+use super::values;
 use crate::process::launch::Destination;
-use crate::trace::Trace;
-use crate::views::text;
 use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 use track_format::journal::record::MAX_DEPTH;
-use track_format::settings::{DEFAULT_OUTPUT, parse_duration, parse_size};
+use track_format::settings::{DEFAULT_OUTPUT, parse_duration};
 
 #[derive(clap::Args)]
 pub struct RecordingArgs {
@@ -26,7 +21,7 @@ pub struct RecordingArgs {
     #[arg(long, value_name = "TIME", value_parser = interval)]
     pub interval: Option<Duration>,
     /// Record a sample, with this many bytes between samples on average, such as 512KiB [default: exact]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub sample: Option<u64>,
     /// Start with recording stopped, until `tracker ctl PID start` or `track_start`
     #[arg(long)]
@@ -38,16 +33,12 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
     valid.ok_or("an interval is a time of 100us or more with its unit, such as 10ms")
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
-    parse_size(text).ok_or("a size is a number of bytes, or has a unit, such as 512KiB")
-}
-
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }
 
 impl RecordingArgs {
-    /// `pid` is 0 if it is not known yet.
+    /// Decides where the trace goes. `pid` is 0 if it is not known yet.
     pub fn destination(&self, program: &OsStr, pid: u32) -> Result<Destination> {
         let pattern = self.output.clone().or_else(|| std::env::var_os("TRACK_OUTPUT")).filter(|name| !name.is_empty());
         let destination = Destination::new(&pattern.unwrap_or(DEFAULT_OUTPUT.into()), program)?;
@@ -58,16 +49,4 @@ impl RecordingArgs {
         ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
         Ok(destination)
     }
-}
-
-/// Leaves one file that needs no other, and prints the summary.
-pub fn conclude(trace: Trace) -> Result<()> {
-    let command = vec!["tracker".to_owned(), "report".to_owned(), trace.path().display().to_string()];
-    let (profile, stored) = make_self_contained(trace, &SymbolArgs::default())?;
-    if let Err(error) = stored {
-        complain(&error);
-    }
-    let output = Output::standard_error()?;
-    let page = text::Page { width: output.width(), command };
-    output.write_styled(|out| text::write_summary(out, &profile, &page))
 }

@@ -1,8 +1,8 @@
 //! The flags that `diff` and `check` share, and the way from a verdict to output and a status.
 
-use super::input::Counting;
-use super::output::{Output, refuse_to_overwrite};
-use super::{FAILURE, complain};
+use super::counting::Counting;
+use crate::commands::messages::{FAILURE, complain};
+use crate::commands::output::{Output, refuse_to_overwrite};
 use crate::compare::{Condition, Gate, NoiseFloor, Notice, Rule, Verdict, budget, parse_amount};
 use crate::views::diff::{Page, json, junit, markdown, text};
 use crate::views::html;
@@ -56,6 +56,7 @@ enum Format {
 }
 
 impl Judging {
+    /// Gathers the rules from the flags and the budgets.
     pub fn gate(&self, inputs: &[&Path]) -> Result<Gate> {
         refuse_to_overwrite(
             self.output.as_deref(),
@@ -72,7 +73,7 @@ impl Judging {
         })
     }
 
-    /// `inputs` are as the user named them.
+    /// Writes the verdict and gives the exit status. `inputs` are as the user named them.
     pub fn conclude(&self, verdict: &Verdict, inputs: &[&Path]) -> Result<ExitCode> {
         let page = Page { top: self.top, stacks: self.stacks, root: std::env::current_dir().unwrap_or_default() };
         let output = Output::open(self.output.as_deref())?;
@@ -97,8 +98,11 @@ impl Judging {
     }
 }
 
+/// Says why the input cannot be judged, and gives the exit status for that.
 pub fn refuse(gaps: &[Notice]) -> ExitCode {
-    gaps.iter().for_each(|gap| complain(&anyhow!("{}", gap.message)));
+    for gap in gaps {
+        complain(&anyhow!("{}", gap.message));
+    }
     complain(&anyhow!("missing data never passes; --allow-incomplete takes the run as it is"));
     ExitCode::from(FAILURE)
 }

@@ -1,10 +1,12 @@
 //! What `diff`, `check` and `baseline` read: a trace, perhaps at a moment, or a baseline.
 
-use super::query::{self, Query};
+use super::query::Query;
+use crate::commands::progress::with_progress_bar;
 use crate::compare::{Span, SpanSummary, Summary, baseline};
-use crate::profile::{GroupBy, Moment, Profile, Window};
-use crate::replay::{MALLOC, ReplayOptions};
-use crate::symbols::Symbolizer;
+use crate::model::moment::Moment;
+use crate::pipeline::Pipeline;
+use crate::profile::GroupBy;
+use crate::replay::{MALLOC, ReplayOptions, Snapshot};
 use crate::trace::{self, Trace};
 use crate::views::escape::shell_word;
 use anyhow::{Context, Result, anyhow};
@@ -34,17 +36,17 @@ pub struct Input {
     pub span: Span,
 }
 
+/// An input, once its first bytes have told what it is.
 pub enum Opened {
-    Trace(Box<([Trace; 1], Symbolizer)>),
+    Trace(Box<Pipeline>),
     Baseline(Summary),
 }
 
 impl Counting {
-    /// A file whose own name has an `@` is taken as it is.
+    /// Splits `FILE@MOMENT`. A file whose own name has an `@` is taken as it is.
     pub fn input(&self, argument: &Path) -> Result<Input> {
-        let Query { process, since, at, .. } = &self.query;
-        let window = Window { since: since.clone(), at: at.clone() };
-        let mut input = Input { path: argument.to_owned(), span: Span { process: process.clone(), window } };
+        let span = Span { process: self.query.process.clone(), window: self.query.window() };
+        let mut input = Input { path: argument.to_owned(), span };
         let bytes = argument.as_os_str().as_bytes();
         let before = |at: usize| Path::new(OsStr::from_bytes(&bytes[..at]));
         let split = memchr::memrchr_iter(b'@', bytes).find(|&at| before(at).exists() && !before(at).is_dir());
@@ -57,7 +59,8 @@ impl Counting {
     }
 
     pub fn open(&self, path: &Path) -> Result<Opened> {
-        let (mut bytes, mut copy) = (Vec::new(), None);
+        let mut bytes = Vec::new();
+        let mut copy = None;
         // What cannot be read is left to the reader of traces to explain.
         if let Ok(mut file) = File::open(path)
             && Read::by_ref(&mut file).take(4096).read_to_end(&mut bytes).is_ok()
@@ -76,38 +79,32 @@ impl Counting {
                 }
             }
         }
-        let traces = [match &copy {
+        let trace = match &copy {
             Some(copy) => Trace::open(copy.path()).with_context(|| format!("in what came from {}", path.display()))?,
             None => Trace::open(path)?,
-        }];
-        let symbolizer = self.query.symbols.symbolizer(&traces)?;
-        Ok(Opened::Trace(Box::new((traces, symbolizer))))
+        };
+        Ok(Opened::Trace(Box::new(self.query.symbols.adopt(trace)?)))
     }
 
-    /// Every heap in each span of a trace; or a baseline as it is.
+    /// Summarizes every heap in each span of a trace. A baseline is a summary already.
     pub fn summarize(&self, opened: &mut Opened, spans: &[Span]) -> Result<Summary> {
-        let (traces, symbolizer) = match opened {
+        let pipeline = match opened {
             Opened::Baseline(summary) => return Ok(summary.clone()),
-            Opened::Trace(opened) => &mut **opened,
+            Opened::Trace(pipeline) => pipeline,
         };
         let mut options = self.query.profile_options(GroupBy::Site)?;
         let suppressions = options.suppressions.fingerprint();
         let mut summary = Summary { runs: 1, options: self.options(), suppressions, ..Summary::default() };
         for span in spans {
-            let replay = |heap: Option<&str>| {
-                let (Span { process, window }, heap) = (span.clone(), heap.map(str::to_owned));
-                let options = ReplayOptions { process, window, heap, without_shapes: true, ..ReplayOptions::default() };
-                query::replay(traces, &options).with_context(|| format!("in {}", traces[0].path().display()))
-            };
-            let snapshot = replay(None)?;
+            let snapshot = replay(pipeline, span, None)?;
             let mut part = SpanSummary { span: span.clone(), ..SpanSummary::default() };
             let heaps = snapshot.processes.iter().flat_map(|process| &process.heaps);
             for heap in heaps.map(|heap| &heap.name).collect::<BTreeSet<_>>() {
                 // Each heap has a peak of its own.
                 let is_own = heap != MALLOC && [&span.window.since, &span.window.at].contains(&&Moment::Peak);
-                let own = is_own.then(|| replay(Some(heap))).transpose()?;
+                let own = is_own.then(|| replay(pipeline, span, Some(heap))).transpose()?;
                 options.heap.clone_from(heap);
-                let profile = Profile::build(own.as_ref().unwrap_or(&snapshot), symbolizer, &options)?;
+                let profile = pipeline.profile(own.as_ref().unwrap_or(&snapshot), &options)?;
                 summary.sample_bytes = profile.sample_bytes;
                 part.add(&profile, if self.callers == 0 { usize::MAX } else { self.callers });
             }
@@ -123,6 +120,7 @@ impl Counting {
         }
     }
 
+    /// The flags that change what is counted, as a baseline records them.
     pub fn options(&self) -> Vec<String> {
         let query = &self.query;
         let patterns = query.filter.iter().map(|pattern| ("--filter", pattern));
@@ -132,4 +130,13 @@ impl Counting {
         let switches = switches.into_iter().filter(|switch| switch.0).map(|switch| switch.1.to_owned());
         Vec::from_iter(patterns.chain(switches).collect::<BTreeSet<_>>())
     }
+}
+
+/// Replays one span. The moment `peak` is that of `heap`.
+fn replay(pipeline: &Pipeline, span: &Span, heap: Option<&str>) -> Result<Snapshot> {
+    let Span { process, window } = span.clone();
+    let heap = heap.map(str::to_owned);
+    let options = ReplayOptions { process, window, heap, without_shapes: true, ..ReplayOptions::default() };
+    with_progress_bar(|progress| pipeline.replay(&options, progress))
+        .with_context(|| format!("in {}", pipeline.traces()[0].path().display()))
 }

@@ -1,0 +1,12 @@
+//! The only way from trace files to a profile: opening, replaying, following and naming.
+//!
+//! A [`Pipeline`] holds the open traces and their symbols, and answers any number of questions about them.
+//! A [`Follower`] also keeps one replay, and brings it up to date as the traces grow.
+
+mod follower;
+mod stages;
+mod tally;
+
+pub(crate) use follower::{Follower, no_observers};
+pub(crate) use stages::{Pipeline, SILENT};
+pub use tally::Tally;

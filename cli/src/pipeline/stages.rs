@@ -1,0 +1,121 @@
+//! Opens traces, replays them and names their stacks.
+
+use crate::profile::{Breakdown, Found, NodeId, Profile, ProfileOptions};
+use crate::replay::{Logbook, Observers, ProcessFacts, Progress, Replay, ReplayOptions, Search, Snapshot};
+use crate::symbols::{SymbolOptions, Symbolizer};
+use crate::trace::{Trace, is_same_file};
+use anyhow::{Error, Result, ensure};
+use std::path::Path;
+
+/// The progress report of a replay that nobody watches.
+pub const SILENT: Progress = &|_, _| {};
+
+/// Open traces and their symbols. Every replay sees the same events, unless a [`super::Follower`] has read more.
+pub(crate) struct Pipeline {
+    pub(super) traces: Vec<Trace>,
+    pub(super) symbolizer: Symbolizer,
+    problems: Vec<Error>,
+}
+
+impl Pipeline {
+    /// Opens the files as one set of processes.
+    pub fn open(paths: &[impl AsRef<Path>], symbols: SymbolOptions) -> Result<Self> {
+        let traces = paths.iter().map(|path| Trace::open(path.as_ref())).collect::<Result<_>>()?;
+        Self::new(traces, symbols)
+    }
+
+    /// Takes traces that are open already. A file that is there twice would count double, and is refused.
+    pub fn new(traces: Vec<Trace>, symbols: SymbolOptions) -> Result<Self> {
+        for (position, trace) in traces.iter().enumerate() {
+            let is_same = |other: &Trace| is_same_file(trace.path().metadata(), other.path().metadata());
+            ensure!(!traces[..position].iter().any(is_same), "{} is given twice", trace.path().display());
+        }
+        for folder in symbols.debug_dirs.iter().chain(&symbols.sysroot) {
+            ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+        }
+        let mut symbolizer = Symbolizer::new(symbols);
+        let mut problems = Vec::new();
+        for trace in &traces {
+            for body in trace.stored_symbols() {
+                // The binaries may still have the names; if they do not, the profile warns.
+                if let Err(error) = body.and_then(|body| symbolizer.add_stored(&body)) {
+                    problems.push(error.context(format!("ignoring some names stored in {}", trace.path().display())));
+                }
+            }
+        }
+        Ok(Self { traces, symbolizer, problems })
+    }
+
+    /// What was wrong with the files when they were opened, short of making them useless.
+    pub fn problems(&self) -> &[Error] {
+        &self.problems
+    }
+
+    pub fn traces(&self) -> &[Trace] {
+        &self.traces
+    }
+
+    /// Whether any process may write more. During an exec it is false for a moment.
+    pub fn is_recording(&self) -> bool {
+        self.traces.iter().any(Trace::is_recording)
+    }
+
+    /// Replays the traces for their figures alone.
+    pub fn replay(&self, options: &ReplayOptions, progress: Progress) -> Result<Snapshot> {
+        Ok(self.observe(options, |_| Observers::default(), progress)?.0)
+    }
+
+    /// Replays the traces, and shows every block to the observers of its process.
+    /// They come back in the order of the snapshot's processes.
+    pub fn observe(
+        &self,
+        options: &ReplayOptions,
+        observers: impl FnMut(&ProcessFacts) -> Observers,
+        progress: Progress,
+    ) -> Result<(Snapshot, Vec<Observers>)> {
+        let (mut snapshot, observers) = Replay::observe_many(&self.traces, options, progress, observers)?;
+        snapshot.release_ended_processes();
+        Ok((snapshot, observers))
+    }
+
+    /// Builds a profile, and names only the stacks that it has figures for.
+    pub fn profile(&mut self, snapshot: &Snapshot, options: &ProfileOptions) -> Result<Profile> {
+        Profile::build(snapshot, &mut self.symbolizer, options)
+    }
+
+    /// Builds a profile that names every stack, and gives for each process the tree's node for each of its stacks.
+    pub fn full_profile(
+        &mut self,
+        snapshot: &Snapshot,
+        options: &ProfileOptions,
+    ) -> Result<(Profile, Vec<Vec<NodeId>>)> {
+        Profile::with_nodes(snapshot, &mut self.symbolizer, options)
+    }
+
+    /// Builds a profile with the parts that a page regroups. There are timelines for each of the snapshot's processes.
+    pub fn breakdown(
+        &mut self,
+        snapshot: &Snapshot,
+        timelines: &[&Logbook],
+        options: &ProfileOptions,
+    ) -> Result<Breakdown> {
+        Breakdown::build(snapshot, timelines, &mut self.symbolizer, options)
+    }
+
+    /// Finds and names the blocks that held an address.
+    pub fn find(&mut self, search: &Search, options: &ReplayOptions, progress: Progress) -> Result<Found> {
+        let holders = search.run(&self.traces, options, progress)?;
+        Ok(Found::build(search, holders, &mut self.symbolizer))
+    }
+
+    /// Folds journals into the traces and stores every name in them, so that they need no other file.
+    /// The profile is good even if the files could not be changed, which the second result tells.
+    pub fn make_self_contained(&mut self, progress: Progress) -> Result<(Profile, Result<()>)> {
+        let folded = self.traces.iter_mut().try_for_each(Trace::fold_journals);
+        let snapshot = self.replay(&ReplayOptions { without_shapes: true, ..ReplayOptions::default() }, progress)?;
+        let (profile, _) = self.full_profile(&snapshot, &ProfileOptions::default())?;
+        let symbols = self.symbolizer.unstored();
+        let stored = self.traces.iter_mut().try_for_each(|trace| trace.append_symbols(&symbols));
+        Ok((profile, folded.and(stored)))
+    }
+}
