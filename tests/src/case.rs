@@ -1,17 +1,18 @@
-//! Programs that state their own answers in header comments. `docs/testing.md` describes the lines.
+//! Cases: programs that state their own answers in a header of comments.
 
+use crate::header::{self, Bound, Line};
 use crate::scratch::file_names;
-use crate::{Outcome, Report, Run, Scratch, library, programs};
+use crate::{Outcome, Report, Run, Scratch, library, programs, report_refusals};
+use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 
-const KINDS: [&str; 9] = ["build", "env", "preload", "exit", "report", "expect", "stack", "warns", "quiet"];
-
+/// A program in `tests/programs`, with its libraries and its header.
 pub struct Case {
     source: PathBuf,
-    /// `NAME.libX.c` or `.cpp` becomes `libNAME.libX.so`.
+    /// The sources of its libraries. `NAME.libX.c` or `.cpp` becomes `libNAME.libX.so`.
     libraries: Vec<PathBuf>,
-    header: Vec<(String, String)>,
+    header: Vec<Line>,
 }
 
 /// The programs in a folder of `tests/programs`, without their extensions and their libraries.
@@ -21,7 +22,7 @@ pub fn case_names(folder: &str) -> Vec<String> {
 }
 
 impl Case {
-    /// The name is a folder and a program, such as `core/api_basic`.
+    /// Reads a case. Its name is a folder and a program, such as `core/api_basic`.
     pub fn named(name: &str) -> Self {
         let (folder, stem) = name.split_once('/').expect("a folder and a program");
         let folder = programs().join(folder);
@@ -29,49 +30,60 @@ impl Case {
         let (libraries, sources): (Vec<_>, Vec<_>) = own.partition(|file| file.contains(".lib"));
         let [source] = &sources[..] else { panic!("{name} has these sources, not one: {sources:?}") };
         let source = folder.join(source);
-        let text = std::fs::read_to_string(&source).unwrap();
-        let lines = text.lines().filter_map(|line| line.strip_prefix("// ")?.split_once(": "));
-        let header = lines.filter(|(kind, _)| KINDS.contains(kind)).map(|(kind, line)| (kind.into(), line.into()));
-        Self { source, libraries: libraries.iter().map(|file| folder.join(file)).collect(), header: header.collect() }
+        let header = header::parse(&fs::read_to_string(&source).unwrap());
+        let header = header.unwrap_or_else(|fault| panic!("{}: {fault}", source.display()));
+        Self { source, libraries: libraries.iter().map(|file| folder.join(file)).collect(), header }
     }
 
     /// Adds a line to the header.
-    pub fn and(mut self, kind: &str, line: &str) -> Self {
-        assert!(KINDS.contains(&kind), "a header has no {kind:?} lines");
-        self.header.push((kind.into(), line.into()));
+    pub fn and(mut self, kind: &str, value: &str) -> Self {
+        self.header.push(Line::parse(kind, value).unwrap_or_else(|fault| panic!("{kind}: {value}: {fault}")));
         self
     }
 
-    fn lines(&self, kind: &str) -> impl Iterator<Item = &str> {
-        self.header.iter().filter(move |line| line.0 == kind).map(|line| line.1.as_str())
-    }
-
+    /// Builds the program as `./app` in a new folder, beside its libraries.
     pub(crate) fn build(&self) -> Scratch {
         let scratch = Scratch::empty();
         for source in &self.libraries {
             scratch.compile(source, &format!("lib{}.so", source.file_stem().unwrap().display()), &["-shared", "-fPIC"]);
         }
-        let flags = self.lines("build").flat_map(str::split_whitespace);
-        scratch.compile(&self.source, "app", &["-ldl"].into_iter().chain(flags).collect::<Vec<_>>());
+        let mut flags = vec!["-ldl"];
+        for line in &self.header {
+            if let Line::Build(more) = line {
+                flags.extend(more.iter().map(String::as_str));
+            }
+        }
+        scratch.compile(&self.source, "app", &flags);
         scratch
     }
 
-    /// Requires that tracing changes neither status nor output, and that the report has the header's answers.
+    /// Requires that tracing changes neither status nor output, that the library is silent, and that the report has
+    /// the header's answers.
     pub fn check(&self) {
-        assert_eq!(self.check_but_for_stderr().1, Vec::<String>::new(), "the library had something to say");
+        assert_eq!(self.check_allowing_messages().1, Vec::<String>::new(), "the library had something to say");
     }
 
-    /// Gives the folder, and the lines that the library printed.
-    pub fn check_but_for_stderr(&self) -> (Scratch, Vec<String>) {
-        let scratch = self.build();
-        let others: Vec<_> = self.lines("preload").collect();
-        let untraced = scratch.untraced(&["./app"]).env("LD_PRELOAD", others.join(":")).run();
-        assert!(!untraced.stderr.contains("cannot be preloaded"), "{}(see scripts/install-test-deps)", untraced.stderr);
-        assert_eq!(Some(ending(&untraced).as_str()), self.lines("exit").next(), "untraced: {untraced:?}");
+    /// Checks as [`Self::check`] does, but returns the lines that the library printed, and the case's folder.
+    pub fn check_allowing_messages(&self) -> (Scratch, Vec<String>) {
+        let (mut preloads, mut settings, mut exits) = (Vec::new(), Vec::new(), Vec::new());
+        for line in &self.header {
+            match line {
+                Line::Preload(other) => preloads.push(other.clone()),
+                Line::Env { name, value } => settings.push((name, value)),
+                Line::Exit(status) => exits.push(status),
+                _ => {}
+            }
+        }
+        let [exit] = exits[..] else { panic!("{} needs one `exit:` line", self.source.display()) };
 
-        let settings = self.lines("env").map(|line| line.split_once('=').expect("env: KEY=VALUE"));
-        let preloads = [&[library().as_str()], &others[..]].concat().join(":");
-        let traced = scratch.untraced(&["./app"]).envs(settings).env("LD_PRELOAD", preloads).run();
+        let scratch = self.build();
+        let untraced = scratch.untraced(&["./app"]).env("LD_PRELOAD", preloads.join(":")).run();
+        assert!(!untraced.stderr.contains("cannot be preloaded"), "{}(see scripts/install-test-deps)", untraced.stderr);
+        assert_eq!(&ending(&untraced), exit, "untraced: {untraced:?}");
+        report_refusals(&untraced.stdout);
+
+        preloads.insert(0, library());
+        let traced = scratch.untraced(&["./app"]).envs(settings).env("LD_PRELOAD", preloads.join(":")).run();
         assert_eq!((ending(&traced), &traced.stdout), (ending(&untraced), &untraced.stdout), "{}", traced.stderr);
 
         self.check_reports(&scratch);
@@ -84,49 +96,57 @@ impl Case {
         if !report.endings().contains(&"killed") {
             scratch.untraced(&["gzip", "-t", "trace.gz"]).succeed();
         }
-        for (kind, line) in &self.header {
-            match kind.as_str() {
-                "report" => {
-                    let arguments: Vec<_> = ["trace.gz"].into_iter().chain(line.split_whitespace()).collect();
+        for line in &self.header {
+            match line {
+                Line::Report(options) => {
+                    let mut arguments = vec!["trace.gz"];
+                    arguments.extend(options.iter().map(String::as_str));
                     report = scratch.report_with(&arguments).complete();
                 }
-                "expect" => check_figures(&report, line),
-                "stack" => check_stacks(&report, line),
-                "warns" | "quiet" => {
-                    assert_eq!(report.warns(line), kind == "warns", "{kind}: {line} in {}", report.json["warnings"]);
+                Line::Expect { site, bounds } => {
+                    require_site(scratch, site);
+                    check_figures(&report, site, bounds);
                 }
-                _ => {}
+                Line::Stack(chain) => check_stacks(&report, chain),
+                Line::Warning { code, is_given } => {
+                    assert_eq!(report.warns(code), *is_given, "{code} in {}", report.json["warnings"]);
+                }
+                Line::Build(_) | Line::Env { .. } | Line::Preload(_) | Line::Exit(_) => {}
             }
         }
     }
 }
 
+/// How a program ended, as an `exit:` line spells it.
 fn ending(outcome: &Outcome) -> String {
-    let status = outcome.status;
-    status.signal().map_or_else(|| status.code().unwrap().to_string(), |signal| format!("signal {signal}"))
-}
-
-fn check_figures(report: &Report, line: &str) {
-    let (site, terms) = line.split_once(' ').expect("expect: SITE KEY=N");
-    for term in terms.split_whitespace() {
-        let (left, wanted) = term.split_once('=').expect("KEY=N, KEY>=N or KEY<=N");
-        let (key, wanted) = (left.trim_end_matches(['<', '>']), wanted.parse().expect("a whole number"));
-        let found = if site == "total" { report.total(key) } else { report.figure(site, key) };
-        let holds = match &left[key.len()..] {
-            ">" => found >= wanted,
-            "<" => found <= wanted,
-            _ => found == wanted,
-        };
-        assert!(holds, "{site} has {key}={found}, not {term}");
+    match outcome.status.signal() {
+        Some(signal) => format!("signal {signal}"),
+        None => outcome.status.code().unwrap().to_string(),
     }
 }
 
-fn check_stacks(report: &Report, line: &str) {
-    let chain: Vec<_> = line.split(" < ").collect();
-    let stacks = report.stacks_of(chain[0]);
+/// Refuses a misspelt site, whose figures would all pass for 0.
+fn require_site(scratch: &Scratch, site: &str) {
+    let symbol = format!("{site}\0");
+    let has_symbol = |file: &String| String::from_utf8_lossy(&fs::read(scratch.join(file)).unwrap()).contains(&symbol);
+    let binaries = [scratch.files("app"), scratch.files("lib")].concat();
+    let is_known = site == "total" || site.starts_with("site_") && binaries.iter().any(has_symbol);
+    assert!(is_known, "{site} is no site of the program or its libraries");
+}
+
+fn check_figures(report: &Report, site: &str, bounds: &[Bound]) {
+    for Bound { term, figure, range } in bounds {
+        let found = if site == "total" { report.total(figure) } else { report.figure(site, figure) };
+        assert!(range.contains(&found), "{site} has {figure}={found}, not {term}");
+    }
+}
+
+fn check_stacks(report: &Report, chain: &[String]) {
+    let stacks = report.stacks_of(&chain[0]);
     assert!(!stacks.is_empty(), "{} has no stacks", chain[0]);
     for functions in stacks.into_iter().map(crate::Stack::functions) {
         let mut rest = functions.iter();
-        assert!(chain.iter().all(|name| rest.any(|found| found == name)), "{} lacks {line}", functions.join(" < "));
+        let has_chain = chain.iter().all(|name| rest.any(|found| found == name));
+        assert!(has_chain, "{} lacks {}", functions.join(" < "), chain.join(" < "));
     }
 }

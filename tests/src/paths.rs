@@ -1,4 +1,4 @@
-//! Where the sources and the binaries under test are.
+//! The folders of the project that tests read.
 
 use std::path::{Path, PathBuf};
 
@@ -12,21 +12,4 @@ pub fn programs() -> PathBuf {
 
 pub fn workloads() -> PathBuf {
     project().join("tests/workloads")
-}
-
-pub fn library() -> String {
-    released("libtrack.so")
-}
-
-pub fn tracker() -> String {
-    released("tracker")
-}
-
-/// A relative folder counts from the project's root, since cargo starts tests elsewhere.
-fn released(name: &str) -> String {
-    let target = || PathBuf::from(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
-    let folder = std::env::var_os("RELEASE_DIR").map_or_else(|| target().join("release"), PathBuf::from);
-    let path = project().join(folder).join(name).display().to_string();
-    assert!(Path::new(&path).is_file(), "{path} is missing: run `cargo build --release` or set RELEASE_DIR");
-    path
 }

@@ -2,8 +2,8 @@
 
 use crate::{Run, Scratch};
 
+/// A profile in the text form that `go tool pprof -raw` prints.
 pub struct Pprof {
-    /// All that `-raw` prints.
     pub text: String,
 }
 
@@ -19,11 +19,12 @@ impl Pprof {
         self.text.lines().skip_while(|&line| line != "Samples:").skip(1).take_while(|&line| line != "Locations")
     }
 
-    /// As in `inuse_space/bytes[dflt]`.
+    /// The types of the samples' values, such as `inuse_space/bytes[dflt]`.
     pub fn sample_types(&self) -> Vec<&str> {
         self.sample_lines().next().expect("a line of sample types").split_whitespace().collect()
     }
 
+    /// The sum of one type's values over all samples.
     #[track_caller]
     pub fn total(&self, sample_type: &str) -> i64 {
         let column = self.sample_types().iter().position(|name| name.split('/').next() == Some(sample_type)).unwrap();

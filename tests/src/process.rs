@@ -6,8 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-/// Only a hang should reach it, even on a slow and busy machine.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// The longest wait for anything. Only a hang should reach it, even on a slow and busy machine.
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub fn is_root() -> bool {
     // SAFETY: the call only asks.
@@ -22,11 +22,12 @@ pub fn wait_until<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = ready() {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}");
+        assert!(start.elapsed() < TIMEOUT, "waited {TIMEOUT:?} for {what}");
         std::thread::sleep(Duration::from_millis(2));
     }
 }
 
+/// How a command ended, and what it printed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outcome {
     pub status: ExitStatus,
@@ -35,6 +36,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Requires status 0.
     #[track_caller]
     pub fn succeeded(self) -> Self {
         assert!(self.status.success(), "{}\n{}{}", self.status, self.stdout, self.stderr);
@@ -55,9 +57,12 @@ impl Outcome {
     }
 }
 
+/// The ways to run a [`Command`] with its output captured.
 pub trait Run {
+    /// Starts it in the background.
     fn start(&mut self) -> Running;
 
+    /// Runs it to its end.
     #[track_caller]
     fn run(&mut self) -> Outcome {
         self.start().finish()
@@ -73,7 +78,8 @@ pub trait Run {
 impl Run for Command {
     fn start(&mut self) -> Running {
         // Files, not pipes: a daemon may hold them open long after the command has ended.
-        let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().expect("a file for the output"));
+        let stdout = tempfile::tempfile().expect("a file for the output");
+        let stderr = tempfile::tempfile().expect("a file for the messages");
         self.process_group(0).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
         let name = format!("{self:?}");
         let child = self.spawn().unwrap_or_else(|error| panic!("{name}: {error} (see scripts/install-test-deps)"));
@@ -81,6 +87,7 @@ impl Run for Command {
     }
 }
 
+/// A command in the background. Dropping it kills its process group.
 pub struct Running {
     name: String,
     child: Child,
@@ -106,17 +113,17 @@ impl Running {
         unsafe { libc::kill(target, signal) };
     }
 
-    /// Standard output so far.
+    /// The standard output so far.
     pub fn output(&self) -> String {
         contents(&self.stdout)
     }
 
-    /// Standard error so far.
+    /// The standard error so far.
     pub fn messages(&self) -> String {
         contents(&self.stderr)
     }
 
-    /// Stops it, and waits until that has taken effect.
+    /// Stops the process with `SIGSTOP`, and waits until that has taken effect.
     pub fn suspend(&self) {
         self.signal(libc::SIGSTOP);
         let status = || std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
@@ -127,6 +134,7 @@ impl Running {
         wait_until(&format!("{text:?} from {}", self.name), || contents(&self.stdout).contains(text).then_some(()));
     }
 
+    /// Waits for the command to end.
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
         let status = wait_until(&format!("the end of {}", self.name), || self.child.try_wait().unwrap());
@@ -143,7 +151,7 @@ impl Drop for Running {
     }
 }
 
-/// Leaves alone the file's position, which the child shares.
+/// Reads a whole file without moving its position, which the child shares.
 fn contents(file: &File) -> String {
     let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
     file.read_exact_at(&mut bytes, 0).unwrap();

@@ -1,11 +1,18 @@
 //! The JSON report, with its figures gathered by the `site_*` functions of the test programs.
 
+use crate::project;
 use serde_json::Value;
+use std::sync::LazyLock;
 
+/// The schema that lists the warning codes.
+const SCHEMA: &str = "docs/schemas/common.schema.json";
+
+/// The output of `tracker report --format json`.
 pub struct Report {
     pub json: Value,
 }
 
+/// One stack of a report, with its figures.
 #[derive(Clone, Copy)]
 pub struct Stack<'a> {
     /// The report's site that lists this stack.
@@ -23,13 +30,25 @@ fn figure(object: &Value, key: &str) -> i64 {
     object[key].as_i64().unwrap_or_else(|| panic!("the report has no figure {key:?}"))
 }
 
+/// Refuses a misspelt warning code, which would pass for a warning that is never given.
+#[track_caller]
+fn require_known_code(code: &str) {
+    static CODES: LazyLock<Vec<Value>> = LazyLock::new(|| {
+        let text = std::fs::read_to_string(project().join(SCHEMA)).expect(SCHEMA);
+        let schema: Value = serde_json::from_str(&text).expect(SCHEMA);
+        let codes = schema["$defs"]["warning"]["properties"]["code"]["examples"].as_array();
+        codes.expect("the schema lists the warning codes").clone()
+    });
+    assert!(CODES.iter().any(|known| known == code), "{code:?} is none of the warning codes in {SCHEMA}");
+}
+
 impl<'a> Stack<'a> {
-    /// Innermost first.
+    /// The frames, innermost first.
     pub fn frames(self) -> &'a [Value] {
         list(self.json, "frames")
     }
 
-    /// `?` stands for an unknown function. The cold part of a function has the function's name.
+    /// The frames' functions, with `?` for an unknown one. The cold part of a function has the function's name.
     pub fn functions(self) -> Vec<&'a str> {
         let names = self.frames().iter().map(|frame| frame["function"].as_str().unwrap_or("?"));
         names.map(|name| name.strip_suffix(".cold").unwrap_or(name)).collect()
@@ -49,13 +68,17 @@ impl Report {
         self.json["complete"].as_bool().expect("the report says whether it is complete")
     }
 
+    /// Requires that the trace is complete.
     #[track_caller]
     pub fn complete(self) -> Self {
         assert!(self.is_complete(), "the trace is incomplete: {}", self.json["warnings"]);
         self
     }
 
+    /// Whether the report has a warning with this code.
+    #[track_caller]
     pub fn warns(&self, code: &str) -> bool {
+        require_known_code(code);
         list(&self.json, "warnings").iter().any(|warning| warning["code"] == code)
     }
 
@@ -84,6 +107,7 @@ impl Report {
         self.stacks().filter(owned).collect()
     }
 
+    /// A figure of the whole run.
     #[track_caller]
     pub fn total(&self, key: &str) -> i64 {
         figure(&self.json["totals"], key)

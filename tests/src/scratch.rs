@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
+/// A test's folder, which is removed when it is dropped.
 pub struct Scratch(TempDir);
 
 impl Scratch {
@@ -19,7 +20,7 @@ impl Scratch {
         Self(folder)
     }
 
-    /// Has the program of this name, such as `core/api_basic`, built as `./app`.
+    /// A folder with the program of this name, such as `core/api_basic`, built as `./app`.
     pub fn with(program: &str) -> Self {
         Case::named(program).build()
     }
@@ -71,12 +72,14 @@ impl Scratch {
         command
     }
 
+    /// A command in this folder, with `libtrack.so` preloaded.
     pub fn traced(&self, words: &[&str]) -> Command {
         let mut command = self.untraced(words);
         command.env("LD_PRELOAD", library());
         command
     }
 
+    /// The `tracker` command in this folder.
     pub fn tracker(&self, arguments: &[&str]) -> Command {
         self.untraced(&[&[tracker().as_str()], arguments].concat())
     }
@@ -94,7 +97,7 @@ impl Scratch {
         self.untraced(&["node"]).arg(project().join("cli/web/consumers/validate.js")).run()
     }
 
-    /// Run by nobody if the tests run as root, and so from a copy that anyone can reach.
+    /// The `tracker` command, from a copy that anyone can reach. If the tests run as root, it runs as `nobody`.
     pub fn unprivileged_tracker(&self, arguments: &[&str]) -> Command {
         const NOBODY: u32 = 65534;
         // By another process: a descriptor that a fork of this one inherited would make the copy busy.
@@ -112,7 +115,7 @@ impl Scratch {
         self.report_with(&["trace.gz"]).complete()
     }
 
-    /// Every site and stack. The arguments name the trace.
+    /// The report with every site and stack. The arguments name the trace.
     #[track_caller]
     pub fn report_with(&self, arguments: &[&str]) -> Report {
         let mut command = self.tracker(&["report", "--format", "json", "--top", "0", "--stacks", "0"]);
@@ -120,6 +123,7 @@ impl Scratch {
     }
 }
 
+/// The sorted names of a folder's entries.
 pub(crate) fn file_names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
     let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into_owned()).collect();

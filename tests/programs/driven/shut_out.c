@@ -24,10 +24,6 @@ static void work_in(pid_t child) {
     reap(child);
 }
 
-static void drop_root(void) {
-    if (getuid() == 0) CHECK(setgid(65534) == 0 && setuid(65534) == 0);
-}
-
 static void limit(int resource, rlim_t most) { CHECK(setrlimit(resource, &(struct rlimit){most, most}) == 0); }
 
 static void allow_only_write_brk_and_exit(void) {
@@ -59,7 +55,7 @@ int main(int argc, char **argv) {
         drop_root();
         work();
     } else if (WAY("setuid_in_a_pid_namespace")) {
-        unshare(CLONE_NEWPID | (getuid() ? CLONE_NEWUSER : 0));
+        allowed("a new pid namespace", unshare(CLONE_NEWPID | (getuid() ? CLONE_NEWUSER : 0)));
         drop_root();
         work_in(fork());
     } else if (WAY("raw_fork_after_setuid")) {
@@ -79,7 +75,7 @@ int main(int argc, char **argv) {
     } else if (WAY("strict_seccomp")) {
         // From here on any system call but read, write and exit kills the thread.
         KEEP(malloc(1));
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
+        allowed("strict seccomp", prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
         work();
         syscall(SYS_exit, 0);
     } else {

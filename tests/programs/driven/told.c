@@ -1,4 +1,4 @@
-// Holds 4 MiB, then does what each letter on its input says, and prints how many it has done.
+// Holds 4 MiB, then does what each letter on its input says. It is a scripted child: see tests/src/scripted_child.rs.
 #include "case.h"
 #include <track.h>
 
@@ -17,8 +17,11 @@ int main(void) {
     static char arena[4096];
     leak(site_steady, 4, 1 << 20);
     track_alloc(track_heap_create("odd\033]0;taken\007\033[31m<b>;#", TRACK_ARENA), arena, sizeof arena);
-    char order;
-    for (int done = 1; read(STDIN_FILENO, &order, 1) == 1; done++) {
+    for (int step = 0;; step++) {
+        // dprintf would allocate.
+        char line[64], order;
+        CHECK(write(STDOUT_FILENO, line, snprintf(line, sizeof line, "step %d in %d.\n", step, getpid())) > 0);
+        if (read(STDIN_FILENO, &order, 1) != 1 || order == 'q') return 0;
         if (order == 'l') leak(site_leak, 100, 1024);
         if (order == 'c') churn(site_churn, 5000, 32);
         if (order == 's') spike();
@@ -32,9 +35,5 @@ int main(void) {
             }
             wait(NULL);
         }
-        // dprintf would allocate.
-        char line[32];
-        CHECK(write(STDOUT_FILENO, line, snprintf(line, sizeof line, "done %d\n", done)) > 0);
     }
-    return 0;
 }

@@ -18,8 +18,7 @@ int main(void) {
     char jail[] = "jail-XXXXXX";
     CHECK(mkdtemp(jail));
     if (getuid() != 0) unshare(CLONE_NEWUSER);
-    printf("chroot: %s\n", chroot(jail) == 0 && chdir("/") == 0 ? "done" : strerror(errno));
-    fflush(stdout);
+    if (allowed("chroot", chroot(jail))) CHECK(chdir("/") == 0);
     work(NULL);
     join_thread(start_thread(work, NULL));
     pid_t child = fork();

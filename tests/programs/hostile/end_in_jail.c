@@ -17,7 +17,7 @@ int main(void) {
     char jail[] = "jail-XXXXXX";
     CHECK(mkdtemp(jail));
     if (getuid() != 0) unshare(CLONE_NEWUSER);
-    dprintf(1, "chroot: %s\n", chroot(jail) == 0 ? "done" : strerror(errno));
+    allowed("chroot", chroot(jail));
     child = fork();
     if (child == 0) {
         leak(site_last, 10, 100);

@@ -12,13 +12,13 @@ MALLOC_SITE(site_joined)
 static void join(pid_t child, const char *kind) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/ns/%s", child, kind);
-    printf("%s: %s\n", kind, setns(open(path, O_RDONLY), 0) == 0 ? "joined" : strerror(errno));
+    allowed("setns", setns(open(path, O_RDONLY), 0));
 }
 
 int main(void) {
     pid_t child = fork();
     if (child == 0) {
-        unshare(CLONE_NEWUSER | CLONE_NEWNS);
+        allowed("new user and mount namespaces", unshare(CLONE_NEWUSER | CLONE_NEWNS));
         raise(SIGSTOP);
         exit(0);
     }

@@ -21,8 +21,7 @@ int main(int argc, char **argv) {
         leak(site_new_image, 2, 30);
         return 0;
     }
-    int entered = unshare(CLONE_NEWPID | (getuid() ? CLONE_NEWUSER : 0)) == 0;
-    dprintf(1, "unshare: %s\n", entered ? "done" : strerror(errno));
+    int entered = allowed("a new pid namespace", unshare(CLONE_NEWPID | (getuid() ? CLONE_NEWUSER : 0)));
     work(site_outside, 100000, 10);
     pid_t init = fork();
     if (init == 0) {

@@ -9,7 +9,7 @@
 MALLOC_SITE(site_daemon)
 
 int main(void) {
-    if (getuid() == 0) CHECK(setgid(65534) == 0 && setuid(65534) == 0);
+    drop_root();
     CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
     if (fork() == 0) {
         pid_t parent = getpid();

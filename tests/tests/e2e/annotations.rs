@@ -84,7 +84,7 @@ fn the_headers_frames_are_left_out_of_stacks() {
 
 #[test]
 fn the_log_has_a_line_for_each_event_and_at_level_2_their_stacks() {
-    let (_, lines) = Case::named("heaps/named_lookup").and("env", "TRACK_LOG=1").check_but_for_stderr();
+    let (_, lines) = Case::named("heaps/named_lookup").and("env", "TRACK_LOG=1").check_allowing_messages();
     let expected = [
         "create heap=device",
         "alloc heap=device 0x7000000 size=1000",

@@ -1,5 +1,7 @@
 //! One test for each program that states its own answers.
 
+use std::fs;
+use std::path::Path;
 use tracker_tests::{Case, case_names, programs, project};
 
 macro_rules! cases {
@@ -39,19 +41,31 @@ cases! {
     }
 }
 
+/// The text of every file under a folder.
+fn all_text(folder: &Path) -> String {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| if path.is_dir() { all_text(&path) } else { fs::read_to_string(path).unwrap() }).collect()
+}
+
 #[test]
 fn no_program_is_left_out() {
-    let folders =
-        ["tests/tests/e2e", "tests/tests/e2e/attach", "tests/tests/e2e/gate"].map(|folder| project().join(folder));
-    let tests = folders.iter().flat_map(|folder| std::fs::read_dir(folder).unwrap());
-    let tests: String = tests.filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok()).collect();
-    for entry in std::fs::read_dir(programs()).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir()) {
+    let tests = all_text(&project().join("tests/tests/e2e"));
+    for entry in fs::read_dir(programs()).unwrap().map(Result::unwrap) {
         let folder = entry.file_name().into_string().unwrap();
+        if !entry.path().is_dir() {
+            assert!(folder.ends_with(".h"), "{folder} is in no folder of tests/programs");
+            continue;
+        }
         let listed = FOLDERS.iter().find(|(name, _)| *name == folder).map_or(&[][..], |(_, names)| names);
         for name in case_names(&folder) {
-            let used =
-                listed.contains(&name.as_str()) || folder == "driven" && tests.contains(&format!("driven/{name}\""));
-            assert!(used, "no test runs {folder}/{name}");
+            let is_driven = folder == "driven" && tests.contains(&format!("driven/{name}\""));
+            assert!(
+                is_driven || listed.contains(&name.as_str()),
+                "no test runs {folder}/{name}: list it in {}",
+                file!()
+            );
+            // This checks the header, also of a case that the quick tier does not run.
+            Case::named(&format!("{folder}/{name}"));
         }
     }
 }
@@ -66,4 +80,22 @@ fn a_wrong_figure_fails() {
 #[should_panic(expected = "lacks site_left < from_right")]
 fn a_wrong_stack_fails() {
     Case::named("core/same_depth").and("stack", "site_left < from_right").check();
+}
+
+#[test]
+#[should_panic(expected = "the report has no figure \"alocations\"")]
+fn a_misspelt_figure_fails() {
+    Case::named("core/api_basic").and("expect", "site_malloc alocations<=1000").check();
+}
+
+#[test]
+#[should_panic(expected = "site_maloc is no site of")]
+fn a_misspelt_site_fails() {
+    Case::named("core/api_basic").and("expect", "site_maloc leaked_bytes=0").check();
+}
+
+#[test]
+#[should_panic(expected = "\"nonsence\" is none of the warning codes")]
+fn a_misspelt_warning_code_fails() {
+    Case::named("core/api_basic").and("quiet", "nonsence").check();
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{Permissions, set_permissions};
 use std::os::unix::fs::PermissionsExt;
-use tracker_tests::{Dialogue, Outcome, Report, Run, Scratch, is_root};
+use tracker_tests::{Outcome, Report, Run, Scratch, ScriptedChild, is_root, not_tested};
 
 fn ctl(scratch: &Scratch, pid: &str, words: &[&str]) -> Outcome {
     scratch.tracker(&[&["ctl", pid], words].concat()).run()
@@ -15,10 +15,10 @@ fn labels(report: &Report) -> Vec<&str> {
 #[test]
 fn a_paused_program_is_started_marked_and_stopped() {
     let scratch = Scratch::with("driven/obedient");
-    let mut app = Dialogue::with(scratch.traced(&["./app"]).env("TRACK_PAUSED", "1"));
+    let mut app = ScriptedChild::start(scratch.traced(&["./app"]).env("TRACK_PAUSED", "1"));
     for (words, then) in [(&["stop"][..], "kc"), (&["start"], "k"), (&["mark", "warm ü"], "kkco"), (&["stop"], "kc")] {
         assert_eq!(ctl(&scratch, &app.pid, words).succeeded().stderr, "");
-        app.say(then);
+        app.send(then);
     }
     assert_eq!(labels(&scratch.report()), ["warm ü"], "an answered command is in the trace");
     assert_eq!(app.quit().stderr, "");
@@ -31,7 +31,7 @@ fn a_paused_program_is_started_marked_and_stopped() {
 #[test]
 fn senders_take_turns() {
     let scratch = Scratch::with("driven/obedient");
-    let app = Dialogue::with(&mut scratch.traced(&["./app"]));
+    let app = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     let sent: Vec<_> = ["a", "b", "c", "d", "e", "f"].iter().map(|letter| letter.repeat(4096)).collect();
     let senders: Vec<_> = sent.iter().map(|label| scratch.tracker(&["ctl", &app.pid, "mark", label]).start()).collect();
     senders.into_iter().for_each(|sender| _ = sender.finish().succeeded());
@@ -46,11 +46,11 @@ fn senders_take_turns() {
 #[test]
 fn a_guest_in_a_journal_obeys_and_not_its_host() {
     let scratch = Scratch::with("driven/obedient");
-    let mut app = Dialogue::with(scratch.traced(&["./app"]).env("TRACK_PAUSED", "1"));
-    app.say("hfd");
+    let mut app = ScriptedChild::start(scratch.traced(&["./app"]).env("TRACK_PAUSED", "1"));
+    app.send("hfd");
     assert_eq!(scratch.files("trace.gz.").len(), 1, "the child has no journal of its own");
     ctl(&scratch, &app.pid, &["start"]).succeeded();
-    app.say("k");
+    app.send("k");
     app.quit();
     set_permissions(scratch.join("trace.gz"), Permissions::from_mode(0o600)).unwrap();
     assert_eq!(scratch.report().figure("site_kept", "allocations"), 10);
@@ -59,7 +59,7 @@ fn a_guest_in_a_journal_obeys_and_not_its_host() {
 #[test]
 fn a_journal_that_was_removed_is_still_found() {
     let scratch = Scratch::with("driven/obedient");
-    let app = Dialogue::with(&mut scratch.traced(&["./app"]));
+    let app = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     std::fs::remove_file(scratch.join(&scratch.files("trace.gz.")[0])).unwrap();
     ctl(&scratch, &app.pid, &["mark", "here"]).succeeded();
     app.quit();
@@ -71,17 +71,17 @@ fn each_failure_names_its_cause() {
     let scratch = Scratch::with("driven/obedient");
     ctl(&scratch, "4194305", &["start"]).refused("there is no process 4194305");
 
-    let untraced = Dialogue::with(&mut scratch.untraced(&["./app"]));
+    let untraced = ScriptedChild::start(&mut scratch.untraced(&["./app"]));
     ctl(&scratch, &untraced.pid, &["start"]).refused("is not being recorded; start it with");
 
-    let to_device = Dialogue::with(scratch.traced(&["./app"]).env("TRACK_OUTPUT", "/dev/null"));
+    let to_device = ScriptedChild::start(scratch.traced(&["./app"]).env("TRACK_OUTPUT", "/dev/null"));
     ctl(&scratch, &to_device.pid, &["start"]).refused("has no journal");
 
-    let wrapped = Dialogue::with(&mut scratch.tracker(&["run", "--", "./app"]));
+    let wrapped = ScriptedChild::start(&mut scratch.tracker(&["run", "--", "./app"]));
     ctl(&scratch, &wrapped.running.pid().to_string(), &["stop"]).refused(&format!("its descendant {} is", wrapped.pid));
     wrapped.quit();
 
-    let slow = Dialogue::with(scratch.traced(&["./app"]).env("TRACK_INTERVAL", "1h"));
+    let slow = ScriptedChild::start(scratch.traced(&["./app"]).env("TRACK_INTERVAL", "1h"));
     slow.running.suspend();
     ctl(&scratch, &slow.pid, &["stop"]).refused("is stopped");
     slow.running.signal(libc::SIGCONT);
@@ -99,19 +99,20 @@ fn each_failure_names_its_cause() {
 #[test]
 fn another_user_is_refused() {
     let scratch = Scratch::with("driven/obedient");
-    let mut app = Dialogue::with(&mut scratch.traced(&["./app"]));
+    let mut app = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     let journal = scratch.join(&scratch.files("trace.gz.")[0]);
     assert_eq!(journal.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let mut stop = scratch.unprivileged_tracker(&["ctl", &app.pid, "stop"]);
     if is_root() {
         stop.run().refused("it belongs to user 0");
     } else {
+        not_tested("a second user, which takes root");
         set_permissions(&journal, Permissions::from_mode(0o400)).unwrap();
         stop.run().refused("only root and the owner");
-        app.say("n");
+        app.send("n");
         stop.run().refused("is not dumpable");
     }
-    app.say("k");
+    app.send("k");
     app.quit();
     assert_eq!(scratch.report().figure("site_kept", "allocations"), 10);
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
-use tracker_tests::{Outcome, Run, Scratch, library};
+use tracker_tests::{Outcome, Run, Scratch, library, not_tested};
 
 fn unhindered() -> Scratch {
     let scratch = Scratch::with("driven/two_halves");
@@ -50,6 +50,7 @@ fn a_disk_that_fills_up() {
         let outcome = if in_own_namespace(&mount).status.success() {
             in_own_namespace(&format!("{mount} && LD_PRELOAD=$0 TRACK_OUTPUT=disk/trace.gz ./app && cp -r disk/. ."))
         } else {
+            not_tested("the kernel refused a small tmpfs in a new namespace");
             run_with_file_size_limit(&scratch, kib * 2)
         };
         assert_unharmed_with_one_message(outcome);

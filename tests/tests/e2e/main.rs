@@ -1,4 +1,4 @@
-//! End-to-end tests of the release build. They are one binary, since linking is slow.
+//! End-to-end tests of `tracker` and `libtrack.so`. They are one binary, since linking is slow.
 
 mod allocators;
 mod annotations;

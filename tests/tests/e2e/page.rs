@@ -3,7 +3,7 @@
 use serde_json::Value;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use tracker_tests::{Dialogue, Run, Running, Scratch, library, programs, project, tracker, wait_until};
+use tracker_tests::{Run, Running, Scratch, ScriptedChild, library, programs, project, tracker, wait_until};
 
 fn in_a_browser(tests: &str) {
     let scratch = Scratch::with("driven/explored");
@@ -146,7 +146,7 @@ fn the_server_gives_only_lines_of_plain_files_that_the_trace_names() {
 #[test]
 fn scrapes_of_a_growing_trace_are_pprof_profiles() {
     let scratch = Scratch::with("driven/explored");
-    let mut program = Dialogue::with(&mut scratch.traced(&["./app"]));
+    let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     let server = Server::start(&scratch, &[]);
     let pprof = |route: &str, flags: &[&str]| {
         let answer = server.get(&format!("/debug/pprof/{route}"));
@@ -164,7 +164,7 @@ fn scrapes_of_a_growing_trace_are_pprof_profiles() {
             .map(str::to_owned)
     };
     for bytes in ["102400B", "204800B"] {
-        program.say("m");
+        program.send("m");
         wait_until("the new blocks", || (flat(&pprof("heap", &["-top"]), "site_more")? == bytes).then_some(()));
     }
     let (heap, allocs) = (pprof("heap?gc=1", &["-top"]), pprof("allocs", &["-top"]));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::SystemTime;
-use tracker_tests::{Pprof, Run, Running, Scratch, Told, wait_until};
+use tracker_tests::{Pprof, Run, Running, Scratch, ScriptedChild, wait_until};
 
 struct StandIn(TcpListener);
 
@@ -83,20 +83,20 @@ impl Request {
 #[test]
 fn push_sends_each_allocation_once_through_failures() {
     let (scratch, server) = (Scratch::with("driven/told"), StandIn::new());
-    let mut program = Told::start(&scratch, &[]);
+    let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     scratch.write("token.txt", "Authorization: Bearer secret\n");
     let flags = ["--interval=1s", "--timeout=2s", "--retries=1", "--tenant=team", "--header=@token.txt"];
     let push = server.push(&scratch, "", &[&flags[..], &["--label=zone=eu west", "--label=host=a&b"]].concat());
-    program.order("lc");
+    program.send("lc");
     let mut accepted = vec![server.answer("200 OK")];
     let Request { query, headers, .. } = &accepted[0];
     assert_eq!(query["name"], "app{host=a&b,zone=eu west}");
     assert_eq!([&headers["x-scope-orgid"], &headers["authorization"]], ["team", "Bearer secret"]);
 
     // An error, then silence until the time-out, which uses up the retries; a dropped connection; and success.
-    program.order("lcf");
+    program.send("lcf");
     let failed = server.answer("503 Busy");
-    program.order("ls");
+    program.send("ls");
     let (unanswered, _held_open) = server.take();
     let dropped = server.take().0;
     accepted.push(server.answer("200 OK"));
@@ -108,8 +108,8 @@ fn push_sends_each_allocation_once_through_failures() {
         assert!(accepted.len() < 30, "no upload had what is live");
         accepted.push(server.answer("200 OK"));
     }
-    program.order("c");
-    program.end();
+    program.send("c");
+    program.quit();
     let report = scratch.report();
     let total = |uploads: &[Request], of| uploads.iter().map(|upload| upload.profile(&scratch).total(of)).sum::<i64>();
     let finished = std::thread::spawn(|| push.finish().succeeded());
@@ -130,14 +130,14 @@ fn push_sends_each_allocation_once_through_failures() {
 #[test]
 fn push_starts_from_now_and_ends_with_an_upload_when_told_to_stop() {
     let (scratch, server) = (Scratch::with("driven/told"), StandIn::new());
-    let mut program = Told::start(&scratch, &[]);
+    let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     let written = |count| wait_until("events", || (scratch.report().total("allocations") == count).then_some(()));
     written(4);
     let push = server.push(&scratch, "user:pass@", &["--from-now", "--interval=1s", "--name=cache"]);
     let (first, mut stream) = server.take();
     assert_eq!([&first.query["name"], &first.headers["authorization"]], ["cache{}", "Basic dXNlcjpwYXNz"]);
     assert_eq!(["alloc_objects", "inuse_objects"].map(|of| first.profile(&scratch).total(of)), [0, 4]);
-    program.order("l");
+    program.send("l");
     written(104);
     push.signal(libc::SIGTERM);
     stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();
@@ -148,7 +148,7 @@ fn push_starts_from_now_and_ends_with_an_upload_when_told_to_stop() {
 #[test]
 fn push_fails_aloud() {
     let (scratch, server) = (Scratch::with("driven/told"), StandIn::new());
-    Told::start(&scratch, &[]).end();
+    ScriptedChild::start(&mut scratch.traced(&["./app"])).quit();
     for (flags, answers, complaint) in [
         (&[][..], &["401 Unauthorized"][..], "answered 401 Unauthorized: reasons"),
         (&[], &["302 Found\r\nLocation: /login"], "answered 302"),

@@ -5,18 +5,18 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::time::{Duration, Instant};
-use tracker_tests::{Dialogue, Report, Run, Running, Scratch, tracker, wait_until};
+use tracker_tests::{Report, Run, Running, Scratch, ScriptedChild, tracker, wait_until};
 
 #[test]
 fn an_idle_programs_trace_keeps_up_and_every_reader_says_that_it_still_runs() {
     let scratch = Scratch::with("driven/idler");
-    let mut program = Dialogue::with(&mut scratch.traced(&["./app"]));
+    let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     let report_when =
         |what, is_ready: &dyn Fn(&Report) -> bool| wait_until(what, || Some(scratch.report()).filter(is_ready));
     let first = report_when("the first block", &|report| report.figure("site_step", "live_bytes") == 1000);
     let time_ms = |report: &Report| report.json["duration_ms"].as_u64().unwrap();
     let idle = report_when("the clock to go on", &|report| time_ms(report) > time_ms(&first));
-    program.say("ab");
+    program.send("ab");
     let last = report_when("two more blocks", &|report| report.figure("site_step", "live_bytes") == 3000);
     assert_eq!((last.endings(), last.total("leaked_bytes")), (vec!["running"], 0));
 

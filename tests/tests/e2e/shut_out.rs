@@ -1,11 +1,12 @@
 //! A program that takes away what the recorder needs is not harmed, and its report is whole or says that it is not.
 
-use tracker_tests::{Run, Scratch};
+use tracker_tests::{Run, Scratch, report_refusals};
 
 fn check(way: &str) {
     let scratch = Scratch::with("driven/shut_out");
-    assert_eq!(scratch.untraced(&["./app", way]).succeed().stdout, "done\n");
-    assert_eq!(scratch.traced(&["./app", way]).succeed().stdout, "done\n");
+    let untraced = scratch.untraced(&["./app", way]).succeed().stdout;
+    assert_eq!(report_refusals(&untraced), "done\n");
+    assert_eq!(scratch.traced(&["./app", way]).succeed().stdout, untraced);
     let report = scratch.report_with(&["trace.gz"]);
     if report.is_complete() {
         assert_eq!(report.figure("site_shut_out", "allocations"), 100_000, "the report claims to be complete");

@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
-use tracker_tests::{Run, Scratch, Told, wait_until};
+use tracker_tests::{Run, Scratch, ScriptedChild, wait_until};
 
 struct Terminal {
     master: File,
@@ -137,14 +137,14 @@ fn set_size(master: &File, ws_row: u16, ws_col: u16) {
 #[test]
 fn top_follows_a_running_program() {
     let scratch = Scratch::with("driven/told");
-    let mut program = Told::start(&scratch, &[]);
+    let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     let mut top = Terminal::run(&scratch, &["top"]);
     top.shows(&["RUNNING", "exact", "./app"]);
     top.shows(&["4.0 MiB", "site_steady", "told.c:", "< main"]);
     top.shows(&["Heap up to 4.0 MiB", "RSS"]);
     top.shows(&["███"]);
 
-    program.order("lc");
+    program.send("lc");
     top.shows(&["100 KiB", "site_leak"]);
     top.shows(&["5,000", "site_churn"]);
     top.lists_first("site_steady");
@@ -153,7 +153,7 @@ fn top_follows_a_running_program() {
     top.press("r").lists_first("site_steady");
 
     top.press("n").shows(&["Growth 0 B", "Allocations 0"]);
-    program.order("ll");
+    program.send("ll");
     top.shows(&["Growth +200 KiB", "Allocations 200"]);
     top.shows(&["300 KiB", "+200 KiB", "site_leak"]);
     top.lists_first("site_leak");
@@ -167,7 +167,7 @@ fn top_follows_a_running_program() {
     top.press("\x1b").shows(&["3 sites"]);
 
     // A child that has ended holds nothing.
-    program.order("f");
+    program.send("f");
     top.shows(&["0 B", "site_child"]);
     top.press("p").shows(&["app (pid", "exited"]);
     top.press("G\r").shows(&["Allocations 3 "]);
@@ -175,11 +175,11 @@ fn top_follows_a_running_program() {
     top.shows(&["Live 4.0 KiB"]);
     assert!(!String::from_utf8_lossy(&top.received).contains("\x1b]"));
 
-    program.order("x");
+    program.send("x");
     top.shows(&["warning", "(w)", "freed blocks"]);
     top.press("w").shows(&["warning:", "misused"]);
     top.press("?").shows(&["Count from the start again"]);
-    program.end();
+    program.quit();
     top.press("?").shows(&["ENDED", "2 processes"]);
     top.shows(&["At peak", "Leaked"]);
     assert_eq!(top.press("q").finish().code(), Some(0));
@@ -188,13 +188,13 @@ fn top_follows_a_running_program() {
 #[test]
 fn top_finds_the_site_that_keeps_growing() {
     let scratch = Scratch::with("driven/told");
-    let mut program = Told::start(&scratch, &[]);
+    let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     let mut top = Terminal::run(&scratch, &["top"]);
     top.shows(&["Rising/min"]);
     top.press("s").shows(&["▼Rising/min"]);
     let is_rising = |line: &str| line.contains("site_leak") && line.contains(" +");
     wait_until("a rate", || {
-        program.order("lw");
+        program.send("lw");
         top.screen().lines().any(is_rising).then_some(())
     });
     top.lists_first("site_leak");
@@ -204,7 +204,7 @@ fn top_finds_the_site_that_keeps_growing() {
 #[test]
 fn top_fits_any_size_and_marks_estimates() {
     let scratch = Scratch::with("driven/told");
-    Told::start(&scratch, &[("TRACK_SAMPLE", "4KiB")]).end();
+    ScriptedChild::start(scratch.traced(&["./app"]).env("TRACK_SAMPLE", "4KiB")).quit();
     let mut top = Terminal::run(&scratch, &["top"]);
     top.shows(&["ENDED", "sampled every 4.0 KiB"]);
     top.shows(&["~4.0 MiB ±0 B", "site_steady"]);
@@ -229,7 +229,7 @@ fn top_fits_any_size_and_marks_estimates() {
 #[test]
 fn top_gives_the_terminal_back() {
     let scratch = Scratch::with("driven/told");
-    Told::start(&scratch, &[]).end();
+    ScriptedChild::start(&mut scratch.traced(&["./app"])).quit();
     for signal in [libc::SIGTERM, libc::SIGHUP, libc::SIGINT] {
         let mut top = Terminal::run(&scratch, &["top"]);
         top.shows(&["site_steady"]);

@@ -22,7 +22,7 @@ fn they_agree_on_every_core_case() {
     for name in case_names("core") {
         println!("{name}");
         let case = Case::named(&format!("core/{name}")).and("env", "TRACK_UNWINDER=compare");
-        let (scratch, messages) = case.check_but_for_stderr();
+        let (scratch, messages) = case.check_allowing_messages();
         let [message] = &messages[..] else { panic!("{name}: {messages:?}") };
         // The line is printed at exit, and a few allocations may follow it.
         assert_agreed(message, scratch.report().total("allocations") - 2);

@@ -3,7 +3,7 @@
 use super::{attach, await_no_recorder, detach, proc_file};
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use tracker_tests::{Dialogue, Report, Run, Scratch, programs, wait_until};
+use tracker_tests::{Report, Run, Scratch, ScriptedChild, programs, wait_until};
 
 fn allocated(report: &Report, site: &str) -> [i64; 3] {
     ["allocations", "allocated_bytes", "live_bytes"].map(|figure| report.figure(site, figure))
@@ -11,7 +11,7 @@ fn allocated(report: &Report, site: &str) -> [i64; 3] {
 
 /// Calls through lazy slots, a pointer, the C library and a plugin that is loaded meanwhile; then all again.
 fn check_exact_figures(scratch: &Scratch, allocator: &str) {
-    let mut app = Dialogue::with(scratch.untraced(&["./app"]).env("LD_PRELOAD", allocator));
+    let mut app = ScriptedChild::start(scratch.untraced(&["./app"]).env("LD_PRELOAD", allocator));
     let rights = |pid| -> Vec<String> {
         let maps = proc_file(pid, "maps");
         let of_program = maps.lines().filter(|line| line.ends_with("/app") || line.ends_with("/libc.so.6"));
@@ -19,12 +19,12 @@ fn check_exact_figures(scratch: &Scratch, allocator: &str) {
     };
     let pid = app.pid.clone();
     let writable = rights(&pid);
-    app.say("kb");
+    app.send("kb");
     for (commands, constructors) in [("kcovpb", 1), ("kcvp", 0)] {
         let tracker = attach(scratch, &pid, &[]);
-        app.say(commands);
+        app.send(commands);
         let summary = detach(tracker).stderr;
-        app.say("bkcvp");
+        app.send("bkcvp");
         await_no_recorder(&pid);
         assert_eq!(scratch.files("trace.gz.").iter().find(|name| name.ends_with(".journal")), None);
 
@@ -72,10 +72,10 @@ fn figures_are_exact_however_the_program_is_linked() {
 fn operators_are_counted_and_an_exit_ends_the_trace_after_the_destructors() {
     let scratch = Scratch::with("driven/obedient_cxx");
     for allocator in ["", "libjemalloc.so.2"] {
-        let mut app = Dialogue::with(scratch.untraced(&["./app"]).env("LD_PRELOAD", allocator));
-        app.say("k");
+        let mut app = ScriptedChild::start(scratch.untraced(&["./app"]).env("LD_PRELOAD", allocator));
+        app.send("k");
         let tracker = attach(&scratch, &app.pid, &[]);
-        app.say("k");
+        app.send("k");
         app.quit();
         tracker.finish().succeeded();
         let report = scratch.report();
@@ -89,17 +89,17 @@ fn operators_are_counted_and_an_exit_ends_the_trace_after_the_destructors() {
 #[test]
 fn a_fork_is_not_followed_and_an_exec_or_a_death_ends_the_trace() {
     let scratch = Scratch::with("driven/obedient");
-    let mut app = Dialogue::with(&mut scratch.untraced(&["./app"]));
+    let mut app = ScriptedChild::start(&mut scratch.untraced(&["./app"]));
     let tracker = attach(&scratch, &app.pid, &[]);
-    app.say("kxk");
+    app.send("kxk");
     tracker.finish().succeeded();
     assert_eq!((scratch.report().endings(), scratch.report().figure("site_kept", "allocations")), (vec!["exec"], 10));
 
-    app.say("b");
+    app.send("b");
     let of_parent = attach(&scratch, &app.pid, &[]);
-    app.say("kfbk");
+    app.send("kfbk");
     let of_child = attach(&scratch, &app.pid, &["-o", "child.gz"]);
-    app.say("kkk");
+    app.send("kkk");
     let bindings = app.running.messages();
     assert_eq!(bindings.lines().next(), bindings.lines().nth(1), "the child is not redirected");
     app.running.signal_group(libc::SIGKILL);
@@ -113,19 +113,19 @@ fn a_fork_is_not_followed_and_an_exec_or_a_death_ends_the_trace() {
 #[test]
 fn each_attachment_has_its_own_settings_and_obeys_ctl() {
     let scratch = Scratch::with("driven/obedient");
-    let mut app = Dialogue::with(&mut scratch.untraced(&["./app"]));
+    let mut app = ScriptedChild::start(&mut scratch.untraced(&["./app"]));
     for mean in ["1GiB", "1"] {
         let tracker = attach(&scratch, &app.pid, &["--sample", mean]);
-        app.say("c");
+        app.send("c");
         detach(tracker);
     }
     let sampled = scratch.report();
     assert_eq!((sampled.json["sample_bytes"].as_u64(), sampled.figure("site_churned", "allocations")), (Some(1), 1000));
 
     let tracker = attach(&scratch, &app.pid, &["--paused", "--depth", "1", "--interval", "1ms"]);
-    app.say("kk");
+    app.send("kk");
     scratch.tracker(&["ctl", &app.pid, "start"]).succeed();
-    app.say("k");
+    app.send("k");
     let live = wait_until("the growing trace", || Some(scratch.report()).filter(|it| it.total("allocations") == 10));
     assert_eq!(live.processes()[0]["detached"], false);
     assert_eq!(live.stacks_of("site_kept")[0].functions(), ["site_kept"]);

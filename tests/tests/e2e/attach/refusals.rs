@@ -2,10 +2,9 @@
 
 use super::{attach, detach, dismiss, preoccupied};
 use std::fs::{Permissions, set_permissions};
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use tracker_tests::{Dialogue, Run, Scratch, is_root, programs};
+use tracker_tests::{Run, Scratch, ScriptedChild, is_root, not_tested, programs};
 
 #[test]
 fn a_program_that_is_recorded_traced_or_filtered() {
@@ -53,24 +52,26 @@ fn a_program_that_is_static_or_has_its_own_malloc() {
 fn a_program_that_cannot_read_the_library_or_write_the_trace() {
     let scratch = Scratch::with("driven/obedient");
     let mut command = scratch.untraced(&["./app"]);
-    let mut app = Dialogue::with(if is_root() { command.uid(65534).gid(65534) } else { &mut command });
+    let mut app = ScriptedChild::start(if is_root() { command.uid(65534).gid(65534) } else { &mut command });
     let set_mode = |name, mode| set_permissions(scratch.join(name), Permissions::from_mode(mode)).unwrap();
     let mut unprivileged = scratch.unprivileged_tracker(&["attach", &app.pid, "--duration", "0s"]);
     let mut tracker = scratch.untraced(&["./tracker", "attach", &app.pid, "--duration", "0s", "-o", "out/trace.gz"]);
     std::fs::create_dir(scratch.join("out")).unwrap();
     set_mode("out", 0o555);
     set_mode("libtrack.so", 0);
-    app.say("b");
+    app.send("b");
     tracker.run().refused("its user can read");
     set_mode("libtrack.so", 0o755);
     tracker.run().refused("give -o a file that its user can create");
-    app.say("b");
+    app.send("b");
     set_mode("out", 0o777);
     tracker.succeed();
-    app.say("n");
+    app.send("n");
     unprivileged.run().refused("is not dumpable; run tracker as root");
     if is_root() {
         tracker.succeed();
+    } else {
+        not_tested("attaching to another user's program, which takes root");
     }
     let bindings = app.quit().stderr;
     assert_eq!(bindings.lines().next(), bindings.lines().nth(1));
@@ -83,15 +84,10 @@ fn a_program_that_sees_other_files() {
     std::fs::create_dir(scratch.join("covered")).unwrap();
     let own = if is_root() { "--mount" } else { "-rm" };
     if !scratch.untraced(&["unshare", own, "true"]).run().status.success() {
-        // Past the harness, which would hide it.
-        return writeln!(
-            std::io::stderr(),
-            "NOT TESTED: attaching across mount namespaces, which this user cannot make"
-        )
-        .unwrap();
+        return not_tested("the kernel refused a new mount namespace");
     }
     let script = "mount -t tmpfs none covered && exec ./app";
-    let app = Dialogue::with(&mut scratch.untraced(&["unshare", own, "sh", "-c", script]));
+    let app = ScriptedChild::start(&mut scratch.untraced(&["unshare", own, "sh", "-c", script]));
     scratch.tracker(&["attach", &app.pid, "-o", "covered/trace.gz"]).run().refused("another mount namespace");
     scratch.tracker(&["attach", &app.pid, "--duration", "0s"]).succeed();
     app.quit();

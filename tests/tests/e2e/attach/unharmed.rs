@@ -2,7 +2,7 @@
 
 use super::{attach, await_no_recorder, detach, dismiss, preoccupied, proc_file};
 use std::time::{Duration, Instant};
-use tracker_tests::{Dialogue, Run, Scratch, wait_until};
+use tracker_tests::{Run, Scratch, ScriptedChild, wait_until};
 
 /// Leaves out the summary, which would take most of the time.
 fn attach_and_kill(scratch: &Scratch, pid: &str, stay: Duration) {
@@ -14,7 +14,7 @@ fn attach_and_kill(scratch: &Scratch, pid: &str, stay: Duration) {
 #[test]
 fn fifty_attachments_leave_a_busy_program_correct_and_hardly_larger() {
     let scratch = Scratch::with("driven/self_checking");
-    let app = Dialogue::with(&mut scratch.untraced(&["./app"]));
+    let app = ScriptedChild::start(&mut scratch.untraced(&["./app"]));
     let anonymous_kib = || -> i64 {
         let status = proc_file(&app.pid, "status");
         status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()

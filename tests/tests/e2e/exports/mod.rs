@@ -4,7 +4,7 @@ mod browser;
 mod tools;
 
 use tools::Export;
-use tracker_tests::{Run, Scratch, Told, wait_until};
+use tracker_tests::{Run, Scratch, ScriptedChild, wait_until};
 
 /// Leaks, churn and a peak, before, between and after the marks `[` and `]`.
 const ORDERS: &str = "lw[lcswl]wlcw";
@@ -21,9 +21,9 @@ fn recorded_with_an_odd_name() -> Scratch {
 }
 
 fn record(scratch: Scratch, orders: &str, settings: &[(&str, &str)]) -> Scratch {
-    let mut program = Told::start(&scratch, settings);
-    program.order(orders);
-    program.end();
+    let mut program = ScriptedChild::start(scratch.traced(&["./app"]).envs(settings.iter().copied()));
+    program.send(orders);
+    program.quit();
     scratch
 }
 
@@ -102,8 +102,8 @@ fn exports_of_a_sample_are_scaled_and_marked() {
 #[test]
 fn exports_take_a_growing_trace_of_several_processes() {
     let scratch = Scratch::with("driven/told");
-    let mut program = Told::start(&scratch, &[]);
-    program.order("flc");
+    let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
+    program.send("flc");
     wait_until("the events to be written", || (scratch.report().total("allocations") == 5107).then_some(()));
     let export = Export::of(&scratch, &[]);
     export.pprof();
