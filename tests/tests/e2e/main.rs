@@ -15,6 +15,7 @@ mod library;
 mod manual;
 mod output_file;
 mod page;
+mod pipeline;
 mod process_tree;
 mod push;
 mod released;
