@@ -4,7 +4,8 @@ use crate::call::{Call, call, is_loaded};
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::null_mut;
 
-/// Records an allocator's blocks in the ordinary heap. What it asks of `malloc` in turn is not counted again.
+/// A global allocator that records the blocks of the one that it wraps in the malloc heap. What that one asks of
+/// `malloc` in turn is not counted again.
 ///
 /// ```
 /// #[global_allocator]

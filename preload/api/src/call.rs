@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// Numbered as in `track.h`.
+/// A request to the library, numbered as in `track.h`.
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum Call {
@@ -56,7 +56,8 @@ pub fn is_loaded() -> bool {
     entry().is_some()
 }
 
-/// 0 without the library. An argument that the call reads or writes through must be valid for that.
+/// Calls the library, or gives 0 if it is not loaded. An argument that the call reads or writes through must be valid
+/// for that.
 #[inline(always)]
 pub fn call(call: Call, heap: u32, [p, a, b]: [usize; 3]) -> usize {
     // SAFETY: this function is private, and its callers pass the addresses of their own variables.
@@ -66,7 +67,7 @@ pub fn call(call: Call, heap: u32, [p, a, b]: [usize; 3]) -> usize {
     result
 }
 
-/// A text's address, and its length plus one: 0 there would mean that it has a terminator.
+/// Gives a text's address, and its length plus one: 0 there would mean that it has a terminator.
 pub fn text(text: &str) -> [usize; 2] {
     [text.as_ptr() as usize, text.len() + 1]
 }

@@ -2,7 +2,7 @@
 
 use crate::call::{Call, call, text};
 
-/// Whether the process is being traced. It is also while recording is stopped, since frees still count then.
+/// Tells whether the process is being traced. That includes while recording is stopped, since frees still count then.
 #[inline]
 pub fn is_active() -> bool {
     call(Call::IsActive, 0, [0; 3]) != 0

@@ -11,7 +11,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// With the call's result, unless that is 0.
+    /// Asks the library for counts. Gives them with the call's result, or `None` if that is 0.
     pub(crate) fn ask(question: Call, heap: u32) -> Option<(Self, usize)> {
         let mut counts = Self::default();
         let result = call(question, heap, [&raw mut counts as usize, 0, 0]);

@@ -6,7 +6,7 @@ use crate::counts::Counts;
 use std::fmt;
 use std::sync::OnceLock;
 
-/// Why [`try_measure`] has no figure. A count of zero would let a test pass that measured nothing.
+/// The reason why [`try_measure`] has no figure. A count of zero would let a test pass that measured nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Unmeasurable {
@@ -27,12 +27,12 @@ impl fmt::Display for Unmeasurable {
 
 impl std::error::Error for Unmeasurable {}
 
-/// All that this thread has allocated in the ordinary heap. `None` unless recording is on and exact.
+/// Counts all that this thread has allocated in the malloc heap. The result is `None` unless recording is on and exact.
 pub fn thread_allocated() -> Option<Counts> {
     totals().ok().map(|(counts, _)| counts)
 }
 
-/// With a number that changes whenever recording is stopped.
+/// Gives the thread's counts, and a number that changes whenever recording is stopped.
 fn totals() -> Result<(Counts, usize), Unmeasurable> {
     let reason = || if is_active() { Unmeasurable::NotExact } else { Unmeasurable::NoLibrary };
     Counts::ask(Call::ThreadAllocated, 0).ok_or_else(reason)
@@ -60,7 +60,7 @@ pub fn try_measure<T>(work: impl FnOnce() -> T) -> Result<(T, Counts), Unmeasura
     Ok((result, Counts { blocks, bytes }))
 }
 
-/// As [`try_measure`], but panics with the reason, so that a test fails without the library.
+/// Measures as [`try_measure`] does, but panics with the reason, so that a test fails without the library.
 ///
 /// ```should_panic
 /// let (_, used) = track_api::measure(|| vec![0_u8; 100]);

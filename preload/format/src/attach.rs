@@ -7,16 +7,18 @@ use serde::{Deserialize, Serialize};
 /// The library's function that takes an exchange. The number changes with anything in this file.
 pub const ENTRY: &str = "track_attach_1";
 
-/// An exchange is a word that is 0, and an encoded [`Request`]. The library puts an encoded [`Reply`] in its place,
-/// sets the word to 1, and makes a system call, at which its tracer takes the attach lock.
+/// The size of the memory through which the two talk, the *exchange*. An exchange is a word that is 0, and an encoded
+/// [`Request`]. The library puts an encoded [`Reply`] in its place, sets the word to 1, and makes a system call, at
+/// which its tracer takes the attach lock.
 pub const EXCHANGE_BYTES: usize = 16 << 10;
 
-/// The byte of the trace on which `tracker attach` holds a read lock, the *attach lock*. The process detaches without it.
+/// The byte of the trace on which `tracker attach` holds a read lock, the *attach lock*. The process detaches without
+/// it.
 pub const ATTACH_LOCK_BYTE: u64 = crate::process::liveness_byte(0) - 1;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Request {
-    /// Absolute.
+    /// The absolute path of the trace.
     pub path: Vec<u8>,
     pub depth: Option<u32>,
     pub interval_us: Option<u64>,
@@ -28,7 +30,7 @@ pub struct Request {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Reply {
-    /// To the trace at this path.
+    /// The process is recording to the trace at this path.
     Recording(Vec<u8>),
     CannotWrite(String),
     Refused(String),

@@ -94,7 +94,7 @@ pub fn after_step(from: u64, step: u64) -> u64 {
     from.wrapping_add(step >> 1 ^ (step & 1).wrapping_neg())
 }
 
-/// A step between addresses, rotated first so that the four bits that alignment leaves empty cost nothing.
+/// Gives a step between addresses, rotated first so that the four bits that alignment leaves empty cost nothing.
 #[inline]
 pub fn address_step(from: u64, to: u64) -> u64 {
     step(from.rotate_right(4), to.rotate_right(4))
@@ -107,9 +107,9 @@ pub fn after_address_step(from: u64, step: u64) -> u64 {
 
 /// The unread part of a column.
 #[derive(Clone, Copy, Default)]
-pub struct Reader<'a>(pub &'a [u8]);
+pub struct ColumnReader<'a>(pub &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> ColumnReader<'a> {
     #[inline]
     pub fn number(&mut self) -> Result<u64, Error> {
         let mut value = 0;

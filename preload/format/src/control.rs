@@ -2,9 +2,10 @@
 
 use crate::note::MAX_TEXT;
 
-/// Word positions in the journal header. A sender locks the journal, writes the command, and then raises `ASKED`.
+/// The position in the journal header of the latest command's number. A sender locks the journal, writes the command,
+/// and then raises this word.
 pub const ASKED: usize = 16;
-/// Set to `ASKED` once the command has taken effect and is in the trace.
+/// The position of the word that is set to `ASKED`'s value once the command has taken effect and is in the trace.
 pub const ANSWERED: usize = 17;
 /// The kind of command, the length of its label in bytes, and the label.
 pub const COMMAND: usize = 18;
@@ -18,7 +19,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// The bytes from word [`COMMAND`] on.
+    /// Gives the bytes from word [`COMMAND`] on.
     pub fn encode(&self) -> Vec<u8> {
         let (kind, label): (u64, &[u8]) = match self {
             Self::Start => (1, b""),

@@ -22,9 +22,9 @@ pub struct Frame(pub u64);
 
 impl Frame {
     const ADDRESS_BITS: u32 = 48;
-    /// Stands outermost in a stack that was cut at the depth limit.
+    /// The outermost frame of a stack that was cut at the depth limit.
     pub const CUT: Self = Self(1);
-    /// Stands outermost in a stack whose next frame could not be found.
+    /// The outermost frame of a stack whose next frame could not be found.
     pub const BROKEN: Self = Self(2);
 
     #[inline]
@@ -36,7 +36,7 @@ impl Frame {
         (self.0 >> Self::ADDRESS_BITS) as ModuleId
     }
 
-    /// The run-time address. Less the module's bias, it is the address in the ELF file.
+    /// Gives the run-time address. Less the module's bias, it is the address in the ELF file.
     #[inline]
     pub const fn address(self) -> u64 {
         self.0 & ((1 << Self::ADDRESS_BITS) - 1)
@@ -55,7 +55,7 @@ pub struct Node {
 /// A reading of the clock and of resident memory. Events happened after the tick before them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Tick {
-    /// Since the process started recording.
+    /// The time since the process started recording.
     pub time_us: u64,
     /// The whole process, recorder included; 0 if it could not be read.
     pub rss_kib: u64,

@@ -37,7 +37,7 @@ fn entry_at<T>(table: u64, index: u64) -> u64 {
 pub trait Memory {
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()>;
 
-    /// A number of this many bytes.
+    /// Reads a little-endian number of this many bytes.
     #[inline]
     fn number(&self, address: u64, bytes: usize) -> Option<u64> {
         let mut word = [0; 8];
@@ -45,7 +45,7 @@ pub trait Memory {
         Some(u64::from_le_bytes(word))
     }
 
-    /// The bytes of a C string.
+    /// Reads the bytes of a C string.
     fn text(&self, address: u64) -> impl Iterator<Item = u8> {
         (address..).map_while(|at| self.number(at, 1).filter(|&byte| byte != 0).map(|byte| byte as u8))
     }
@@ -59,20 +59,20 @@ pub struct Segment {
 
 #[derive(Clone, Copy)]
 pub struct Symbol {
-    /// Where the table has its address, less the bias.
+    /// The address of the table's word that holds the symbol's address, less the bias.
     pub value_at: u64,
     pub address: u64,
     pub size: u64,
-    /// Where its name is.
+    /// The address of its name.
     pub name: u64,
-    /// It is a plain function, and neither data nor chosen at run time.
+    /// Whether it is a plain function, and neither data nor chosen at run time.
     pub is_function: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Image {
     pub bias: u64,
-    /// Where its dynamic section is, or 0.
+    /// The address of its dynamic section, or 0.
     pub dynamic: u64,
     headers: u64,
     header_count: u64,
@@ -88,7 +88,7 @@ pub struct Image {
 }
 
 impl Image {
-    /// The module whose program headers are at `headers`.
+    /// Reads the module whose program headers are at `headers`.
     pub fn new(memory: &impl Memory, bias: u64, headers: u64, header_count: u64) -> Self {
         let mut image = Self { bias, headers, header_count, ..Self::default() };
         let dynamic = image.segments(memory).find(|it| it.kind == elf::PT_DYNAMIC.0).map_or(0..0, |it| it.range);
@@ -115,7 +115,7 @@ impl Image {
         image
     }
 
-    /// The module whose file is mapped from `start`, if that is a 64-bit ELF file.
+    /// Reads the module whose file is mapped from `start`, if that is a 64-bit ELF file.
     pub fn at(memory: &impl Memory, start: u64) -> Option<Self> {
         let header = read::<ElfHeader>(memory, start)?;
         if header.e_ident.magic != elf::ELFMAG || header.e_ident.class != elf::ELFCLASS64 {
@@ -149,7 +149,8 @@ impl Image {
         self.segments(memory).find(|it| it.kind == PT_LOAD && it.range.contains(&address))
     }
 
-    /// `None` if the module only refers to it, or keeps it for programs that ask for an old version.
+    /// Reads a symbol. The result is `None` if the module only refers to it, or keeps it for programs that ask for an
+    /// old version.
     fn defined(self, memory: &impl Memory, index: u64) -> Option<Symbol> {
         let at = entry_at::<ElfSymbol>(self.symbols, index);
         let symbol = read::<ElfSymbol>(memory, at)?;
@@ -165,7 +166,7 @@ impl Image {
         })
     }
 
-    /// The symbols that the hash table has under this hash, or all of them.
+    /// Gives the symbols that the hash table has under this hash, or all of them.
     fn listed(self, memory: &impl Memory, hash: Option<u32>) -> impl Iterator<Item = Symbol> {
         let field = |table, position: u64| (table != 0).then(|| memory.number(table + position * 4, 4)).flatten();
         let [count, first, filter_words] = [0, 1, 2].map(|position| field(self.gnu_hash, position).unwrap_or(0));
@@ -196,7 +197,8 @@ impl Image {
         self.definition(memory, b"gnu_get_libc_version").is_some()
     }
 
-    /// The words that the loader fills with a symbol's address, each with where that symbol's name is.
+    /// Gives the address of each word that the loader fills with a symbol's address, with the address of that symbol's
+    /// name.
     pub fn slots(self, memory: &impl Memory) -> impl Iterator<Item = (u64, u64)> {
         const RELOCATION_BYTES: usize = size_of::<ElfRelocation>();
         let tables = self.relocations.into_iter().zip([self.relative * RELOCATION_BYTES as u64, 0]);

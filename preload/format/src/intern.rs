@@ -10,7 +10,9 @@ struct WordHasher(u64);
 
 impl Hasher for WordHasher {
     fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+        for &byte in bytes {
+            self.write_u64(byte.into());
+        }
     }
 
     #[inline]
@@ -31,8 +33,8 @@ impl Hasher for WordHasher {
 
 type WordMap<K, V> = HashMap<K, V, BuildHasherDefault<WordHasher>>;
 
-/// Nodes that are made together lie together and are visited together, so following links misses the cache far less
-/// than hashing does. Only children past the first few are hashed.
+/// A node of the trie. Nodes that are made together lie together and are visited together, so following links misses
+/// the cache far less than hashing does. Only children past the first few are hashed.
 #[derive(Clone, Copy, Default)]
 struct Links {
     frame: Frame,
@@ -44,7 +46,7 @@ const LINKED_CHILDREN: usize = 4;
 
 pub struct Interner {
     nodes: Vec<Links>,
-    /// Apart from the links, since they are seldom read.
+    /// Each node's parent. They are kept apart from the links, since they are seldom read.
     parents: Vec<StackId>,
     later_children: WordMap<(StackId, Frame), StackId>,
     frames: WordMap<Frame, u32>,
@@ -84,7 +86,7 @@ impl Interner {
         self.later_children.get(&(parent, frame)).copied()
     }
 
-    /// Innermost first.
+    /// Gives a stack's frames, innermost first.
     pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = Frame> {
         let nodes = std::iter::successors(Some(stack), |&node| Some(self.parents[node as usize]));
         nodes.take_while(|&node| node != EMPTY_STACK).map(|node| self.nodes[node as usize].frame)

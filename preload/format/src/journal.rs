@@ -8,13 +8,13 @@ use crate::process::ProcessId;
 pub const SLOT_BYTES: usize = 32 << 10;
 pub const SLOT_WORDS: usize = SLOT_BYTES / 8;
 
-/// What follows the trace's own name in the name of the journal that this process creates.
-/// A forked child that can create nothing uses slots in an ancestor's.
+/// Gives what follows the trace's own name in the name of the journal that this process creates. A forked child that
+/// can create nothing uses slots in an ancestor's.
 pub fn file_suffix(process: ProcessId) -> String {
     format!(".{process:016x}{EXTENSION}")
 }
 
-/// The trace's name and the creator, if this is the name of a journal.
+/// Gives the trace's name and the creator, if this is the name of a journal.
 pub fn split_file_name(name: &[u8]) -> Option<(&[u8], ProcessId)> {
     let (trace, suffix) = name.split_at(name.len().checked_sub(file_suffix(0).len())?);
     let creator = u64::from_str_radix(str::from_utf8(&suffix[1..17]).ok()?, 16).ok()?;
@@ -23,16 +23,17 @@ pub fn split_file_name(name: &[u8]) -> Option<(&[u8], ProcessId)> {
 
 pub const EXTENSION: &str = ".journal";
 
-/// Word positions in the one slot that describes a process. A journal starts with its creator's.
+/// The word positions in a journal header, the one slot that describes a process. A journal starts with its creator's.
 pub mod header {
     pub const MAGIC: u64 = u64::from_le_bytes(*b"trkledg1");
     pub const PROCESS: usize = 1;
     pub const RUN: usize = 2;
     /// How many of the process's members are known to be in the trace.
     pub const MEMBERS_WRITTEN: usize = 3;
-    /// Not 0 once events have gone anywhere but into this journal or the trace.
+    /// A flag that is not 0 once events have gone anywhere but into this journal or the trace.
     pub const LOSSY: usize = 4;
-    /// In the first slot only: how many processes use the file, and how many slots they have claimed.
+    /// The number of processes that use the file, and then of the slots that they have claimed. Only the first slot has
+    /// these.
     pub const USERS: usize = 5;
     pub const SLOTS_CLAIMED: usize = 6;
     /// The highest of the ticks so far, and then the four fields of the latest.
@@ -40,7 +41,7 @@ pub mod header {
     pub const TICK: usize = 8;
 }
 
-/// Word positions in a slot of records.
+/// The word positions in a slot of records.
 pub mod chunk {
     #[doc(hidden)]
     pub use crate::aliases::chunk::*;
@@ -62,9 +63,9 @@ pub mod chunk {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Progress {
     pub sequence: u32,
-    /// Words in the trace without the member of that sequence number.
+    /// The number of words that are in the trace without the member of that sequence number.
     pub before: u16,
-    /// Words in the trace with it.
+    /// The number of words that are in the trace with that member.
     pub after: u16,
 }
 
@@ -78,7 +79,7 @@ impl Progress {
     }
 }
 
-/// Raw records, made to be cheap to append. The first word has a tag in its low byte and a value above it.
+/// The raw records, made to be cheap to append. The first word has a tag in its low byte and a value above it.
 pub mod record {
     /// The value is the stamp of the records that follow.
     pub const STAMP: u8 = 1;
@@ -103,8 +104,8 @@ pub mod record {
     pub const REMEMBER: u8 = 13;
 
     pub const REMEMBERED_STACKS: usize = 1024;
-    /// A [`shape`] that keeps this many frames names a remembered stack in place of its count of new ones.
-    /// The buffer's previous stack stays as it was.
+    /// The mark of a stack that is given by number. A [`shape`] that keeps this many frames names a remembered stack in
+    /// place of its count of new ones. The buffer's previous stack stays as it was.
     pub const REMEMBERED: usize = 0xfff;
 
     /// The most frames in a stack, not counting the mark of a cut.
@@ -117,8 +118,9 @@ pub mod record {
         value << 8 | tag as u64
     }
 
-    /// The stack is the `kept` outermost frames of the buffer's previous one, then `new` frames, outermost first.
-    /// A chunk's first stack keeps none.
+    /// Packs a block's size and how its stack differs from the previous one into a word. The stack is the `kept`
+    /// outermost frames of the buffer's previous one, then `new` frames, outermost first. A chunk's first stack keeps
+    /// none.
     #[inline]
     pub const fn shape(size: u64, kept: usize, new: usize) -> u64 {
         size << 24 | (kept as u64) << 12 | new as u64

@@ -29,14 +29,14 @@ use std::fmt;
 /// The newest format version, and the one that is written.
 pub const VERSION: u16 = 1;
 
-/// Why bytes could not be decoded.
+/// The reason why bytes could not be decoded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Error {
     /// The input ends before the thing that it starts.
     Truncated,
-    /// Not the start of a payload at all.
+    /// The input is not the start of a payload at all.
     NoMagic,
-    /// Written by a later release, in this format version.
+    /// The input was written by a later release, in this format version.
     NewerVersion(u16),
     Checksum,
     /// The named length or count is past its stated limit.

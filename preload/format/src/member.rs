@@ -4,20 +4,20 @@ use crate::process::{ProcessId, RunId};
 use crate::{Error, VERSION};
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
 
-/// Starts every payload.
+/// The first bytes of every payload.
 pub const MAGIC: [u8; 8] = *b"\x89tracker";
 pub const HEADER_LEN: usize = 48;
 /// The longest body. The recorder's stay near 1 MiB.
 pub const MAX_BODY: usize = 64 << 20;
 
-/// Starts every member that this crate writes: gzip's fixed fields, then the head of the extra field `TK`.
+/// The first bytes of every member that this crate writes: gzip's fixed fields, then the head of the extra field `TK`.
 pub const GZIP_PREFIX: [u8; 16] = [0x1f, 0x8b, 8, 4, 0, 0, 0, 0, 0, 3, 26, 0, b'T', b'K', 22, 0];
 pub const GZIP_HEADER_LEN: usize = GZIP_PREFIX.len() + 22;
 const GZIP_TRAILER_LEN: usize = 8;
 const STORED_BLOCK_HEADER_LEN: usize = 5;
 const CHECKSUM_AT: usize = HEADER_LEN - 4;
 
-/// What a body holds. A reader skips kinds that it does not know.
+/// The kind of a member's body. A reader skips kinds that it does not know.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Kind(pub u16);
 
@@ -68,7 +68,8 @@ impl Header {
         bytes
     }
 
-    /// The header at the start of `bytes` and the length of its whole payload, neither yet checked by the checksum.
+    /// Reads the header at the start of `bytes` and the length of its whole payload, neither yet checked by the
+    /// checksum.
     pub fn peek(bytes: &[u8]) -> Result<(Self, usize), Error> {
         if !MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())]) {
             return Err(Error::NoMagic);
@@ -95,7 +96,7 @@ impl Header {
     /// How much of a member [`Self::peek_stored`] needs.
     pub const STORED_PREFIX_LEN: usize = GZIP_HEADER_LEN + STORED_BLOCK_HEADER_LEN + HEADER_LEN;
 
-    /// The header of a member that was written at [`Effort::Store`], as the first of a trace is.
+    /// Reads the header of a member that was written at [`Effort::Store`], as the first of a trace is.
     pub fn peek_stored(member: &[u8]) -> Option<Self> {
         Self::peek(member.get(GZIP_HEADER_LEN + STORED_BLOCK_HEADER_LEN..)?).ok().map(|(header, _)| header)
     }
@@ -104,7 +105,9 @@ impl Header {
 fn checksum(head: &[u8], rest: &[&[u8]]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(head);
-    rest.iter().for_each(|part| hasher.update(part));
+    for part in rest {
+        hasher.update(part);
+    }
     hasher.finalize()
 }
 
@@ -123,7 +126,7 @@ impl<'a> Payload<'a> {
 /// A member's gzip extra field. It lets a reader skip and share out members, but no checksum covers it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Index {
-    /// From the gzip header to the end of the trailer.
+    /// The member's length, from the gzip header to the end of the trailer.
     pub member_len: u32,
     pub payload_len: u32,
     pub process: ProcessId,
@@ -176,18 +179,18 @@ impl Index {
 /// How hard to compress.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
-    /// Needs no compressor, whose tables cost a short process more than its whole trace.
+    /// No compression. A compressor's tables would cost a short process more than its whole trace.
     Store,
-    /// Stores the parts that have lately not shrunk by half.
+    /// The fastest compression, which skips the parts that have lately not shrunk by half.
     Hurried,
     Brisk,
     Thorough,
 }
 
-/// Makes gzip members, keeping its compressors between them.
+/// A maker of gzip members, which keeps its compressors between them.
 #[derive(Default)]
 pub struct Framer {
-    /// For each effort above storing.
+    /// A compressor for each effort above storing.
     compressors: [Option<Compress>; 3],
     /// For each part of a hurried member, how many more times it is stored before it is tried again.
     skips: Vec<u8>,
@@ -232,7 +235,9 @@ impl Framer {
 
 fn store(head: &[u8], parts: &[&[u8]], out: &mut Vec<u8>) {
     let last_block = std::iter::once(head).chain(parts.iter().copied()).filter_map(|part| store_part(part, out)).last();
-    last_block.inspect(|&start| out[start] = 1);
+    if let Some(start) = last_block {
+        out[start] = 1;
+    }
 }
 
 /// Gives the start of the last block, if there is one.

@@ -12,12 +12,13 @@ use std::mem::replace;
 
 /// The records of one buffer that are committed and not yet packed.
 pub trait Source {
-    /// The next of them, whole and from one chunk, with the buffer's state. Empty when there are no more.
+    /// Gives the next whole records, all from one chunk, with the buffer's state. The slice is empty when there are no
+    /// more.
     fn pending(&mut self) -> (&[u64], &mut BufferState);
     fn consume(&mut self, words: usize);
 }
 
-/// What a buffer's earlier records imply for its next.
+/// The state that a thread buffer's earlier records leave for its next: the stamp, the thread and the stacks.
 #[derive(Default)]
 pub struct BufferState {
     stamp: u64,
@@ -25,7 +26,7 @@ pub struct BufferState {
     frames: Vec<u64>,
     /// The nodes of the outermost `frames`.
     nodes: Vec<StackId>,
-    /// By number, the node of each remembered stack, or `ABSENT`.
+    /// The node of each remembered stack by its number, or `ABSENT`.
     remembered: Vec<StackId>,
     /// The frames of those whose nodes were in another table.
     detached: BTreeMap<usize, Vec<u64>>,
@@ -33,18 +34,20 @@ pub struct BufferState {
 
 const ABSENT: StackId = StackId::MAX;
 
-/// Why [`merge`] returned.
+/// The reason why [`merge`] returned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Merged {
     Everything,
-    /// Finish the member, then call again with the same limit.
+    /// The member is full. Finish it, then call again with the same limit.
     UntilFull,
 }
 
 /// Packs the records with stamps below `limit`, lowest stamp first.
 pub fn merge<S: Source>(buffers: &mut [S], limit: u64, packer: &mut Packer) -> Result<Merged, Error> {
     if packer.wants_new_table() {
-        buffers.iter_mut().for_each(|buffer| buffer.pending().1.detach(packer));
+        for buffer in buffers.iter_mut() {
+            buffer.pending().1.detach(packer);
+        }
         packer.start_new_table();
     }
     let waiting = buffers.iter_mut().enumerate().filter_map(|(at, buffer)| Some(Reverse((next_stamp(buffer)?, at))));
@@ -192,7 +195,9 @@ impl BufferState {
         let Self { frames, nodes, .. } = self;
         frames.truncate(kept);
         // One at a time: there are too few for a call to memcpy to pay.
-        new.iter().for_each(|&frame| frames.push(frame));
+        for &frame in new {
+            frames.push(frame);
+        }
         nodes.truncate(kept);
         let parent = nodes.last().copied().unwrap_or(EMPTY_STACK);
         Ok((size, packer.intern(parent, &frames[nodes.len()..], |node| nodes.push(node))))

@@ -4,15 +4,16 @@ use crate::Error;
 use crate::event::{HeapId, ModuleId, ThreadId};
 use serde::{Deserialize, Serialize};
 
-/// The recorder cuts names, labels and paths to this many bytes.
+/// The longest text. The recorder cuts names, labels and paths to this many bytes.
 pub const MAX_TEXT: usize = 4096;
 
-/// Text is bytes, since nothing makes a program's paths and names UTF-8. Times are as in [`crate::event::Tick`].
+/// A rare event. Text is bytes, since nothing makes a program's paths and names UTF-8. Times are as in
+/// [`crate::event::Tick`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Note<'a> {
-    /// Comes before any frame in the module.
+    /// A module has been met. This comes before any frame in it.
     Module(#[serde(borrow)] Module<'a>),
-    /// Introduces or renames a thread. Two ids share a `tid` when a signal handler allocates inside a hook.
+    /// A thread is new or has been renamed. Two ids share a `tid` when a signal handler allocates inside a hook.
     Thread {
         id: ThreadId,
         tid: u32,
@@ -24,7 +25,7 @@ pub enum Note<'a> {
         time_us: u64,
         peak_rss_kib: u64,
     },
-    /// Takes back an `End`: the exec failed.
+    /// The process goes on after an `End`: the exec failed.
     Resumed,
     /// Events are missing, for this reason.
     Lost {
@@ -35,7 +36,7 @@ pub enum Note<'a> {
         pid: u32,
         path: &'a [u8],
     },
-    /// Takes back the latest `Launch` of this pid.
+    /// The latest `Launch` of this pid has failed.
     LaunchFailed {
         pid: u32,
     },
@@ -64,7 +65,7 @@ pub enum Note<'a> {
     FreeAll {
         heap: HeapId,
     },
-    /// Frees every byte in the range, cutting the blocks that it partly covers.
+    /// Every byte in the range is freed. Blocks that it partly covers are cut.
     FreeRange {
         heap: HeapId,
         address: u64,
@@ -113,12 +114,12 @@ pub enum Note<'a> {
     Gpu {
         stage: GpuStage,
     },
-    /// Follows the `HeapCreated` of a heap that the driver manages.
+    /// The heap is one that the GPU driver manages. This follows its `HeapCreated`.
     GpuHeap {
         heap: HeapId,
         memory: GpuMemory,
     },
-    /// When the changes to blocks that follow were made, on the clock of `GpuPaging`. It counts from time 0.
+    /// The time of the changes to blocks that follow, on the clock of `GpuPaging`. It counts from time 0.
     GpuTime {
         time_ns: u64,
     },
@@ -129,7 +130,7 @@ pub enum Note<'a> {
         to: GpuSpan,
         bytes: u64,
     },
-    /// What happened to pages of unified memory at an earlier time. The amount is of bytes or of faults.
+    /// Pages of unified memory migrated or faulted at an earlier time. The amount is of bytes or of faults.
     GpuPaging {
         what: Paged,
         address: u64,
@@ -154,13 +155,13 @@ const KNOWN_NOTES: u32 = 28;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Module<'a> {
     pub id: ModuleId,
-    /// What the loader added to the file's addresses.
+    /// The offset that the loader added to the file's addresses.
     pub bias: u64,
     pub start: u64,
     pub end: u64,
-    /// Absolute, except for the vDSO, which has no file.
+    /// The file's absolute path. The vDSO has no file, and only a name.
     pub path: &'a [u8],
-    /// Empty if it has none. Size and time then tell a changed file; both are 0 if unknown.
+    /// The build id, or empty. Without one, size and time tell a changed file; both are 0 if unknown.
     pub build_id: &'a [u8],
     pub file_size: u64,
     pub modified_ns: u64,
@@ -170,7 +171,7 @@ pub struct Module<'a> {
 pub enum Ending {
     Exit,
     Exec,
-    /// Added by whoever recovered the journal.
+    /// The process was killed. Whoever recovers its journal writes this.
     Killed,
     /// The process lives on, unrecorded.
     Detached,
@@ -194,9 +195,10 @@ pub enum Direction {
 pub enum GpuStage {
     /// The driver will call the recorder if it is started.
     Awaited,
-    /// The same, but the loader finds none.
+    /// The driver would call the recorder, but the loader finds none.
     NoDriver,
-    /// It has called. From here on the process may free blocks of CUPTI's, which were not recorded.
+    /// The driver has called the recorder. From here on the process may free blocks of CUPTI's, which were not
+    /// recorded.
     Started,
 }
 
@@ -239,7 +241,7 @@ impl<'a> Note<'a> {
         postcard::serialize_with_flavor(self, postcard::ser_flavors::Size::default()).unwrap_or(0)
     }
 
-    /// `None` is a kind of note that a later release added, which a reader skips.
+    /// Decodes a note. `None` stands for a kind that a later release added, which a reader skips.
     pub fn decode(bytes: &'a [u8]) -> Result<Option<Self>, Error> {
         match postcard::from_bytes::<u32>(bytes) {
             Ok(KNOWN_NOTES..) => Ok(None),

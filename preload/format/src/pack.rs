@@ -10,7 +10,8 @@ use std::hint::select_unpredictable;
 use std::ops::{Index, IndexMut};
 
 const ADDRESS_SLOTS: usize = 1 << 16;
-/// Well under the limits, so that the event which crosses it still fits.
+/// The number of operations at which a member is full. It is well under the limit, so the event which crosses it still
+/// fits.
 const FULL_OPS: usize = MAX_OPS / 16;
 const FULL_NOTE_BYTES: usize = 1 << 20;
 
@@ -33,9 +34,9 @@ impl IndexMut<Column> for Columns {
     }
 }
 
-/// What the member being packed has said so far.
+/// The state that the events of the current member have left.
 #[derive(Default)]
-struct Context {
+struct MemberState {
     first_frame: u32,
     first_node: StackId,
     last_frame: Frame,
@@ -52,20 +53,21 @@ pub struct Packer {
     table_size: u32,
     interner: Interner,
     predictor: Predictor,
-    /// Where an address last stood in the predictor's lists. Only a hint, checked on each use.
+    /// The position that each address last had in the predictor's lists. It is only a hint, checked on each use.
     positions: Vec<u32>,
     columns: Columns,
-    context: Context,
+    context: MemberState,
 }
 
 impl Packer {
-    /// `table` numbers the first stack table. A second packer for one process needs a number of its own.
+    /// Makes a packer. `table` numbers the first stack table. A second packer for one process needs a number of its
+    /// own.
     pub fn new(table: u32) -> Self {
         let interner = Interner::new();
         Self {
             table,
             table_size: MAX_NODES / 4,
-            context: Context { first_node: interner.next_node(), ..Context::default() },
+            context: MemberState { first_node: interner.next_node(), ..MemberState::default() },
             interner,
             predictor: Predictor::new(),
             positions: vec![0; ADDRESS_SLOTS],
@@ -73,7 +75,7 @@ impl Packer {
         }
     }
 
-    /// Stack ids hold for as long as this stays the same. Only a merge changes it.
+    /// Gives the number of the stack table. Stack ids hold for as long as this stays the same. Only a merge changes it.
     pub fn table(&self) -> u32 {
         self.table
     }
@@ -87,19 +89,19 @@ impl Packer {
         self.interner.next_node() > self.table_size && self.is_empty()
     }
 
-    /// For a member that is still empty.
+    /// Starts a new stack table. The current member must still be empty.
     pub(crate) fn start_new_table(&mut self) {
         *self = Self::new(self.table.wrapping_add(1)).with_table_size(self.table_size);
     }
 
-    /// Outermost first.
+    /// Gives a stack's frames, outermost first.
     pub(crate) fn frames_of(&self, stack: StackId) -> Vec<u64> {
         let mut frames: Vec<_> = self.interner.frames_of(stack).map(|frame| frame.0).collect();
         frames.reverse();
         frames
     }
 
-    /// The bytes packed for this member so far.
+    /// Gives the number of bytes packed for this member so far.
     pub fn len(&self) -> usize {
         self.columns.0.iter().map(Vec::len).sum()
     }
@@ -108,7 +110,7 @@ impl Packer {
         self.columns[Column::Ops].is_empty()
     }
 
-    /// The member must be finished before much more is added.
+    /// Tells whether the member must be finished before much more is added.
     #[inline]
     pub fn is_full(&self) -> bool {
         self.columns[Column::Ops].len() + self.columns[Column::NodeFrames].len() >= FULL_OPS
@@ -123,11 +125,14 @@ impl Packer {
             let Some(child) = self.interner.child(parent, Frame(frame)) else {
                 let first = self.interner.next_node();
                 let last = self.add_run(parent, frames);
-                (first..=last).for_each(visit);
+                for node in first..=last {
+                    visit(node);
+                }
                 return last;
             };
             visit(child);
-            (parent, frames) = (child, inner);
+            parent = child;
+            frames = inner;
         }
         parent
     }
@@ -150,7 +155,7 @@ impl Packer {
         parent
     }
 
-    /// The stack with these frames, outermost first. The next allocation must have it.
+    /// Gives the stack with these frames, outermost first. The next allocation must have it.
     pub fn stack(&mut self, frames: &[Frame]) -> StackId {
         self.intern(EMPTY_STACK, &frames.iter().map(|frame| frame.0).collect::<Vec<_>>(), |_| {})
     }
@@ -282,11 +287,15 @@ impl Packer {
     pub(crate) fn encoded_note(&mut self, length: usize, bytes: impl Iterator<Item = u8>) -> Result<(), Error> {
         let before = self.columns[Column::Notes].len();
         let note = self.blank_note(length);
-        note.iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte);
-        Note::decode(note).map(drop).inspect_err(|_| {
+        for (to, byte) in note.iter_mut().zip(bytes) {
+            *to = byte;
+        }
+        if let Err(error) = Note::decode(note) {
             self.columns[Column::Ops].pop();
             self.columns[Column::Notes].truncate(before);
-        })
+            return Err(error);
+        }
+        Ok(())
     }
 
     /// Adds a note of `length` bytes, for the caller to fill.
@@ -305,20 +314,27 @@ impl Packer {
         for number in [self.table, self.context.first_frame, self.context.first_node] {
             put(&mut preamble, number.into());
         }
-        self.columns.0.iter().for_each(|column| put(&mut preamble, column.len() as u64));
+        for column in &self.columns.0 {
+            put(&mut preamble, column.len() as u64);
+        }
         let mut parts = [preamble.as_slice(); COLUMNS + 1];
-        parts[1..].iter_mut().zip(&self.columns.0).for_each(|(part, column)| *part = column);
+        for (part, column) in parts[1..].iter_mut().zip(&self.columns.0) {
+            *part = column;
+        }
         let framed = frame(&parts);
 
-        self.columns.0.iter_mut().for_each(Vec::clear);
+        for column in &mut self.columns.0 {
+            column.clear();
+        }
         self.predictor.reset();
         let (first_frame, first_node) = (self.interner.next_frame(), self.interner.next_node());
-        self.context = Context { first_frame, first_node, ..Context::default() };
+        self.context = MemberState { first_frame, first_node, ..MemberState::default() };
         framed
     }
 }
 
-/// Neighbouring blocks get neighbouring slots, which spares the cache; the high bits tell arenas apart.
+/// Hashes an address. Neighbouring blocks get neighbouring slots, which spares the cache; the high bits tell arenas
+/// apart.
 #[inline]
 fn slot(address: u64) -> usize {
     ((address >> 5).wrapping_add((address >> 21).wrapping_mul(0x9e37))) as usize % ADDRESS_SLOTS

@@ -8,7 +8,7 @@ const STACK_SLOTS: usize = 4096;
 /// The class of a block whose allocation is not in this member. No size has it.
 const UNKNOWN_CLASS: u8 = 0;
 
-/// glibc's chunk size for a request. Other allocators only make the guesses worse.
+/// Gives glibc's chunk size for a request. Other allocators only make the guesses worse.
 #[inline]
 fn footprint(size: u64) -> u64 {
     (size.wrapping_add(23) & !15).max(32)
@@ -20,7 +20,7 @@ fn class_of(size: u64) -> u8 {
 }
 
 #[derive(Clone, Copy)]
-pub struct Block {
+pub struct PredictedBlock {
     pub address: u64,
     /// For a freed block: the position plus one of the block that was freed before it in its class, or 0.
     below: u32,
@@ -34,8 +34,8 @@ struct StackHistory {
 }
 
 pub struct Predictor {
-    pub allocated: Vec<Block>,
-    pub freed: Vec<Block>,
+    pub allocated: Vec<PredictedBlock>,
+    pub freed: Vec<PredictedBlock>,
     /// For each class, the position plus one in `freed` of its top block, or 0.
     tops: [u32; CLASSES],
     stacks: Vec<StackHistory>,
@@ -67,7 +67,10 @@ impl Predictor {
         self.allocated.clear();
         self.freed.clear();
         self.tops.fill(0);
-        (self.last_stack, self.adjacent, self.last_freed_position, self.last_unknown_free) = (0, 0, 0, 0);
+        self.last_stack = 0;
+        self.adjacent = 0;
+        self.last_freed_position = 0;
+        self.last_unknown_free = 0;
     }
 
     #[inline]
@@ -102,13 +105,13 @@ impl Predictor {
         self.stacks[self.last_stack as usize % STACK_SLOTS].next = stack;
         self.stacks[stack as usize % STACK_SLOTS].size = size as u32;
         self.last_stack = stack;
-        self.allocated.push(Block { address, below: 0, class: class_of(size) });
+        self.allocated.push(PredictedBlock { address, below: 0, class: class_of(size) });
     }
 
     /// Frees the block at this position in `allocated`, and gives its address.
     #[inline]
     pub fn free_known(&mut self, position: u64) -> Option<u64> {
-        let Block { address, class, .. } = *self.allocated.get(position as usize)?;
+        let PredictedBlock { address, class, .. } = *self.allocated.get(position as usize)?;
         self.last_freed_position = position;
         self.push_freed(address, class);
         Some(address)
@@ -123,7 +126,7 @@ impl Predictor {
     #[inline]
     fn push_freed(&mut self, address: u64, class: u8) {
         let top = &mut self.tops[usize::from(class)];
-        self.freed.push(Block { address, below: *top, class });
+        self.freed.push(PredictedBlock { address, below: *top, class });
         *top = self.freed.len() as u32;
     }
 }

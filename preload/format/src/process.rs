@@ -5,27 +5,27 @@ use serde::{Deserialize, Serialize};
 
 const MALFORMED: Error = Error::Malformed("a process record");
 
-/// Names one run. Random.
+/// The random id of one run.
 pub type RunId = u64;
 
-/// Names one program image in one process: a fork and an exec each make a new one. Random.
+/// The random id of one program image in one process: a fork and an exec each make a new one.
 pub type ProcessId = u64;
 
-/// The byte of the trace file on which a process holds a POSIX read lock for as long as it records.
+/// Gives the byte of the trace file on which a process holds a POSIX read lock for as long as it records.
 pub const fn liveness_byte(process: ProcessId) -> u64 {
     1 << 62 | process >> 3
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub enum Origin {
-    /// It created the trace.
+    /// The process created the trace.
     #[default]
     First,
     /// An exec of a process in the run, or of a child of one.
     Exec,
     /// A copy of this process, whose blocks it may free.
     Fork(ProcessId),
-    /// It ran unrecorded before, and may free blocks from then.
+    /// The process ran unrecorded before, and may free blocks from then.
     Attach,
 }
 
@@ -48,7 +48,7 @@ pub struct ProcessStart {
     pub interval_us: u64,
     /// The mean bytes between samples, or 0 if exact. Only the malloc heap is sampled: see [`sample_probability`].
     pub sample_bytes: u64,
-    /// Recording was stopped at the start.
+    /// Whether recording was stopped at the start.
     pub paused: bool,
 }
 
@@ -89,7 +89,7 @@ impl Platform {
     }
 }
 
-/// The chance that a block was recorded. It stands for `1 / p` blocks and `size / p` bytes.
+/// Gives the chance that a block was recorded. It stands for `1 / p` blocks and `size / p` bytes.
 pub fn sample_probability(size: u64, sample_bytes: u64) -> f64 {
     if sample_bytes == 0 { 1.0 } else { -(-(size.max(1) as f64) / sample_bytes as f64).exp_m1() }
 }

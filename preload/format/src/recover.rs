@@ -11,7 +11,7 @@ use crate::process::ProcessId;
 use crate::unpack::Batch;
 use std::collections::{BTreeMap, VecDeque};
 
-/// Far from the numbers that the recorder gives its stack tables.
+/// The number of a recovered member's stack table, far from those that the recorder uses.
 const RECOVERED_TABLE: u32 = 1 << 31;
 
 fn words(slot: &[u8]) -> impl Iterator<Item = u64> {
@@ -22,12 +22,12 @@ fn word(slot: &[u8], position: usize) -> u64 {
     words(slot).nth(position).unwrap_or(0)
 }
 
-/// The processes that have a journal header in this journal.
+/// Lists the processes that have a journal header in this journal.
 pub fn processes(journal: &[u8]) -> impl Iterator<Item = ProcessId> {
     journal.chunks(SLOT_BYTES).filter(|slot| word(slot, 0) == header::MAGIC).map(|slot| word(slot, header::PROCESS))
 }
 
-/// Whether [`recover`] made this member. The highest table is that of a recorder which gives up.
+/// Tells whether [`recover`] made this member. The highest table is that of a recorder which gives up.
 pub fn is_recovered(batch: &Batch) -> bool {
     (RECOVERED_TABLE..u32::MAX).contains(&batch.table)
 }
@@ -52,7 +52,7 @@ impl Source for RecoveredBuffer {
     }
 }
 
-/// Gzip members to append to the trace. The last says that the process was killed, at its latest tick.
+/// Makes the gzip members to append to the trace. The last says that the process was killed, at its latest tick.
 ///
 /// `next_sequence` is one more than the highest sequence number among the process's whole members in the trace.
 pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result<Vec<u8>, Error> {

@@ -9,7 +9,7 @@ fn number_and_unit(text: &str) -> Option<(f64, String)> {
     Some((digits.replace('_', "").parse().ok()?, unit.trim().to_ascii_lowercase()))
 }
 
-/// Bytes, as in `512KiB`, `10 MB`, `10m` or `1_000`. `kB` is 1,000 bytes; `KiB` and a bare `k` are 1,024.
+/// Parses a size, as in `512KiB`, `10 MB`, `10m` or `1_000`. `kB` is 1,000 bytes; `KiB` and a bare `k` are 1,024.
 pub fn parse_size(text: &str) -> Option<u64> {
     let (number, unit) = number_and_unit(text)?;
     let scale = match unit.as_bytes() {
@@ -29,7 +29,7 @@ pub fn parse_size(text: &str) -> Option<u64> {
     (bytes < u64::MAX as f64).then_some((bytes + 0.5) as u64)
 }
 
-/// A time with its unit, as in `10ms`, `12.5s` or `2min`.
+/// Parses a time with its unit, as in `10ms`, `12.5s` or `2min`.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let (number, unit) = number_and_unit(text)?;
     let seconds = match unit.as_str() {
@@ -45,7 +45,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
 
 pub const DEFAULT_OUTPUT: &str = "trace.gz";
 
-/// What the patterns in an output name stand for.
+/// The values that the patterns in an output name stand for.
 pub struct OutputFacts<'a> {
     pub pid: u32,
     /// The program as it was invoked; only its last component is used.
@@ -81,7 +81,7 @@ pub fn expand_output(mut pattern: &[u8], facts: &OutputFacts) -> Result<Vec<u8>,
     Ok(path)
 }
 
-/// Where a run goes when another is still writing to `path`: `trace.gz` becomes `trace.PID.gz`.
+/// Gives the path for a run when another is still writing to `path`: `trace.gz` becomes `trace.PID.gz`.
 pub fn diverted_output(path: &[u8], pid: u32) -> Vec<u8> {
     let (stem, extension) = path.split_at(path.strip_suffix(b".gz").map_or(path.len(), <[u8]>::len));
     [stem, format!(".{pid}").as_bytes(), extension].concat()

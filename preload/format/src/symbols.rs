@@ -1,10 +1,11 @@
 //! The body of a [`crate::member::Kind::SYMBOLS`] member: names for addresses in one module, encoded by postcard.
-//! `docs/symbols.md` specifies the bytes.
+//! The manual's page on the trace format specifies the bytes.
 
 use crate::Error;
 use serde::{Deserialize, Serialize};
 
-/// The first four fields repeat those of the [`crate::note::Module`] that the names belong to.
+/// The stored symbols of one module. The first four fields repeat those of the [`crate::note::Module`] that the names
+/// belong to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Symbols<'a> {
     pub path: &'a [u8],
@@ -19,13 +20,13 @@ pub struct Symbols<'a> {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
-    /// In the ELF file: a frame's address less the module's bias.
+    /// The address in the ELF file: a frame's address less the module's bias.
     pub address: u64,
-    /// Innermost first, and never empty. Each but the last was inlined into the next.
+    /// The source locations, innermost first, and at least one. Each but the last was inlined into the next.
     pub places: Vec<Place>,
 }
 
-/// `function` and `file` are numbers of texts. In every field, 0 stands for unknown.
+/// A source location. `function` and `file` are numbers of texts. In every field, 0 stands for unknown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
     pub function: u32,
@@ -38,7 +39,7 @@ impl<'a> Symbols<'a> {
         postcard::to_allocvec(self).expect("a vector has room for any value")
     }
 
-    /// Bytes after the last field are ignored, so that a later release can append fields.
+    /// Decodes a member's body. Bytes after the last field are ignored, so that a later release can append fields.
     pub fn decode(body: &'a [u8]) -> Result<Self, Error> {
         const MALFORMED: Error = Error::Malformed("a table of stored symbols");
         let symbols: Self = postcard::from_bytes(body).map_err(|_| MALFORMED)?;

@@ -1,7 +1,7 @@
 //! Turns the body of an events member back into events. It needs no other member.
 
 use crate::Error;
-use crate::columns::{COLUMNS, Column, Reader, after_address_step, after_step, op};
+use crate::columns::{COLUMNS, Column, ColumnReader, after_address_step, after_step, op};
 pub use crate::columns::{MAX_NODES, MAX_OPS};
 use crate::event::{Event, Frame, Node, StackId, Tick};
 use crate::note::Note;
@@ -10,7 +10,7 @@ use crate::predict::Predictor;
 /// The contents of one member. Every frame and stack number in it is below the end of its own lists.
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Batch {
-    /// Names the stack table. When it differs from the previous member's, frames and nodes are numbered anew.
+    /// The number of the stack table. When it differs from the previous member's, frames and nodes are numbered anew.
     pub table: u32,
     /// The number of `frames[0]`; a table's frames count from 0.
     pub first_frame: u32,
@@ -20,7 +20,7 @@ pub struct Batch {
     pub nodes: Vec<Node>,
     pub events: Vec<Event>,
     pub ticks: Vec<Tick>,
-    /// Input for [`Note::decode`], which is known to accept it.
+    /// The encoded notes, which [`Note::decode`] is known to accept.
     pub notes: Vec<Box<[u8]>>,
 }
 
@@ -31,21 +31,21 @@ impl Batch {
         Ok(batch)
     }
 
-    /// The note of an [`Event::Note`], or `None` if it is of a kind that a later release added.
+    /// Gives the note of an [`Event::Note`], or `None` if it is of a kind that a later release added.
     pub fn note(&self, position: u32) -> Option<Note<'_>> {
         Note::decode(self.notes.get(position as usize)?).ok()?
     }
 
     fn check_table_size(&self) -> Result<(), Error> {
         let ends = [self.first_frame as usize + self.frames.len(), self.first_node as usize + self.nodes.len()];
-        ends.iter()
-            .all(|&end| end <= MAX_NODES as usize)
-            .then_some(())
-            .ok_or(Error::PastLimit("the size of a stack table"))
+        if ends.iter().any(|&end| end > MAX_NODES as usize) {
+            return Err(Error::PastLimit("the size of a stack table"));
+        }
+        Ok(())
     }
 }
 
-/// Keeps its working memory from one member to the next.
+/// A decoder of members, which keeps its working memory from one to the next.
 pub struct Unpacker {
     predictor: Predictor,
     run_ends: Vec<StackId>,
@@ -57,14 +57,15 @@ impl Default for Unpacker {
     }
 }
 
-type Readers<'a> = [Reader<'a>; COLUMNS];
+type Readers<'a> = [ColumnReader<'a>; COLUMNS];
 
 impl Unpacker {
     /// Replaces the contents of `batch`, which mean nothing after an error.
     pub fn unpack(&mut self, body: &[u8], batch: &mut Batch) -> Result<(), Error> {
-        let mut body = Reader(body);
-        (batch.table, batch.first_frame, batch.first_node) =
-            (body.small_number()?, body.small_number()?, body.small_number()?);
+        let mut body = ColumnReader(body);
+        batch.table = body.small_number()?;
+        batch.first_frame = body.small_number()?;
+        batch.first_node = body.small_number()?;
         batch.frames.clear();
         batch.nodes.clear();
         batch.check_table_size()?;
@@ -77,7 +78,7 @@ impl Unpacker {
         }
         let mut columns = Readers::default();
         for (column, length) in columns.iter_mut().zip(lengths) {
-            *column = Reader(body.bytes(length)?);
+            *column = ColumnReader(body.bytes(length)?);
         }
         if [Column::Ops, Column::NodeFrames].iter().any(|&column| lengths[column as usize] as usize > MAX_OPS) {
             return Err(Error::PastLimit("the number of events or stacks in a member"));

@@ -31,7 +31,7 @@ pub static STATE: WipedOnFork<ColdState> = WipedOnFork::new(ColdState {
     has_inherited: AtomicBool::new(false),
 });
 
-/// Proof of being inside [`cold`].
+/// A token that proves that its holder is inside [`cold`].
 pub struct Cold(PhantomData<*const ()>);
 
 /// Runs `work`, also from inside other such work. `None` means that this or earlier work had to be abandoned.
@@ -81,7 +81,7 @@ pub fn abandon() -> ! {
     }
 }
 
-/// Data that only cold work touches.
+/// A cell for data that only cold work touches.
 pub struct ColdCell<T>(RefCell<T>);
 
 // SAFETY: access needs a `Cold`, and so the lock. As with a mutex, the value passes from thread to thread.

@@ -10,6 +10,7 @@ use track_format::settings::{self, DEFAULT_OUTPUT};
 const DEFAULT_DEPTH: usize = 256;
 const DEFAULT_INTERVAL_US: u64 = 10_000;
 
+/// The unwinder that `TRACK_UNWINDER` asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UnwinderChoice {
     Cached,
@@ -17,7 +18,7 @@ pub enum UnwinderChoice {
     Compare,
 }
 
-/// Where the stamps come from that order the events of threads.
+/// The source of the stamps that order the events of threads.
 #[derive(Clone, Copy)]
 pub enum StampSource {
     Auto,
@@ -25,29 +26,30 @@ pub enum StampSource {
     Clock,
 }
 
+/// The settings of a recording.
 pub struct Config {
-    /// The pattern, if one was given.
+    /// The pattern in `TRACK_OUTPUT`, if one was given.
     pub output: Option<Vec<u8>>,
     pub depth: usize,
     pub children: bool,
     pub interval_us: u64,
     pub unwinder: UnwinderChoice,
     pub stamps: StampSource,
-    /// 0 if exact.
+    /// The mean bytes between samples, or 0 if recording is exact.
     pub sample_bytes: u64,
     pub seed: Option<u64>,
     pub paused: bool,
     pub lookup: bool,
     pub log: u8,
     pub gpu: bool,
-    /// The library, or a folder that holds it.
+    /// The CUPTI library, or a folder that holds it.
     pub cupti: Option<Vec<u8>>,
-    /// This program began the run, and so is the one to say what is wrong with the settings.
+    /// Whether this program began the run, and so is the one to say what is wrong with the settings.
     pub is_first: bool,
 }
 
 impl Config {
-    /// A bad value leaves its default in force. Only the first process of a run complains of it.
+    /// Reads the settings. A bad value leaves its default in force. Only the first process of a run complains of it.
     pub fn from_environment(complain: bool) -> Self {
         let read = VariableReader { complain };
         let depth = |text: &str| text.parse().ok().filter(|&depth| depth <= MAX_DEPTH);
@@ -66,11 +68,12 @@ impl Config {
         };
         let lookup = read.switch("TRACK_LOOKUP").unwrap_or(false);
         let sample = |text: &str| if text == "off" { Some(0) } else { settings::parse_size(text) };
-        let sample_bytes = match lookup {
-            true => read.value("TRACK_SAMPLE", "0, since TRACK_LOOKUP needs every block", |text| {
+        let sample_bytes = if lookup {
+            read.value("TRACK_SAMPLE", "0, since TRACK_LOOKUP needs every block", |text| {
                 sample(text).filter(|&it| it == 0)
-            }),
-            false => read.value("TRACK_SAMPLE", "a size such as 512KiB", sample),
+            })
+        } else {
+            read.value("TRACK_SAMPLE", "a size such as 512KiB", sample)
         };
         Self {
             stamps: read.value("TRACK_ORDER", "auto, counter or clock", stamps).unwrap_or(StampSource::Auto),
@@ -98,7 +101,7 @@ impl Config {
         }
     }
 
-    /// The variables of a program that is attached to count for nothing.
+    /// Takes the settings from an attach request. The program's own variables are ignored.
     pub fn of_attachment(request: &Request) -> Self {
         Self {
             output: None,
@@ -142,13 +145,13 @@ impl VariableReader {
     }
 }
 
-/// What makes a process part of a run. The first one exports it, and its descendants find it.
+/// The identity of a run. Its first process exports it in a variable, where descendants find it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Run {
-    /// 0 if the run could not be recorded, which its first process has already said.
+    /// The run's id, or 0 if it could not be recorded, which its first process has already said.
     pub id: RunId,
     pub first_pid: u32,
-    /// Tells a descendant that was given an output of its own, and so starts its own run.
+    /// A hash of `TRACK_OUTPUT`. A descendant that was given another output starts its own run.
     pub pattern_hash: u64,
     pub path: Vec<u8>,
 }
@@ -156,7 +159,7 @@ pub struct Run {
 impl Run {
     pub const VARIABLE: &[u8] = b"TRACK_RUN";
 
-    /// The run that the environment makes this process part of.
+    /// Gives the run that the environment makes this process part of.
     pub fn inherited() -> Option<Self> {
         let run = Self::parse(&variable(Self::VARIABLE)?)?;
         variable(b"TRACK_OUTPUT").is_none_or(|pattern| hash(&pattern) == run.pattern_hash).then_some(run)
@@ -169,13 +172,14 @@ impl Run {
         Some(Self { id, first_pid, pattern_hash, path: fields.next()?.to_vec() })
     }
 
-    /// Of fixed width, so that programs which copy their environment allocate the same in every run.
+    /// Gives the variable's value. Its numbers have a fixed width, so that programs which copy their environment
+    /// allocate the same in every run.
     pub fn to_variable(&self) -> Vec<u8> {
         [format!("{:016x}:{:08x}:{:016x}:", self.id, self.first_pid, self.pattern_hash).as_bytes(), &self.path].concat()
     }
 }
 
-/// FNV-1a.
+/// Hashes bytes by FNV-1a.
 pub fn hash(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }

@@ -4,11 +4,11 @@ use std::ffi::{CStr, c_char};
 
 unsafe extern "C" {
     static mut environ: *const *const c_char;
-    /// Points to `argc` on the first stack, which `argv` and the original environment follow.
+    /// The address of `argc` on the first stack, which `argv` and the original environment follow.
     static __libc_stack_end: *const usize;
 }
 
-/// The strings of a null-terminated array, which may itself be null.
+/// Gives the strings of a null-terminated array, which may itself be null.
 ///
 /// # Safety
 /// The array and its strings stay as they are while the result is used.
@@ -35,7 +35,7 @@ pub unsafe fn find<'a>(list: *const *const c_char, name: &[u8]) -> Option<&'a [u
     unsafe { strings(list) }.find_map(|entry| value_in(entry, name))
 }
 
-/// A variable's value at start-up. An empty one counts as unset.
+/// Gives a variable's value at start-up. An empty one counts as unset.
 pub fn variable(name: &[u8]) -> Option<Vec<u8>> {
     // SAFETY: the program has one thread yet. Before the C library has started, only the first stack has the list.
     let found = unsafe {
@@ -44,7 +44,7 @@ pub fn variable(name: &[u8]) -> Option<Vec<u8>> {
     found.filter(|value| !value.is_empty()).map(<[u8]>::to_vec)
 }
 
-/// The first argument that the program was started with.
+/// Gives the first argument that the program was started with.
 pub fn program_name() -> Vec<u8> {
     // SAFETY: `argv` lies on the first stack for the life of the process.
     unsafe { strings(__libc_stack_end.add(1).cast()) }.next().map_or_else(Vec::new, |name| name.to_bytes().to_vec())

@@ -27,7 +27,7 @@ pub fn release_in_child() {
     FORKING.store(0, Ordering::Relaxed);
 }
 
-/// Cold work at a time when no other thread is forking, for whatever touches an [`Inherited`].
+/// Runs cold work at a time when no other thread is forking, as whatever touches an [`Inherited`] must.
 pub fn cold_between_forks<T>(work: impl FnOnce(&Cold) -> T) -> Option<T> {
     // Bounded, since the forking thread may be waiting for a lock of the caller's.
     const MOST_WAITS: usize = 1000;
@@ -42,7 +42,8 @@ pub fn cold_between_forks<T>(work: impl FnOnce(&Cold) -> T) -> Option<T> {
     None
 }
 
-/// Its blocks must be no larger than [`crate::base::sys::heap::LARGEST_INHERITED`], as those of a B-tree are.
+/// A value that a forked child keeps. Its blocks must be no larger than [`crate::base::sys::heap::LARGEST_INHERITED`],
+/// as those of a B-tree are.
 pub struct Inherited<T> {
     in_use: AtomicBool,
     value: UnsafeCell<Option<T>>,

@@ -17,7 +17,7 @@ pub struct LinkMap {
     next: *const LinkMap,
 }
 
-/// `struct r_debug`, which the loader keeps up to date for debuggers.
+/// The loader's `struct r_debug`, which it keeps up to date for debuggers.
 #[repr(C)]
 struct LoaderDebug {
     version: c_int,
@@ -26,7 +26,7 @@ struct LoaderDebug {
     state: AtomicI32,
 }
 
-/// `struct dl_find_object`.
+/// The loader's `struct dl_find_object`.
 #[repr(C)]
 struct FoundObject {
     flags: u64,
@@ -56,7 +56,7 @@ fn debug() -> &'static LoaderDebug {
     unsafe { &*DEBUG.load(Ordering::Relaxed) }
 }
 
-/// True while the loader unmaps modules and frees their records, however the unloading was asked for.
+/// Tells whether the loader is unmapping modules and freeing their records, however the unloading was asked for.
 #[inline(always)]
 pub fn is_unloading() -> bool {
     const RT_DELETE: i32 = 2;
@@ -68,21 +68,22 @@ pub fn is_unloading() -> bool {
 pub struct LoadedModule {
     pub range: Range<usize>,
     pub link_map: *const LinkMap,
-    /// 0 if it has none.
+    /// The address of its `.eh_frame_hdr` section, or 0 if it has none.
     pub eh_frame_hdr: usize,
 }
 
-/// Whether the loader can find modules without its lock, for the `backtrace` unwinder as for this one.
+/// Tells whether the loader can find modules without its lock, which the fallback unwinder needs too.
 pub fn is_lock_free() -> bool {
     !FIND_OBJECT.load(Ordering::Relaxed).is_null()
 }
 
-/// False if `address` is certainly in no module. Safe anywhere, and quick.
+/// Gives false if `address` is certainly in no module. It is quick, and safe to call anywhere.
 pub fn may_be_code(address: usize) -> bool {
     !is_lock_free() || find_object(address).is_some()
 }
 
-/// Call it at start-up or in cold work, which holds up the freeing of the loader's records.
+/// Finds the module that holds an address. Call it at start-up or in cold work, which holds up the freeing of the
+/// loader's records.
 pub fn find(address: usize) -> Option<LoadedModule> {
     if !is_lock_free() {
         return find_in_list(address);
@@ -112,12 +113,12 @@ fn records() -> impl Iterator<Item = &'static LinkMap> {
     unsafe { std::iter::successors(debug().modules.load(Ordering::Acquire).as_ref(), |map| map.next.as_ref()) }
 }
 
-/// In the order of loading. The caller holds the loader's lock.
+/// Lists the modules in the order of loading. The caller holds the loader's lock.
 pub fn all() -> impl Iterator<Item = LoadedModule> {
     records().filter_map(|record| find(record.dynamic))
 }
 
-/// For glibc before 2.35.
+/// Searches the loader's list, for glibc before 2.35.
 fn find_in_list(address: usize) -> Option<LoadedModule> {
     let link_map = records().filter(|map| map.bias <= address).max_by_key(|map| map.bias)?;
     describe(link_map).filter(|module| module.range.contains(&address))
@@ -137,7 +138,7 @@ fn place(link_map: &LinkMap, segment: &Elf64_Phdr) -> Range<usize> {
     start..start.wrapping_add(segment.p_memsz as usize)
 }
 
-/// The program headers of the module that is mapped from `start`; none if they cannot be found.
+/// Gives the program headers of the module that is mapped from `start`; none if they cannot be found.
 fn segments(link_map: &LinkMap, start: usize) -> &[Elf64_Phdr] {
     // SAFETY: the program's headers stay where the auxiliary vector says; a library's are probed first.
     unsafe {
@@ -168,7 +169,7 @@ impl LoadedModule {
         self.record().bias
     }
 
-    /// The path that the loader used, which may be relative. It is empty for the program itself.
+    /// Gives the path that the loader used, which may be relative. It is empty for the program itself.
     pub fn name(&self) -> &[u8] {
         // SAFETY: the loader keeps the string with the record.
         if self.record().name.is_null() { b"" } else { unsafe { CStr::from_ptr(self.record().name) }.to_bytes() }
@@ -178,7 +179,7 @@ impl LoadedModule {
         segments(self.record(), self.range.start)
     }
 
-    /// Empty if there is none.
+    /// Gives the module's build id, which is empty if there is none.
     pub fn build_id(&self) -> &[u8] {
         let notes = self.program_headers().iter().filter(|it| it.p_type == libc::PT_NOTE);
         let mut found = notes.filter_map(|segment| {

@@ -4,16 +4,16 @@ use super::arch;
 use rustix::fd::RawFd;
 use std::cell::Cell;
 
-/// Whose code a thread is running.
+/// The owner of the code that a thread is running.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Role {
     Program = 0,
-    /// That of a built-in allocator, whose call is recorded around it. Only its annotations count.
+    /// A built-in allocator, whose call is recorded around it. Only its annotations count.
     Allocator,
-    /// The recorder's, which is in the C library on its own behalf. Nothing is recorded.
+    /// The recorder, calling the C library on its own behalf. Nothing is recorded.
     Recorder,
-    /// The recorder's, inside [`crate::base::cold::cold`].
+    /// The recorder, inside [`crate::base::cold::cold`].
     Cold,
     Writer,
 }
@@ -37,14 +37,14 @@ pub struct Local {
     /// The thread's `ThreadBuffer`, or null.
     pub buffer: Cell<*mut ()>,
     pub role: Cell<Role>,
-    /// This thread has ended the trace, so whatever it still records must be written at once.
+    /// Whether this thread has ended the trace, so whatever it still records must be written at once.
     pub exiting: Cell<bool>,
-    /// This thread is in `daemon`, whose parent exits without passing any hook.
+    /// Whether this thread is in `daemon`, whose parent exits without passing any hook.
     pub daemonising: Cell<bool>,
-    /// This thread is between the fork handlers.
+    /// Whether this thread is between the fork handlers.
     pub forking: Cell<bool>,
     pub sampler: Sampler,
-    /// Descriptors on their way to a forked child, each plus one.
+    /// The descriptors on their way to a forked child, each plus one.
     pub lent: Cell<[RawFd; 2]>,
 }
 

@@ -8,7 +8,7 @@ use track_format::event::ThreadId;
 /// A buffer and the thread that has it.
 struct BufferOwner {
     buffer: NonNull<ThreadBuffer>,
-    /// `None` if it cannot be told when the thread is gone.
+    /// The thread's id in the kernel, or `None` if that is unknown, and so too when the thread is gone.
     tid: Option<u32>,
     pthread: usize,
     thread: ThreadId,
@@ -26,7 +26,8 @@ pub struct BufferPool {
 unsafe impl Send for BufferPool {}
 
 impl BufferPool {
-    /// With this many tried, about one buffer in as many is left idle however threads come and go.
+    /// The number of buffers that a new thread tries. About one buffer in as many stays idle, however threads come and
+    /// go.
     const CHECKED_FOR_REUSE: usize = 16;
 
     pub fn len(&self) -> usize {
@@ -78,7 +79,7 @@ impl BufferPool {
         self.all.is_empty()
     }
 
-    /// The id and tid under which a living pthread records, if it has yet.
+    /// Gives the id and tid under which a living pthread records, if it has yet.
     pub fn thread_of(&self, pthread: usize, pid: u32) -> Option<(ThreadId, u32)> {
         let its_own = self.all.iter().filter(|owner| owner.pthread == pthread);
         its_own.filter_map(|it| Some((it.thread, it.tid?))).filter(|&(_, tid)| !task::is_gone(pid, tid)).min()

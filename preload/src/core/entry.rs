@@ -19,7 +19,7 @@ pub fn with_buffer<T>(caller: Caller, body: impl FnOnce(Option<&mut ThreadBuffer
     enter::<false, T>(caller, body)
 }
 
-/// For annotations, which count also when the allocator beneath a hook makes them.
+/// Does as [`with_buffer`] for annotations, which count also when the allocator beneath a hook makes them.
 #[inline(always)]
 pub fn with_buffer_even_in_allocator<T>(caller: Caller, body: impl FnOnce(Option<&mut ThreadBuffer>) -> T) -> T {
     enter::<true, T>(caller, body)
@@ -37,7 +37,7 @@ fn enter<const IN_ALLOCATOR: bool, T>(caller: Caller, body: impl FnOnce(Option<&
 pub struct EnteredBuffer(&'static mut ThreadBuffer);
 
 impl EnteredBuffer {
-    /// `None` if anything is out of the ordinary.
+    /// Enters by the fast path, or gives `None` if anything is out of the ordinary.
     #[inline(always)]
     pub fn quickly(caller: Caller) -> Option<Self> {
         let local = local();
@@ -87,7 +87,7 @@ fn enter_slowly<T>(caller: Caller, in_allocator: bool, body: impl FnOnce(Option<
     result
 }
 
-/// The guard is set and the thread's buffer is ready.
+/// An entry by the slow path: the guard is set and the thread's buffer is ready.
 struct SlowEntry {
     /// The guard and buffer of the hook that a signal interrupted.
     interrupted: Option<(usize, *mut ())>,
@@ -138,7 +138,7 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<SlowEntry> {
     Some(SlowEntry { interrupted: None })
 }
 
-/// The thread's buffer, unless it has none or has only its parent process's.
+/// Gives the thread's buffer, unless it has none or has only its parent process's.
 fn own_buffer(recorder: &Recorder) -> Option<NonNull<ThreadBuffer>> {
     // SAFETY: a buffer is freed only after its thread has left it, and a child inherits their memory.
     NonNull::new(local().buffer.get().cast::<ThreadBuffer>())
@@ -162,7 +162,7 @@ fn ready_buffer(recorder: &'static Recorder, buffer: Option<NonNull<ThreadBuffer
     })?
 }
 
-/// A hook is entered while the guard says that another is running. Its stack tells what that means.
+/// Admits a hook that is entered while the guard says that another is running. Its stack tells what that means.
 fn admit_nested(recorder: &'static Recorder, caller: Caller, in_allocator: bool) -> Option<SlowEntry> {
     let local = local();
     let _blocked = crate::base::sys::signals::Blocked::most();
@@ -196,7 +196,8 @@ fn admit_nested(recorder: &'static Recorder, caller: Caller, in_allocator: bool)
     Some(SlowEntry { interrupted })
 }
 
-/// Call it with each block that is freed while the loader is unloading: it frees its record of each module.
+/// Notices that a module is unloaded. Call it with each block that is freed while the loader is unloading: it frees its
+/// record of each module.
 pub fn notice_unloading(block: usize) {
     if let Some(recorder) = recorder::current().filter(|_| local().role.get() != Role::Cold) {
         cold(|cold| {

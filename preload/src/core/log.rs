@@ -10,27 +10,28 @@ use track_format::journal::record::{self, head};
 use track_format::note::Note;
 use track_format::process::ProcessId;
 
-/// In words. The writer read these lines last, so they take a while to come back.
+/// The distance to prefetch, in words. The writer read these cache lines last, so they take a while to come back.
 const PREFETCH_AHEAD: usize = 64;
 
+/// A thread buffer's sequence of records, as far as its open chunk.
 pub struct RecordLog {
     /// The open chunk. Before the first record there is none, and `used` says that there is no room.
     chunk: Option<Chunk>,
     used: usize,
     stamp: u64,
-    /// No stack has been recorded in this chunk yet.
+    /// Whether the chunk has no stack yet.
     pub lacks_stack: bool,
     /// How many chunks the buffer has opened. Never 0 while one is open.
     pub chunks: u32,
     thread: ThreadId,
-    /// Which of the process's journals the chunk is in.
+    /// The number of the journal that the chunk is in. A failed exec may replace the journal.
     journal: u32,
     buffer_number: usize,
     pub process: ProcessId,
     pub writer: &'static WriterHandle,
 }
 
-/// Writes the words of one record.
+/// The position at which the next word of a record is written.
 pub struct RecordCursor(*mut u64);
 
 impl RecordCursor {
@@ -120,7 +121,7 @@ impl RecordLog {
         }
     }
 
-    /// The note's texts are at most [`track_format::note::MAX_TEXT`] bytes, so it fits a chunk.
+    /// Appends a note. Its texts are at most [`track_format::note::MAX_TEXT`] bytes, so it fits a chunk.
     pub fn note(&mut self, note: &Note) {
         let bytes = note.encoded_len();
         let words = bytes.div_ceil(8);
@@ -137,7 +138,8 @@ impl RecordLog {
     /// Drops a record that was begun and will never be committed, and the stamp that it may have held.
     pub fn recover(&mut self) {
         if let Some(chunk) = self.chunk() {
-            (self.used, self.stamp) = (chunk.committed(), u64::MAX);
+            self.used = chunk.committed();
+            self.stamp = u64::MAX;
         }
     }
 

@@ -11,7 +11,7 @@ const COARSE_SLOTS: usize = 4096;
 const VACANT: usize = 0;
 const ONE_INSERTION: u64 = 1 << 32;
 
-/// Never freed or unlinked.
+/// A link in a bucket's chain. It is never freed or unlinked.
 struct Node {
     address: AtomicUsize,
     next: Option<&'static Node>,
@@ -19,11 +19,12 @@ struct Node {
 
 /// How many addresses fall in each slot. It is small enough to stay in the cache, and settles most misses.
 static COARSE: [AtomicU16; COARSE_SLOTS] = [const { AtomicU16::new(0) }; COARSE_SLOTS];
-/// The low half has a bit for each address of the bucket, which others may share. The high half counts insertions.
+/// A filter for each bucket. The low half has a bit for each address of the bucket, which others may share. The high
+/// half counts insertions.
 static FILTERS: [AtomicU64; BUCKETS] = [const { AtomicU64::new(0) }; BUCKETS];
 static CHAINS: [AtomicPtr<Node>; BUCKETS] = [const { AtomicPtr::new(null_mut()) }; BUCKETS];
 
-/// Neighbours share a bucket, so the filter is as local as the program's own accesses.
+/// Hashes an address. Neighbours share a bucket, so the filter is as local as the program's own accesses.
 #[inline(always)]
 fn bucket(address: usize) -> usize {
     (address >> 9 ^ address >> 25) % BUCKETS
@@ -39,7 +40,7 @@ fn coarse(address: usize) -> &'static AtomicU16 {
     &COARSE[(address >> 10) % COARSE_SLOTS]
 }
 
-/// A count that has reached its limit stays there.
+/// Changes the count of an address's coarse slot. A count that has reached its limit stays there.
 fn count(address: usize, change: i16) {
     let changed = |count: u16| (count != u16::MAX).then(|| count.wrapping_add_signed(change));
     let _ = coarse(address).fetch_update(Ordering::Relaxed, Ordering::Relaxed, changed);
@@ -81,7 +82,9 @@ pub fn insert(address: usize) {
 pub fn clear() {
     for chain in &CHAINS {
         let addresses = nodes_from(chain).map(|node| node.address.load(Ordering::Acquire));
-        addresses.filter(|&address| address != VACANT).for_each(|address| _ = remove(address));
+        for address in addresses.filter(|&address| address != VACANT) {
+            remove(address);
+        }
     }
 }
 

@@ -17,13 +17,14 @@ pub fn configure(mean_bytes: u64, seed: Option<u64>) {
     }
 }
 
-/// A forked child would otherwise take the same samples as its parent and its siblings.
+/// Mixes entropy into the seeds, and makes this thread draw anew. A forked child would otherwise take the same samples
+/// as its parent and its siblings.
 pub fn reseed(own: &Sampler, entropy: u64) {
     SEEDS.fetch_xor(entropy, Ordering::Relaxed);
     own.countdown.set(0);
 }
 
-/// SplitMix64's output function.
+/// Applies SplitMix64's output function.
 fn mix(state: u64) -> u64 {
     let state = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let state = (state ^ state >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -61,7 +62,7 @@ impl Sampler {
     }
 }
 
-/// `-ln(fraction / 2^64)`, in units of `2^-32`. Floating point would raise the program's flags, or its traps.
+/// Computes `-ln(fraction / 2^64)`, in units of `2^-32`. Floating point would raise the program's flags, or its traps.
 fn negative_log(fraction: u64) -> u64 {
     const LN_2: u128 = 0xb172_17f7_d1cf_79ab;
     let halvings = fraction.max(1).leading_zeros();
@@ -70,7 +71,8 @@ fn negative_log(fraction: u64) -> u64 {
     for _ in 0..32 {
         mantissa = (mantissa * mantissa) >> 31;
         let carry = mantissa >> 32;
-        (mantissa, log2) = (mantissa >> carry, log2 << 1 | carry);
+        mantissa >>= carry;
+        log2 = log2 << 1 | carry;
     }
     ((u128::from((u64::from(halvings + 1) << 32) - log2) * LN_2) >> 64) as u64
 }

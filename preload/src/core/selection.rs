@@ -10,20 +10,21 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 const SAMPLED: u8 = 1;
 const STOPPED: u8 = 2;
-/// Stopped from the start, so that no free can be of a recorded block.
+/// Recording has been stopped from the start, so no free can be of a recorded block.
 const NEVER_STARTED: u8 = 4;
 /// No call may pass without entering its hook.
 const ALWAYS_ENTER: u8 = 8;
 /// What the code in [`IGNORED_MODULE`] allocates is left out.
 const IGNORES_MODULE: u8 = 16;
 
-/// A forked child keeps its parent's.
+/// The flags above. A forked child keeps its parent's.
 static MODE: AtomicU8 = AtomicU8::new(ALWAYS_ENTER);
 
 static IGNORED_MODULE: ModuleRange = ModuleRange::new();
 
 static STOPS: AtomicU64 = AtomicU64::new(0);
 
+/// A reading of the flags, which decides what a hook does with a call.
 #[derive(Clone, Copy)]
 pub struct Mode(u8);
 
@@ -32,7 +33,8 @@ pub fn mode() -> Mode {
     Mode(MODE.load(Ordering::Acquire))
 }
 
-/// `reentrant` says that the allocator may call the hooks itself, so that a call could be sampled twice.
+/// Sets the mode for a new recording. `reentrant` says that the allocator may call the hooks itself, so that a call
+/// could be sampled twice.
 pub fn configure(config: &Config, reentrant: bool) {
     let sampled = config.sample_bytes != 0;
     let flags = [
@@ -44,13 +46,14 @@ pub fn configure(config: &Config, reentrant: bool) {
     MODE.store(flags.iter().filter(|(set, _)| *set).fold(0, |mode, (_, flag)| mode | flag), Ordering::Release);
 }
 
-/// Only the writer calls it, so that the trace's notes agree with it.
+/// Starts or stops the recording of allocations. Only the writer calls it, so that the trace's notes agree with it.
 pub fn set_recording(on: bool) {
-    match on {
-        true => MODE.fetch_and(!(STOPPED | NEVER_STARTED), Ordering::Release),
-        false => MODE.fetch_or(STOPPED, Ordering::Release),
-    };
-    STOPS.fetch_add((!on).into(), Ordering::Relaxed);
+    if on {
+        MODE.fetch_and(!(STOPPED | NEVER_STARTED), Ordering::Release);
+    } else {
+        MODE.fetch_or(STOPPED, Ordering::Release);
+        STOPS.fetch_add(1, Ordering::Relaxed);
+    }
 }
 
 pub fn stops() -> u64 {
@@ -67,7 +70,7 @@ pub fn ignore_module(_: &Cold, address: usize) -> std::ops::Range<usize> {
 }
 
 impl Mode {
-    /// Every call is recorded, and nothing more is done with it.
+    /// Tells whether every call is recorded, and nothing more is done with it.
     #[inline(always)]
     pub fn is_plain(self) -> bool {
         self.0 == 0
@@ -81,12 +84,12 @@ impl Mode {
         self.0 & STOPPED != 0
     }
 
-    /// Whether the trace may have a block for a free or a move to apply to.
+    /// Tells whether the trace may have a block for a free or a move to apply to.
     pub fn has_started(self) -> bool {
         self.0 & NEVER_STARTED == 0
     }
 
-    /// True if this allocation is dealt with and needs no record. Otherwise [`Self::takes_allocation`] must decide.
+    /// Tells whether this allocation is dealt with and needs no record. If not, [`Self::takes_allocation`] must decide.
     #[inline(always)]
     pub fn skips_allocation(self, size: usize) -> bool {
         if self.0 & !IGNORES_MODULE == SAMPLED { local().sampler.passes(size) } else { self.is_stopped() }
@@ -101,7 +104,7 @@ impl Mode {
         self.0 & IGNORES_MODULE != 0 && IGNORED_MODULE.get().contains(&caller.return_address())
     }
 
-    /// True if this free needs no record. Otherwise [`Self::takes_free`] must decide.
+    /// Tells whether this free needs no record. If not, [`Self::takes_free`] must decide.
     #[inline(always)]
     pub fn skips_free(self, block: usize) -> bool {
         if self.0 & !(STOPPED | IGNORES_MODULE) == SAMPLED {
@@ -115,7 +118,7 @@ impl Mode {
         self.has_started() && (!self.is_sampled() || sampled_blocks::remove(block))
     }
 
-    /// The trace has this block of the malloc heap, and so must get its free.
+    /// Notes that the trace has this block of the malloc heap, and so must get its free.
     pub fn expect_free(self, block: usize) {
         if self.is_sampled() {
             sampled_blocks::insert(block);

@@ -21,7 +21,7 @@ pub struct ThreadBuffer {
     pub config: &'static Config,
     /// How many blocks the thread has allocated in the malloc heap, and their bytes.
     pub totals: (u64, u64),
-    /// For a signal handler that allocates while this buffer is in use.
+    /// A second buffer, for a signal handler that allocates while this one is in use.
     pub spare: Option<NonNull<ThreadBuffer>>,
     /// A thread that the trace has not been told of yet.
     unannounced_thread: Option<ThreadId>,
@@ -71,7 +71,8 @@ impl ThreadBuffer {
         self.unwinder.capture(caller, &mut |note| self.log.note(note));
     }
 
-    /// Call it after the block is allocated: until then its last owner's free may not be stamped.
+    /// Records an allocation in the malloc heap. Call it after the block is allocated: until then its last owner's free
+    /// may not be stamped.
     #[inline(always)]
     pub fn allocated(&mut self, tag: u8, address: u64, size: u64, caller: Caller) {
         self.totals = (self.totals.0 + 1, self.totals.1.wrapping_add(size));
@@ -145,7 +146,8 @@ impl ThreadBuffer {
         cache.count_walk();
     }
 
-    /// Call it before the block is freed: after that another thread may be handed its address.
+    /// Records a free in the malloc heap. Call it before the block is freed: after that another thread may be handed
+    /// its address.
     #[inline(always)]
     pub fn freeing(&mut self, tag: u8, address: u64) {
         // No address of the malloc heap has its top byte set.

@@ -31,7 +31,8 @@ const TRANSFER: u32 = 13;
 const FIND: u32 = 14;
 const LIVE: u32 = 15;
 const THREAD_ALLOCATED: u32 = 16;
-/// These three run a [`AllocatorCall`] in place of the C allocator, and record nothing that it calls.
+/// The first of three calls that run an [`AllocatorCall`] in place of the C allocator, and record nothing that it
+/// calls.
 const ALLOC_THROUGH: u32 = 17;
 const REALLOC_THROUGH: u32 = 18;
 const FREE_THROUGH: u32 = 19;
@@ -89,14 +90,14 @@ unsafe fn through(call: u32, old: Pointer, size: usize, callback: *const Allocat
     }
 }
 
-/// `None` for a null pointer. `bound` is the length plus one, or 0 if the text has a terminator.
+/// Reads a text argument, unless it is null. `bound` is the length plus one, or 0 if the text has a terminator.
 unsafe fn text<'a>(address: u64, bound: u64) -> Option<&'a [u8]> {
     let most = (bound as usize).wrapping_sub(1).min(MAX_TEXT);
     // SAFETY: by the caller, it is a text that lasts for the call.
     (address != 0).then(|| unsafe { std::slice::from_raw_parts(address as _, libc::strnlen(address as _, most)) })
 }
 
-/// The error says how the call was misused.
+/// Handles the calls that need not be fast. The error says how the call was misused.
 #[inline(never)]
 unsafe fn less_usual(call: u32, handle: u32, [p, a, b]: [u64; 3], caller: Caller) -> Result<u64, &'static str> {
     let thread_totals = with_buffer_even_in_allocator(caller, |buffer| buffer.map(|it| it.totals));
@@ -113,7 +114,9 @@ unsafe fn less_usual(call: u32, handle: u32, [p, a, b]: [u64; 3], caller: Caller
     let give_counts = |counts: Option<(u64, u64)>| {
         // SAFETY: by the caller, it is null or a `track_counts`.
         let out = unsafe { (p as *mut [u64; 2]).as_mut() }.ok_or("a null pointer for counts")?;
-        Ok(counts.inspect(|&counts| *out = counts.into()).is_some().into())
+        let Some(counts) = counts else { return Ok(0) };
+        *out = counts.into();
+        Ok(1)
     };
     let note = match call {
         IS_ACTIVE => return Ok(1),
@@ -154,7 +157,7 @@ unsafe fn less_usual(call: u32, handle: u32, [p, a, b]: [u64; 3], caller: Caller
     Ok(0)
 }
 
-/// Bad arguments still give a heap, so that its blocks are not lost.
+/// Creates a heap. Bad arguments still give a heap, so that its blocks are not lost.
 fn create(name: Option<&[u8]>, kind: u64, caller: Caller) -> HeapId {
     let kind = [HeapKind::Arena, HeapKind::Gc, HeapKind::Pages, HeapKind::Device].get(kind as usize).copied();
     if name.is_none() || kind.is_none() {
@@ -168,10 +171,14 @@ fn find(recorder: &Recorder, address: u64, out: Option<&mut FoundBlock>) -> bool
         return false;
     };
     if let Some(out) = out {
-        (out.start, out.size, out.depth) = (start, block.size, block.stack.len() as u32);
+        out.start = start;
+        out.size = block.size;
+        out.depth = block.stack.len() as u32;
         out.heap = if heap == MALLOC_HEAP { MALLOC_HANDLE } else { heap };
         out.name = if block.name.is_empty() { c"".as_ptr().cast() } else { block.name.as_ptr() };
-        out.stack.iter_mut().zip(block.stack).for_each(|(slot, &address)| *slot = address);
+        for (slot, &address) in out.stack.iter_mut().zip(block.stack) {
+            *slot = address;
+        }
     }
     true
 }

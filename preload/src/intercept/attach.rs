@@ -5,7 +5,7 @@ use crate::base::sys::futex;
 use crate::features::attach;
 use track_format::attach::{EXCHANGE_BYTES, Reply, put, take};
 
-/// Its name is [`track_format::attach::ENTRY`].
+/// Answers the request in an exchange. The function's name is [`track_format::attach::ENTRY`].
 #[unsafe(no_mangle)]
 unsafe extern "C" fn track_attach_1(exchange: &mut [u8; EXCHANGE_BYTES]) {
     let attach = || {

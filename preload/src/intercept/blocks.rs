@@ -76,7 +76,7 @@ fn release_in_general(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)
     })
 }
 
-/// `old` is not null.
+/// Records a `realloc` around the real call. `old` is not null.
 #[inline(always)]
 pub fn reallocate(old: Pointer, size: usize, caller: Caller, real: impl FnOnce(Pointer, usize) -> Pointer) -> Pointer {
     match mode() {
@@ -108,7 +108,9 @@ fn reallocate_in_general(
         if block.is_null() && size != 0 {
             buffer.log.append([head(record::REALLOC_FAILED, 0)]);
             mode().expect_free(old as usize);
-            entry.inspect(|&entry| lookup::put_back_in_malloc(old as u64, entry));
+            if let Some(entry) = entry {
+                lookup::put_back_in_malloc(old as u64, entry);
+            }
         } else if taken && !block.is_null() {
             keep(buffer, record::REALLOC, block, size, caller);
         } else {

@@ -145,7 +145,8 @@ fn forward(real: &Operator, caller: Caller) -> ResultOrForward {
     ResultOrForward { result: null_mut(), forward_to }
 }
 
-/// The operator that a plugin would have bound to, had it not found the hooks first. Only a failed allocation needs it.
+/// Finds the operator that a plugin would have bound to, had it not found the hooks first. Only a failed allocation
+/// needs it.
 #[cold]
 fn seen_from(caller: Caller, name: &CStr) -> usize {
     extern "C" fn no_runtime() -> ! {

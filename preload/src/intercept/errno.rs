@@ -10,7 +10,7 @@ pub fn set_errno(value: libc::c_int) {
     unsafe { *libc::__errno_location() = value };
 }
 
-/// The answer of a hook whose function this C library lacks.
+/// Gives the answer of a hook whose function this C library lacks.
 pub fn unsupported<T: From<i8>>() -> T {
     set_errno(libc::ENOSYS);
     T::from(-1)

@@ -37,7 +37,8 @@ impl Program {
         }
     }
 
-    /// Shells try one directory after another. Ruling those tries out spares each the closing of the journal.
+    /// Tells whether no such program can be run. Shells try one directory after another. Ruling those tries out spares
+    /// each the closing of the journal.
     fn will_surely_fail(self) -> bool {
         let is_absent = |path: &[u8]| {
             matches!(
@@ -128,7 +129,7 @@ execs! {
     execveat as EXECVEAT = c"execveat" (fd: c_int, path: Text, args: List, list: List, flags: c_int) of Program::Descriptor, list;
 }
 
-/// For the same calls made through `syscall`.
+/// Handles an exec that is made through `syscall`.
 pub fn exec_by_number(path: Option<usize>, list: usize, real: impl FnOnce() -> Option<c_int>) -> c_int {
     exec(path.map_or(Program::Descriptor, |path| Program::Path(path as Text)), list as List, real)
 }
@@ -201,7 +202,8 @@ extern "C" fn on_popen() -> ResultOrForward {
     before_shell(&POPEN)
 }
 
-/// These start the shell past the hooks and do not give its pid, so only one that cannot join is noted.
+/// Prepares for `system` or `popen`. They start the shell past the hooks and do not give its pid, so only a shell that
+/// cannot join is noted.
 fn before_shell(real: &Next<unsafe extern "C" fn()>) -> ResultOrForward {
     let list = environment::current();
     let can_join = |recorder: &recorder::Recorder| {

@@ -19,7 +19,8 @@ extern "C" fn on_exit(_: *mut c_void) {
     lifecycle::exit();
 }
 
-/// A library that was loaded late registers its handler only now, so that it too runs after every destructor.
+/// The library's destructor. A library that was loaded late registers its handler only now, so that it too runs after
+/// every destructor.
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = {
@@ -48,13 +49,16 @@ extern "C" fn _exit(status: c_int) -> ! {
     exit_now(status)
 }
 
-/// In a library that was loaded late, a call to `_exit` by its name would reach the C library's.
+/// Ends the trace and the process. In a library that was loaded late, a call to `_exit` by its name would skip the
+/// hook.
 pub fn exit_now(status: c_int) -> ! {
     lifecycle::exit();
     loop {
         // SAFETY: the program's own call, passed on.
         unsafe {
-            EXIT.known().inspect(|real| real(status));
+            if let Some(real) = EXIT.known() {
+                real(status);
+            }
             crate::base::arch::syscall(libc::SYS_exit_group, [status as usize]);
         }
     }
@@ -78,7 +82,7 @@ unsafe extern "C" fn daemon(keep_directory: c_int, keep_streams: c_int) -> c_int
     result
 }
 
-/// A fork that runs no fork handlers, though the child may need what the recorder's hand on.
+/// Runs the recorder's fork handlers around a fork that runs none, since the child may need what they hand on.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _Fork() -> libc::pid_t {
     let Some(real) = BARE_FORK.get() else { return super::errno::unsupported() };

@@ -21,8 +21,13 @@ fn heap(caller: Caller) -> Option<HeapId> {
     // This may be the first call into the library.
     with_buffer_even_in_allocator(caller, |buffer| buffer.map(drop))?;
     let new = create_heap(b"heaptrack", HeapKind::Arena, caller)?;
-    let race = HEAP.compare_exchange(0, new, Ordering::AcqRel, Ordering::Acquire);
-    Some(race.inspect_err(|_| destroy_heap(new, caller)).map_or_else(|first| first, |_| new))
+    match HEAP.compare_exchange(0, new, Ordering::AcqRel, Ordering::Acquire) {
+        Ok(_) => Some(new),
+        Err(first) => {
+            destroy_heap(new, caller);
+            Some(first)
+        }
+    }
 }
 
 extern "C" fn on_malloc(address: u64, size: u64, caller: Caller) {

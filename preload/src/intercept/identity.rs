@@ -6,10 +6,11 @@ use crate::base::real::Next;
 use crate::core::recorder::with_recorder;
 use libc::c_int;
 
-/// None of these takes more than three arguments, all in integer registers.
+/// A real function that changes identity. None takes more than three arguments, all in integer registers.
 type Change = Next<unsafe extern "C" fn(usize, usize, usize) -> c_int>;
 
-/// A writer that kept the old identity would keep privileges that the program has given up.
+/// Makes a change, and then replaces the writer's thread. A writer that kept the old identity would keep privileges
+/// that the program has given up.
 fn followed(change: impl Fn() -> c_int) -> c_int {
     let result = change();
     if result == 0 {

@@ -100,7 +100,7 @@ unsafe extern "C" fn on_realloc(old: Pointer, size: usize, caller: Caller) -> Po
     reallocate(old, size, caller, |old, size| unsafe { real::realloc(old, size) })
 }
 
-/// The C library's calls `realloc`, and so would be counted twice.
+/// Does the work of `reallocarray` itself. The C library's calls `realloc`, and so would be counted twice.
 unsafe extern "C" fn on_reallocarray(old: Pointer, count: usize, size: usize, caller: Caller) -> Pointer {
     let Some(size) = count.checked_mul(size) else {
         set_errno(libc::ENOMEM);

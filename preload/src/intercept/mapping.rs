@@ -28,7 +28,8 @@ pub fn prepare() {
     MREMAP.resolve();
 }
 
-/// What the allocator maps for itself is already in the malloc heap, also when a thread of its own does it.
+/// Runs a hook's body, with no buffer if the allocator is the caller. What the allocator maps for itself is already in
+/// the malloc heap, also when a thread of its own does it.
 fn with_buffer_unless_allocator<T>(caller: Caller, body: impl FnOnce(Option<&mut ThreadBuffer>) -> T) -> T {
     real::resolve_allocator();
     if real::allocator_module().contains(&caller.return_address()) || mode().leaves_out(caller) {

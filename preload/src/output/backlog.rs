@@ -12,7 +12,7 @@ struct HeldChunk {
     chunk: Chunk,
     committed: usize,
     packed: usize,
-    /// In members that are already made.
+    /// The length that is in members that are already made.
     framed: usize,
 }
 
@@ -28,9 +28,9 @@ impl HeldChunk {
 #[derive(Default)]
 struct ChunkQueue {
     state: BufferState,
-    /// Oldest first. The buffer still appends to the last.
+    /// The chunks that are not wholly packed, oldest first. The thread still appends to the last.
     chunks: VecDeque<HeldChunk>,
-    /// Wholly packed, and left behind by the buffer.
+    /// The chunks that are wholly packed, and that the thread has left behind.
     spent: Vec<HeldChunk>,
 }
 
@@ -55,6 +55,7 @@ impl Source for ChunkQueue {
     }
 }
 
+/// A queue of chunks for each thread buffer, by its number.
 #[derive(Default)]
 pub struct Backlog(Vec<ChunkQueue>);
 
@@ -98,7 +99,9 @@ impl Backlog {
     /// Records in the journal that all that is packed goes into the member of this number.
     pub fn announce(&mut self, sequence: u32) {
         for queue in &mut self.0 {
-            queue.spent.iter_mut().chain(queue.chunks.front_mut()).for_each(|held| held.announce(sequence));
+            for held in queue.spent.iter_mut().chain(queue.chunks.front_mut()) {
+                held.announce(sequence);
+            }
         }
     }
 

@@ -8,9 +8,10 @@ const CAPACITY: usize = 256;
 
 type Channel<T> = (Sender<T>, Receiver<T>);
 
-/// Only the `try_` calls are used: the blocking ones allocate.
+/// The writer's queues. Only the `try_` calls are used: the blocking ones allocate.
 pub(super) struct Channels {
-    /// A chunk is sent when its buffer opens it, so the writer can take what is committed in it at any time.
+    /// The chunks that threads have opened, with their buffers' numbers. A chunk is sent when its buffer opens it, so
+    /// the writer can take what is committed in it at any time.
     pub opened: Channel<(usize, Chunk)>,
     pub free: Channel<Chunk>,
     /// How many times the journal has been replaced.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use track_format::journal::{Progress, chunk};
 use track_format::process::ProcessId;
 
+/// A pointer to a chunk: a header of atomic words, and then records.
 #[derive(Clone, Copy)]
 pub struct Chunk(NonNull<AtomicU64>);
 

@@ -20,12 +20,12 @@ const OLD: &[u8] = b".old";
 #[derive(Clone)]
 pub struct TraceLocation {
     pub run: RunId,
-    /// Absolute.
+    /// The absolute path.
     pub path: Vec<u8>,
 }
 
 impl TraceLocation {
-    /// Whether a new process with the caller's user and root could open it.
+    /// Tells whether a new process with the caller's user and root could open it.
     pub fn is_reachable(&self) -> bool {
         let access = Access::READ_OK | Access::WRITE_OK;
         fs::accessat(fs::CWD, self.path.as_slice(), access, AtFlags::EACCESS).is_ok()
@@ -55,7 +55,7 @@ pub struct LockMapping(std::ptr::NonNull<u8>);
 
 impl LockMapping {
     pub fn release(self) {
-        // SAFETY: the page is this lock_mapping's, and is never accessed.
+        // SAFETY: the page is this mapping's, and is never accessed.
         let _ = unsafe { rustix::mm::munmap(self.0.as_ptr().cast(), PAGE) };
     }
 }
@@ -77,11 +77,9 @@ pub fn hold_for_life(path: &[u8], file: &File, process: ProcessId) -> Option<Loc
     // SAFETY: the kernel picks an unused range, which is never accessed.
     unsafe {
         let lock_mapping = rustix::mm::mmap(std::ptr::null_mut(), PAGE, ProtFlags::empty(), MapFlags::PRIVATE, &own, 0);
-        lock_mapping
-            .ok()
-            .and_then(|lock_mapping| std::ptr::NonNull::new(lock_mapping.cast()))
-            .inspect(|&lock_mapping| memory::keep_from_children(lock_mapping, PAGE))
-            .map(LockMapping)
+        let start = std::ptr::NonNull::new(lock_mapping.ok()?.cast())?;
+        memory::keep_from_children(start, PAGE);
+        Some(LockMapping(start))
     }
 }
 
@@ -89,7 +87,7 @@ pub fn is_same(stat: Result<Stat>, file: &File) -> bool {
     matches!((stat, fs::fstat(file)), (Ok(a), Ok(b)) if (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino))
 }
 
-/// A new, empty file at `path`, or the device there. `None` if the file there may still be in use.
+/// Gives a new, empty file at `path`, or the device there. The result is `None` if the file there may still be in use.
 pub fn create(path: &[u8]) -> Result<Option<File>> {
     loop {
         match File::open(path, APPEND | OFlags::CREATE | OFlags::EXCL) {
@@ -145,7 +143,8 @@ fn move_aside(path: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// The run's trace and its path. A rerun may have moved it aside while none of the run's processes held a lock.
+/// Opens the run's trace and gives its path. A rerun may have moved it aside while none of the run's processes held a
+/// lock.
 pub fn join(location: &TraceLocation) -> Result<(File, Vec<u8>)> {
     let open = |path: Vec<u8>| {
         let file = File::open(&path, APPEND)?;

@@ -5,28 +5,30 @@ use crate::base::config::StampSource;
 use crate::base::sys::descriptors::read_file;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Below either of these the counter costs less than reading the clock does.
+/// The thresholds for using the clock. Below either of these the counter costs less than reading the clock does.
 const BUSY_BUFFERS: usize = 4;
 const WORDS_PER_US: u64 = 4;
 
-/// A forked child keeps it, as it does the trap on reading the clock.
+/// Whether reading the clock may trap. A forked child keeps it, as it does the trap.
 static CLOCK_FORBIDDEN: AtomicBool = AtomicBool::new(false);
 
-/// What the buffers committed since the writer last looked.
+/// The amount that threads have committed since the writer last looked.
 #[derive(Default)]
 pub struct Activity {
     pub busy_buffers: usize,
     pub words: u64,
 }
 
+/// The state from which the writer chooses the source of stamps.
 pub struct Contention {
     wanted: StampSource,
     last_us: u64,
-    /// Asked only once it matters.
+    /// Whether all processors have the same clock. The kernel is asked only once it matters.
     clock_is_common: Option<bool>,
 }
 
-/// The kernel keeps time by the processor's clock only if it has found it the same on all of them, and goes on checking.
+/// Tells whether all processors have the same clock. The kernel keeps time by the processor's clock only if it has
+/// found it the same on all of them, and goes on checking.
 fn kernel_trusts_clock() -> bool {
     let source = read_file(rustix::fs::CWD, "/sys/devices/system/clocksource/clocksource0/current_clocksource");
     source.is_ok_and(|name| name.trim_ascii() == crate::base::arch::CLOCK_SOURCE)

@@ -1,7 +1,7 @@
 //! The writer's thread, and how the program's threads reach it.
 //!
 //! The thread has a descriptor table of its own, so the program can neither see nor close its files. Where no thread
-//! can be started, whoever needs the writer runs it in cold work, setup its files for just that long.
+//! can be started, whoever needs the writer runs it in cold work, opening its files for just that long.
 
 use super::channels::Channels;
 use super::chunk::Chunk;
@@ -21,15 +21,17 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use track_format::note::Ending;
 
-/// Waking the writer costs about as much as a few hundred events.
+/// The number of opened chunks at which the writer is woken. Waking the writer costs about as much as a few hundred
+/// events.
 const CHUNKS_PER_WAKE: usize = 16;
 
 type WriterRequest<'a> = &'a mut dyn FnMut(&mut Option<Writer>);
 
+/// The owner of the writer and its thread, through which the program's threads use them.
 pub struct WriterHandle {
     channels: Channels,
     task: Option<BareThread>,
-    /// The thread's while `threaded`, and otherwise cold work's.
+    /// The writer. It belongs to the thread while `threaded`, and otherwise to cold work.
     writer: UnsafeCell<Option<Writer>>,
     threaded: AtomicBool,
     wakeups: AtomicU32,
@@ -37,9 +39,9 @@ pub struct WriterHandle {
     /// A `WriterRequest` on the stack of the cold work that waits for it.
     request: AtomicPtr<()>,
     answers: AtomicU32,
-    /// The thread is to exit once it has answered.
+    /// Whether the thread is to exit once it has answered.
     dismissed: AtomicBool,
-    /// Another recorder may have taken the location of this one's.
+    /// Whether calls are refused, since another recorder may have taken this one's place.
     closed: AtomicBool,
     /// Whether a [`Self::call`] is running.
     in_call: AtomicBool,
@@ -48,7 +50,7 @@ pub struct WriterHandle {
 // SAFETY: `writer` has one user at a time, as its comment says, and the hand-over is ordered by `answers` and `clone`.
 unsafe impl Sync for WriterHandle {}
 
-/// What a new thread is started with.
+/// The arguments of a new writer thread.
 struct ThreadArguments {
     handle: &'static WriterHandle,
     keep: Vec<RawFd>,
@@ -57,9 +59,19 @@ struct ThreadArguments {
 impl WriterHandle {
     /// Opens the trace, and gives the location that it turned out to have.
     pub fn open(cold: &Cold, lent: Descriptors, setup: WriterSetup) -> Result<(&'static Self, TraceLocation), String> {
+        Self::open_on(BareThread::new(), cold, lent, setup)
+    }
+
+    /// Opens the trace with the writer on `task`. Without one, cold work runs the writer.
+    fn open_on(
+        task: Option<BareThread>,
+        cold: &Cold,
+        lent: Descriptors,
+        setup: WriterSetup,
+    ) -> Result<(&'static Self, TraceLocation), String> {
         let handle: &'static Self = Box::leak(Box::new(Self {
             channels: Channels::new(),
-            task: BareThread::new(),
+            task,
             writer: UnsafeCell::new(None),
             threaded: AtomicBool::new(false),
             wakeups: AtomicU32::new(0),
@@ -103,7 +115,9 @@ impl WriterHandle {
         // SAFETY: there is no thread, and this is cold work.
         let slot = unsafe { &mut *self.writer.get() };
         let result = first(slot, given);
-        slot.iter_mut().for_each(Writer::close_descriptors);
+        if let Some(writer) = slot {
+            writer.close_descriptors();
+        }
         Some(result)
     }
 
@@ -220,10 +234,12 @@ impl WriterHandle {
             writer.write_out();
             writer.give_up(reason);
         });
-        thread.inspect(|&(task, tid)| task::await_gone(task, tid));
+        if let Some((task, tid)) = thread {
+            task::await_gone(task, tid);
+        }
     }
 
-    /// Once recording has stopped: waits until the thread is gone, and refuses every call from now on.
+    /// Waits until the thread is gone, and refuses every call from now on. Recording must have stopped.
     pub fn close(&self, _: &Cold) {
         self.closed.store(true, Relaxed);
         self.wake();
@@ -237,20 +253,22 @@ impl WriterHandle {
     pub unsafe fn unmap(&self, _: &Cold) {
         // SAFETY: by the caller; there is no thread, and this is cold work.
         unsafe {
-            self.task.as_ref().inspect(|task| task.unmap());
+            if let Some(task) = &self.task {
+                task.unmap();
+            }
             if let Some(writer) = (*self.writer.get()).take() {
                 writer.unmap();
             }
         }
     }
 
-    /// An empty chunk, waited for if need be; `None` if recording stops. Signals must be blocked: a handler that
-    /// interrupted a channel operation and then waited for the writer would wait for ever.
+    /// Takes an empty chunk, and waits for one if need be. The result is `None` if recording stops. Signals must be
+    /// blocked: a handler that interrupted a channel operation and then waited for the writer would wait for ever.
     pub fn take_chunk(&self) -> Option<Chunk> {
         self.retry(|| self.channels.free.1.try_recv().ok())
     }
 
-    /// Signals must be blocked, as for [`Self::take_chunk`].
+    /// Gives the writer a chunk that a buffer has just opened. Signals must be blocked, as for [`Self::take_chunk`].
     pub fn hand_over(&self, buffer: usize, chunk: Chunk) {
         self.retry(|| self.channels.opened.0.try_send((buffer, chunk)).ok());
         if self.channels.opened.0.len() >= self.channels.free.1.len().min(CHUNKS_PER_WAKE) {
@@ -310,5 +328,42 @@ extern "C" fn serve(arguments: usize) -> ! {
         handle.asleep.store(true, SeqCst);
         futex::wait(&handle.wakeups, wakeups, pause);
         handle.asleep.store(false, SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::config::StampSource;
+    use std::os::unix::ffi::OsStrExt;
+    use track_format::member::Index;
+    use track_format::process::{Platform, ProcessStart};
+
+    #[test]
+    fn a_trace_starts_with_its_platform_and_a_nested_call_is_refused() {
+        let folder = std::env::temp_dir().join(format!("track-writer-{:x}", crate::base::sys::random()));
+        std::fs::create_dir(&folder).unwrap();
+        let path = folder.join("trace.gz");
+        let platform = Platform { architecture: "riscv64".to_owned(), page_size: 64 << 10 };
+        let setup = WriterSetup {
+            process: 2,
+            start: ProcessStart { interval_us: 10_000, ..ProcessStart::default() },
+            platform: platform.clone(),
+            location: TraceLocation { run: 3, path: path.as_os_str().as_bytes().to_vec() },
+            stamps: StampSource::Counter,
+            switch_recording: |_| {},
+        };
+        let calls = cold(|cold| {
+            let (handle, _) = WriterHandle::open_on(None, cold, Descriptors::default(), setup).ok()?;
+            Some((handle.call(cold, |_| handle.call(cold, |_| ())), handle.call(cold, |_| ())))
+        });
+        let trace = std::fs::read(&path);
+        std::fs::remove_dir_all(&folder).unwrap();
+
+        assert_eq!(calls.flatten(), Some((Some(None), Some(()))));
+        let trace = trace.unwrap();
+        let mut inflated = Vec::new();
+        let start = Index::parse(&trace).unwrap().inflate(&trace, &mut inflated).unwrap();
+        assert_eq!(Platform::decode(start.body), Ok(Some(platform)));
     }
 }

@@ -16,9 +16,10 @@ use track_format::event::Tick;
 use track_format::journal::{SLOT_BYTES, file_suffix, header};
 use track_format::process::ProcessId;
 
-/// What a short process needs, its header included.
+/// The number of slots that a short process needs, its header included.
 const FIRST_SLOTS: usize = 4;
 
+/// The slot that describes a process, and takes its commands.
 type JournalHeader = &'static [AtomicU64; control::END];
 
 struct JournalSegment {
@@ -27,24 +28,26 @@ struct JournalSegment {
     bytes: usize,
 }
 
+/// A process's journal, and the memory of all its chunks.
 #[derive(Default)]
 pub struct Journal {
     pub file: Option<File>,
-    /// Empty for a guest, which cannot reach the file by name.
+    /// The file's path. It is empty in a *guest*: a forked child that cannot reach files by name, and uses its
+    /// parent's.
     path: Vec<u8>,
     /// The first header of the file, which counts its users and slots.
     shared: Option<JournalHeader>,
     own: Option<JournalHeader>,
     segments: Vec<JournalSegment>,
-    /// What has become plain memory, and what always was.
+    /// The segments that have become plain memory, and below, the mappings that always were.
     blanked: Vec<JournalSegment>,
     plain: Vec<(NonNull<u8>, usize)>,
-    /// Mapped with the header, and not handed out yet.
+    /// The chunks that were mapped with the header, and are not handed out yet.
     first_chunks: Vec<Chunk>,
     /// The addresses of all chunks, in the file or not.
     ranges: Vec<std::ops::Range<usize>>,
     chunks: usize,
-    /// Some chunks are not in the file.
+    /// Whether some chunks are not in the file.
     partial: bool,
     members_written: u32,
     left: bool,
@@ -62,12 +65,13 @@ fn map_shared(file: &File, offset: u64, bytes: usize) -> Option<NonNull<u8>> {
     }
 }
 
-/// Writing to a hole in a mapping raises SIGBUS if the disk is full.
+/// Allocates disk space for a part of the file. Writing to a hole in a mapping raises SIGBUS if the disk is full.
 fn reserve(file: &File, offset: u64, bytes: usize) -> rustix::io::Result<()> {
     within_size_limit(offset + bytes as u64)?;
     match fs::fallocate(file, FallocateFlags::empty(), offset, bytes as u64) {
         Err(Errno::OPNOTSUPP) => {
-            (rustix::io::pwrite(file, &vec![0; bytes], offset)? == bytes).then_some(()).ok_or(Errno::NOSPC)
+            let written = rustix::io::pwrite(file, &vec![0; bytes], offset)?;
+            if written == bytes { Ok(()) } else { Err(Errno::NOSPC) }
         }
         reserved => reserved,
     }
@@ -141,7 +145,7 @@ impl Journal {
         self.segments.iter().map(|segment| segment.bytes).sum()
     }
 
-    /// New chunks: about this many, or those that came with the header.
+    /// Gives new chunks: about this many, or those that came with the header.
     pub fn grow(&mut self, slots: usize) -> Vec<Chunk> {
         let mut chunks = std::mem::take(&mut self.first_chunks);
         if chunks.is_empty() {
@@ -149,9 +153,9 @@ impl Journal {
             let start = self.map_segment(slots).unwrap_or_else(|| {
                 self.partial = true;
                 self.set_lossy(true);
-                memory::map(bytes)
-                    .inspect(|&start| self.plain.push((start, bytes)))
-                    .unwrap_or_else(|| status::abandon())
+                let start = memory::map(bytes).unwrap_or_else(|| status::abandon());
+                self.plain.push((start, bytes));
+                start
             });
             // SAFETY: the mapping is new. Faulting it in here spares the program's threads.
             unsafe {
@@ -161,9 +165,10 @@ impl Journal {
             }
         }
         self.chunks += chunks.len();
-        self.ranges.extend(
-            chunks.first().map(|first| first.start().addr().get()).map(|at| at..at + chunks.len() * SLOT_BYTES),
-        );
+        if let Some(first) = chunks.first() {
+            let start = first.start().addr().get();
+            self.ranges.push(start..start + chunks.len() * SLOT_BYTES);
+        }
         chunks
     }
 
@@ -171,15 +176,18 @@ impl Journal {
         self.ranges.iter().any(|range| range.contains(&chunk.start().addr().get()))
     }
 
-    /// Ticks are in no chunk, so a process that is killed before its next member would lose them all.
+    /// Stores the latest tick in the header. Ticks are in no chunk, so a process that is killed before its next member
+    /// would lose them all.
     pub fn keep_tick(&self, tick: Tick) {
         let Some(own) = self.own else { return };
         own[header::PEAK_RSS_KIB].fetch_max(tick.rss_kib, Ordering::Relaxed);
         let fields = [tick.time_us, tick.rss_kib, tick.file_kib, tick.recorder_kib];
-        own[header::TICK..].iter().zip(fields).for_each(|(word, field)| word.store(field, Ordering::Relaxed));
+        for (word, field) in own[header::TICK..].iter().zip(fields) {
+            word.store(field, Ordering::Relaxed);
+        }
     }
 
-    /// The number of an unanswered command, and the command if it is known.
+    /// Gives the number of an unanswered command, and the command if it is known.
     pub fn pending_command(&self) -> Option<(u64, Option<Command>)> {
         let own = self.own?;
         let serial = own[control::ASKED].load(Ordering::Acquire);
@@ -188,21 +196,27 @@ impl Journal {
     }
 
     pub fn answer(&self, serial: u64) {
-        self.own.inspect(|own| own[control::ANSWERED].store(serial, Ordering::Release));
+        if let Some(own) = self.own {
+            own[control::ANSWERED].store(serial, Ordering::Release);
+        }
     }
 
     fn set_lossy(&self, lossy: bool) {
-        self.own.inspect(|own| own[header::LOSSY].store(lossy.into(), Ordering::Release));
+        if let Some(own) = self.own {
+            own[header::LOSSY].store(lossy.into(), Ordering::Release);
+        }
     }
 
-    /// Events are about to exist only in the writer's memory.
+    /// Notes that events are about to exist only in the writer's memory.
     pub fn holding_members(&self) {
         self.set_lossy(true);
     }
 
     pub fn all_written(&mut self, members: u32) {
         self.members_written = members;
-        self.own.inspect(|own| own[header::MEMBERS_WRITTEN].store(members.into(), Ordering::Release));
+        if let Some(own) = self.own {
+            own[header::MEMBERS_WRITTEN].store(members.into(), Ordering::Release);
+        }
         self.set_lossy(self.partial);
     }
 
@@ -211,10 +225,13 @@ impl Journal {
     }
 
     pub fn add_user(&self) {
-        self.shared.inspect(|shared| _ = shared[header::USERS].fetch_add(1, Ordering::AcqRel));
+        if let Some(shared) = self.shared {
+            shared[header::USERS].fetch_add(1, Ordering::AcqRel);
+        }
     }
 
-    /// The last user removes the file. `quiet` says that every chunk is written and no thread is about to add to one.
+    /// Stops using the file. The last user removes the file. `quiet` says that every chunk is written and no thread is
+    /// about to add to one.
     pub fn leave(&mut self, quiet: bool) {
         if std::mem::replace(&mut self.left, true) {
             return;
@@ -253,7 +270,9 @@ impl Journal {
             unsafe { memory::blank(segment.start, segment.bytes) };
             self.blanked.push(segment);
         }
-        (self.file, self.own, self.shared) = (None, None, None);
+        self.file = None;
+        self.own = None;
+        self.shared = None;
     }
 
     /// # Safety
@@ -261,8 +280,12 @@ impl Journal {
     pub unsafe fn unmap(self) {
         // SAFETY: by the caller.
         unsafe {
-            self.blanked.iter().for_each(|segment| _ = mm::munmap(segment.start.as_ptr().cast(), segment.bytes));
-            self.plain.iter().for_each(|&(start, bytes)| memory::unmap(start, bytes));
+            for segment in &self.blanked {
+                let _ = mm::munmap(segment.start.as_ptr().cast(), segment.bytes);
+            }
+            for &(start, bytes) in &self.plain {
+                memory::unmap(start, bytes);
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ fn flag() -> Option<&'static AtomicBool> {
     unsafe { SHARED.load(Ordering::Acquire).as_ref() }
 }
 
-/// Call it before a fork.
+/// Maps the shared page. Call it before a fork.
 pub fn prepare(_: &Cold) {
     if flag().is_none() {
         SHARED.store(memory::map_for_family(PAGE).map_or(null_mut(), |page| page.cast().as_ptr()), Ordering::Release);
@@ -21,10 +21,12 @@ pub fn prepare(_: &Cold) {
 }
 
 pub fn report() {
-    flag().inspect(|flag| flag.store(true, Ordering::Relaxed));
+    if let Some(flag) = flag() {
+        flag.store(true, Ordering::Relaxed);
+    }
 }
 
-/// Whether a child has reported since any process last asked.
+/// Tells whether a child has reported since any process last asked.
 pub fn take_report() -> bool {
     flag().is_some_and(|flag| flag.load(Ordering::Relaxed) && flag.swap(false, Ordering::Relaxed))
 }

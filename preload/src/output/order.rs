@@ -7,17 +7,17 @@ use crate::base::arch;
 use crate::base::sys::memory::WipedOnFork;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Flags in the counter, which make it equal no stamp.
+/// The flags in the counter, which make it equal no stamp.
 const BY_CLOCK: u64 = 1 << 63;
 const ENDING: u64 = 1 << 62;
 /// A thread's reading of the clock may come this many cycles after its check that the clock is still in use.
 const MARGIN: u64 = 1 << 16;
 
-/// A cache line to itself, and its neighbour, which processors fetch with it.
+/// The source of stamps. It has a cache line to itself, and also the next, which processors fetch with it.
 #[repr(align(128))]
 pub struct Order {
     counter: AtomicU64,
-    /// What the clock read at stamp 0.
+    /// The clock's reading at stamp 0.
     origin: AtomicU64,
 }
 
@@ -26,13 +26,13 @@ impl Order {
         Self { counter: AtomicU64::new(0), origin: AtomicU64::new(0) }
     }
 
-    /// While this equals a thread's own last stamp, that stamp is still good.
+    /// Reads the counter. While this equals a thread's own last stamp, that stamp is still good.
     #[inline(always)]
     pub fn latest(&self) -> u64 {
         self.counter.load(Ordering::Acquire)
     }
 
-    /// A stamp above that of every event that happened before this call.
+    /// Gives a stamp above that of every event that happened before this call.
     #[inline(never)]
     pub fn next(&self) -> u64 {
         loop {
@@ -61,19 +61,21 @@ impl Order {
         arch::cycles().saturating_sub(self.origin.load(Ordering::Relaxed))
     }
 
-    /// For the writer alone. The clock must be the same on all processors.
+    /// Takes stamps from the clock from now on. Only the writer calls it, and only if all processors have the same
+    /// clock.
     pub fn use_clock(&self) {
         let counted = self.latest();
         if self.origin.load(Ordering::Relaxed) == 0 {
             self.origin.store(arch::cycles().saturating_sub(counted + 2 * MARGIN), Ordering::Relaxed);
         }
-        // The counter cannot catch up: each step of it takes many cycles. The upper bound leaves months in a record's bits.
+        // The counter cannot catch up: each step of it takes many cycles. The upper bound leaves months in a record's
+        // bits.
         if counted & BY_CLOCK == 0 && (counted + MARGIN..1 << 55).contains(&self.clock()) {
             self.counter.fetch_or(BY_CLOCK, Ordering::AcqRel);
         }
     }
 
-    /// For the writer alone.
+    /// Takes stamps from the counter from now on. Only the writer calls it.
     pub fn use_counter(&self) {
         if self.latest() & BY_CLOCK != 0 {
             self.counter.fetch_or(ENDING, Ordering::AcqRel);
@@ -81,7 +83,8 @@ impl Order {
         }
     }
 
-    /// For the writer alone, when the clock has gone back to before `stamp`, as it may over a suspend.
+    /// Moves the counter far past `stamp`. Only the writer calls it, when the clock has gone back, as it may over a
+    /// suspend.
     pub fn count_on_from(&self, stamp: u64) {
         self.counter.store(stamp + (1 << 40), Ordering::Release);
     }
@@ -115,7 +118,9 @@ mod tests {
             }
         };
         std::thread::scope(|scope| {
-            (0..3).for_each(|_| drop(scope.spawn(take_turns)));
+            for _ in 0..3 {
+                scope.spawn(take_turns);
+            }
             for _ in 0..100 {
                 while order.latest() & BY_CLOCK == 0 {
                     order.use_clock();

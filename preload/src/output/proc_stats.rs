@@ -9,11 +9,12 @@ use track_format::process::{Origin, ProcessStart};
 
 const LONGEST_COMMAND: usize = 64 << 10;
 
+/// A reader of the process's folder in /proc.
 #[derive(Default)]
 pub struct ProcStats {
     directory: Option<File>,
     statm: Option<File>,
-    /// The first thread has exited, and with it what /proc says of the process's memory.
+    /// Whether the first thread has exited, and with it what /proc says of the process's memory.
     leaderless: bool,
     exit_status: Option<i32>,
 }
@@ -49,11 +50,12 @@ impl ProcStats {
             rustix::fs::readlinkat(directory, "exe", Vec::new()).map(|it| it.into_bytes()).unwrap_or_default();
     }
 
-    /// All that is resident, and the part of it that is not anonymous.
+    /// Reads how much memory is resident, and how much of that is not anonymous.
     pub fn resident_kib(&mut self) -> (u64, u64) {
         let mut reading = self.read_statm();
         if reading == Some((0, 0)) && !self.leaderless {
-            (self.leaderless, self.statm) = (true, None);
+            self.leaderless = true;
+            self.statm = None;
             reading = self.read_statm();
         }
         if self.leaderless {
@@ -80,7 +82,7 @@ impl ProcStats {
         status.and_then(peak).unwrap_or(0)
     }
 
-    /// The first thread's exit status, once the last reading found no other thread than the caller.
+    /// Gives the first thread's exit status, once the last reading found no other thread than the caller.
     pub fn last_exit_status(&self) -> Option<i32> {
         self.exit_status
     }

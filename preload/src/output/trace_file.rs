@@ -11,15 +11,16 @@ use track_format::settings::diverted_output;
 
 const MOST_HELD: usize = 8 << 20;
 
+/// The open trace, and the members that wait to be appended to it.
 pub struct TraceFile {
     pub file: Option<File>,
     pub location: TraceLocation,
-    /// Members that are not in the file yet.
+    /// The members that are not in the file yet.
     pub pending: Vec<u8>,
     process: ProcessId,
-    /// With it, the lock that shows the process as running does not depend on `file`.
+    /// A mapping that keeps the lock which shows the process as running, so that the lock does not depend on `file`.
     pub lock_mapping: Option<LockMapping>,
-    /// Why there is no `file`.
+    /// The reason why there is no `file`.
     trouble: Errno,
 }
 
@@ -64,15 +65,19 @@ impl TraceFile {
 
     /// Takes this descriptor, or else opens the trace again.
     pub fn adopt(&mut self, file: Option<File>) {
-        let reopened =
-            || claim::join(&self.location).map(|(file, _)| file).inspect_err(|&error| self.trouble = error).ok();
-        self.file = file.or_else(reopened);
+        self.file = file;
+        if self.file.is_none() {
+            match claim::join(&self.location) {
+                Ok((file, _)) => self.file = Some(file),
+                Err(error) => self.trouble = error,
+            }
+        }
         if let Some(file) = self.file.as_ref().filter(|_| self.lock_mapping.is_none()) {
             claim::hold_while_open(file, self.process);
         }
     }
 
-    /// The trace that a journal belongs beside; a device has none.
+    /// Gives the trace that a journal belongs beside. A device has no journal.
     pub fn journal_location(&self) -> Option<&TraceLocation> {
         let stat = fs::fstat(self.file.as_ref()?).ok()?;
         (claim::file_type(&stat) == FileType::RegularFile).then_some(&self.location)
@@ -103,7 +108,8 @@ impl TraceFile {
     }
 }
 
-/// Past the limit the kernel would write a part, and raise a signal that kills by default.
+/// Checks a file size against `RLIMIT_FSIZE`. Past the limit the kernel would write a part, and raise a signal that
+/// kills by default.
 pub fn within_size_limit(size: u64) -> Result<()> {
     if getrlimit(Resource::Fsize).current.is_some_and(|limit| size > limit) { Err(Errno::FBIG) } else { Ok(()) }
 }

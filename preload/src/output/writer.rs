@@ -31,16 +31,17 @@ use track_format::process::{Origin, Platform, ProcessId, ProcessStart};
 /// The chunks of a busy process, beyond one for each buffer. A chunk is reused only once its events are in the trace.
 const POOL: usize = 192;
 const CHUNKS_PER_MEMBER: usize = 128;
-/// A growing trace is this far behind at most.
+/// The longest that a growing trace lags behind the program.
 const FLUSH_INTERVAL_US: u64 = 500_000;
-/// After this long, a process that said it was ending is taken to be going on.
+/// The time after which a process that said it was ending is taken to be going on.
 const ENDING_GRACE_US: u64 = 1_000_000;
 const STORED_BELOW: usize = 512;
-/// By how slowly the bytes came. Thorough compression takes some 50 ns for each, and brisk compression 15.
+/// The thresholds for compressing harder, as the time in which each byte came. Thorough compression takes some 50 ns
+/// for each, and brisk compression 15.
 const THOROUGH_FROM_NS_PER_BYTE: u64 = 500;
 const BRISK_FROM_NS_PER_BYTE: u64 = 50;
 
-/// What a writer is started with.
+/// The arguments with which a writer is opened.
 pub struct WriterSetup {
     pub process: ProcessId,
     pub start: ProcessStart,
@@ -61,15 +62,15 @@ pub struct Writer {
     journal: Journal,
     proc_stats: ProcStats,
     pub contention: Contention,
-    /// Of the next member.
+    /// The header of the next member.
     header: Header,
-    /// Empty chunks that the channel has no room for.
+    /// The empty chunks that the channel has no room for.
     idle: Vec<Chunk>,
     started_us: u64,
     interval_us: u64,
     next_tick_us: u64,
     next_flush_us: u64,
-    /// A thread has had to wait for a chunk since the last member.
+    /// Whether a thread has had to wait for a chunk since the last member.
     behind: bool,
     ending_since_us: Option<u64>,
     attached: bool,
@@ -94,7 +95,8 @@ impl Writer {
         let mut header = Header { kind: Kind::START, run: location.run, process, sequence: 0, watermark: 0 };
         let mut framer = Framer::default();
         framer.frame(&header, &[&start.encode(), &platform.encode()], Effort::Store, &mut trace_file.pending);
-        (header.kind, header.sequence) = (Kind::EVENTS, 1);
+        header.kind = Kind::EVENTS;
+        header.sequence = 1;
         let mut writer = Self {
             channels,
             backlog: Backlog::default(),
@@ -222,7 +224,7 @@ impl Writer {
         }
     }
 
-    /// The best compression that neither holds the program up nor takes much of a second core.
+    /// Chooses the best compression that neither holds the program up nor takes much of a second core.
     fn affordable_effort(&self) -> Effort {
         let filled_in_ns = (self.now_us() + FLUSH_INTERVAL_US).saturating_sub(self.next_flush_us) * 1000;
         match filled_in_ns / self.packer.len().max(1) as u64 {
@@ -240,8 +242,12 @@ impl Writer {
             self.frame(effort);
         }
         self.deliver();
-        self.idle
-            .extend(self.backlog.take_spent().filter(|&chunk| self.journal.has(chunk)).inspect(|chunk| chunk.empty()));
+        for chunk in self.backlog.take_spent() {
+            if self.journal.has(chunk) {
+                chunk.empty();
+                self.idle.push(chunk);
+            }
+        }
     }
 
     fn frame(&mut self, effort: Effort) {
@@ -317,7 +323,7 @@ impl Writer {
         self.offer_idle_chunks();
     }
 
-    /// A thread is waiting for a chunk.
+    /// Makes a chunk free, for a thread that is waiting for one.
     pub(super) fn make_room(&mut self) {
         self.behind |= self.journal.chunks() >= POOL;
         self.work();
@@ -330,11 +336,13 @@ impl Writer {
         self.packer.note(note);
     }
 
-    /// The same for notes that may come in floods, and after the process has said that it is ending.
+    /// Adds notes as [`Self::note`] does. They may come in floods, and after the process has said that it is ending.
     pub fn notes<'a>(&mut self, notes: impl IntoIterator<Item = &'a Note<'a>>) {
         self.gather(false);
         self.packer.thread(0);
-        notes.into_iter().for_each(|note| self.packer.note(note));
+        for note in notes {
+            self.packer.note(note);
+        }
         if self.ending_since_us.is_some() {
             self.write_out();
         } else if self.packer.is_full() {
@@ -352,7 +360,7 @@ impl Writer {
         self.offer_idle_chunks();
     }
 
-    /// `alone` says that no other thread has ever recorded.
+    /// Ends the process's part of the trace. `alone` says that no other thread has ever recorded.
     pub fn end(&mut self, how: Ending, alone: bool) {
         self.gather(true);
         // The kernel's peak may be from before an attachment.
@@ -379,7 +387,7 @@ impl Writer {
         self.write_out();
     }
 
-    /// A child is about to be forked that will use this process's journal.
+    /// Counts in a child that is about to be forked, and that will use this process's journal.
     pub fn admit_guest(&mut self) {
         self.journal.add_user();
     }
@@ -450,7 +458,9 @@ impl Writer {
     }
 
     pub(super) fn close_descriptors(&mut self) {
-        (self.trace_file.file, self.journal.file, self.proc_stats) = (None, None, ProcStats::default());
+        self.trace_file.file = None;
+        self.journal.file = None;
+        self.proc_stats = ProcStats::default();
     }
 
     /// Takes these descriptors, and opens by name those that are missing.

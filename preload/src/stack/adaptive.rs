@@ -8,11 +8,12 @@ use crate::base::arch::Caller;
 use crate::base::cold::cold;
 use track_format::journal::record::REMEMBERED_STACKS;
 
-/// The cache is judged after this many walks, and a thread that makes fewer never has one.
+/// The number of walks after which the cache is judged. A thread that makes fewer never has one.
 const WALKS_PER_ROUND: u32 = 256;
-/// After a round with more walks than hits, it rests for this many.
+/// The number of rounds for which the cache is unused, after a round with more walks than hits.
 const ROUNDS_OF_REST: u32 = 8;
 
+/// A stack cache that is made once a thread is busy, and is left unused for a while whenever it mostly misses.
 pub struct AdaptiveCache {
     cache: Option<Box<StackCache>>,
     rounds_to_rest: u32,
@@ -29,10 +30,12 @@ impl AdaptiveCache {
     }
 
     pub(super) fn clear(&mut self) {
-        self.cache.iter_mut().for_each(|cache| cache.clear());
+        if let Some(cache) = &mut self.cache {
+            cache.clear();
+        }
     }
 
-    /// The caller's stack if the thread has had it before, and its number if it has one in this chunk.
+    /// Finds the caller's stack if the thread has had it before, and its number if it has one in this chunk.
     #[inline(always)]
     pub fn find(&mut self, caller: Caller, chunk: u32) -> (Option<CacheHit>, Option<u16>) {
         let (Some(cache), 0) = (&mut self.cache, self.rounds_to_rest) else { return (None, None) };
@@ -74,6 +77,7 @@ impl AdaptiveCache {
         } else if self.hits < WALKS_PER_ROUND && self.digests.is_empty() {
             self.rounds_to_rest = ROUNDS_OF_REST;
         }
-        (self.hits, self.walks) = (0, 0);
+        self.hits = 0;
+        self.walks = 0;
     }
 }

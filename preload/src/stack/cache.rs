@@ -1,4 +1,5 @@
-//! Whole stacks that a thread has had, each with the words that must be in memory for it to hold again.
+//! The stack cache: whole stacks that a thread has had. Each entry has *checks*, the stack words that a walk would
+//! read and their values. If they all hold, the thread has that stack again.
 //!
 //! The innermost frame picks an entry, and its checks are read from the inside out. Where one fails, the word that was
 //! found picks the next entry. A hit has thus verified every word that a walk would read, but with loads that do not
@@ -11,16 +12,17 @@ use track_format::journal::record::REMEMBERED_STACKS;
 
 const WORDS: usize = 12 << 10;
 const BUCKETS: usize = 4096;
-/// Each turn costs a wrong branch, so past these a walk is cheaper.
+/// The most entries that a search tries. Each *turn* to another costs a mispredicted branch, so then a walk is cheaper.
 const MOST_TURNS: usize = 6;
 
-/// An entry's words. A check is a value above a 16-bit distance in words from the innermost stack pointer.
+/// The positions of the words of an entry. A check is a value above a 16-bit distance in words from the innermost stack
+/// pointer.
 const KEY: usize = 0;
 const FRAME_POINTER: usize = 2;
 const SHAPE: usize = 3;
 const CHECKS: usize = 4;
 
-/// In place of a check's position: the frame pointer differed.
+/// The value in place of a check's position when it was the frame pointer that differed.
 const AT_FRAME_POINTER: u16 = u16::MAX;
 
 // A check has 48 bits for its value, as a frame has for its address.
@@ -33,7 +35,7 @@ type Key = [u64; 2];
 struct EntryInfo {
     checks: u16,
     number: u16,
-    /// The chunk in which the stack was last spelt out.
+    /// The chunk in which the stack was last recorded frame by frame.
     recorded_in: u32,
 }
 
@@ -41,6 +43,7 @@ struct EntryInfo {
 #[derive(Clone, Copy)]
 pub struct CacheHit(u16);
 
+/// One thread's cache of whole stacks.
 pub(super) struct StackCache {
     /// An entry at 0 matches no key.
     buckets: [u16; BUCKETS],
@@ -59,7 +62,7 @@ fn bucket([first, second]: Key) -> usize {
 }
 
 impl StackCache {
-    /// For cold work.
+    /// Makes an empty cache. It allocates, and so must run in cold work.
     pub fn new() -> Box<Self> {
         // SAFETY: it holds only integers.
         let mut cache = unsafe { Box::<Self>::new_zeroed().assume_init() };
@@ -69,7 +72,9 @@ impl StackCache {
 
     pub fn clear(&mut self) {
         self.buckets.fill(0);
-        (self.used, self.entries, self.turns_taken) = (CHECKS, 0, MOST_TURNS);
+        self.used = CHECKS;
+        self.entries = 0;
+        self.turns_taken = MOST_TURNS;
     }
 
     #[inline(always)]
@@ -87,7 +92,8 @@ impl StackCache {
             // SAFETY: `remember` wrote the whole entry.
             let words = unsafe { self.words.get_unchecked(entry.into()..usize::from(entry) + CHECKS + count) };
             if (words[KEY] ^ key[0]) | (words[KEY + 1] ^ key[1]) != 0 {
-                (self.turns_taken, self.missing) = (turn, key);
+                self.turns_taken = turn;
+                self.missing = key;
                 return None;
             }
             let (failed, found) = match words[FRAME_POINTER] {
@@ -108,7 +114,7 @@ impl StackCache {
         None
     }
 
-    /// The stack's number, if it has been given one in this chunk.
+    /// Gives the stack's number, if it has been given one in this chunk.
     #[inline(always)]
     pub fn number_in(&mut self, hit: CacheHit, chunk: u32) -> Option<u16> {
         let shape = *self.shape(hit.0);
@@ -150,18 +156,20 @@ impl StackCache {
             }
         }
         entry[KEY..KEY + 2].copy_from_slice(&self.missing);
-        entry[FRAME_POINTER] = match innermost.needs_frame_pointer {
-            true => std::num::NonZero::new(innermost.frame_pointer as u64)?.get(),
-            false => 0,
+        entry[FRAME_POINTER] = if innermost.needs_frame_pointer {
+            std::num::NonZero::new(innermost.frame_pointer as u64)?.get()
+        } else {
+            0
         };
         *self.shape(start as u16) = EntryInfo { checks: count as u16, number: self.entries as u16, recorded_in: 0 };
         self.buckets[bucket(self.missing)] = start as u16;
-        (self.used, self.entries) = (start + CHECKS + count, self.entries + 1);
+        self.used = start + CHECKS + count;
+        self.entries += 1;
         Some(CacheHit(start as u16))
     }
 }
 
-/// The position of the first check that fails, and the word that is there.
+/// Gives the position of the first check that fails, and the word that is there.
 ///
 /// # Safety
 /// Each word is readable if the checks before it hold.

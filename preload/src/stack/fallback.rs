@@ -1,4 +1,5 @@
-//! The fallback unwinder, from the `backtrace` crate: far slower, but able to follow any rule, and independent enough to check the cached one.
+//! The fallback unwinder, from the `backtrace` crate: far slower, but able to follow any rule, and independent enough
+//! to check the cached one.
 
 use super::previous::{PreviousStack, Step};
 use super::registry::{Announce, RuleFinder};
@@ -10,7 +11,7 @@ use track_format::event::Frame;
 static COMPARED: AtomicU64 = AtomicU64::new(0);
 static DIFFERED: AtomicU64 = AtomicU64::new(0);
 
-/// How many stacks were compared since the last call, and how many of them differed.
+/// Tells how many stacks were compared since the last call, and how many of them differed.
 pub fn comparisons() -> (u64, u64) {
     (COMPARED.swap(0, Ordering::Relaxed), DIFFERED.swap(0, Ordering::Relaxed))
 }

@@ -15,7 +15,7 @@ const MOST_FRAMES: usize = 4096;
 const STARTING_FRAMES: usize = 3;
 
 impl Unwinder {
-    /// The first frame outside these modules, and whether the stack had to be searched for it.
+    /// Finds the first frame outside these modules, and tells whether the stack had to be searched for it.
     pub fn leave(&mut self, caller: Caller, modules: &[Range<usize>], announce: Announce) -> (Caller, bool) {
         let mut at = Registers::of(caller);
         for _ in 0..MOST_FRAMES {
@@ -42,7 +42,7 @@ fn lies_in(modules: &[Range<usize>], address: usize) -> bool {
     modules.iter().any(|module| module.contains(&address))
 }
 
-/// Looks for a return address from which the unwind tables lead, call by call, to the start of the thread.
+/// A search for a return address from which the unwind tables lead, call by call, to the start of the thread.
 struct StackSearch<'a> {
     rules: &'a mut RuleFinder,
     readable: ReadablePages,
@@ -50,7 +50,7 @@ struct StackSearch<'a> {
     announce: Announce<'a>,
 }
 
-/// What lies outside a word that may be a return address.
+/// The outcome of unwinding from a word that may be a return address.
 enum Candidate {
     /// A whole stack, in which this frame calls the library, or calls through a pointer.
     Likely(Registers),
@@ -61,8 +61,9 @@ enum Candidate {
 }
 
 impl StackSearch<'_> {
-    /// Earlier calls leave return addresses behind, which may lead into the real stack. So a frame that calls something
-    /// else is only a last resort: what it called may have jumped to the library.
+    /// Searches the stack above a frame that has no unwind tables. Earlier calls leave return addresses behind, which
+    /// may lead into the real stack. So a frame that calls something else is only a last resort: what it called may
+    /// have jumped to the library.
     fn above(&mut self, lost: Registers) -> Option<Registers> {
         let mut last_resort = None;
         for slot in (lost.stack_pointer..lost.stack_pointer + SEARCHED_BYTES).step_by(8) {
@@ -86,7 +87,8 @@ impl StackSearch<'_> {
         last_resort
     }
 
-    /// The library has left the program's frame pointer alone, or saved it in its frames. The lowest is tried first.
+    /// Gives the next value to try as the frame pointer. The library has left the program's frame pointer alone, or
+    /// saved it in its frames. The lowest is tried first.
     fn next_frame_pointer(&mut self, lost: Registers, tried: Registers) -> Option<usize> {
         const LARGEST_FRAMES: usize = 8 << 20;
         let wanted = tried.stack_pointer.max(tried.frame_pointer + 1)..tried.stack_pointer + LARGEST_FRAMES;

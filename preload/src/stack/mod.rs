@@ -14,6 +14,8 @@ mod readable;
 mod registers;
 mod registry;
 mod rule_table;
+#[cfg(test)]
+mod tests;
 mod unwinder;
 
 pub use cache::CacheHit;

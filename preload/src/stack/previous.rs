@@ -12,20 +12,21 @@ pub(super) struct Step {
     pub frame_pointer: usize,
 }
 
+/// One frame of the previous stack.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
 pub(super) struct Level {
     pub frame: Frame,
     pub stack_pointer: usize,
     pub frame_pointer: usize,
-    /// How many checks vouch for the frames outside this one.
+    /// The number of checks that cover the frames outside this one.
     checks: u32,
-    /// The way outward depends on the frame pointer that this frame has.
+    /// Whether the way outward depends on the frame pointer that this frame has.
     pub needs_frame_pointer: bool,
 }
 
 impl Level {
-    /// A level that needs no check: its rule ended the walk, or the depth limit did.
+    /// Makes a level that needs no check: its rule ended the walk, or the depth limit did.
     const fn outermost(frame: Frame, stack_pointer: usize) -> Self {
         Self { frame, stack_pointer, frame_pointer: 0, checks: 0, needs_frame_pointer: false }
     }
@@ -41,17 +42,18 @@ struct WordCheck {
 const CHECKS_PER_LEVEL: usize = 3;
 const HINTS: usize = 1024;
 
+/// The stack that a thread's last walk found.
 pub struct PreviousStack {
-    /// Outermost first. Those from `len` on are left over.
+    /// The frames, outermost first. Those from `len` on are left over.
     levels: Box<[Level]>,
     len: usize,
     checks: Vec<WordCheck>,
     /// How many outermost frames the last recorded stack shares with this one.
     kept: usize,
-    /// False if the checks do not cover all that the walk read.
+    /// Whether the checks cover all that the walk read.
     pub(super) reusable: bool,
     pub(super) is_cut: bool,
-    /// By stack pointer, the level that last had it.
+    /// A hash table from a stack pointer to the level that last had it.
     hints: [u16; HINTS],
 }
 
@@ -61,7 +63,7 @@ fn hint_for(stack_pointer: usize) -> usize {
 }
 
 impl PreviousStack {
-    /// With room for `depth` frames and a marker. It never allocates again.
+    /// Makes an empty stack with room for `depth` frames and a marker. It never allocates again.
     pub(super) fn new(depth: usize) -> Self {
         Self {
             levels: vec![Level::outermost(Frame::BROKEN, 0); depth + 1].into(),
@@ -75,7 +77,10 @@ impl PreviousStack {
     }
 
     pub(super) fn clear(&mut self) {
-        (self.len, self.kept, self.reusable, self.is_cut) = (0, 0, false, false);
+        self.len = 0;
+        self.kept = 0;
+        self.reusable = false;
+        self.is_cut = false;
     }
 
     #[inline(always)]
@@ -94,14 +99,14 @@ impl PreviousStack {
         self.kept = 0;
     }
 
-    /// The number of outer frames that the last recorded stack shares, and the others, outermost first.
+    /// Gives the number of outer frames that the last recorded stack shares, and the others, outermost first.
     #[inline(always)]
     pub fn take_change(&mut self) -> (usize, impl ExactSizeIterator<Item = Frame>) {
         let kept = std::mem::replace(&mut self.kept, self.len);
         (kept, self.in_use(kept).iter().map(|level| level.frame))
     }
 
-    /// Innermost first, without a marker.
+    /// Gives the frames, innermost first, without a marker.
     pub fn frames(&self) -> impl Iterator<Item = Frame> {
         self.in_use(0).iter().rev().map(|level| level.frame).filter(|&it| it != Frame::CUT && it != Frame::BROKEN)
     }
@@ -112,7 +117,7 @@ impl PreviousStack {
             .fold(0, |hash, level| (hash ^ level.frame.0).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26))
     }
 
-    /// The level that has this address and stack pointer, and how many levels it makes with those outside it.
+    /// Finds the level that has this address and stack pointer, and how many levels it makes with those outside it.
     #[inline(always)]
     pub(super) fn find(&self, address: usize, stack_pointer: usize) -> Option<(usize, &Level)> {
         let position = usize::from(self.hints[hint_for(stack_pointer)]);
@@ -123,17 +128,16 @@ impl PreviousStack {
         (difference | usize::from(position >= self.len) == 0).then_some((position + 1, level))
     }
 
-    /// `Ok` if the frames outside `level` are still those on the stack; otherwise the address of a word that changed.
+    /// Checks that the frames outside `level` are still those on the stack. The error is the address of a word that
+    /// changed.
     ///
     /// # Safety
     /// The stack is reusable, and the calling thread has a frame that matches `level`.
     #[inline(always)]
     pub(super) unsafe fn verify(&self, level: &Level) -> Result<(), usize> {
         // SAFETY: from the inside out, and stopping at a change, this reads just what a walk from that frame would.
-        let check = |check: &WordCheck| match unsafe { read_word(check.slot) } == check.value {
-            true => Ok(()),
-            false => Err(check.slot),
-        };
+        let check =
+            |check: &WordCheck| if unsafe { read_word(check.slot) } == check.value { Ok(()) } else { Err(check.slot) };
         // SAFETY: `extend` wrote that many.
         let checks = unsafe { std::slice::from_raw_parts(self.checks.as_ptr(), level.checks as usize) };
         let (outermost, groups) = checks.as_rchunks::<4>();
@@ -143,7 +147,8 @@ impl PreviousStack {
         outermost.iter().rev().try_for_each(check)
     }
 
-    /// The innermost level, and the slots and values that vouch for the rest, in the order in which they are safe to read.
+    /// Gives the innermost level, and the address and value of each word that the outer frames depend on, in the order
+    /// in which they are safe to read.
     pub(super) fn proof(&self) -> Option<(&Level, impl ExactSizeIterator<Item = (usize, usize)>)> {
         let innermost = self.in_use(0).last().filter(|_| self.reusable)?;
         // SAFETY: `extend` wrote that many.
@@ -158,7 +163,8 @@ impl PreviousStack {
     /// There are that many levels, at least one, and the result is no deeper than the stack has room for.
     #[inline(always)]
     pub(super) unsafe fn extend<const ORDINARY: bool>(&mut self, keep: usize, steps: &[Step]) {
-        (self.kept, self.len) = (self.kept.min(keep), keep + steps.len());
+        self.kept = self.kept.min(keep);
+        self.len = keep + steps.len();
         let (levels, checks) = (self.levels.as_mut_ptr(), self.checks.as_mut_ptr());
         // SAFETY: by the caller, and each level adds at most `CHECKS_PER_LEVEL` checks.
         unsafe {
@@ -208,6 +214,8 @@ impl PreviousStack {
         self.hints[hint_for(outermost.stack_pointer)] = position as u16;
         // SAFETY: the levels were just written, and the room was just checked.
         unsafe { self.extend::<false>(position + 1, inner) };
-        (self.kept, self.reusable, self.is_cut) = (kept, reusable, marker == Some(Frame::CUT));
+        self.kept = kept;
+        self.reusable = reusable;
+        self.is_cut = marker == Some(Frame::CUT);
     }
 }

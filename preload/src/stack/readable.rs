@@ -8,6 +8,7 @@ const KNOWN_PAGES: usize = 128;
 /// The range grows across a gap of up to this, and otherwise moves.
 const WIDEST_GAP: usize = 64 * PAGE;
 
+/// A range of pages that the kernel has confirmed to be readable, and single pages outside it.
 #[derive(Clone)]
 pub struct ReadablePages {
     start: usize,
@@ -48,9 +49,11 @@ impl ReadablePages {
         let start = lowest / PAGE * PAGE;
         let is_near = start.saturating_sub(self.end).max(self.start.saturating_sub(end)) <= WIDEST_GAP;
         if is_near && self.are_readable(start, self.start) && self.are_readable(self.end, end) {
-            (self.start, self.end) = (self.start.min(start), self.end.max(end));
+            self.start = self.start.min(start);
+            self.end = self.end.max(end);
         } else if self.are_readable(start, end) {
-            (self.start, self.end) = (start, end);
+            self.start = start;
+            self.end = end;
         }
     }
 

@@ -6,20 +6,21 @@ use crate::base::arch::{ADDRESS_LIMIT, Caller, PAGE, Rule, RuleKind, read_word, 
 use std::hint::select_unpredictable;
 use track_format::event::Frame;
 
+/// The registers of one frame.
 #[derive(Clone, Copy)]
 pub struct Registers {
-    /// Inside the call instruction, or at the one that a signal interrupted.
+    /// An address inside the call instruction, or that of the instruction that a signal interrupted.
     pub address: usize,
     pub stack_pointer: usize,
     pub frame_pointer: usize,
 }
 
-/// Why there is no further frame.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The reason why there is no further frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WalkEnd {
     /// The rule is of a kind that gives none.
     ByRule,
-    /// Some fiber libraries end a stack with a return address of 0.
+    /// The return address is 0, with which some fiber libraries end a stack.
     NullReturn,
     Unreadable,
 }
@@ -31,7 +32,8 @@ impl Registers {
         Self { address, stack_pointer: caller.stack_pointer(), frame_pointer: caller.frame_pointer() }
     }
 
-    /// As if this frame had called a hook. It was reached by a return address, and not through a signal.
+    /// Gives the registers as if this frame had called a hook. It must have been reached by a return address, and not
+    /// through a signal.
     pub fn as_caller(self) -> Caller {
         // SAFETY: the step that led here read the return address from just below the stack pointer.
         unsafe { Caller::of_frame(self.stack_pointer, self.frame_pointer) }
@@ -53,7 +55,7 @@ impl Registers {
         outer.ok_or(WalkEnd::Unreadable)
     }
 
-    /// `Err` if the step that led here found no code address.
+    /// Checks that the step that led here found a plausible code address.
     pub fn check(self) -> Result<(), WalkEnd> {
         match self.address {
             usize::MAX => Err(WalkEnd::NullReturn),
@@ -67,7 +69,7 @@ impl Registers {
         Step { frame, rule, stack_pointer: self.stack_pointer, frame_pointer: self.frame_pointer }
     }
 
-    /// For an ordinary rule.
+    /// Computes the CFA by an ordinary rule.
     #[inline(always)]
     pub fn cfa(self, rule: Rule) -> usize {
         let base = select_unpredictable(rule.is(RuleKind::StackPointer), self.stack_pointer, self.frame_pointer);

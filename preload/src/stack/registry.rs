@@ -12,7 +12,7 @@ use track_format::event::{Frame, ModuleId, NO_MODULE};
 use track_format::note::{MAX_TEXT, Module, Note};
 use track_format::process::ProcessId;
 
-/// What makes two loads the same module, so that loading one again adds nothing to the trace.
+/// The facts that make two loads the same module, so that loading one again adds nothing to the trace.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct ModuleIdentity {
     bias: usize,
@@ -230,7 +230,9 @@ fn mapped_file(maps: &[u8], address: usize) -> Option<Vec<u8>> {
     maps.split(|&byte| byte == b'\n').find_map(|line| {
         let mut bounds = line.split(|byte| b"- ".contains(byte));
         let mut bound = || usize::from_str_radix(str::from_utf8(bounds.next()?).ok()?, 16).ok();
-        (bound()?..bound()?).contains(&address).then_some(())?;
+        if !(bound()?..bound()?).contains(&address) {
+            return None;
+        }
         Some(line[line.iter().position(|&byte| byte == b'/')?..].to_vec())
     })
 }

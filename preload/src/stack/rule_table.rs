@@ -1,4 +1,4 @@
-//! RuleFinder by code address. Any thread reads without a lock; only cold work writes.
+//! The rule table: unwind rules by code address. Any thread reads without a lock; only cold work writes.
 
 use crate::base::arch::Rule;
 use crate::base::status;
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use track_format::event::Frame;
 
 const EMPTY: u64 = 0;
-/// Matches no code, yet does not end a search.
+/// The key of a removed entry. It matches no code, yet does not end a search.
 const REMOVED: u64 = Frame::new(0, 1).0;
 
 #[repr(align(16))]
@@ -62,6 +62,7 @@ impl RuleTable {
     }
 }
 
+/// The owner of the rule table, which grows it.
 pub struct RuleCache {
     table: RuleTable,
     used: usize,
@@ -90,7 +91,8 @@ impl RuleCache {
     pub fn insert(&mut self, frame: Frame, rule: Rule) {
         if self.used * 3 >= self.table.0.len() {
             let outgrown = self.table;
-            (self.table, self.used) = (RuleTable::new(outgrown.0.len() * 2), 0);
+            self.table = RuleTable::new(outgrown.0.len() * 2);
+            self.used = 0;
             self.outgrown.push(outgrown);
             for entry in outgrown.0 {
                 let frame = Frame(entry.frame.load(Ordering::Relaxed));
@@ -121,7 +123,9 @@ mod tests {
     fn rules_survive_growth_and_the_removal_of_others() {
         let entry = |n: u64| (Frame::new(1, 0x1000 + n), Rule::new(RuleKind::StackPointer, n as i32, -16));
         let mut cache = RuleCache::new();
-        (0..5000).map(entry).for_each(|(frame, rule)| cache.insert(frame, rule));
+        for (frame, rule) in (0..5000).map(entry) {
+            cache.insert(frame, rule);
+        }
         cache.remove(&(0x1000..0x1000 + 2000));
         for n in 0..5000 {
             assert_eq!(cache.table().get(0x1000 + n), (n >= 2000).then(|| entry(n)));

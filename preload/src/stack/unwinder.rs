@@ -19,7 +19,7 @@ struct Walk {
     at: Registers,
     /// How many steps are written.
     steps: usize,
-    /// The previous stack is known not to hold from any frame up to this stack pointer.
+    /// The stack pointer up to which no frame can join the previous stack, since a word outside it has changed.
     changed_up_to: usize,
 }
 
@@ -164,7 +164,8 @@ impl Unwinder {
                 }
             };
             if rule.is(RuleKind::Signal) {
-                (walk.changed_up_to, reusable) = (usize::MAX, false);
+                walk.changed_up_to = usize::MAX;
+                reusable = false;
             }
             if self.walk_to_known::<false>(&mut walk) {
                 return true;
@@ -173,7 +174,8 @@ impl Unwinder {
         // SAFETY: that many steps were written.
         let steps = unsafe { std::slice::from_raw_parts(self.steps.as_ptr(), walk.steps) };
         if may_have_left_stack(steps, walk.at) {
-            (self.readable, reusable) = (ReadablePages::new(), false);
+            self.readable = ReadablePages::new();
+            reusable = false;
         }
         self.stack.replace(steps, marker, reusable);
         true
@@ -202,15 +204,16 @@ impl Unwinder {
         Nesting::Interrupt
     }
 
-    /// Whether a walk would have ended where the previous stack does, given the levels that the result would have.
+    /// Tells whether a walk would have ended where the previous stack does, given the levels that the result would
+    /// have.
     #[inline(always)]
     fn fits(&self, levels: usize) -> bool {
         if self.stack.is_cut { levels == self.depth + 1 } else { levels <= self.depth }
     }
 }
 
-/// Whether the last return address, which gave `end`, is no code and was read from a page that had no frame. A wrong
-/// table may then have led off the stack, into memory that is readable now and later is not.
+/// Tells whether the last return address, which gave `end`, is no code and was read from a page that had no frame. A
+/// wrong table may then have led off the stack, into memory that is readable now and later is not.
 fn may_have_left_stack(steps: &[Step], end: Registers) -> bool {
     let page_of_return_slot = |stack_pointer: usize| return_slot(stack_pointer) / PAGE;
     let inner = steps.iter().rev().map(|step| step.stack_pointer).find(|&it| it != end.stack_pointer);

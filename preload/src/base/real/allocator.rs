@@ -64,7 +64,7 @@ pub fn malloc_address() -> usize {
     ALLOCATOR.malloc.address()
 }
 
-/// The addresses of the module that has the next `malloc`.
+/// Gives the addresses of the module that has the next `malloc`.
 pub fn allocator_module() -> Range<usize> {
     ALLOCATOR_MODULE.get()
 }

@@ -18,7 +18,7 @@ pub fn owns(block: Pointer) -> bool {
     (block as usize).wrapping_sub(BUFFER.0.as_ptr() as usize) < size_of::<Buffer>()
 }
 
-/// The most that a block of the buffer can hold.
+/// Gives the most bytes that a block of the buffer can hold.
 pub fn room_at(block: Pointer) -> usize {
     BUFFER.0.as_ptr_range().end as usize - block as usize
 }

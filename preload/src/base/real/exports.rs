@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_int};
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 
-/// The first definition of `name` in the search order, and its entry in its module's symbol table.
+/// Finds the first definition of `name` in the search order, and its entry in its module's symbol table.
 fn first_definition(name: &CStr, wanted: impl Fn(usize) -> bool) -> Option<(usize, NonNull<libc::Elf64_Sym>)> {
     const RTLD_DL_SYMENT: c_int = 1;
     let first = NonNull::new(lookup(libc::RTLD_DEFAULT, name)).filter(|first| wanted(first.addr().get()))?;
@@ -18,7 +18,7 @@ fn first_definition(name: &CStr, wanted: impl Fn(usize) -> bool) -> Option<(usiz
     Some((first.addr().get(), NonNull::new(symbol.cast())?))
 }
 
-/// The address of a definition that comes before the hook of this name, as one in the program itself does.
+/// Gives the address of a definition that comes before the hook of this name, as one in the program itself does.
 pub fn overriding(name: &CStr) -> Option<usize> {
     let (address, symbol) = first_definition(name, |address| !has_resolver() && !own_module().contains(&address))?;
     // SAFETY: the symbol lies in a loaded module. It is undefined if the program only takes the function's address.
@@ -36,7 +36,9 @@ pub fn withdraw<'a>(names: impl Iterator<Item = &'a CStr> + Clone) {
     // SAFETY: these pages hold this library's own symbol table and no code. The loader skips a symbol of value 0.
     unsafe {
         if mprotect(pages.start as _, pages.len(), MprotectFlags::READ | MprotectFlags::WRITE).is_ok() {
-            symbols().for_each(|(_, symbol)| (&raw mut (*symbol.as_ptr()).st_value).write_volatile(0));
+            for (_, symbol) in symbols() {
+                (&raw mut (*symbol.as_ptr()).st_value).write_volatile(0);
+            }
             let _ = mprotect(pages.start as _, pages.len(), MprotectFlags::READ);
         }
     }

@@ -49,7 +49,7 @@ impl<F: Copy> Next<F> {
         unsafe { std::mem::transmute_copy(&self.address()) }
     }
 
-    /// For a function that a constructor may call before ours has resolved it.
+    /// Gives the function, and looks it up if need be: another constructor may call it before ours has run.
     pub fn get(&self) -> Option<F> {
         self.known().or_else(|| self.resolve())
     }
@@ -72,7 +72,7 @@ pub fn following(name: &CStr) -> *mut c_void {
     }
 }
 
-/// `dlsym`, leaving no error behind for the program's `dlerror`.
+/// Calls `dlsym`, leaving no error behind for the program's `dlerror`.
 pub fn lookup(scope: *mut c_void, name: &CStr) -> *mut c_void {
     // SAFETY: plain look-ups. One that succeeds frees the message of one that failed.
     local().acting_as(Role::Recorder, || unsafe {
@@ -84,7 +84,7 @@ pub fn lookup(scope: *mut c_void, name: &CStr) -> *mut c_void {
     })
 }
 
-/// For no module, so that no unloading runs it early.
+/// Registers an exit handler. It belongs to no module, so that no unloading runs it early.
 pub fn at_exit(handler: fn()) {
     unsafe extern "C" {
         fn __cxa_atexit(handler: unsafe extern "C" fn(*mut c_void), argument: Pointer, module: Pointer) -> c_int;

@@ -15,7 +15,7 @@ impl File {
         Self::open_in(rustix::fs::CWD, path, flags)
     }
 
-    /// A file that it creates is for its owner alone.
+    /// Opens a path relative to a directory. A file that it creates is for its owner alone.
     pub fn open_in(directory: BorrowedFd, path: &[u8], flags: OFlags) -> Result<Self> {
         rustix::fs::openat(directory, path, flags | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::RUSR | Mode::WUSR)
             .map(Self::from)
@@ -75,7 +75,7 @@ pub fn make_private(keep: &[RawFd]) -> Result<()> {
     Ok(())
 }
 
-/// For kernels before 5.9.
+/// Does the work of [`make_private`] on kernels before 5.9.
 fn make_private_slowly(keep: &[RawFd]) -> Result<()> {
     // SAFETY: this thread uses no descriptor of the program's.
     unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FILES) }?;
@@ -88,7 +88,7 @@ fn make_private_slowly(keep: &[RawFd]) -> Result<()> {
     Ok(())
 }
 
-/// `opendir` would allocate from the program's heap.
+/// Visits the names in a directory. `opendir` would allocate from the program's heap.
 pub fn for_each_name(directory: &[u8], mut visit: impl FnMut(&[u8])) -> Result<()> {
     let directory = File::open(directory, OFlags::DIRECTORY)?;
     let mut buffer = Vec::with_capacity(32 << 10);
@@ -99,7 +99,7 @@ pub fn for_each_name(directory: &[u8], mut visit: impl FnMut(&[u8])) -> Result<(
     Ok(())
 }
 
-/// The whole of a small file, such as one in /proc.
+/// Reads the whole of a small file, such as one in /proc.
 pub fn read_file(directory: BorrowedFd, path: &str) -> Result<Vec<u8>> {
     let file = File::open_in(directory, path.as_bytes(), OFlags::RDONLY)?;
     let mut contents = Vec::new();
@@ -118,7 +118,8 @@ fn datagram_socket() -> Result<File> {
         .map(File::from)
 }
 
-/// Where another table can send descriptors. The address is abstract, so it needs no file system and no permission.
+/// A socket to which another descriptor table can send descriptors. Its address is abstract, so it needs no file system
+/// and no permission.
 pub struct DescriptorReceiver {
     socket: File,
     pub label: ReceiverAddress,
@@ -126,7 +127,7 @@ pub struct DescriptorReceiver {
 
 pub struct ReceiverAddress {
     address: SocketAddrAny,
-    /// Any process may send to an abstract address, but only this one knows the secret.
+    /// A random value that each message must carry, since any process may send to an abstract address.
     secret: [u8; 8],
 }
 
@@ -143,7 +144,7 @@ impl DescriptorReceiver {
         Ok(Self { socket, label })
     }
 
-    /// What was sent, which has arrived by the time [`ReceiverAddress::send`] returns.
+    /// Receives the descriptors, which have arrived by the time [`ReceiverAddress::send`] returns.
     pub fn receive(self) -> Result<Vec<File>> {
         loop {
             let (mut secret, mut space) =

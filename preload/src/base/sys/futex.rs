@@ -11,8 +11,8 @@ fn timespec(microseconds: u64) -> Timespec {
     Timespec { tv_sec: (microseconds / 1_000_000) as _, tv_nsec: (microseconds % 1_000_000 * 1000) as _ }
 }
 
-/// Runs `work` on a thread that may be in the middle of a sleep of the program's. The kernel has one note for each thread
-/// of how to resume a sleep, which a futex wait with a time-out would overwrite if it were stopped.
+/// Runs `work` on a thread that may be in the middle of a sleep of the program's. The kernel has one note for each
+/// thread of how to resume a sleep, which a futex wait with a time-out would overwrite if it were stopped.
 pub fn as_borrowed(work: impl FnOnce()) {
     BORROWED.store(arch::thread_pointer(), Ordering::Relaxed);
     work();
@@ -38,7 +38,7 @@ pub fn sleep(microseconds: u64) {
     wait(&AtomicU32::new(0), 0, microseconds);
 }
 
-/// All zeroes is unlocked.
+/// A mutex made of a futex. All zeroes is unlocked.
 pub struct Lock(AtomicU32);
 
 impl Lock {

@@ -9,13 +9,13 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::UnsafeCell;
 use std::ptr::{NonNull, null_mut};
 
-/// Larger blocks are mapped one by one, and a forked child does not get them.
+/// The size of the largest pooled block. Larger blocks are mapped one by one, and a forked child does not get them.
 pub const LARGEST_INHERITED: usize = 128 << 10;
 const CLASSES: usize = LARGEST_INHERITED.ilog2() as usize + 1;
 const SLAB: usize = 2 * LARGEST_INHERITED;
 
 struct Pools {
-    /// For each power of two, a list linked through the blocks' first words.
+    /// The free list for each power of two, linked through the blocks' first words.
     free: [*mut u8; CLASSES],
     slab_next: usize,
     slab_end: usize,
@@ -29,7 +29,7 @@ pub struct AllocatorState {
 // SAFETY: `pools` is used only under `lock`.
 unsafe impl Sync for AllocatorState {}
 
-/// A child starts with empty pools, since another thread may have been changing its parent's.
+/// The pools. A child starts with empty ones, since another thread may have been changing its parent's.
 pub static STATE: WipedOnFork<AllocatorState> = WipedOnFork::new(AllocatorState {
     lock: Lock::new(),
     pools: UnsafeCell::new(Pools { free: [null_mut(); CLASSES], slab_next: 0, slab_end: 0 }),
@@ -66,8 +66,9 @@ fn class_of(layout: Layout) -> Option<usize> {
     (size <= LARGEST_INHERITED).then(|| size.next_power_of_two().ilog2() as usize)
 }
 
+/// The recorder's global allocator.
 pub struct OwnAllocator {
-    /// Rust's own answer would be to abort the program.
+    /// The function to call when no memory is left. Rust's own answer would be to abort the program.
     pub out_of_memory: fn() -> !,
 }
 
@@ -80,11 +81,15 @@ impl OwnAllocator {
 // SAFETY: blocks are disjoint, and aligned to their size or a page, which no type of the recorder's exceeds.
 unsafe impl GlobalAlloc for OwnAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.or_give_up(match class_of(layout) {
-            Some(class) => with_pools(|pools| pools.take(class)),
+        if let Some(class) = class_of(layout) {
+            return self.or_give_up(with_pools(|pools| pools.take(class)));
+        }
+        let block = memory::map(layout.size());
+        if let Some(start) = block {
             // SAFETY: a child reaches large blocks only through the recorder, which it does not inherit.
-            None => memory::map(layout.size()).inspect(|&at| unsafe { memory::keep_from_children(at, layout.size()) }),
-        })
+            unsafe { memory::keep_from_children(start, layout.size()) };
+        }
+        self.or_give_up(block)
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {

@@ -34,17 +34,17 @@ impl<T> WipedOnFork<T> {
 
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
 
-/// How much [`map`] has handed out and not taken back, stacks aside.
+/// Gives how much [`map`] has handed out and not taken back, stacks aside.
 pub fn mapped_bytes() -> usize {
     MAPPED.load(Ordering::Relaxed)
 }
 
-/// A forked child uses none of its parent's.
+/// Resets that count, in a forked child, which uses none of its parent's mappings.
 pub fn forget_mapped_bytes() {
     MAPPED.store(0, Ordering::Relaxed);
 }
 
-/// Zeroed pages.
+/// Maps zeroed pages.
 pub fn map(bytes: usize) -> Option<NonNull<u8>> {
     // SAFETY: the kernel picks an unused range.
     let start = unsafe { mm::mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::PRIVATE) }.ok()?;
@@ -52,7 +52,7 @@ pub fn map(bytes: usize) -> Option<NonNull<u8>> {
     NonNull::new(start.cast())
 }
 
-/// Zeroed pages that forked children share.
+/// Maps zeroed pages that forked children share.
 pub fn map_for_family(bytes: usize) -> Option<NonNull<u8>> {
     // SAFETY: the kernel picks an unused range.
     NonNull::new(unsafe { mm::mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::SHARED) }.ok()?.cast())
@@ -94,7 +94,7 @@ pub unsafe fn blank(start: NonNull<u8>, bytes: usize) {
         unsafe { mm::mmap_anonymous(start.as_ptr().cast(), bytes, READ_WRITE, MapFlags::PRIVATE | MapFlags::FIXED) };
 }
 
-/// The end of a new stack of this size, with a guard page below it.
+/// Maps a stack of this size with a guard page below it, and gives its upper end.
 pub fn map_stack(bytes: usize) -> Option<NonNull<u8>> {
     let start = map(PAGE + bytes)?;
     MAPPED.fetch_sub(PAGE + bytes, Ordering::Relaxed);
@@ -105,7 +105,7 @@ pub fn map_stack(bytes: usize) -> Option<NonNull<u8>> {
     }
 }
 
-/// Whether the word at `address` can be read now.
+/// Tells whether the word at `address` can be read now.
 pub fn is_readable(address: usize) -> bool {
     // SAFETY: the kernel copies the mask in before it rejects the operation, so nothing changes either way.
     let result = unsafe { arch::syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address, 0, 8]) };

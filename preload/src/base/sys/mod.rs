@@ -35,7 +35,7 @@ pub fn monotonic_us() -> u64 {
     clock_us(libc::CLOCK_MONOTONIC)
 }
 
-/// Never 0.
+/// Gives a random number that is not 0.
 pub fn random() -> u64 {
     let mut bytes = [0; 8];
     // Where the kernel has none to give, the clock and the pid still tell processes apart.
@@ -44,7 +44,7 @@ pub fn random() -> u64 {
     (u64::from_ne_bytes(bytes) ^ fallback).max(1)
 }
 
-/// `strerror` would take locks and allocate.
+/// Describes an error in words. `strerror` would take locks and allocate.
 pub fn describe(error: Errno) -> String {
     let known = match error {
         Errno::ACCESS | Errno::PERM => "permission denied",

@@ -12,7 +12,7 @@ const USED: &[c_long] = &[
     SYS_sched_yield, SYS_sendmsg, SYS_socket, SYS_tgkill, SYS_uname, SYS_unlinkat, SYS_write, SYS_writev,
 ];
 
-/// Whether the filter may kill or trap one of the recorder's calls. Making one fail is something that it can bear.
+/// Tells whether the filter may kill or trap one of the recorder's calls. The recorder can bear calls that only fail.
 pub fn may_kill_recorder(filter: &[sock_filter]) -> bool {
     USED.iter().any(|&number| may_kill(filter, number as u32))
 }
@@ -56,7 +56,7 @@ fn may_kill(filter: &[sock_filter], number: u32) -> bool {
 mod tests {
     use super::*;
 
-    /// A filter that gives `action` for one call and `otherwise` for the rest.
+    /// Makes a filter that gives `action` for one call and `otherwise` for the rest.
     fn filter(number: c_long, action: u32, otherwise: u32) -> [sock_filter; 4] {
         let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
         [

@@ -6,11 +6,12 @@ const fn bit(signal: libc::c_int) -> u64 {
     1 << (signal - 1)
 }
 
-/// Restores the thread's signal mask when dropped.
+/// A guard that blocks signals, and restores the thread's mask when dropped.
 pub struct Blocked(u64);
 
 impl Blocked {
-    /// SIGSYS stays open: a sandbox that emulates system calls in its handler would otherwise kill the process.
+    /// Blocks all signals but one. SIGSYS stays open: a sandbox that emulates system calls in its handler would
+    /// otherwise kill the process.
     pub fn most() -> Self {
         Self::these(!bit(libc::SIGSYS))
     }

@@ -39,7 +39,7 @@ pub fn say(message: &str) {
     }
 }
 
-/// Bytes from the program or its user, made safe for a line on a terminal.
+/// Makes bytes from the program or its user safe for a line on a terminal.
 pub fn printable(text: &[u8]) -> String {
     String::from_utf8_lossy(text).replace(char::is_control, "?")
 }

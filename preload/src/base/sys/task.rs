@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 const STACK: usize = 512 << 10;
 
-/// Room for one such thread at a time.
+/// The stack and thread-locals for one such thread at a time.
 pub struct BareThread {
     stack_top: NonNull<u8>,
     thread_pointer: NonNull<usize>,
@@ -48,7 +48,7 @@ impl BareThread {
         }
     }
 
-    /// 0 if no thread is running.
+    /// Gives the running thread's id, or 0 if there is none.
     pub fn tid(&self) -> u32 {
         self.tid.load(Ordering::Acquire)
     }
@@ -83,7 +83,7 @@ pub fn exit(status: i32) -> ! {
     }
 }
 
-/// Whether the kernel has wholly forgotten this thread of process `pid`.
+/// Tells whether the kernel has wholly forgotten this thread of process `pid`.
 pub fn is_gone(pid: u32, tid: u32) -> bool {
     // SAFETY: signal 0 is never delivered.
     unsafe { arch::syscall(libc::SYS_tgkill, [pid as usize, tid as usize, 0]) == -libc::ESRCH as isize }

@@ -17,10 +17,14 @@ pub fn end(how: Ending) {
         let compared = (recorder.config.unwinder == UnwinderChoice::Compare).then(stack::comparisons);
         let alone = recorder.buffers.get(cold).len() <= 1;
         recorder.writer.call(cold, |writer| {
-            compared.inspect(|&(stacks, differences)| writer.note(&Note::UnwindersCompared { stacks, differences }));
+            if let Some((stacks, differences)) = compared {
+                writer.note(&Note::UnwindersCompared { stacks, differences });
+            }
             writer.end(how, alone);
         });
-        compared.inspect(|(stacks, differences)| say(&format!("{stacks} stacks compared, {differences} differ")));
+        if let Some((stacks, differences)) = compared {
+            say(&format!("{stacks} stacks compared, {differences} differ"));
+        }
     });
 }
 
@@ -29,7 +33,8 @@ pub fn set_recording(on: bool) -> bool {
     with_recorder(|recorder, cold| recorder.writer.call(cold, |writer| writer.set_recording(on))).flatten().is_some()
 }
 
-/// The writer must not outlive the program's last thread, and without /proc it cannot tell when that has gone.
+/// Prepares for a thread that leaves by the bare `exit` system call. The writer must not outlive the program's last
+/// thread, and without /proc it cannot tell when that has gone.
 pub fn before_bare_thread_exit() {
     with_recorder(|recorder, cold| {
         if recorder.writer.call(cold, |writer| writer.proc_directory().is_none()) != Some(true) {
@@ -44,7 +49,7 @@ pub fn before_bare_thread_exit() {
     });
 }
 
-/// The process goes on after all.
+/// Takes back [`end`], when the process goes on after all.
 pub fn resume() {
     with_recorder(|recorder, cold| recorder.writer.call(cold, Writer::resume));
 }

@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use track_format::process::{Origin, Platform, ProcessStart};
 use track_format::settings::{OutputFacts, expand_output};
 
-/// What a forked child inherits.
+/// The settings that a forked child inherits.
 struct InheritedConfig {
     config: Config,
     run: OnceLock<Run>,
@@ -28,12 +28,12 @@ struct InheritedConfig {
 }
 
 static INHERITED_CONFIG: OnceLock<InheritedConfig> = OnceLock::new();
-/// This process, until a forked child puts itself here.
+/// The id of this process's recorder. A forked child finds its parent's here, and then puts its own.
 pub(super) static LATEST_PROCESS: AtomicU64 = AtomicU64::new(0);
 /// Whether the library records only on request, here and in every forked child.
 static STANDING_BY: AtomicBool = AtomicBool::new(false);
 
-/// Called by the first hook or the constructor, whichever comes first, and again in each forked child.
+/// Starts recording. The first hook or the constructor calls it, whichever comes first, and so does each forked child.
 #[cold]
 pub fn start() {
     if is_sandboxed() {
@@ -89,14 +89,15 @@ fn module_name(address: usize) -> Vec<u8> {
     }
 }
 
-/// Takes the location of [`start`] in a library that was loaded late. Such a one never prints.
+/// Takes the place of [`start`] in a library that was loaded late. Such a one never prints.
 pub fn stand_by() {
     STANDING_BY.store(true, Ordering::Relaxed);
     arm_for_forks();
     std::panic::set_hook(Box::new(|_| status::abandon()));
 }
 
-/// A recorder with a run of its own, for the caller to install. `always_enter` makes a sampled call enter its hook.
+/// Opens a recorder with a run of its own, for the caller to install. `always_enter` makes a sampled call enter its
+/// hook.
 pub fn open_attached(
     cold: &Cold,
     config: Config,
@@ -147,7 +148,7 @@ fn start_loaded(cold: &Cold, hiding: Option<usize>) -> Option<&'static Recorder>
     }
 }
 
-/// A wrapper's `calloc` may call `malloc`. These allocators do no such thing.
+/// Tells whether the allocator may call the hooks itself, as a wrapper's `calloc` may call `malloc`.
 fn may_call_hooks(allocator: &[u8]) -> bool {
     let name = allocator.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     !["libc.so", "libjemalloc", "libtcmalloc", "libmimalloc"].iter().any(|known| name.starts_with(known.as_bytes()))

@@ -14,7 +14,7 @@ type KindAndName = (HeapKind, Box<[u8]>);
 static CREATED: AtomicU32 = AtomicU32::new(0);
 static HEAPS: Inherited<BTreeMap<HeapId, KindAndName>> = Inherited::new();
 
-/// The caller tells the trace.
+/// Gives a new heap its id, and remembers it for forked children. The caller tells the trace.
 pub fn register_heap(cold: &Cold, name: &[u8], kind: HeapKind) -> HeapId {
     const FIRST: HeapId = MMAP_HEAP + 1;
     events::ON_FORK.add(announce_inherited);

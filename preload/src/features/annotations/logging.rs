@@ -7,7 +7,7 @@ use crate::base::sys::stderr::{printable, say};
 use crate::core::thread_buffer::ThreadBuffer;
 use track_format::note::{Direction, Note};
 
-/// At level 2 it adds the stack that the buffer took last.
+/// Prints an annotation's line. At level 2 it adds the stack that the buffer took last.
 pub(super) fn print(cold: &Cold, annotation: &Annotation, buffer: &ThreadBuffer) {
     let Some(mut text) = line(cold, annotation) else { return };
     if buffer.config.log > 1 {

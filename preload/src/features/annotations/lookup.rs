@@ -14,9 +14,9 @@ pub const MAX_FRAMES: usize = 64;
 #[derive(Clone, Copy, Default)]
 pub struct LiveBlock {
     pub size: u64,
-    /// With its terminator, or empty.
+    /// The block's name with its terminator, or empty.
     pub name: &'static [u8],
-    /// Return addresses, innermost first.
+    /// The return addresses, innermost first.
     pub stack: &'static [u64],
 }
 
@@ -34,7 +34,9 @@ impl HeapBlocks {
     }
 
     fn remove(&mut self, start: u64) -> Option<LiveBlock> {
-        self.blocks.remove(&start).inspect(|block| self.bytes = self.bytes.wrapping_sub(block.size))
+        let block = self.blocks.remove(&start)?;
+        self.bytes = self.bytes.wrapping_sub(block.size);
+        Some(block)
     }
 
     fn holder(&self, address: u64) -> Option<(u64, LiveBlock)> {
@@ -59,7 +61,7 @@ impl HeapBlocks {
     }
 }
 
-/// Names and stacks are never freed, so a caller may keep what it was given.
+/// A set of names or stacks. They are never freed, so a caller may keep what it was given.
 struct Interned<T: 'static>(BTreeSet<&'static [T]>);
 
 impl<T: Ord + Copy> Interned<T> {
@@ -86,7 +88,7 @@ impl Default for LookupTable {
 }
 
 impl LookupTable {
-    /// `None` is misuse, which the report will tell.
+    /// Applies an annotation. `None` is misuse, which the report will tell.
     fn apply(&mut self, annotation: &Annotation, buffer: &ThreadBuffer) -> Option<()> {
         match *annotation {
             Annotation::Alloc { heap, address, size } => {
@@ -124,7 +126,7 @@ impl LookupTable {
 
 static TABLE: Inherited<LookupTable> = Inherited::new();
 
-/// An allocation gets the stack that the buffer took last.
+/// Applies an annotation to the table. An allocation gets the stack that the buffer took last.
 pub(super) fn apply(cold: &Cold, annotation: &Annotation, buffer: &ThreadBuffer) {
     TABLE.with(cold, |table| table.apply(annotation, buffer));
 }
@@ -153,12 +155,12 @@ pub fn put_back_in_malloc(address: u64, block: LiveBlock) {
     });
 }
 
-/// How many blocks are live in a heap, and their bytes.
+/// Counts the live blocks of a heap, and their bytes.
 pub fn live(heap: HeapId) -> Option<(u64, u64)> {
     with_heap(heap, |heap| Some((heap.blocks.len() as u64, heap.bytes)))
 }
 
-/// The smallest block that holds `address`, its heap and its start. Of equal ones, that of the newest heap.
+/// Finds the smallest block that holds `address`, with its heap and its start. Of equal ones, the newest heap's wins.
 pub fn find(address: u64) -> Option<(HeapId, u64, LiveBlock)> {
     let smallest = |table: &mut LookupTable| {
         let holders = table.heaps.iter().rev().filter_map(|(&id, heap)| Some((id, heap.holder(address)?)));

@@ -12,11 +12,11 @@ use track_format::event::HeapId;
 use track_format::journal::record::{self, head};
 use track_format::note::{HeapKind, Note};
 
-/// Functions that may add notes of their own, such as a timestamp, before each of the program's annotations.
+/// The functions that may add notes of their own, such as a timestamp, before each of the program's annotations.
 // SAFETY: the type is a function pointer.
 pub static BEFORE_ANNOTATION: Callbacks<fn(&mut ThreadBuffer)> = unsafe { Callbacks::new() };
 
-/// `None` if nothing is recording.
+/// Creates a heap and tells the trace. The result is `None` if nothing is recording.
 pub fn create_heap(name: &[u8], kind: HeapKind, caller: Caller) -> Option<HeapId> {
     recorder::current()?;
     let heap = cold_between_forks(|cold| heaps::register_heap(cold, name, kind))?;

@@ -25,12 +25,13 @@ use track_format::attach::{Reply, Request};
 static PERMANENT: OnceLock<Vec<ModuleTables>> = OnceLock::new();
 static REDIRECTION: OnceLock<Redirection> = OnceLock::new();
 static LOADER_LOCKS: OnceLock<[u64; 2]> = OnceLock::new();
-/// Some module may have slots that lead to the hooks.
+/// Whether some module may have slots that lead to the hooks.
 static REDIRECTED: AtomicBool = AtomicBool::new(false);
 /// The pid while the writer restores slots, so that a child that is forked meanwhile does not wait for it.
 static WRITER_RESTORING: AtomicU32 = AtomicU32::new(0);
 
-/// For the constructor. Tells whether the library was loaded into a running program, and so is to wait for a request.
+/// Tells the constructor whether the library was loaded into a running program, and if so prepares to wait for a
+/// request.
 pub fn notice_late_load() -> bool {
     if status::was_tried() || !modules::was_loaded_late() {
         return false;
@@ -150,7 +151,11 @@ fn leave_old_buffers() {
 fn restore_permanent() {
     WRITER_RESTORING.store(sys::pid(), Ordering::SeqCst);
     if let Some((redirection, permanent)) = REDIRECTION.get().zip(PERMANENT.get()).filter(|_| !status::has_stopped()) {
-        let _ = redirection.apply(Towards::Originals, |visit| permanent.iter().copied().for_each(visit));
+        let _ = redirection.apply(Towards::Originals, |visit| {
+            for &module in permanent {
+                visit(module);
+            }
+        });
     }
     WRITER_RESTORING.store(0, Ordering::SeqCst);
 }

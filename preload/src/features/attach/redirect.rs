@@ -25,7 +25,7 @@ struct Hook {
 }
 
 impl Hook {
-    /// What a slot has, and what it gets.
+    /// Gives the value that a slot has, and the value that it is to get.
     fn change(&self, towards: Towards) -> (u64, u64) {
         match towards {
             Towards::Hooks => (self.original.address, self.address),
@@ -115,7 +115,7 @@ impl Redirection {
     }
 }
 
-/// Writes words, and keeps one read-only page open at a time.
+/// A writer of words into modules, which keeps one read-only page writable at a time.
 struct SlotWriter {
     open: Option<(usize, MprotectFlags)>,
     outcome: Result<()>,

@@ -12,7 +12,7 @@ struct RetiredRecorder {
     next: Option<Box<RetiredRecorder>>,
 }
 
-/// A forked child does not get the mappings that these would unmap.
+/// The retired recorders. A forked child does not get the mappings that these would unmap.
 static RETIRED: WipedOnFork<ColdCell<Option<Box<RetiredRecorder>>>> = WipedOnFork::new(ColdCell::new(None));
 
 /// Takes a recorder that has stopped, and is no longer the installed one.
@@ -22,7 +22,8 @@ pub fn add(recorder: &'static Recorder, cold: &Cold) {
     *first = Some(Box::new(RetiredRecorder { recorder, next: first.take() }));
 }
 
-/// `leaving` is the calling thread's id, if it is in no hook and will never again use a buffer of a retired recorder.
+/// Frees what no thread can still be using. `leaving` is the calling thread's id, if it is in no hook and will never
+/// again use a buffer of a retired recorder.
 pub fn reclaim(cold: &Cold, leaving: Option<u32>) {
     let mut rest = RETIRED.0.get(cold).take();
     while let Some(entry) = rest {

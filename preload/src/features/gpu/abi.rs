@@ -50,7 +50,7 @@ constants! {
     MANAGED_ALLOCATION = 2 as CU_MEM_ALLOCATION_TYPE_MANAGED;
 }
 
-/// A structure that is `whole` is passed in arrays. Of the others only the start is declared.
+/// Declares structures. A structure that is `whole` is passed in arrays. Of the others only the start is declared.
 macro_rules! layouts {
     ($($extent:ident $name:ident as $theirs:literal { $($field:ident: $type:ty $(= $member:literal)?,)* })*) => {
         $(
@@ -61,7 +61,8 @@ macro_rules! layouts {
             }
         )*
 
-        /// Their names for it, its size if it is whole, and the name, offset and size of each member that is read.
+        /// For each structure: NVIDIA's names for it, its size if it is whole, and the name, offset and size of each
+        /// member that is read.
         #[cfg(test)]
         pub const LAYOUT_CLAIMS: &[(&str, Option<usize>, &[(&str, usize, usize)])] = &[$((
             $theirs,
@@ -186,12 +187,12 @@ layouts! {
     }
 }
 
-/// What a function of the driver does. The table below names the arguments that each passes.
+/// The meaning of a function of the driver. The table below names the arguments that each passes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Call {
     /// The driver is ready by the time of this call, or of its return.
     Begin,
-    /// It may destroy a context.
+    /// The call may destroy a context.
     End,
     Allocate,
     AllocatePitched,
@@ -233,7 +234,8 @@ pub enum CopyForm {
     DeepBatchOfOne,
 }
 
-/// Each line has a meaning, the leading arguments with a word each (or `/ 4`, the half of one), and callback ids.
+/// Declares the driver's functions. Each line has a meaning, the leading arguments with a word each (or `/ 4`, the half
+/// of one), and callback ids.
 macro_rules! calls {
     (@size) => { 8 };
     (@size $size:literal) => { $size };
@@ -248,7 +250,7 @@ macro_rules! calls {
             }
         }
 
-        /// Functions with their ids, and the names and sizes of their leading arguments.
+        /// The functions with their ids, and the names and sizes of their leading arguments.
         #[cfg(test)]
         pub const CALL_CLAIMS: &[(&[(&str, u32)], &[(&str, usize)])] = &[$((
             &[$((stringify!($function), $id)),+],

@@ -62,7 +62,7 @@ struct CallbackContext {
 }
 
 impl CallbackContext {
-    /// The table and the trace change in one piece of cold work, so that both have the same order.
+    /// Changes the table and the trace in one piece of cold work, so that both have the same order.
     fn change(self, change: impl FnOnce(&mut GpuBlocks, &mut TraceSink)) {
         let Self { session, caller } = self;
         let (mut time, mut was_searched) = (paging::time_note(), false);
@@ -71,10 +71,14 @@ impl CallbackContext {
             let mut record = |annotation: Annotation| {
                 let mut from = caller;
                 if matches!(annotation, Annotation::Alloc { .. }) && session.recorder.config.depth > 0 {
-                    (from, was_searched) =
+                    let (found, searched) =
                         buffer.unwinder.leave(caller, &session.between, &mut |it| buffer.log.note(it));
+                    from = found;
+                    was_searched = searched;
                 }
-                time.take().inspect(|note| buffer.log.note(note));
+                if let Some(note) = time.take() {
+                    buffer.log.note(&note);
+                }
                 annotations::record(buffer, annotation, from);
             };
             cold_between_forks(|cold| {
@@ -88,7 +92,8 @@ impl CallbackContext {
         }
     }
 
-    /// The driver says when a context really ends, so the references to a primary one need no counting here.
+    /// Handles a change to a context or a stream. The driver says when a context really ends, so the references to a
+    /// primary one need no counting here.
     fn resource(self, id: u32, &ResourceData { context, stream }: &ResourceData) {
         match id {
             // What the runtime tears down at exit was not freed by the program.
@@ -112,7 +117,9 @@ impl CallbackContext {
         let (scratch, succeeded) =
             unsafe { (data.scratch.as_mut(), data.site != abi::AT_ENTRY && succeeded(data.result)) };
         if data.site == abi::AT_ENTRY {
-            scratch.into_iter().for_each(|began| *began = next_serial());
+            if let Some(began) = scratch {
+                *began = next_serial();
+            }
             if call == Call::End {
                 PAGING.flush_in_call(self.session);
             }
@@ -193,7 +200,7 @@ impl CallbackContext {
         self.change(change);
     }
 
-    /// The memory is the pool's if one is named, or else on the stream's device.
+    /// Records a stream-ordered allocation. The memory is the pool's if one is named, or else on the stream's device.
     fn allocate_in_stream(self, address: u64, size: u64, pool: u64, stream: u64, current_device: u32) {
         let place = cold(|cold| {
             let memory = self.session.memory.get(cold);
@@ -215,7 +222,9 @@ impl CallbackContext {
         for copy in copies.take_while(|_| !mode().is_stopped()) {
             match copy {
                 Some(copy) => self.change(|memory, trace| {
-                    copy.note(memory).into_iter().for_each(|note| (trace.record)(Annotation::Note(note)));
+                    if let Some(note) = copy.note(memory) {
+                        (trace.record)(Annotation::Note(note));
+                    }
                 }),
                 None => report_arrays(),
             }

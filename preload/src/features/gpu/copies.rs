@@ -6,19 +6,19 @@ use super::session::Session;
 use crate::base::sys::memory::is_readable;
 use track_format::note::{GpuMemory, GpuSpan, Note, Route};
 
-/// Where one end of a copy is, as far as the call says.
+/// The location of one end of a copy, as far as the call says.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Side {
     Host,
     Device(Option<u32>),
-    /// The address must tell.
+    /// The call does not say, so the address must tell.
     Either,
 }
 
 #[derive(Clone, Copy)]
 struct CopyEnd {
     side: Side,
-    /// Its address is 0 in an array.
+    /// The bytes that the copy covers. The address is 0 in an array.
     span: GpuSpan,
 }
 
@@ -56,7 +56,7 @@ impl Grid {
         Self { side, address, origin, pitch, height }
     }
 
-    /// A pitch or a height of 0 stands for that of the box.
+    /// Gives the end of a copy of this extent. A pitch or a height of 0 stands for that of the box.
     fn end(&self, [width, height, depth]: [u64; 3]) -> CopyEnd {
         let offset = |[x, y, z]: [u64; 3]| {
             let rows = z.wrapping_mul(self.height.max(height)).wrapping_add(y);
@@ -85,7 +85,8 @@ fn deep(it: &Copy3d) -> GpuTransfer {
     boxed(&from, &to, [it.width, it.height, it.depth])
 }
 
-/// `None` with an array, whose elements of unknown size the extent then counts.
+/// Decodes a copy of a batch. The result is `None` with an array, since the extent then counts elements of unknown
+/// size.
 fn batched(it: &BatchedCopy) -> Option<GpuTransfer> {
     let grid = |Operand { kind, address, pitch, height, .. }| {
         (kind == abi::POINTER_OPERAND).then_some(Grid { side: Side::Either, address, origin: [0; 3], pitch, height })
@@ -93,7 +94,7 @@ fn batched(it: &BatchedCopy) -> Option<GpuTransfer> {
     Some(boxed(&grid(it.from)?, &grid(it.to)?, [it.width, it.height, it.depth]))
 }
 
-/// How many copies the call made.
+/// Tells how many copies the call made.
 ///
 /// # Safety
 /// These are the arguments of a call of this form.
@@ -159,7 +160,7 @@ impl CopyEnd {
 }
 
 impl GpuTransfer {
-    /// `None` if nothing left the host or its device.
+    /// Gives the copy's note, or `None` if nothing left the host or its device.
     pub fn note(self, memory: &GpuBlocks) -> Option<Note<'static>> {
         let (from, to) = (self.from.resolve(memory), self.to.resolve(memory));
         let route = match (from.side, to.side) {

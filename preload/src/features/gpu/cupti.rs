@@ -32,7 +32,7 @@ macro_rules! functions {
         }
 
         impl Cupti {
-            /// The error is the name of a function that the library lacks.
+            /// Looks up the functions. The error is the name of a function that the library lacks.
             fn of(library: NonNull<c_void>) -> Result<Self, &'static CStr> {
                 let find = |name| NonNull::new(real::lookup(library.as_ptr(), name)).ok_or(name);
                 // SAFETY: these are the signatures in CUPTI's headers.
@@ -102,7 +102,7 @@ impl Cupti {
         now_ns
     }
 
-    /// A context of 0 stands for the thread's current one.
+    /// Gives a context's device. A context of 0 stands for the thread's current one.
     pub fn device_of(&self, context: u64) -> Option<u32> {
         let mut device = 0;
         // SAFETY: the context is one that the running callback was given.
@@ -118,7 +118,7 @@ impl Cupti {
         }
     }
 
-    /// Only outside callbacks, or in one for a call of the driver.
+    /// Asks for pending records. Call it only outside callbacks, or in one for a call of the driver.
     pub fn flush(&self, how: u32) -> Result<(), CuptiError> {
         // SAFETY: it takes no pointers.
         self.call(|| unsafe { (self.flush)(how) })
@@ -142,7 +142,7 @@ impl Cupti {
         }
     }
 
-    /// How many records were dropped since the last call.
+    /// Tells how many records were dropped since the last call.
     pub fn take_dropped(&self) -> u64 {
         let mut count = 0;
         // SAFETY: it writes one word.
@@ -151,7 +151,7 @@ impl Cupti {
     }
 }
 
-/// `dlopen`, leaving no error for the program to find. The error is shown to `failed` instead.
+/// Calls `dlopen`, leaving no error for the program to find. The error is shown to `failed` instead.
 fn open(name: &CStr, flags: c_int, failed: impl FnOnce(&CStr)) -> Option<NonNull<c_void>> {
     // SAFETY: the message lasts until the next call of `dlerror`, which frees it.
     unrecorded(|| unsafe {
@@ -197,8 +197,13 @@ pub fn subscribe(given: Option<&[u8]>, callback: CuptiCallback) -> Option<(Cupti
             }
         };
         let Some(library) = open(path, libc::RTLD_LOCAL, unloadable) else { continue };
-        let lacks = |name: &&CStr| failed(path, format_args!("it is not CUPTI: it lacks {name:?}"));
-        let Ok(mut cupti) = Cupti::of(library).inspect_err(lacks) else { continue };
+        let mut cupti = match Cupti::of(library) {
+            Ok(cupti) => cupti,
+            Err(name) => {
+                failed(path, format_args!("it is not CUPTI: it lacks {name:?}"));
+                continue;
+            }
+        };
         // What CUPTI allocates would not be there without the recorder.
         cupti.code = cold(|cold| selection::ignore_module(cold, cupti.subscribe as usize)).unwrap_or_default();
         let mut handle = 0;

@@ -5,7 +5,7 @@ use crate::base::environment::{program_name, variable};
 use rustix::fs::{FileType, stat};
 use std::ffi::CString;
 
-/// Newest first: a driver that is too old refuses one, and the next is tried.
+/// The library's file names, newest first: a driver that is too old refuses one, and the next is tried.
 pub const NAMES: [&std::ffi::CStr; 2] = [c"libcupti.so.13", c"libcupti.so.12"];
 
 const IN_TOOLKIT: [&str; 4] = ["extras/CUPTI/lib64", "lib64", "lib", arch::CUDA_LIBRARIES];
@@ -33,13 +33,14 @@ fn parent(path: &[u8]) -> Option<PathBytes> {
     Some(path[..path.iter().rposition(|&byte| byte == b'/')?].to_vec())
 }
 
-/// Relative entries are left out, so that no library is loaded from wherever the program happens to be.
+/// Splits a variable's list of folders. Relative entries are left out, so that no library is loaded from wherever the
+/// program happens to be.
 fn folders_in(name: &str) -> Vec<PathBytes> {
     let list = variable(name.as_bytes()).unwrap_or_default();
     list.split(|&byte| byte == b':').filter(|it| it.starts_with(b"/")).map(<[u8]>::to_vec).collect()
 }
 
-/// The folders that may hold CUPTI under a toolkit, a Python installation or a folder of Python packages.
+/// Lists the folders that may hold CUPTI under a toolkit, a Python installation or a folder of Python packages.
 fn folders_under(root: &[u8]) -> Vec<PathBytes> {
     let pythons = PYTHON_MINORS.map(|minor| join(root, format!("lib/python3.{minor}")));
     let pythons = pythons.filter(|python| is(FileType::Directory, python));
@@ -54,7 +55,7 @@ fn libraries_under(root: &[u8]) -> Vec<PathBytes> {
     paths.filter(|path| is(FileType::RegularFile, path)).collect()
 }
 
-/// The program's own surroundings come first, then the user's, then the machine's.
+/// Lists the folders to search under. The program's own surroundings come first, then the user's, then the machine's.
 fn roots() -> Vec<PathBytes> {
     let executable = rustix::fs::readlink("/proc/self/exe", Vec::new()).map(CString::into_bytes).unwrap_or_default();
     // The name by which it was started leads to a virtual environment, whose interpreter is a link.
@@ -69,7 +70,7 @@ fn roots() -> Vec<PathBytes> {
         .collect()
 }
 
-/// What to ask the loader for, best first. A path that was `given` rules out all others.
+/// Lists what to ask the loader for, best first. A path that was `given` rules out all others.
 pub fn candidates(given: Option<&[u8]>) -> Vec<CString> {
     let paths = match given {
         Some(folder) if is(FileType::Directory, folder) => libraries_under(folder),

@@ -11,10 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use track_format::event::HeapId;
 use track_format::note::{GpuMemory, HeapKind, Note};
 
-/// PhysicalBlock memory that is not mapped is given addresses from here on, where no real one lies.
+/// The first address given to physical memory that is not mapped. No real address lies this high.
 const UNMAPPED: u64 = 1 << 63;
 
-/// Tells which of two things came first.
+/// A number that tells which of two things came first.
 pub type Serial = u64;
 
 pub fn next_serial() -> Serial {
@@ -36,11 +36,11 @@ pub struct PlacedHeap {
 
 #[derive(Clone, Copy)]
 enum RangeOwner {
-    /// It goes with this context.
+    /// The block is freed with this context.
     Context(u64),
-    /// It is from a pool, and outlives contexts.
+    /// The block is from a pool, and outlives contexts.
     Pool,
-    /// It is no block, but a mapping of one from this offset on.
+    /// The range is no block, but a mapping of this physical block from this offset on.
     PhysicalBlock(Serial, u64),
 }
 
@@ -58,16 +58,18 @@ struct PhysicalBlock {
     home: PlacedHeap,
     references: u64,
     mappings: u64,
-    /// Where the trace has it: at a whole mapping, or else at `unmapped`.
+    /// The block's address in the trace: that of a whole mapping, or else `unmapped`.
     address: u64,
     unmapped: u64,
 }
 
+/// The means by which a change to the table is recorded.
 pub struct TraceSink<'a> {
     pub cold: &'a Cold,
     pub record: &'a mut dyn FnMut(Annotation),
 }
 
+/// The live GPU blocks, with the pools and streams that say where new ones lie.
 #[derive(Default)]
 pub struct GpuBlocks {
     heaps: BTreeMap<GpuPlace, HeapId>,
@@ -76,7 +78,7 @@ pub struct GpuBlocks {
     handles: BTreeMap<u64, Serial>,
     physical_bytes_ever: u64,
     pub pools: BTreeMap<u64, (GpuPlace, Serial)>,
-    /// The device of each.
+    /// The device of each stream.
     pub streams: BTreeMap<u64, u32>,
 }
 
@@ -97,7 +99,7 @@ impl GpuBlocks {
         PlacedHeap { heap, place }
     }
 
-    /// Where an address belongs, and what the trace calls it.
+    /// Gives the heap that holds an address, and what the trace calls that address.
     pub fn locate(&self, address: u64) -> Option<(PlacedHeap, u64)> {
         let (start, range) = self.ranges.range(..=address).next_back().filter(|(at, it)| address - **at < it.size)?;
         match range.owner {
@@ -108,7 +110,7 @@ impl GpuBlocks {
         }
     }
 
-    /// Without a context, it is from a pool.
+    /// Records an allocation. Without a context, it is from a pool.
     pub fn allocate(&mut self, place: GpuPlace, address: u64, size: u64, context: Option<u64>, trace: &mut TraceSink) {
         if address == 0 {
             return;
@@ -124,13 +126,18 @@ impl GpuBlocks {
         let below = self.ranges.range(..address.saturating_add(size.max(1))).rev();
         let touching = below.take_while(|(start, range)| start.saturating_add(range.size.max(1)) > address);
         let older: Vec<_> = touching.filter(|(_, range)| range.serial < before).map(|(&start, _)| start).collect();
-        older.into_iter().for_each(|start| self.remove(start, trace));
+        for start in older {
+            self.remove(start, trace);
+        }
     }
 
     pub fn destroy_context(&mut self, context: u64, trace: &mut TraceSink) {
         let own =
             self.ranges.iter().filter(|(_, range)| matches!(range.owner, RangeOwner::Context(it) if it == context));
-        own.map(|(&start, _)| start).collect::<Vec<_>>().into_iter().for_each(|start| self.remove(start, trace));
+        let starts: Vec<_> = own.map(|(&start, _)| start).collect();
+        for start in starts {
+            self.remove(start, trace);
+        }
     }
 
     fn remove(&mut self, address: u64, trace: &mut TraceSink) {
@@ -146,7 +153,8 @@ impl GpuBlocks {
         }
     }
 
-    /// `change` gives the address that the block is to have, if it lives on.
+    /// Changes a physical block, and records its move or its end. `change` gives the address that the block is to have,
+    /// if it lives on.
     fn change_physical(
         &mut self,
         serial: Serial,
@@ -197,7 +205,7 @@ impl GpuBlocks {
         }
     }
 
-    /// GpuBlocks that another process created is not recorded.
+    /// Records a mapping of a physical block. Memory that another process created is not recorded.
     pub fn map(&mut self, address: u64, size: u64, offset: u64, handle: u64, trace: &mut TraceSink) {
         self.vacate(address, size, Serial::MAX, trace);
         let Some(&serial) = self.handles.get(&handle) else { return };

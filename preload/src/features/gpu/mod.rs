@@ -58,7 +58,7 @@ fn prepare(recorder: &'static Recorder) {
     });
 }
 
-/// The driver is starting.
+/// Subscribes to CUPTI. The driver calls it as it starts.
 pub fn inject() {
     static TRIED: AtomicBool = AtomicBool::new(false);
     let Some(recorder) = recorder::current().filter(|recorder| recorder.config.gpu) else { return };

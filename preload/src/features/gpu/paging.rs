@@ -57,7 +57,7 @@ pub fn before_end() {
     }
 }
 
-/// The exit handler that runs before the CUDA runtime's.
+/// Collects the last records, as an exit handler that runs before the CUDA runtime's.
 pub fn begin_exit() {
     if let Some(session) = own_session() {
         session.exiting.store(true, Ordering::Relaxed);
@@ -65,7 +65,7 @@ pub fn begin_exit() {
     }
 }
 
-/// The exit handler that runs before CUPTI's destructors.
+/// Stops all use of CUPTI, as an exit handler that runs before its destructors.
 pub fn finish_exit() {
     if own_session().is_some() {
         begin_exit();
@@ -87,8 +87,8 @@ impl Paging {
         self.state.load(Ordering::Acquire) == COUNTING
     }
 
-    /// Called with each call of the driver, since CUPTI refuses until the driver is ready.
-    /// `needed` says that managed memory was just allocated, so that it is now or never.
+    /// Tries to start the counters. It is called with each call of the driver, since CUPTI refuses until the driver is
+    /// ready. `needed` says that managed memory was just allocated, so that this is the last try.
     pub fn start(&self, session: &Session, needed: bool) {
         if needed {
             self.has_managed_memory.store(true, Ordering::Relaxed);
@@ -127,7 +127,7 @@ impl Paging {
         FAILED
     }
 
-    /// Before a context is destroyed, with whatever the driver still holds for it.
+    /// Asks for pending records before a context is destroyed with them.
     pub fn flush_in_call(&self, session: &Session) {
         if self.is_counting() {
             let _ = session.cupti.flush(abi::FLUSH_COMPLETE);
@@ -183,7 +183,8 @@ impl Paging {
     }
 }
 
-/// A thread of the C library's, unlike the writer, since CUPTI runs on it. The driver has started several already.
+/// Starts the thread that asks for records. It is a pthread, unlike the writer, since CUPTI runs on it. The driver has
+/// started several already.
 fn start_flusher() -> bool {
     extern "C" fn run(_: *mut c_void) -> *mut c_void {
         local().acting_as(Role::Recorder, || {
@@ -216,7 +217,7 @@ fn replace_lent(old: *mut c_void, new: *mut c_void) -> bool {
     LENT.iter().any(|slot| slot.compare_exchange(old, new, Ordering::AcqRel, Ordering::Relaxed).is_ok())
 }
 
-/// Without a buffer CUPTI drops records, and counts them.
+/// Lends CUPTI a buffer for records. Without a buffer CUPTI drops records, and counts them.
 unsafe extern "C" fn give_buffer(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
     // SAFETY: CUPTI passes three places to write, and a block that is not lent is freed at once.
     local().acting_as(Role::Recorder, || unsafe {
@@ -225,7 +226,9 @@ unsafe extern "C" fn give_buffer(buffer: *mut *mut u8, size: *mut usize, most_re
         if !is_lent {
             real::free(block);
         }
-        (*buffer, *size, *most_records) = if is_lent { (block.cast(), BUFFER_BYTES, 0) } else { (null_mut(), 0, 0) };
+        *buffer = if is_lent { block.cast() } else { null_mut() };
+        *size = if is_lent { BUFFER_BYTES } else { 0 };
+        *most_records = 0;
     });
 }
 
@@ -247,14 +250,24 @@ unsafe extern "C" fn take_buffer(_context: u64, _stream: u32, buffer: *mut u8, _
 /// # Safety
 /// CUPTI has just handed back this buffer.
 unsafe fn read_records(session: &Session, buffer: *mut u8, used: usize) {
+    if used == 0 {
+        return;
+    }
     let (mut batch, mut count, mut record) = ([None; BATCH], 0, null());
     let write = |batch: &[Option<Note>]| {
         with_recorder(|it, cold| it.writer.call(cold, |writer| writer.notes(batch.iter().flatten())));
     };
     // SAFETY: by the caller; a record's kind tells its type.
     unsafe {
-        let unreadable = |error: &_| GpuProblem::NotDelivered.report(format_args!("a record is unreadable: {error}"));
-        while used != 0 && session.cupti.advance(buffer, used, &mut record).inspect_err(unreadable).unwrap_or(false) {
+        loop {
+            match session.cupti.advance(buffer, used, &mut record) {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => {
+                    GpuProblem::NotDelivered.report(format_args!("a record is unreadable: {error}"));
+                    break;
+                }
+            }
             if record.read_unaligned().kind == abi::COUNTER_ACTIVITY {
                 batch[count] = note_of(session, &record.cast::<CounterRecord>().read_unaligned());
                 count = (count + 1) % BATCH;

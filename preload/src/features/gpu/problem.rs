@@ -6,7 +6,7 @@ use std::fmt::Arguments;
 use std::sync::atomic::{AtomicU32, Ordering};
 use track_format::note::{MAX_TEXT, Note};
 
-/// A process reports each once.
+/// A kind of thing that could not be recorded. A process reports each once.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum GpuProblem {
     NotRecording,

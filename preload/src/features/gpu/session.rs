@@ -17,16 +17,17 @@ pub struct Session {
     pub between: [Range<usize>; 2],
     /// CUPTI's clock at the process's time 0.
     pub zero_ns: u64,
-    /// It wraps, and is 0 unless the program has given CUPTI another clock.
+    /// The lead of CUPTI's clock over the wall clock. It wraps, and is 0 unless the program has given CUPTI another
+    /// clock.
     pub ahead_of_wall_ns: u64,
     pub memory: ColdCell<GpuBlocks>,
-    /// The process has begun to exit, and the runtime may destroy contexts on its own account.
+    /// Whether the process has begun to exit, and the runtime may destroy contexts on its own account.
     pub exiting: AtomicBool,
 }
 
 static SESSION: OnceLock<Session> = OnceLock::new();
 
-/// `None` also in a forked child, where CUDA is of no use and CUPTI's locks may be held for ever.
+/// Gives the session. A forked child has none: CUDA is of no use there, and CUPTI's locks may be held for ever.
 pub fn session() -> Option<&'static Session> {
     SESSION.get().filter(|session| session.recorder.is_current())
 }
@@ -58,7 +59,7 @@ fn ahead_of_wall(cupti: &Cupti) -> u64 {
     if (before..=after).contains(&now_ns) { 0 } else { now_ns.wrapping_sub(before.midpoint(after)) }
 }
 
-/// Of a few readings, takes the one that was least disturbed.
+/// Gives CUPTI's clock at the process's time 0, from the least disturbed of a few readings.
 fn clock_at_zero(recorder: &Recorder, cupti: &Cupti) -> u64 {
     let readings = [(); 5].map(|()| (recorder.time_us(), cupti.timestamp(), recorder.time_us()));
     let best = readings.into_iter().min_by_key(|(before, _, after)| after.saturating_sub(*before));

@@ -21,7 +21,7 @@ impl Caller {
         }
     }
 
-    /// The caller's stack pointer, once the hook has returned.
+    /// Gives the stack pointer that the caller will have once the hook has returned.
     #[inline(always)]
     pub fn stack_pointer(self) -> usize {
         cfa_of_return_slot(self.return_slot.to_bits() as usize)
@@ -80,12 +80,13 @@ macro_rules! pass_caller {
     }};
 }
 
-/// What the body of an [`export_or_forward`] function decided.
+/// The decision of the body of an [`export_or_forward`] function.
 #[repr(C)]
 pub struct ResultOrForward {
-    /// Returned, unless it is null.
+    /// The value to return, unless it is null.
     pub result: *mut c_void,
-    /// Otherwise jumped to with the original arguments, so that an exception from it meets no frame of ours.
+    /// The function to jump to otherwise, with the original arguments, so that an exception from it meets no frame of
+    /// ours.
     pub forward_to: usize,
 }
 

@@ -30,7 +30,7 @@ pub fn with_own_float_state(work: impl FnOnce()) {
 /// The kernel's name for the clock that [`cycles`] reads.
 pub const CLOCK_SOURCE: &[u8] = b"tsc";
 
-/// The time-stamp counter, read after every earlier load.
+/// Reads the time-stamp counter, after every earlier load.
 #[inline(always)]
 pub fn cycles() -> u64 {
     let (low, high): (u32, u32);
@@ -46,7 +46,7 @@ pub fn prefetch_for_write(address: *const u64) {
     unsafe { asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) };
 }
 
-/// A system call that leaves `errno` alone. A failure is the negated error number.
+/// Makes a system call that leaves `errno` alone. A failure is the negated error number.
 ///
 /// # Safety
 /// As for the call itself.
@@ -67,7 +67,7 @@ pub unsafe fn syscall<const N: usize>(number: libc::c_long, given: [usize; N]) -
     result
 }
 
-/// `clone`, with the new thread running `body(argument)`. The kernel keeps its id in `tid`.
+/// Calls `clone`, with the new thread running `body(argument)`. The kernel keeps its id in `tid`.
 ///
 /// # Safety
 /// `stack` and `thread_pointer` are the new thread's alone, and they and `tid` outlive it.

@@ -18,7 +18,7 @@ pub const STACK_POINTER: gimli::Register = gimli::X86_64::RSP;
 pub const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
 pub const RETURN_ADDRESS: gimli::Register = gimli::X86_64::RA;
 
-/// Where the kernel saved the interrupted registers, from the stack pointer of the signal trampoline.
+/// The offsets of the interrupted registers that the kernel saved, from the stack pointer of the signal trampoline.
 pub mod signal_frame {
     const fn saved(register: libc::c_int) -> usize {
         std::mem::offset_of!(libc::ucontext_t, uc_mcontext) + register as usize * 8
@@ -99,7 +99,7 @@ pub enum RuleKind {
 pub struct Rule(pub u64);
 
 impl Rule {
-    /// No ordinary step reads further below the CFA than this.
+    /// The furthest that an ordinary step reads below the CFA, in bytes.
     pub const REACH: usize = 128;
     /// The save slot of a frame that leaves the frame pointer alone. It is the return address's, so it can be read.
     pub const NOT_SAVED: i8 = RETURN_SLOT;
@@ -107,8 +107,8 @@ impl Rule {
     /// The rule at a function's first instruction, when the frame holds only the return address.
     pub const AT_ENTRY: Self = Self::new(RuleKind::StackPointer, -RETURN_SLOT as i32, Self::NOT_SAVED);
 
-    /// `saved` is where the caller's frame pointer is, from the CFA.
-    /// A realigned frame has it where its own frame pointer points.
+    /// Makes a rule. `saved` is the save slot: the distance from the CFA to the caller's frame pointer. A realigned
+    /// frame has that where its own frame pointer points, and passes [`Self::NOT_SAVED`].
     pub const fn new(kind: RuleKind, offset: i32, saved: i8) -> Self {
         Self((offset as u64) << 32 | (saved as u8 as u64) << 8 | kind as u64)
     }
@@ -122,7 +122,7 @@ impl Rule {
         self.0 as u8 == kind as u8
     }
 
-    /// Of the last two kinds.
+    /// Tells whether the CFA is a register plus an offset.
     #[inline(always)]
     pub fn is_ordinary(self) -> bool {
         self.0 as u8 >= RuleKind::StackPointer as u8

@@ -33,7 +33,7 @@ global_asm!(
     options(att_syntax)
 );
 
-/// The calling thread's block, zeroed when the thread starts.
+/// Gives the calling thread's block, zeroed when the thread starts.
 #[inline(always)]
 pub fn local_block() -> *mut u8 {
     let block;
