@@ -120,7 +120,8 @@ impl SiteChange {
             [None, key] => (key?, SiteFate::Added),
             [Some(key), None] => (key, SiteFate::Gone),
         };
-        let (before, after) = (&base.measure, &new.measure);
+        let before = &base.measure;
+        let after = &new.measure;
         let standing = if key.is_runtime() && NoiseFloor::is_ambient(before, after) {
             ChangeStatus::Ambient
         } else if noise.differs_in_itself(before, after) {
@@ -130,7 +131,8 @@ impl SiteChange {
         } else {
             ChangeStatus::Same
         };
-        let (paths, lines) = (paths::compare(&base.paths, &new.paths), changed_lines(&base.calls, &new.calls));
+        let paths = paths::compare(&base.paths, &new.paths);
+        let lines = changed_lines(&base.calls, &new.calls);
         Some(Self { key, difference, standing, absorbed, base: base.measure, new: new.measure, paths, lines })
     }
 

@@ -142,7 +142,8 @@ impl<'a> Comparison<'a> {
             return Ok(());
         };
         let kind = |summary: &Summary| if summary.sample_bytes.is_some() { "sampled" } else { "exact" };
-        let (old, now) = (kind(base), kind(new));
+        let old = kind(base);
+        let now = kind(new);
         ensure!(old == now, "the base is {old} and the new run is {now}; record both in the same way");
         // A coarser sample misses what a finer one finds, and has no error to show for it.
         let [old, now] = [base, new].map(|side| side.sample_bytes.unwrap_or(0));
@@ -232,14 +233,16 @@ impl<'a> Comparison<'a> {
     }
 
     fn apply(&mut self, rule: &Rule, shown: &[HeapChange]) -> Result<RuleOutcome> {
-        let (heap, figure) = (rule.heap(&self.gate.heap), rule.condition.figure);
+        let heap = rule.heap(&self.gate.heap);
+        let figure = rule.condition.figure;
         let can_tell = self.new.summary.sample_bytes.is_none() || figure.survives_sampling(heap == MALLOC);
         ensure!(can_tell, "a sample cannot tell {figure}, which `{rule}` needs; record without --sample");
         ensure!(
             !(figure.needs_gpu_heap() && [MALLOC, MMAP].contains(&heap)),
             "the heap `{heap}` never has {figure}; name one of the GPU's, as in 'cuda0-managed:{figure}>0'"
         );
-        let (parts, noise) = (self.parts(Some(rule))?, rule.scope.noise.or(self.gate.noise));
+        let parts = self.parts(Some(rule))?;
+        let noise = rule.scope.noise.or(self.gate.noise);
         let is_shown = noise == self.gate.noise
             && parts.iter().map(|part| &part.summary.span).eq(self
                 .base
@@ -292,7 +295,8 @@ impl<'a> Comparison<'a> {
         [base, new]: [&Measurement; 2],
         sites: &[&SiteChange],
     ) -> Option<Breach> {
-        let (figure, limit) = (rule.condition.figure, rule.condition.limit);
+        let figure = rule.condition.figure;
+        let limit = rule.condition.limit;
         let estimated = new.error[figure] != 0;
         let base = limit.needs_base().then(|| base.ceiling(figure));
         let new = if base.is_some() { new.floor(figure) } else { new.reached(figure) };

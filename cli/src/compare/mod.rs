@@ -1,4 +1,4 @@
-//! Compares runs and judges them by rules. `docs/ci.md` and `docs/comparing.md` describe it for users.
+//! Compares runs and judges them by rules. `docs/guide/ci.md` describes it for users.
 //!
 //! A profile becomes a [`Summary`], whose names hold across builds, and a baseline is a summary as text. Everything
 //! later sees only summaries, which is why a baseline and its trace give the same result.

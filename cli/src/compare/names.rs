@@ -188,7 +188,8 @@ mod tests {
             ("other", "/home/me/app/src/net/util.c", "util.c"),
         ];
         let frame = |(function, file, _): (&str, &str, &str)| {
-            let (function, file) = (Some(function.into()), Some(file.into()));
+            let function = Some(function.into());
+            let file = Some(file.into());
             Frame { function, file, line: None, module: None, offset: None, inlined: false, plumbing: false }
         };
         let places: Vec<_> = keys(&files.map(frame)).iter().map(|key| key.place.to_string()).collect();

@@ -101,7 +101,8 @@ pub(super) fn compare(base: &CallerPaths, new: &CallerPaths) -> Vec<PathChange> 
     let mut rows = BTreeMap::<_, PathChange>::new();
     for path in base.keys().chain(new.keys()) {
         let flow = |side: &CallerPaths| side.get(path).cloned().unwrap_or_default();
-        let (PathFigures { figures, spots }, base) = (flow(new), flow(base).figures);
+        let PathFigures { figures, spots } = flow(new);
+        let base = flow(base).figures;
         rows.insert(order(path), PathChange { path: path.clone(), spots, base, new: figures, above_all: None });
     }
     let mut changes = Vec::new();
@@ -130,7 +131,8 @@ fn join_respelled(changes: &mut Vec<PathChange>) {
     let one_sided = |is: fn(&PathChange) -> bool| -> Vec<usize> {
         (0..changes.len()).filter(|&at| is(&changes[at])).take(MOST_TO_PAIR).collect()
     };
-    let (mut gone, mut added) = (one_sided(|row| row.new.is_zero()), one_sided(|row| row.base.is_zero()));
+    let mut gone = one_sided(|row| row.new.is_zero());
+    let mut added = one_sided(|row| row.base.is_zero());
     let related = |old: &PathChange, new: &PathChange| old.path.is_within(&new.path) || new.path.is_within(&old.path);
     let equal = |old: &PathChange, new: &PathChange| alike(&old.base, &new.new);
     let as_many = |old: &PathChange, new: &PathChange| old.base.allocations == new.new.allocations;

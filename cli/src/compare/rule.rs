@@ -33,7 +33,7 @@ impl Limit {
         !matches!(self, Self::Absolute(_))
     }
 
-    /// The highest value that passes. Any share of a zero base is zero, so all growth beyond the noise floor exceeds it.
+    /// The highest value that passes. Any share of a zero base is zero, so only the noise floor is then allowed.
     pub fn allowed(self, base: i64, noise: i64) -> i64 {
         let increase = match self {
             Self::Absolute(limit) => return limit,

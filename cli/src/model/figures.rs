@@ -10,7 +10,7 @@ pub use Variances as Errors;
 
 /// What a figure counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Unit {
+pub(crate) enum FigureUnit {
     Bytes,
     /// Blocks or events.
     Count,
@@ -32,7 +32,7 @@ pub(crate) enum Sampling {
 pub(crate) struct FigureInfo {
     /// The name in JSON, in rules, in baselines and on the command line.
     pub name: &'static str,
-    pub unit: Unit,
+    pub unit: FigureUnit,
     /// The title of a total, and of a column of the web page.
     pub title: &'static str,
     /// The title of a column in text and Markdown, of at most 13 characters.
@@ -68,7 +68,7 @@ pub(crate) struct FigureInfo {
 
 impl FigureInfo {
     /// A row with the usual properties, whose titles are all its name.
-    const fn new(name: &'static str, unit: Unit) -> Self {
+    const fn new(name: &'static str, unit: FigureUnit) -> Self {
         Self {
             name,
             unit,
@@ -127,7 +127,7 @@ macro_rules! figures {
             pub(crate) const fn info(self) -> &'static FigureInfo {
                 match self {
                     $(Self::$variant => &const {
-                        FigureInfo { $($property: $value,)* ..FigureInfo::new(stringify!($field), Unit::$unit) }
+                        FigureInfo { $($property: $value,)* ..FigureInfo::new(stringify!($field), FigureUnit::$unit) }
                     },)*
                 }
             }
@@ -277,7 +277,7 @@ figures! {
 pub(crate) const LASTING_BYTES: FigureInfo = FigureInfo {
     title: "Never freed",
     meaning: "Allocated in the range, and still live at the end of the trace",
-    ..FigureInfo::new("lasting_bytes", Unit::Bytes)
+    ..FigureInfo::new("lasting_bytes", FigureUnit::Bytes)
 };
 
 impl Figure {
@@ -296,7 +296,7 @@ impl Figure {
     }
 
     pub fn is_bytes(self) -> bool {
-        self.info().unit == Unit::Bytes
+        self.info().unit == FigureUnit::Bytes
     }
 
     /// Whether the figure is known in a run in which malloc was sampled, for the sampled heap or for another.

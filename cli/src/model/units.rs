@@ -1,6 +1,6 @@
 //! Numbers as people read them.
 
-use crate::model::figures::{Figure, FigureInfo, Unit, Variances};
+use crate::model::figures::{Figure, FigureInfo, FigureUnit, Variances};
 
 /// A size, as in `512 B`, `23.8 MiB` and `471 KiB`.
 pub fn bytes(count: i64) -> String {
@@ -25,7 +25,8 @@ pub fn parts<const N: usize>(parts: [u64; N]) -> [String; N] {
         unit *= 1024.0;
     }
     let decimals = usize::from(unit != 1.0 && whole < 99.95);
-    let (mut sum, mut shown) = (0.0, 0.0);
+    let mut sum = 0.0;
+    let mut shown = 0.0;
     parts.map(|part| {
         sum += part as f64 / unit;
         let before = std::mem::replace(&mut shown, format!("{sum:.decimals$}").parse().unwrap_or(sum));
@@ -56,7 +57,7 @@ pub fn counted(number: i64, noun: &str) -> String {
     format!("{} {noun}{ending}", count(number))
 }
 
-impl Unit {
+impl FigureUnit {
     /// An amount in this unit, rounded if it is a size.
     pub(crate) fn format(self, value: i64) -> String {
         match self {

@@ -41,7 +41,8 @@ pub fn write_text(out: &mut dyn Write, found: &Found) -> io::Result<()> {
 fn write_block(out: &mut dyn Write, found: &Found, block: &FoundBlock) -> io::Result<()> {
     let holder = &block.holder;
     let name = holder.name.as_ref().map(|name| format!("{}: ", printable(name))).unwrap_or_default();
-    let (size, offset) = (units::counted(holder.size as i64, "byte"), found.address - holder.start);
+    let size = units::counted(holder.size as i64, "byte");
+    let offset = found.address - holder.start;
     write!(out, "\n{STRONG}{name}{size} at {:#x}{STRONG:#} in {}", holder.start, printable(&holder.heap))?;
     if found.several_processes {
         write!(out, " of {}", printable(&block.process))?;

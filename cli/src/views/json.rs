@@ -216,7 +216,8 @@ pub(super) struct FrameEntry<'a> {
 }
 
 pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::Result<()> {
-    let (by, stacks) = (listing.order(profile), listing.stacks.unwrap_or(DEFAULT_STACKS));
+    let by = listing.order(profile);
+    let stacks = listing.stacks.unwrap_or(DEFAULT_STACKS);
     let sites = profile.ranked(by, listing.top.unwrap_or(0));
     let points = profile.timeline.iter().map(|point| PointEntry {
         time_ms: point.time_us / 1000,

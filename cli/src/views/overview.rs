@@ -34,7 +34,8 @@ pub fn main_figures(profile: &Profile) -> &'static [Figure] {
 
 /// The heading of a list of sites that is ranked by `figure`.
 pub fn heading(profile: &Profile, figure: Figure) -> String {
-    let (since, at) = (&profile.window.since, &profile.window.at);
+    let since = &profile.window.since;
+    let at = &profile.window.at;
     match figure {
         Figure::LiveBytes if *at == Moment::End && is_detached(profile) => "Live at the detach".to_owned(),
         Figure::LiveBytes if *at == Moment::End && is_running(profile) => "Live now".to_owned(),

@@ -1,4 +1,4 @@
-//! A summary as text. `docs/baselines.md` specifies the format.
+//! A summary as text. `docs/internals/formats.md` specifies the format.
 
 mod format;
 mod read;

@@ -166,7 +166,8 @@ impl BaselineReader {
 fn check_sum(sum: Figures, whole: &Measurement, parts: &str, line: usize) -> Result<(), Fault> {
     let is_wrong = |figure: Figure| figure.info().adds_up && sum[figure] != whole.value[figure];
     let Some(&figure) = Figure::ALL.iter().find(|&&figure| is_wrong(figure)) else { return Ok(()) };
-    let (whole, sum) = (whole.value[figure], sum[figure]);
+    let whole = whole.value[figure];
+    let sum = sum[figure];
     Err(Fault { line, message: format!("{figure} is {whole}, but the {parts} below add up to {sum}; {AGAIN}") })
 }
 

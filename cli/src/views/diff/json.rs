@@ -138,7 +138,8 @@ impl<'a> EntryBuilder<'a> {
     }
 
     fn change(&self, heap: &HeapChange, base: Figures, new: Figures) -> ChangeEntry {
-        let (base, known) = (self.verdict.base.as_ref().map(|_| base), |figures| self.known(heap, figures));
+        let base = self.verdict.base.as_ref().map(|_| base);
+        let known = |figures| self.known(heap, figures);
         let delta = base.map(|base| known(new - base));
         ChangeEntry { base: base.map(known), new: known(new), delta, base_margin: None, new_margin: None }
     }
@@ -176,7 +177,8 @@ impl<'a> EntryBuilder<'a> {
     }
 
     fn heap(&self, heap: &'a HeapChange, listed: &[(&HeapChange, &SiteChange)]) -> HeapChangeEntry<'a> {
-        let ((count, figures), Measurement { low, high, .. }) = (unlisted(heap, listed), heap.base);
+        let (count, figures) = unlisted(heap, listed);
+        let Measurement { low, high, .. } = heap.base;
         HeapChangeEntry {
             name: &heap.heap,
             totals: self.measured_change(heap, &heap.base, &heap.new),

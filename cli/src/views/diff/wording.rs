@@ -63,10 +63,12 @@ pub fn percent(base: i64, new: i64) -> String {
 
 /// A sentence with the rule, and how far it was exceeded.
 pub fn breach(outcome: &RuleOutcome, breach: &Breach) -> String {
-    let (figure, &Breach { base, new, allowed, .. }) = (outcome.rule.condition.figure, breach);
+    let figure = outcome.rule.condition.figure;
+    let &Breach { base, new, allowed, .. } = breach;
     let heap = if outcome.heap == crate::replay::MALLOC { String::new() } else { format!(" of {}", outcome.heap) };
     let rise = base.map_or(String::new(), |base| {
-        let (delta, share) = (exactly(figure, new.saturating_sub(base)), percent(base, new));
+        let delta = exactly(figure, new.saturating_sub(base));
+        let share = percent(base, new);
         format!(", up {delta} ({share}) on {}", exactly(figure, base))
     });
     let (new, excess) = (exactly(figure, new), amount(figure, new.saturating_sub(allowed)));
@@ -76,7 +78,8 @@ pub fn breach(outcome: &RuleOutcome, breach: &Breach) -> String {
 
 /// The site that added most to a breach, with its place and its callers.
 pub fn culprit(outcome: &RuleOutcome, breach: &Breach, options: &DiffOptions) -> Option<String> {
-    let (site, figure) = (breach.culprit.as_ref()?, outcome.rule.condition.figure);
+    let site = breach.culprit.as_ref()?;
+    let figure = outcome.rule.condition.figure;
     let share = format!("{}{}", if breach.base.is_some() { "+" } else { "" }, exactly(figure, site.delta()[figure]));
     let path = site.changed_paths(Some(figure)).first().and_then(|path| callers(path));
     let path = path.map_or(String::new(), |path| format!(", from {path}"));

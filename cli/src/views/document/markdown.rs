@@ -1,8 +1,8 @@
 //! Renders a document as Markdown for a pull request or a job summary.
 
 use super::model::{
-    Amount, ChainRow, ChangeTable, ChangedSite, Document, DocumentHeader, Headline, HeapTotals, Quantity, RunHeader,
-    Section, SiteDetails, SiteList, StackRow, SummaryTable, TrafficList, VerdictHeader,
+    AmountText, ChainRow, ChangeTable, ChangedSite, Document, DocumentHeader, Headline, HeapTotals, Quantity,
+    RunHeader, Section, SiteDetails, SiteList, StackRow, SummaryTable, TrafficList, VerdictHeader,
 };
 use crate::views::escape::{self, clipped};
 use crate::views::names;
@@ -171,7 +171,7 @@ impl MarkdownWriter<'_> {
             Quantity::Count => (&["count", "share"], 3),
             Quantity::Rate => (&["rate"], 6),
         };
-        let cells = |amount: &Amount, words: [&str; 3]| {
+        let cells = |amount: &AmountText, words: [&str; 3]| {
             let amounts = [amount.with_error(), amount.share.clone()].into_iter().take(numbers.len());
             amounts.chain(words.map(str::to_owned))
         };

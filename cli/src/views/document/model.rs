@@ -129,7 +129,7 @@ pub struct SiteList<'a> {
     pub noun: &'static str,
     pub rows: Vec<SiteRow<'a>>,
     /// The amount and the name of the row that makes the list add up.
-    pub others: Option<(Amount, String)>,
+    pub others: Option<(AmountText, String)>,
     pub remarks: Vec<String>,
 }
 
@@ -142,7 +142,7 @@ pub enum Quantity {
 }
 
 #[derive(Default)]
-pub struct Amount {
+pub struct AmountText {
     pub value: String,
     /// The standard error, which is empty for an exact value.
     pub error: String,
@@ -150,7 +150,7 @@ pub struct Amount {
     pub share: String,
 }
 
-impl Amount {
+impl AmountText {
     /// The value and its standard error, as in `~12 MiB ±1.2 MiB`.
     pub fn with_error(&self) -> String {
         format!("{} {}", self.value, self.error).trim_end().to_owned()
@@ -158,7 +158,7 @@ impl Amount {
 }
 
 pub struct SiteRow<'a> {
-    pub amount: Amount,
+    pub amount: AmountText,
     pub site: SiteLabel,
     /// The details that `--stacks` asks for.
     pub details: Option<SiteDetails<'a>>,

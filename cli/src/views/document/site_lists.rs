@@ -1,6 +1,6 @@
 //! The lists of sites on a terminal, whose columns line up from one list to the next.
 
-use super::model::{Amount, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, StackRow};
+use super::model::{AmountText, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, StackRow};
 use super::styles::{FAINT, PLACE, STRONG};
 use crate::profile::{CallTree, NodeId};
 use crate::views::escape::{clipped, length, printable};
@@ -52,7 +52,7 @@ impl SiteColumns {
     }
 
     /// The numbers before a row's name. A rate's unit of time hangs out into the other columns.
-    fn numbers(&self, Amount { value, error, share }: &Amount, style: Style) -> String {
+    fn numbers(&self, AmountText { value, error, share }: &AmountText, style: Style) -> String {
         let (value, unit) = value.split_at(value.find('/').unwrap_or(value.len()));
         let room = (self.error + SHARE_WIDTH - 3).saturating_sub(unit.len() + share.len());
         format!("{style}{value:>VALUE_WIDTH$}{unit}{style:#} {FAINT}{error:room$}{share}{FAINT:#}  ")
@@ -81,7 +81,7 @@ pub fn write_sites(out: &mut dyn Write, list: &SiteList, columns: &SiteColumns) 
 
 pub fn write_chains(out: &mut dyn Write, rows: &[ChainRow], columns: &SiteColumns) -> io::Result<()> {
     for row in rows {
-        let numbers = columns.numbers(&Amount { value: row.length.clone(), ..Amount::default() }, STRONG);
+        let numbers = columns.numbers(&AmountText { value: row.length.clone(), ..AmountText::default() }, STRONG);
         writeln!(out, "{numbers}{}", site_line(&row.site, &row.site.callers, columns))?;
         write_detail(out, "reallocs", &row.description, columns)?;
     }

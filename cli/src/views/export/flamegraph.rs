@@ -58,7 +58,10 @@ pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Resu
     writeln!(out, r#"<svg x="1%" y="{top}" width="98%">"#)?;
     for PathVisit { path, depth, total, start } in visits {
         let name = if path == ROOT { "all" } else { &weighted.tree.label(path).function };
-        let (x, y, width, short) = (100.0 * share(start), depth * ROW, 100.0 * share(total), shorten(name));
+        let x = 100.0 * share(start);
+        let y = depth * ROW;
+        let width = 100.0 * share(total);
+        let short = shorten(name);
         // An inner svg element clips its own text.
         write!(out, r#"<svg class="frame" x="{x:.4}%" y="{y}" width="{width:.4}%" height="{ROW}" "#)?;
         write!(out, r#"data-start="{start}" data-weight="{total}">"#)?;

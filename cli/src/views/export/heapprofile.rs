@@ -1,4 +1,4 @@
-//! V8's sampling heap profile, which Chrome's developer tools open: a nested tree of callees, and a sample for each stack.
+//! V8's sampling heap profile, for Chrome's developer tools: a nested tree of callees, and a sample for each stack.
 
 use super::json_list::write_json_list;
 use super::paths::{FrameDetail, FrameLabel};
@@ -11,7 +11,8 @@ use std::io::{self, Write};
 
 /// A frame as V8's JSON, in which positions count from 0, and -1 is none.
 fn call_frame(FrameLabel { function, file, line, module }: &FrameLabel) -> String {
-    let (url, line) = (if file.is_empty() { module } else { file }, i64::from(*line) - 1);
+    let url = if file.is_empty() { module } else { file };
+    let line = i64::from(*line) - 1;
     json!({ "functionName": function, "scriptId": "0", "url": url, "lineNumber": line, "columnNumber": line.min(0) })
         .to_string()
 }
@@ -28,7 +29,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Resu
         }
         open = depth + 1;
         let frame = if path == ROOT { &root } else { &frames[weighted.tree.label_id(path) as usize] };
-        let (size, id) = (weighted.own[path as usize], path + 1);
+        let size = weighted.own[path as usize];
+        let id = path + 1;
         write!(out, r#"{{"callFrame":{frame},"selfSize":{size},"id":{id},"children":["#)?;
     }
     write!(out, r#"{},"samples":"#, "]}".repeat(open))?;

@@ -31,7 +31,8 @@ pub struct PprofContents {
 impl PprofContents {
     /// The contents that Go serves at `/debug/pprof/heap`.
     pub fn heap(profile: &Profile) -> Self {
-        let (start, duration) = (profile.started, Duration::from_micros(profile.duration_us));
+        let start = profile.started;
+        let duration = Duration::from_micros(profile.duration_us);
         Self { figures: GO_FIGURES.to_vec(), shown: Figure::LiveBytes, start, duration }
     }
 
@@ -149,11 +150,10 @@ impl<'a> PprofEncoder<'a> {
         }
         value_type(11, "space", "bytes");
         let start = contents.start.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let (time_nanos, duration_nanos) = (start.as_nanos() as u64, contents.duration.as_nanos() as u64);
-        let (period, default_sample_type) = (
-            profile.sample_bytes.filter(|_| profile.errors.is_estimate()).unwrap_or(1),
-            self.string(contents.shown.info().pprof_type),
-        );
+        let time_nanos = start.as_nanos() as u64;
+        let duration_nanos = contents.duration.as_nanos() as u64;
+        let period = profile.sample_bytes.filter(|_| profile.errors.is_estimate()).unwrap_or(1);
+        let default_sample_type = self.string(contents.shown.info().pprof_type);
         let numbers = [(9, time_nanos), (10, duration_nanos), (12, period), (14, default_sample_type)];
         self.out.0.extend(ProtoMessage::of_numbers(numbers).0);
         for remark in remarks(profile) {
@@ -178,7 +178,8 @@ impl<'a> PprofEncoder<'a> {
             let filename = self.string(&module.path.to_string_lossy());
             let build_id = self.string(&crate::symbols::hex(&module.build_id));
             // Addresses are those of the file. The flags say that there is nothing left to look up.
-            let (memory_limit, flags) = (1 << 47, [(7, 1), (8, 1), (9, 1), (10, 1)]);
+            let memory_limit = 1 << 47;
+            let flags = [(7, 1), (8, 1), (9, 1), (10, 1)];
             let mut mapping = ProtoMessage::of_numbers([(1, id), (3, memory_limit), (5, filename), (6, build_id)]);
             mapping.0.extend(ProtoMessage::of_numbers(flags).0);
             self.out.bytes(3, &mapping.0);
@@ -187,7 +188,9 @@ impl<'a> PprofEncoder<'a> {
     }
 
     fn line(&mut self, function: &str, file: &str, line: u32) -> ProtoMessage {
-        let (name, filename, new) = (self.string(function), self.string(file), self.functions.len() as u64 + 1);
+        let name = self.string(function);
+        let filename = self.string(file);
+        let new = self.functions.len() as u64 + 1;
         let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
             // With no system name, pprof leaves the name as it is.
             self.out.bytes(5, &ProtoMessage::of_numbers([(1, new), (2, name), (4, filename)]).0);
@@ -202,7 +205,8 @@ impl<'a> PprofEncoder<'a> {
         if id != new {
             return id;
         }
-        let (tree, mut location) = (self.tree, ProtoMessage::of_numbers([(1, id)]));
+        let tree = self.tree;
+        let mut location = ProtoMessage::of_numbers([(1, id)]);
         match place {
             LocationKey::End(why) => location.bytes(4, &self.line(why.map_or(NO_STACK, names::truncation), "", 0).0),
             LocationKey::Code(frames) => {
@@ -224,7 +228,8 @@ impl<'a> PprofEncoder<'a> {
         if figures.iter().all(|&figure| stack.figures[figure] == 0) {
             return;
         }
-        let (tree, mut location_ids) = (self.tree, ProtoMessage::default());
+        let tree = self.tree;
+        let mut location_ids = ProtoMessage::default();
         let (site, mut node) = tree.without_plumbing(stack.node);
         if !site.is_empty() {
             location_ids.varint(self.location(LocationKey::Code(site)));
@@ -246,10 +251,11 @@ impl<'a> PprofEncoder<'a> {
         if location_ids.0.is_empty() {
             location_ids.varint(self.location(LocationKey::End(None)));
         }
-        let (mut values, mut sample) = (ProtoMessage::default(), ProtoMessage::default());
+        let mut values = ProtoMessage::default();
         for &figure in figures {
             values.varint(stack.figures[figure] as u64);
         }
+        let mut sample = ProtoMessage::default();
         sample.bytes(1, &location_ids.0);
         sample.bytes(2, &values.0);
         self.out.bytes(2, &sample.0);

@@ -24,7 +24,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Resu
         };
     write_json_list(out, weighted.tree.labels().iter().map(frame))?;
 
-    let (unit, total) = (if figure.is_bytes() { "bytes" } else { "none" }, profile.totals[figure]);
+    let unit = if figure.is_bytes() { "bytes" } else { "none" };
+    let total = profile.totals[figure];
     write!(out, r#"}},"profiles":[{{"type":"sampled","name":{name},"unit":"{unit}","#)?;
     write!(out, r#""startValue":0,"endValue":{total},"samples":"#)?;
     let mut weights = Vec::new();

@@ -1,6 +1,6 @@
 //! What the page is told about each figure.
 
-use crate::model::figures::{Figure, FigureInfo, Unit, Variances};
+use crate::model::figures::{Figure, FigureInfo, FigureUnit, Variances};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub struct FigureDescription {
 impl FigureDescription {
     pub fn new(info: &FigureInfo) -> Self {
         let &FigureInfo { name, title, meaning, unit, signed, .. } = info;
-        Self { name, title, meaning, bytes: unit == Unit::Bytes, signed }
+        Self { name, title, meaning, bytes: unit == FigureUnit::Bytes, signed }
     }
 
     pub fn of(figure: Figure) -> Self {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 
 /// The page's numbers for a row's node, thread and block name.
-pub type RowKey = [u32; 3];
+pub type FigureRowKey = [u32; 3];
 
 #[derive(Default, Clone, Copy)]
 pub struct FigureRow {
@@ -16,8 +16,8 @@ pub struct FigureRow {
 
 #[derive(Default)]
 pub struct RowBuilder {
-    positions: HashMap<RowKey, u32>,
-    keys: Vec<RowKey>,
+    positions: HashMap<FigureRowKey, u32>,
+    keys: Vec<FigureRowKey>,
     pub rows: Vec<FigureRow>,
 }
 
@@ -38,7 +38,7 @@ pub fn columns<'a>(figures: &[Figure], rows: impl Iterator<Item = &'a Figures> +
 
 impl RowBuilder {
     /// Adds to the row with this key, and gives its position.
-    pub fn add(&mut self, key: RowKey, more: FigureRow) -> u32 {
+    pub fn add(&mut self, key: FigureRowKey, more: FigureRow) -> u32 {
         let position = *self.positions.entry(key).or_insert_with(|| {
             self.keys.push(key);
             self.rows.push(FigureRow::default());

@@ -22,7 +22,8 @@ const CUT: &str = "(more callers)";
 /// Writes the page of a verdict. `title` names the inputs.
 pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions, title: &str) -> io::Result<()> {
     let rules = verdict.outcomes.iter().map(|outcome| {
-        let (rule, rest) = (outcome.rule.to_string(), outcome.breaches.len().saturating_sub(BREACHES_OF_A_RULE));
+        let rule = outcome.rule.to_string();
+        let rest = outcome.breaches.len().saturating_sub(BREACHES_OF_A_RULE);
         let breaches = outcome.breaches.iter().take(BREACHES_OF_A_RULE).map(|breach| {
             let words = wording::violation(outcome, breach, options);
             words.strip_prefix(&format!("{rule}: ")).unwrap_or(&words).to_owned()
@@ -53,7 +54,9 @@ fn heap_data(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: 
     let mut sites = BTreeMap::new();
     let mut paths = Vec::new();
     for (position, site) in heap.sites.iter().enumerate() {
-        let (id, spot, function) = (position.to_string(), site.spot(focus(verdict)), &site.key.function);
+        let id = position.to_string();
+        let spot = site.spot(focus(verdict));
+        let function = &site.key.function;
         let frame = stacks.frame(&PageFrame {
             name: &shorten(function),
             full: function,

@@ -3,7 +3,7 @@
 use super::sites::{label, other_sites_name, other_stacks_row};
 use crate::model::units;
 use crate::profile::{CallTree, GrowingStack, Growth, Profile, Site};
-use crate::views::document::{Amount, Quantity, SiteDetails, SiteList, SiteRow, StackRow};
+use crate::views::document::{AmountText, Quantity, SiteDetails, SiteList, SiteRow, StackRow};
 use crate::views::listing::Listing;
 use crate::views::{histograms, names, overview};
 
@@ -38,11 +38,11 @@ impl<'a> GrowingSites<'a> {
     }
 
     /// A rate in the list's unit of time, as in `+12.5 KiB/s`, and its standard error.
-    pub fn rate(&self, profile: &Profile, bytes_per_second: f64, error: Option<f64>) -> Amount {
+    pub fn rate(&self, profile: &Profile, bytes_per_second: f64, error: Option<f64>) -> AmountText {
         let (seconds, unit) = self.unit;
         let bytes = |per_second: f64| units::bytes((per_second * seconds).round() as i64);
         let mark = if profile.errors.is_estimate() { "~" } else { "+" };
-        Amount {
+        AmountText {
             value: format!("{mark}{}/{unit}", bytes(bytes_per_second)),
             error: error.map_or(String::new(), |error| format!("±{}", bytes(error))),
             share: String::new(),

@@ -5,7 +5,7 @@ use crate::model::units;
 use crate::profile::{Profile, Ranked, Site};
 use crate::replay::MALLOC;
 use crate::views::document::{
-    Amount, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, SiteRow, StackRow,
+    AmountText, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, SiteRow, StackRow,
 };
 use crate::views::listing::Listing;
 use crate::views::{histograms, names, overview};
@@ -55,13 +55,13 @@ impl Ranking<'_> {
         }
     }
 
-    fn amount(&self, profile: &Profile, value: i64, variances: &Variances) -> Amount {
+    fn amount(&self, profile: &Profile, value: i64, variances: &Variances) -> AmountText {
         let mut share = String::new();
         if self.figure.info().has_shares() {
             share = units::percent(value, profile.totals[self.figure]);
         }
         let [value, error] = units::marked(self.figure, value, variances);
-        Amount { value, error, share }
+        AmountText { value, error, share }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::graph;
 use super::spans::{FAINT, SELECTED, STRONG, WARNING, put, text};
-use super::state::{Screen, Top};
+use super::state::{Top, TopScreen};
 use super::table::SiteTable;
 use super::update::ProfileUpdate;
 use crate::model::figures::Figure;
@@ -29,7 +29,8 @@ fn cut_last_line(area: &mut Rect) -> Rect {
 impl Top {
     pub fn draw(&mut self, frame: &mut Frame) {
         let mut area = frame.area();
-        let (width, height) = (usize::from(area.width), area.height);
+        let width = usize::from(area.width);
+        let height = area.height;
         if std::mem::replace(&mut self.width, width) != width {
             self.write_screen();
         }
@@ -41,7 +42,7 @@ impl Top {
         };
         let profile = &update.profile;
         put(frame, title(update, width), cut_top(&mut area, 1));
-        if let Some(first) = profile.warnings.first().filter(|_| height >= 5 && self.screen != Screen::Warnings) {
+        if let Some(first) = profile.warnings.first().filter(|_| height >= 5 && self.screen != TopScreen::Warnings) {
             let count = format!("{} (w): ", units::counted(profile.warnings.len() as i64, "warning"));
             let line = Line::from_iter([Span::styled(count, WARNING), text(&first.message)]);
             put(frame, line, cut_last_line(&mut area));
@@ -52,11 +53,11 @@ impl Top {
         if height >= 8 {
             put(frame, totals(update), cut_top(&mut area, 1));
         }
-        if height >= 14 && width >= 30 && self.screen == Screen::Sites {
+        if height >= 14 && width >= 30 && self.screen == TopScreen::Sites {
             graph::draw(frame, cut_top(&mut area, (height / 5).min(8)), profile, update.counted_from_us);
         }
         cut_top(&mut area, u16::from(height >= 14));
-        if self.screen == Screen::Sites { self.draw_sites(frame, area) } else { self.draw_lines(frame, area) }
+        if self.screen == TopScreen::Sites { self.draw_sites(frame, area) } else { self.draw_lines(frame, area) }
     }
 
     fn draw_sites(&mut self, frame: &mut Frame, mut area: Rect) {
@@ -86,7 +87,7 @@ impl Top {
 
     fn draw_lines(&mut self, frame: &mut Frame, area: Rect) {
         self.height = area.height.into();
-        let is_menu = self.screen == Screen::Processes;
+        let is_menu = self.screen == TopScreen::Processes;
         if !is_menu {
             // Text has no cursor to show, so each step scrolls it.
             self.line.position = self.line.position.min(self.lines.len().saturating_sub(self.height));
@@ -107,10 +108,10 @@ impl Top {
             return prompt.into_iter().chain([complaint.unwrap_or(hint)]).collect();
         }
         let keys: &[_] = match self.screen {
-            Screen::Sites => &["Enter stacks", "s sort", "/ filter", "n from now", "h heap", "p process"],
-            Screen::Stacks(_) => &["Esc back", "↑↓ scroll", "s sort", "a plumbing"],
-            Screen::Processes => &["Enter choose", "Esc back"],
-            Screen::Warnings | Screen::Help => &["Esc back", "↑↓ scroll"],
+            TopScreen::Sites => &["Enter stacks", "s sort", "/ filter", "n from now", "h heap", "p process"],
+            TopScreen::Stacks(_) => &["Esc back", "↑↓ scroll", "s sort", "a plumbing"],
+            TopScreen::Processes => &["Enter choose", "Esc back"],
+            TopScreen::Warnings | TopScreen::Help => &["Esc back", "↑↓ scroll"],
         };
         let mut line = Line::default();
         for (key, meaning) in ["q quit", "? help"].iter().chain(keys).filter_map(|hint| hint.split_once(' ')) {
@@ -141,7 +142,8 @@ fn scope(
     ProfileUpdate { profile, choice, counted_from_us, .. }: &ProfileUpdate,
     wanted_revision: u32,
 ) -> Line<'static> {
-    let (window, process) = (&profile.window, &profile.processes[0].label);
+    let window = &profile.window;
+    let process = &profile.processes[0].label;
     let is_one = choice.process.is_some() || profile.processes.len() == 1;
     let parts = [
         Some(("Heap ", profile.heap.clone())),

@@ -37,7 +37,8 @@ pub fn draw(frame: &mut Frame, area: Rect, profile: &Profile, counted_from_us: O
 }
 
 fn bars(frame: &mut Frame, area: Rect, title: Line, values: &[i64], (color, first_counted): (Color, usize)) {
-    let (mut rows, height) = (area.rows(), usize::from(area.height.saturating_sub(1)));
+    let mut rows = area.rows();
+    let height = usize::from(area.height.saturating_sub(1));
     put(frame, title, rows.next().unwrap_or_default());
     let highest = values.iter().copied().max().unwrap_or(0).max(1);
     for (row, below) in rows.zip((0..height).rev()) {

@@ -42,7 +42,8 @@ pub fn stacks(
     let Some(site) = profile.sites.iter().find(|site| site.id == id) else {
         return vec!["Nothing is counted for this site now.".into()];
     };
-    let (tree, name) = (&profile.tree, names::site(site));
+    let tree = &profile.tree;
+    let name = names::site(site);
     let place = site.file.as_deref().map(|file| format!("{file}:{}", site.line.unwrap_or(0))).unwrap_or(name.place);
     let figures = [
         Figure::LiveBytes,

@@ -20,7 +20,7 @@ pub enum TopAction {
 }
 
 #[derive(Default, PartialEq)]
-pub(super) enum Screen {
+pub(super) enum TopScreen {
     #[default]
     Sites,
     /// The stacks of the site with this id.
@@ -49,7 +49,7 @@ pub struct Top {
     /// Positions in the profile's sites, in the table's order.
     pub(super) order: Vec<usize>,
     pub(super) site: Cursor,
-    pub(super) screen: Screen,
+    pub(super) screen: TopScreen,
     /// The text of any screen but the sites, and the place in it.
     pub(super) lines: Vec<Line<'static>>,
     pub(super) line: Cursor,
@@ -77,7 +77,7 @@ impl Top {
 
     pub fn show(&mut self, update: ProfileUpdate) {
         // A cursor that was moved stays on its site; one at the top stays at the top.
-        let followed = self.selected_id().filter(|_| self.site.position != 0 || self.screen != Screen::Sites);
+        let followed = self.selected_id().filter(|_| self.site.position != 0 || self.screen != TopScreen::Sites);
         match &self.update {
             None => self.sort = SiteColumn::first_for(&update.profile),
             Some(last) if update.choice.count_from > last.choice.count_from => {
@@ -108,17 +108,19 @@ impl Top {
 
     pub(super) fn write_screen(&mut self) {
         self.lines = match (&self.screen, &self.update) {
-            (Screen::Help, _) => screens::help(),
-            (Screen::Stacks(id), Some(update)) => screens::stacks(update, id, self.sort.figure(), self.shows_plumbing),
-            (Screen::Processes, Some(update)) => screens::processes(update),
-            (Screen::Warnings, Some(update)) => screens::warnings(&update.profile, self.width),
-            (Screen::Sites, _) | (_, None) => Vec::new(),
+            (TopScreen::Help, _) => screens::help(),
+            (TopScreen::Stacks(id), Some(update)) => {
+                screens::stacks(update, id, self.sort.figure(), self.shows_plumbing)
+            }
+            (TopScreen::Processes, Some(update)) => screens::processes(update),
+            (TopScreen::Warnings, Some(update)) => screens::warnings(&update.profile, self.width),
+            (TopScreen::Sites, _) | (_, None) => Vec::new(),
         };
     }
 
     /// Opens a screen, or closes it if it is open.
-    fn open(&mut self, screen: Screen) {
-        self.screen = if self.screen == screen { Screen::Sites } else { screen };
+    fn open(&mut self, screen: TopScreen) {
+        self.screen = if self.screen == screen { TopScreen::Sites } else { screen };
         self.line = Cursor::default();
         self.write_screen();
     }
@@ -131,7 +133,7 @@ impl Top {
 
     fn step(&mut self, lines: isize) {
         let (cursor, length) = match self.screen {
-            Screen::Sites => (&mut self.site, self.order.len()),
+            TopScreen::Sites => (&mut self.site, self.order.len()),
             _ => (&mut self.line, self.lines.len()),
         };
         cursor.position = cursor.position.saturating_add_signed(lines).min(length.saturating_sub(1));
@@ -141,7 +143,7 @@ impl Top {
         let Some(columns) = self.update.as_ref().map(SiteColumn::shown_for) else { return };
         let current = columns.iter().position(|&column| column == self.sort).unwrap_or(0);
         self.sort = columns[(current as isize + step).rem_euclid(columns.len() as isize) as usize];
-        self.arrange(self.selected_id().filter(|_| self.screen != Screen::Sites));
+        self.arrange(self.selected_id().filter(|_| self.screen != TopScreen::Sites));
         self.write_screen();
     }
 
@@ -180,15 +182,15 @@ impl Top {
                 self.write_screen();
             }
             KeyCode::Char('/') => self.prompt = Some(self.choice.filter.iter().map(Regex::as_str).collect()),
-            KeyCode::Char('?') | KeyCode::F(1) => self.open(Screen::Help),
-            KeyCode::Char('w') => self.open(Screen::Warnings),
-            KeyCode::Char('p') => self.open(Screen::Processes),
+            KeyCode::Char('?') | KeyCode::F(1) => self.open(TopScreen::Help),
+            KeyCode::Char('w') => self.open(TopScreen::Warnings),
+            KeyCode::Char('p') => self.open(TopScreen::Processes),
             KeyCode::Char('h') => return self.next_heap(),
             KeyCode::Char('n') => return self.count_from_now(),
             KeyCode::Char('N') => return self.choose(|choice| choice.count_from = None),
             KeyCode::Enter => return self.enter(),
-            KeyCode::Esc if self.screen == Screen::Sites => return self.choose(|choice| choice.filter = None),
-            KeyCode::Esc | KeyCode::Backspace => self.open(Screen::Sites),
+            KeyCode::Esc if self.screen == TopScreen::Sites => return self.choose(|choice| choice.filter = None),
+            KeyCode::Esc | KeyCode::Backspace => self.open(TopScreen::Sites),
             _ => {}
         }
         TopAction::None
@@ -196,19 +198,19 @@ impl Top {
 
     fn enter(&mut self) -> TopAction {
         match (&self.screen, &self.update) {
-            (Screen::Sites, _) => {
+            (TopScreen::Sites, _) => {
                 if let Some(id) = self.selected_id() {
-                    self.open(Screen::Stacks(id));
+                    self.open(TopScreen::Stacks(id));
                 }
             }
-            (Screen::Processes, Some(update)) => {
+            (TopScreen::Processes, Some(update)) => {
                 // The first line stands for all of them.
                 let process = self.line.position.checked_sub(1).and_then(|position| update.processes.get(position));
                 let key = process.map(|process| process.0);
-                self.open(Screen::Sites);
+                self.open(TopScreen::Sites);
                 return self.choose(|choice| choice.process = key);
             }
-            _ => self.open(Screen::Sites),
+            _ => self.open(TopScreen::Sites),
         }
         TopAction::None
     }

@@ -49,7 +49,8 @@ impl SiteColumn {
 
     /// The columns that suit a profile, the most telling first.
     pub fn shown_for(ProfileUpdate { profile, counted_from_us, .. }: &ProfileUpdate) -> Vec<Self> {
-        let (running, first) = (is_running(profile), Self::first_for(profile));
+        let running = is_running(profile);
+        let first = Self::first_for(profile);
         let columns = [
             (Self::LIVE, first != Self::PEAK),
             (Self::GROWTH, first == Self::GROWTH || counted_from_us.is_some()),
@@ -139,7 +140,8 @@ impl AllocationRates {
 
     /// A site's allocations per second, or `None` until there are two updates.
     fn of(&self, site: &Site) -> Option<i64> {
-        let ((then_us, counts), (now_us, _)) = (self.counts.front()?, self.counts.back()?);
+        let (then_us, counts) = self.counts.front()?;
+        let (now_us, _) = self.counts.back()?;
         let made = site.figures.allocations.wrapping_sub(counts.get(&site.id).copied().unwrap_or(0));
         (now_us > then_us).then(|| (made as f64 * 1e6 / (now_us - then_us) as f64).round() as i64)
     }
@@ -202,7 +204,8 @@ impl<'a> SiteTable<'a> {
         };
         let mut line: Line = self.columns.iter().flat_map(cell).collect();
         let name = names::site(site);
-        let (what, place) = (text(&format!("  {}", name.what)), text(&format!("  {}", name.place)).style(PLACE));
+        let what = text(&format!("  {}", name.what));
+        let place = text(&format!("  {}", name.place)).style(PLACE);
         let padding = " ".repeat(name_width.saturating_sub(what.width()));
         let callers = names::callers(self.profile, site, self.sort.figure());
         let callers: String = callers.iter().map(|caller| format!(" < {caller}")).collect();
