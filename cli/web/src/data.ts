@@ -2,11 +2,11 @@
 
 export type Page =
   | { kind: "served" }
-  | { kind: "saved"; sheets: PageData[]; excerpts: Record<string, Excerpt> | null; opening: string }
-  | { kind: "verdict"; sheets: PageData[]; verdict: Verdict };
+  | { kind: "saved"; sheets: Sheet[]; excerpts: Record<string, Excerpt> | null; opening: string }
+  | { kind: "verdict"; sheets: Sheet[]; verdict: Verdict };
 
 /** One heap, in one window of time. */
-export interface PageData {
+export interface Sheet {
   heap: string;
   /** Those that have a column are shown. */
   figures: Figure[];

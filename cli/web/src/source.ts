@@ -1,6 +1,6 @@
 // Where the data comes from: the page itself, or the server that sent it.
 
-import type { Excerpt, Found, Page, PageData } from "./data";
+import type { Excerpt, Found, Page, Sheet } from "./data";
 
 export async function embedded(): Promise<Page> {
   const text = atob(document.getElementById("data")?.textContent ?? "");
@@ -20,7 +20,7 @@ async function ask(route: string, query: Record<string, string>, signal?: AbortS
 }
 
 export interface Edition {
-  sheet: PageData;
+  sheet: Sheet;
   generation: string;
 }
 
@@ -31,7 +31,7 @@ export async function fetchSheet(
 ): Promise<Edition | null> {
   const response = await ask("sheet", query, signal);
   if (response.status === 204) return null;
-  return { sheet: (await response.json()) as PageData, generation: response.headers.get("Tracker-Generation") ?? "" };
+  return { sheet: (await response.json()) as Sheet, generation: response.headers.get("Tracker-Generation") ?? "" };
 }
 
 export async function findAddress(address: string, signal: AbortSignal): Promise<Found> {

@@ -1,6 +1,6 @@
 // What the views draw: a sheet, narrowed to the chosen process, thread and range.
 
-import type { Columns, Figure, Page, PageData } from "../data";
+import type { Columns, Figure, Page, Sheet } from "../data";
 import type { State } from "../state";
 import { type Bands, bandsOf } from "./bands";
 import { type Column, remembered, sum } from "./numbers";
@@ -24,7 +24,7 @@ export interface Selection {
 
 export interface Scene extends Selection {
   page: Page;
-  sheet: PageData;
+  sheet: Sheet;
   stacks: Stacks;
   state: State;
   figure: Figure;
@@ -36,7 +36,7 @@ export interface Scene extends Selection {
 
 const [stacksMemo, selectionMemo, bandsMemo] = [remembered<Stacks>(), remembered<Selection>(), remembered<Bands | null>()];
 
-export function sceneOf(page: Page, sheet: PageData, state: State): Scene {
+export function sceneOf(page: Page, sheet: Sheet, state: State): Scene {
   const stacks = stacksMemo([sheet], () => new Stacks(sheet.stacks));
   const selection = selectionMemo([sheet, state.process, state.thread, state.since, state.at], () => select(sheet, state));
   const { process, thread, figures, range } = selection;
@@ -47,7 +47,7 @@ export function sceneOf(page: Page, sheet: PageData, state: State): Scene {
   return { ...selection, page, sheet, stacks, state, figure, bands, whole, estimated: sheet.sample_bytes !== null };
 }
 
-function rangeOf({ run }: PageData, state: State): Range | null {
+function rangeOf({ run }: Sheet, state: State): Range | null {
   if (!run) return null;
   const [since_us, at_us] = [timeOf(run, state.since || "start"), timeOf(run, state.at || "end")];
   if (run.flows && (state.since || state.at) && since_us !== undefined && at_us !== undefined && since_us <= at_us) {
@@ -57,7 +57,7 @@ function rangeOf({ run }: PageData, state: State): Range | null {
   return { since_us: timeOf(run, run.since) ?? 0, at_us: timeOf(run, run.at) ?? run.duration_us, rounded_us: 0 };
 }
 
-function select(sheet: PageData, state: State): Selection {
+function select(sheet: Sheet, state: State): Selection {
   const { run, rows } = sheet;
   const thread = run?.threads.findIndex(({ key }) => key === state.thread) ?? -1;
   const asked = state.process && run?.processes[Number(state.process)] ? Number(state.process) : -1;
