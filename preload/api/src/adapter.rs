@@ -1,6 +1,6 @@
 //! Profiling a program whose global allocator is built in.
 
-use crate::call::{Call, call, is_loaded};
+use crate::call::{ApiCall, call, is_loaded};
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::null_mut;
 
@@ -23,7 +23,7 @@ struct Callback<F> {
 
 /// Has the library run `real`, so that it can record on either side.
 #[inline(always)]
-fn through<F: Fn() -> *mut u8>(what: Call, old: *mut u8, size: usize, real: F) -> *mut u8 {
+fn through<F: Fn() -> *mut u8>(what: ApiCall, old: *mut u8, size: usize, real: F) -> *mut u8 {
     extern "C" fn run<F: Fn() -> *mut u8>(callback: &Callback<F>) -> *mut u8 {
         (callback.real)()
     }
@@ -40,24 +40,24 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracked<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's own call, passed on.
-        through(Call::AllocThrough, null_mut(), layout.size(), || unsafe { self.0.alloc(layout) })
+        through(ApiCall::AllocThrough, null_mut(), layout.size(), || unsafe { self.0.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's own call, passed on.
-        through(Call::AllocThrough, null_mut(), layout.size(), || unsafe { self.0.alloc_zeroed(layout) })
+        through(ApiCall::AllocThrough, null_mut(), layout.size(), || unsafe { self.0.alloc_zeroed(layout) })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's own call, passed on.
-        through(Call::ReallocThrough, block, size, || unsafe { self.0.realloc(block, layout, size) })
+        through(ApiCall::ReallocThrough, block, size, || unsafe { self.0.realloc(block, layout, size) })
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        through(Call::FreeThrough, block, 0, || {
+        through(ApiCall::FreeThrough, block, 0, || {
             // SAFETY: the caller's own call, passed on.
             unsafe { self.0.dealloc(block, layout) };
             null_mut()

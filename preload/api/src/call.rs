@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// A request to the library, numbered as in `track.h`.
 #[derive(Clone, Copy)]
 #[repr(u32)]
-pub enum Call {
+pub enum ApiCall {
     IsActive,
     Record,
     Mark,
@@ -28,7 +28,7 @@ pub enum Call {
     FreeThrough,
 }
 
-type Entry = unsafe extern "C" fn(Call, u32, usize, usize, usize) -> usize;
+type EntryPoint = unsafe extern "C" fn(ApiCall, u32, usize, usize, usize) -> usize;
 
 const UNKNOWN: usize = 0;
 const ABSENT: usize = 1;
@@ -42,13 +42,13 @@ fn look_up() -> usize {
 }
 
 #[inline(always)]
-fn entry() -> Option<Entry> {
+fn entry() -> Option<EntryPoint> {
     let state = match STATE.load(Ordering::Relaxed) {
         UNKNOWN => look_up(),
         known => known,
     };
     // SAFETY: any other state is the address of the library's function, which has this type.
-    (state != ABSENT).then(|| unsafe { std::mem::transmute::<usize, Entry>(state) })
+    (state != ABSENT).then(|| unsafe { std::mem::transmute::<usize, EntryPoint>(state) })
 }
 
 #[inline(always)]
@@ -59,7 +59,7 @@ pub fn is_loaded() -> bool {
 /// Calls the library, or gives 0 if it is not loaded. An argument that the call reads or writes through must be valid
 /// for that.
 #[inline(always)]
-pub fn call(call: Call, heap: u32, [p, a, b]: [usize; 3]) -> usize {
+pub fn call(call: ApiCall, heap: u32, [p, a, b]: [usize; 3]) -> usize {
     // SAFETY: this function is private, and its callers pass the addresses of their own variables.
     let result = entry().map_or(0, |entry| unsafe { entry(call, heap, p, a, b) });
     // A tail call would take the caller off the stack.

@@ -1,26 +1,26 @@
 //! Calls that concern the whole recording, and no one heap.
 
-use crate::call::{Call, call, text};
+use crate::call::{ApiCall, call, text};
 
 /// Tells whether the process is being traced. That includes while recording is stopped, since frees still count then.
 #[inline]
 pub fn is_active() -> bool {
-    call(Call::IsActive, 0, [0; 3]) != 0
+    call(ApiCall::IsActive, 0, [0; 3]) != 0
 }
 
 pub fn start() {
-    call(Call::Record, 0, [0, 1, 0]);
+    call(ApiCall::Record, 0, [0, 1, 0]);
 }
 
 /// Leaves out what is allocated until the next [`start`], by any thread.
 pub fn stop() {
-    call(Call::Record, 0, [0; 3]);
+    call(ApiCall::Record, 0, [0; 3]);
 }
 
 /// Names this moment, for `--since mark:LABEL` and `--at mark:LABEL`.
 pub fn mark(label: &str) {
     let [label, length] = text(label);
-    call(Call::Mark, 0, [label, 0, length]);
+    call(ApiCall::Mark, 0, [label, 0, length]);
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,5 +32,5 @@ pub enum Direction {
 /// Charges a copy to the blocks that the range covers.
 #[inline]
 pub fn transfer<T: ?Sized>(start: *const T, size: usize, direction: Direction) {
-    call(Call::Transfer, 0, [start.addr(), size, direction as usize]);
+    call(ApiCall::Transfer, 0, [start.addr(), size, direction as usize]);
 }

@@ -1,6 +1,6 @@
 //! What the library answers about the running process.
 
-use crate::call::{Call, call};
+use crate::call::{ApiCall, call};
 use crate::heap::Heap;
 use std::ffi::{CStr, c_char};
 
@@ -36,5 +36,5 @@ impl Block {
 /// Finds the smallest live block that holds the address. It needs `TRACK_LOOKUP=1`.
 pub fn find<T: ?Sized>(address: *const T) -> Option<Block> {
     let mut block = Block { start: 0, size: 0, heap: 0, depth: 0, name: 0, stack: [0; 64] };
-    (call(Call::Find, 0, [address.addr(), &raw mut block as usize, 0]) != 0).then_some(block)
+    (call(ApiCall::Find, 0, [address.addr(), &raw mut block as usize, 0]) != 0).then_some(block)
 }

@@ -1,6 +1,6 @@
 //! How much a closure allocates, for tests.
 
-use crate::call::Call;
+use crate::call::ApiCall;
 use crate::control::is_active;
 use crate::counts::Counts;
 use std::fmt;
@@ -35,7 +35,7 @@ pub fn thread_allocated() -> Option<Counts> {
 /// Gives the thread's counts, and a number that changes whenever recording is stopped.
 fn totals() -> Result<(Counts, usize), Unmeasurable> {
     let reason = || if is_active() { Unmeasurable::NotExact } else { Unmeasurable::NoLibrary };
-    Counts::ask(Call::ThreadAllocated, 0).ok_or_else(reason)
+    Counts::ask(ApiCall::ThreadAllocated, 0).ok_or_else(reason)
 }
 
 /// Runs `work`, and counts what it allocates on this thread, whether or not it frees it. A `realloc` counts as an

@@ -12,7 +12,7 @@ pub fn find_entry() -> Option<usize> {
     const MARK: &[u8] = b"\x01\0\0\0tracker\0";
 
     #[repr(C)]
-    struct Segment {
+    struct ProgramHeader {
         kind: u32,
         flags_and_offset: [u32; 3],
         address: usize,
@@ -22,19 +22,19 @@ pub fn find_entry() -> Option<usize> {
     }
 
     #[repr(C)]
-    struct Module {
+    struct ModuleInfo {
         bias: usize,
         name: usize,
-        segments: *const Segment,
+        segments: *const ProgramHeader,
         count: u16,
     }
 
-    type Visit = extern "C" fn(&Module, usize, &mut usize) -> i32;
+    type Visit = extern "C" fn(&ModuleInfo, usize, &mut usize) -> i32;
     unsafe extern "C" {
         fn dl_iterate_phdr(visit: Visit, found: &mut usize) -> i32;
     }
 
-    extern "C" fn search(module: &Module, _: usize, found: &mut usize) -> i32 {
+    extern "C" fn search(module: &ModuleInfo, _: usize, found: &mut usize) -> i32 {
         // SAFETY: the loader keeps a module's headers and notes mapped during the call.
         let segments = unsafe { std::slice::from_raw_parts(module.segments, module.count.into()) };
         for segment in segments.iter().filter(|segment| segment.kind == PT_NOTE && segment.size != 0) {
@@ -51,6 +51,6 @@ pub fn find_entry() -> Option<usize> {
     }
 
     let mut found = 0;
-    // SAFETY: `Module` is the start of the loader's `dl_phdr_info`, and `Segment` is `Elf64_Phdr`.
+    // SAFETY: `ModuleInfo` is the start of the loader's `dl_phdr_info`, and `ProgramHeader` is `Elf64_Phdr`.
     (unsafe { dl_iterate_phdr(search, &mut found) } != 0).then_some(found)
 }

@@ -12,9 +12,9 @@ const VACANT: usize = 0;
 const ONE_INSERTION: u64 = 1 << 32;
 
 /// A link in a bucket's chain. It is never freed or unlinked.
-struct Node {
+struct ChainNode {
     address: AtomicUsize,
-    next: Option<&'static Node>,
+    next: Option<&'static ChainNode>,
 }
 
 /// How many addresses fall in each slot. It is small enough to stay in the cache, and settles most misses.
@@ -22,7 +22,7 @@ static COARSE: [AtomicU16; COARSE_SLOTS] = [const { AtomicU16::new(0) }; COARSE_
 /// A filter for each bucket. The low half has a bit for each address of the bucket, which others may share. The high
 /// half counts insertions.
 static FILTERS: [AtomicU64; BUCKETS] = [const { AtomicU64::new(0) }; BUCKETS];
-static CHAINS: [AtomicPtr<Node>; BUCKETS] = [const { AtomicPtr::new(null_mut()) }; BUCKETS];
+static CHAINS: [AtomicPtr<ChainNode>; BUCKETS] = [const { AtomicPtr::new(null_mut()) }; BUCKETS];
 
 /// Hashes an address. Neighbours share a bucket, so the filter is as local as the program's own accesses.
 #[inline(always)]
@@ -46,11 +46,11 @@ fn count(address: usize, change: i16) {
     let _ = coarse(address).fetch_update(Ordering::Relaxed, Ordering::Relaxed, changed);
 }
 
-fn nodes(address: usize) -> impl Iterator<Item = &'static Node> {
+fn nodes(address: usize) -> impl Iterator<Item = &'static ChainNode> {
     nodes_from(&CHAINS[bucket(address)])
 }
 
-fn nodes_from(chain: &AtomicPtr<Node>) -> impl Iterator<Item = &'static Node> + use<> {
+fn nodes_from(chain: &AtomicPtr<ChainNode>) -> impl Iterator<Item = &'static ChainNode> + use<> {
     // SAFETY: null, or a node that `insert` leaked.
     std::iter::successors(unsafe { chain.load(Ordering::Acquire).as_ref() }, |node| node.next)
 }
@@ -67,10 +67,10 @@ pub fn insert(address: usize) {
     }
     count(address, 1);
     let occupy =
-        |node: &Node| node.address.compare_exchange(VACANT, address, Ordering::AcqRel, Ordering::Relaxed).is_ok();
+        |node: &ChainNode| node.address.compare_exchange(VACANT, address, Ordering::AcqRel, Ordering::Relaxed).is_ok();
     if !nodes(address).any(occupy) {
         cold(|_| {
-            let node = Node { address: AtomicUsize::new(address), next: nodes(address).next() };
+            let node = ChainNode { address: AtomicUsize::new(address), next: nodes(address).next() };
             CHAINS[bucket(address)].store(Box::into_raw(Box::new(node)), Ordering::Release);
         });
     }
@@ -92,7 +92,7 @@ pub fn clear() {
 pub fn remove(address: usize) -> bool {
     // By exchange, since `clear` may meet a thread that is still in a hook of the earlier trace.
     let vacate =
-        |node: &Node| node.address.compare_exchange(address, VACANT, Ordering::SeqCst, Ordering::Relaxed).is_ok();
+        |node: &ChainNode| node.address.compare_exchange(address, VACANT, Ordering::SeqCst, Ordering::Relaxed).is_ok();
     if !nodes(address).find(|node| node.address.load(Ordering::Acquire) == address).is_some_and(vacate) {
         return false;
     }
