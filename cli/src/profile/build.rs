@@ -1,93 +1,66 @@
 //! Makes a profile of a replay's snapshot.
 
+use super::analysis::{Analysis, PlacedRow};
 use super::grouping::{Grouper, Owner};
-use super::growth::{GrowthSurvey, Placed};
-use super::naming::{Named, name_stacks, name_stacks_of};
+use super::growth::GrowthSurvey;
+use super::heap_profile::{HeapTotals, ProcessTotals, Profile};
+use super::naming::NamedStacks;
+use super::options::{ProfileOptions, frame_matches};
+use super::site::Site;
 use super::suppressed::Suppressed;
-use super::{
-    Ended, Frame, Fullness, GroupBy, Heap, NodeId, Process, Profile, Site, Transfers, UnwinderComparison, WarningCode,
-    coverage, gpu, timeline, warnings,
+use super::timeline::sum_timelines;
+use super::traffic::traffic_of;
+use super::warnings::{
+    WarningCode, broken_stack_warning, download_warnings, event_warnings, gpu_warnings, launch_warnings,
+    symbol_warnings,
 };
-use crate::model::figures::{Errors, Figure, Figures};
-use crate::replay::{MALLOC, MMAP, ProcessSummary, Snapshot, program_name};
-use crate::suppressions::Suppressions;
-use crate::symbols::{Plumbing, Symbolizer};
+use crate::model::figures::{Figure, Figures, Variances};
+use crate::model::heap_kind::MMAP;
+use crate::model::ids::NodeId;
+use crate::replay::{Ended, Fullness, ProcessSummary, Snapshot, Transfers, UnwinderComparison, program_name};
+use crate::symbols::Symbolizer;
 use anyhow::Result;
 use hashbrown::HashMap;
 use regex::Regex;
 use std::time::{Duration, UNIX_EPOCH};
 use track_format::process::Origin;
 
-pub struct ProfileOptions {
-    pub heap: String,
-    /// [`GroupBy::Thread`] needs a replay that kept threads apart.
-    pub group_by: GroupBy,
-    /// Keeps only the stacks with a frame whose function, file or module matches.
-    pub filter: Option<Regex>,
-    pub plumbing: Plumbing,
-    pub suppressions: Suppressions,
-}
-
-impl Default for ProfileOptions {
-    fn default() -> Self {
-        Self {
-            heap: MALLOC.to_owned(),
-            group_by: GroupBy::Site,
-            filter: None,
-            plumbing: Plumbing::new(Vec::new()),
-            suppressions: Suppressions::built_in(),
-        }
-    }
-}
-
 impl Profile {
-    /// Names only the stacks that it has figures for.
-    pub fn build(snapshot: &Snapshot, symbolizer: &mut Symbolizer, options: &ProfileOptions) -> Result<Self> {
-        snapshot.peak_of(&options.heap)?;
-        let named = name_stacks_of(&options.heap, &snapshot.processes, symbolizer, &options.plumbing);
-        Ok(Self::of_named(snapshot, named, symbolizer, options)?.0)
-    }
-
-    /// Names every stack, and gives for each process the tree's node for each of its own.
-    pub fn with_nodes(
+    /// Groups the rows of the chosen heap into sites, and lets each analysis add its findings. Also gives for each
+    /// process the tree's node for each of its own.
+    pub(crate) fn assemble(
         snapshot: &Snapshot,
+        named: NamedStacks,
         symbolizer: &mut Symbolizer,
         options: &ProfileOptions,
-    ) -> Result<(Self, Vec<Vec<NodeId>>)> {
-        snapshot.peak_of(&options.heap)?;
-        Self::of_named(snapshot, name_stacks(&snapshot.processes, symbolizer, &options.plumbing), symbolizer, options)
-    }
-
-    pub(super) fn of_named(
-        snapshot: &Snapshot,
-        named: Named,
-        symbolizer: &mut Symbolizer,
-        options: &ProfileOptions,
+        analyses: &mut [&mut dyn Analysis],
     ) -> Result<(Self, Vec<Vec<NodeId>>)> {
         let (processes, heap) = (&snapshot.processes, options.heap.as_str());
         let (peak_process, peak) = snapshot.peak_of(heap)?;
         let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
         let heaps = heaps(snapshot, &suppressed, heap);
-        let (sites, growth) = sites(snapshot, &named, &suppressed, peak_process, options);
+        let sites = sites(snapshot, &named, &suppressed, peak_process, options, analyses);
         let mut errors =
-            Errors::empty(processes.iter().filter_map(|process| process.heap(heap)).any(|heap| heap.sampled));
+            Variances::empty(processes.iter().filter_map(|process| process.heap(heap)).any(|heap| heap.sampled));
         sites.iter().for_each(|site| errors += &site.errors);
         let facts = || processes.iter().map(|process| &process.facts);
         let unwinders = facts().filter_map(|facts| facts.unwinders).reduce(|sum, more| UnwinderComparison {
             stacks: sum.stacks.saturating_add(more.stacks),
             differences: sum.differences.saturating_add(more.differences),
         });
-        let mut warnings = warnings::of_events(snapshot, unwinders);
-        warnings.extend(warnings::of_symbols(&named.modules, &sites));
-        warnings.extend(warnings::of_downloads(symbolizer.take_problems()));
-        let hidden_mallocs = coverage::hidden_mallocs(snapshot, &named);
-        warnings
-            .extend(coverage::of_memory(snapshot, &hidden_mallocs).into_iter().chain(coverage::of_launches(snapshot)));
-        warnings.extend(coverage::of_stacks(&named.tree, &sites));
-        warnings.extend(gpu::warnings(snapshot));
-        let is_kept =
-            |node| options.filter.as_ref().is_none_or(|it| named.tree.frames_of(node).any(|frame| matches(it, frame)));
-        let traffic = gpu::traffic(snapshot, &named, heap, is_kept);
+        let mut warnings = event_warnings(snapshot, unwinders);
+        warnings.extend(symbol_warnings(&named.modules, &sites));
+        warnings.extend(download_warnings(symbolizer.take_problems()));
+        for analysis in analyses.iter_mut() {
+            warnings.extend(analysis.take_warnings());
+        }
+        warnings.extend(launch_warnings(snapshot));
+        warnings.extend(broken_stack_warning(&named.tree, &sites));
+        warnings.extend(gpu_warnings(snapshot));
+        let is_kept = |node| {
+            options.filter.as_ref().is_none_or(|it| named.tree.frames_of(node).any(|frame| frame_matches(it, frame)))
+        };
+        let traffic = traffic_of(snapshot, &named, heap, is_kept);
         let mut transfers = Transfers::default();
         facts().for_each(|facts| transfers += facts.transfers);
         let mut marks: Vec<_> = facts().flat_map(|facts| facts.marks.iter().cloned()).collect();
@@ -95,11 +68,11 @@ impl Profile {
         let started_us = facts().map(|facts| facts.start.unix_time_us.saturating_sub(facts.start_us));
         let timelines: Vec<_> = processes.iter().filter_map(|process| Some(&process.heap(heap)?.timeline)).collect();
 
-        let profile = Self {
+        let mut profile = Self {
             complete: warnings.iter().all(|warning| warning.code != WarningCode::Incomplete),
             sample_bytes: snapshot.sample_bytes(),
             warnings,
-            hides_malloc: hidden_mallocs.contains(&true),
+            hides_malloc: false,
             unwinders,
             window: snapshot.window.clone(),
             started: UNIX_EPOCH + Duration::from_micros(started_us.min().unwrap_or(0)),
@@ -112,29 +85,32 @@ impl Profile {
             filter: options.filter.as_ref().map(Regex::to_string),
             totals: sites.iter().map(|site| site.figures).sum(),
             errors,
-            growth,
+            growth: GrowthSurvey::default(),
             transfers,
             traffic,
-            timeline: timeline::sum(&timelines),
+            timeline: sum_timelines(&timelines),
             marks,
             group_by: options.group_by,
             sites,
             tree: named.tree,
         };
+        for analysis in analyses {
+            analysis.finish(&mut profile);
+        }
         Ok((profile, named.nodes))
     }
 }
 
 fn sites(
     snapshot: &Snapshot,
-    named: &Named,
+    named: &NamedStacks,
     suppressed: &Suppressed,
     peak_process: usize,
     options: &ProfileOptions,
-) -> (Vec<Site>, GrowthSurvey) {
-    let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| matches(filter, frame)));
+    analyses: &mut [&mut dyn Analysis],
+) -> Vec<Site> {
+    let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| frame_matches(filter, frame)));
     let mut grouper = Grouper::new(&named.tree, options.group_by);
-    let mut growth = GrowthSurvey::default();
     for (position, (process, nodes)) in snapshot.processes.iter().zip(&named.nodes).enumerate() {
         let Some(heap) = process.heap(&options.heap) else { continue };
         let mut placed = Vec::new();
@@ -148,42 +124,34 @@ fn sites(
                 let owner = Owner { position, process: &process.facts, thread: row.thread, name: row.name.as_deref() };
                 let (site, stack) = grouper.add(node, owner, figures, errors);
                 heap.shapes.add_to(&mut grouper.sites()[site as usize].shape, row.account, row.counters);
-                placed.push(Placed { row, site, stack, node });
+                placed.push(PlacedRow { row, site, stack, node });
             }
         }
-        if GrowthSurvey::can_judge(heap) {
-            growth.add(&process.facts, heap, &placed, grouper.sites());
+        for analysis in analyses.iter_mut() {
+            analysis.add_process(&process.facts, heap, &placed, grouper.sites());
         }
     }
-    (grouper.finish(), growth)
-}
-
-pub(super) fn matches(filter: &Regex, frame: &Frame) -> bool {
-    let module = frame.module.as_ref().map(|module| module.path.to_string_lossy());
-    [frame.function.as_deref(), frame.file.as_deref(), module.as_deref()]
-        .into_iter()
-        .flatten()
-        .any(|text| filter.is_match(text))
+    grouper.finish()
 }
 
 /// In the order in which they first appear.
-fn heaps(snapshot: &Snapshot, suppressed: &Suppressed, chosen: &str) -> Vec<Heap> {
+fn heaps(snapshot: &Snapshot, suppressed: &Suppressed, chosen: &str) -> Vec<HeapTotals> {
     let (mut heaps, mut positions) = (Vec::new(), HashMap::new());
     let processes = snapshot.processes.iter().enumerate();
     for (process, summary) in processes.flat_map(|(at, process)| process.heaps.iter().map(move |heap| (at, heap))) {
         let position = *positions.entry(&summary.name).or_insert(heaps.len());
         if position == heaps.len() {
             let (name, kind, figures) = (summary.name.clone(), summary.kind, Figures::default());
-            heaps.push(Heap {
+            heaps.push(HeapTotals {
                 name,
                 kind,
                 peak_fullness: None,
                 live_fullness: None,
                 figures,
-                errors: Errors::default(),
+                errors: Variances::default(),
             });
         }
-        let Heap { figures, errors, peak_fullness, live_fullness, .. } = &mut heaps[position];
+        let HeapTotals { figures, errors, peak_fullness, live_fullness, .. } = &mut heaps[position];
         if summary.peak.bytes > figures.peak_bytes {
             *peak_fullness = Some(summary.peak.fullness).filter(|fullness| fullness.backing_bytes != 0);
         }
@@ -203,7 +171,7 @@ fn heaps(snapshot: &Snapshot, suppressed: &Suppressed, chosen: &str) -> Vec<Heap
     heaps
 }
 
-fn family(snapshot: &Snapshot, heap: &str, suppressed: &Suppressed) -> Vec<Process> {
+fn family(snapshot: &Snapshot, heap: &str, suppressed: &Suppressed) -> Vec<ProcessTotals> {
     let summaries = snapshot.processes.iter().enumerate();
     let mut processes: Vec<_> = summaries.map(|(at, summary)| process(at, summary, heap, suppressed)).collect();
     for (position, summary) in snapshot.processes.iter().enumerate() {
@@ -219,11 +187,11 @@ fn family(snapshot: &Snapshot, heap: &str, suppressed: &Suppressed) -> Vec<Proce
     processes
 }
 
-fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &Suppressed) -> Process {
+fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &Suppressed) -> ProcessTotals {
     let (facts, start) = (&summary.facts, &summary.facts.start);
     let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
     let (figures, errors) = summary.heap(heap).map(|heap| suppressed.totals(position, heap)).unwrap_or_default();
-    Process {
+    ProcessTotals {
         pid: start.pid,
         parent: start.parent_pid,
         started_by: None,

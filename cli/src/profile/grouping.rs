@@ -1,8 +1,9 @@
 //! Sorts stacks into sites.
 
-use super::tree::{CallTree, Frame, FrameId, NodeId};
-use super::{Site, Stack};
-use crate::model::figures::{Errors, Figures};
+use super::site::{Site, Stack};
+use super::tree::{CallTree, Frame};
+use crate::model::figures::{Figures, Variances};
+use crate::model::ids::{FrameId, NodeId};
 use crate::replay::ProcessFacts;
 use hashbrown::HashMap;
 use serde::Serialize;
@@ -38,7 +39,7 @@ impl GroupBy {
 
 /// Whose a row of figures is.
 #[derive(Clone, Copy)]
-pub(super) struct Owner<'a> {
+pub(crate) struct Owner<'a> {
     pub position: usize,
     pub process: &'a ProcessFacts,
     pub thread: ThreadId,
@@ -52,7 +53,7 @@ enum Key<'a> {
     Name(&'a str),
 }
 
-pub(super) struct Grouper<'a> {
+pub(crate) struct Grouper<'a> {
     tree: &'a CallTree,
     group_by: GroupBy,
     /// Each node's innermost frame that is not plumbing.
@@ -81,7 +82,7 @@ impl<'a> Grouper<'a> {
     }
 
     /// Gives the position of the site, and that of the stack in it.
-    pub fn add(&mut self, node: NodeId, owner: Owner<'a>, figures: Figures, errors: Errors) -> (u32, u32) {
+    pub fn add(&mut self, node: NodeId, owner: Owner<'a>, figures: Figures, errors: Variances) -> (u32, u32) {
         let key = match self.group_by {
             GroupBy::Thread => Key::Owner(owner.position, owner.thread),
             GroupBy::Process => Key::Owner(owner.position, 0),
@@ -137,7 +138,7 @@ impl Site {
     }
 }
 
-pub(super) fn site_of_frame(frame: Option<&Frame>, group_by: GroupBy) -> Site {
+pub(crate) fn site_of_frame(frame: Option<&Frame>, group_by: GroupBy) -> Site {
     let mut site = Site::default();
     if let Some(Frame { function, file, line, module, offset, .. }) = frame.cloned() {
         site = match group_by {

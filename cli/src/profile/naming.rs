@@ -1,7 +1,8 @@
 //! Gives the addresses in the processes' stack tables their names, and joins the tables into one tree.
 
-use super::tree::{Call, CallId, CallTree, Frame, Module, NodeId, TreeBuilder, Truncation};
+use super::tree::{Call, CallTree, Frame, Module, TreeBuilder, Truncation};
 use crate::model::figures::Figure;
+use crate::model::ids::{CallId, NodeId};
 use crate::replay::{ProcessSummary, Row, StackTable};
 use crate::symbols::{Location, ModuleFile, Plumbing, Status, Symbolizer};
 use hashbrown::HashMap;
@@ -84,32 +85,32 @@ fn requests_for(wanted: &[Wanted]) -> Vec<(ModuleFile, Vec<u64>)> {
     addresses.into_iter().map(request).collect()
 }
 
-pub(super) struct Named {
+pub(crate) struct NamedStacks {
     pub tree: CallTree,
     /// For each process, the tree's node for each of its own. Those that were not named have the root.
     pub nodes: Vec<Vec<NodeId>>,
     pub modules: Vec<(Arc<Module>, Status)>,
 }
 
-pub(super) fn name_stacks(
+pub(crate) fn name_stacks(
     processes: &[Arc<ProcessSummary>],
     symbolizer: &mut Symbolizer,
     plumbing: &Plumbing,
-) -> Named {
+) -> NamedStacks {
     name(&processes.iter().map(|process| Wanted::all(process)).collect::<Vec<_>>(), symbolizer, plumbing)
 }
 
 /// Names only the stacks that a profile of this heap needs.
-pub(super) fn name_stacks_of(
+pub(crate) fn name_stacks_of(
     heap: &str,
     processes: &[Arc<ProcessSummary>],
     symbolizer: &mut Symbolizer,
     plumbing: &Plumbing,
-) -> Named {
+) -> NamedStacks {
     name(&processes.iter().map(|process| Wanted::for_heap(process, heap)).collect::<Vec<_>>(), symbolizer, plumbing)
 }
 
-fn name(wanted: &[Wanted], symbolizer: &mut Symbolizer, plumbing: &Plumbing) -> Named {
+fn name(wanted: &[Wanted], symbolizer: &mut Symbolizer, plumbing: &Plumbing) -> NamedStacks {
     let requests = requests_for(wanted);
     let mut namer = Namer { builder: TreeBuilder::new(), plumbing, calls: HashMap::new() };
     let mut modules = Vec::new();
@@ -123,7 +124,7 @@ fn name(wanted: &[Wanted], symbolizer: &mut Symbolizer, plumbing: &Plumbing) -> 
         modules.push((module, resolved.status));
     }
     let nodes = wanted.iter().map(|wanted| namer.add_table(wanted)).collect();
-    Named { tree: namer.builder.finish(), nodes, modules }
+    NamedStacks { tree: namer.builder.finish(), nodes, modules }
 }
 
 struct Namer<'a> {

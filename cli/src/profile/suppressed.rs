@@ -1,23 +1,23 @@
 //! Moves what the suppressions cover from the leaked figures to the suppressed ones.
 
-use super::naming::Named;
-use super::tree::{FrameId, NodeId};
-use crate::model::figures::{Errors, Figure, Figures};
+use super::naming::NamedStacks;
+use crate::model::figures::{Figure, Figures, Sampling, Variances};
+use crate::model::ids::{FrameId, NodeId};
 use crate::replay::{HeapSummary, Row, Snapshot};
 use crate::suppressions::Suppressions;
 use crate::symbols::Location;
 use hashbrown::HashSet;
 use std::path::Path;
 
-pub(super) struct Suppressed<'a> {
-    named: &'a Named,
+pub(crate) struct Suppressed<'a> {
+    named: &'a NamedStacks,
     stacks: HashSet<NodeId>,
     /// Some process was sampled.
     sampled: bool,
 }
 
 impl<'a> Suppressed<'a> {
-    pub fn find(snapshot: &Snapshot, named: &'a Named, suppressions: &Suppressions) -> Self {
+    pub fn find(snapshot: &Snapshot, named: &'a NamedStacks, suppressions: &Suppressions) -> Self {
         let mut stacks = HashSet::new();
         for (process, nodes) in snapshot.processes.iter().zip(&named.nodes) {
             let rows = process.heaps.iter().flat_map(|heap| &heap.rows);
@@ -39,7 +39,7 @@ impl<'a> Suppressed<'a> {
 
     /// The figures of a row of the process at this position.
     #[inline]
-    pub fn figures(&self, process: usize, row: &Row) -> (Figures, Errors) {
+    pub fn figures(&self, process: usize, row: &Row) -> (Figures, Variances) {
         let (mut figures, mut errors) = (row.figures, row.errors.clone());
         if figures.leaked_allocations != 0 && self.stacks.contains(&self.named.nodes[process][row.stack as usize]) {
             for (leaked, suppressed) in [
@@ -52,14 +52,18 @@ impl<'a> Suppressed<'a> {
             }
         }
         if self.sampled {
-            figures.temporary_allocations = 0;
+            for &figure in Figure::ALL {
+                if figure.info().sampling == Sampling::Lost {
+                    figures[figure] = 0;
+                }
+            }
         }
         (figures, errors)
     }
 
-    pub fn totals(&self, process: usize, heap: &HeapSummary) -> (Figures, Errors) {
-        let mut totals = (Figures::default(), Errors::empty(heap.sampled));
-        let mut add = |figures: &Figures, errors: &Errors| {
+    pub fn totals(&self, process: usize, heap: &HeapSummary) -> (Figures, Variances) {
+        let mut totals = (Figures::default(), Variances::empty(heap.sampled));
+        let mut add = |figures: &Figures, errors: &Variances| {
             totals.0 += *figures;
             totals.1 += errors;
         };

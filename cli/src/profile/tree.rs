@@ -1,13 +1,10 @@
-//! Named stacks, as a tree from the outermost call inwards. Stacks with the same frames are one node.
+//! NamedStacks stacks, as a tree from the outermost call inwards. Stacks with the same frames are one node.
 
+use crate::model::ids::{CallId, FrameId, NodeId};
 use hashbrown::HashMap;
 use serde::Serialize;
 use std::path::PathBuf;
 use std::sync::Arc;
-
-pub type FrameId = u32;
-pub type CallId = u32;
-pub type NodeId = u32;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Module {
@@ -123,7 +120,7 @@ impl CallTree {
     }
 }
 
-pub(super) struct TreeBuilder {
+pub(crate) struct TreeBuilder {
     tree: CallTree,
     frames: HashMap<Frame, FrameId>,
     calls: HashMap<Call, CallId>,

@@ -20,35 +20,35 @@ const VARIABLE: &str = "TRACKER_MAX_MEMORY";
 
 /// Unlike damage, this ends the whole replay.
 #[derive(Debug)]
-pub struct Exceeded(String);
+pub struct LimitExceeded(String);
 
-impl fmt::Display for Exceeded {
+impl fmt::Display for LimitExceeded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Exceeded {}
+impl std::error::Error for LimitExceeded {}
 
-pub fn at_most(count: usize, limit: usize, what: &str) -> Result<(), Exceeded> {
+pub fn at_most(count: usize, limit: usize, what: &str) -> Result<(), LimitExceeded> {
     if count <= limit {
         return Ok(());
     }
-    Err(Exceeded(format!("it has more than {} {what}, which is the limit", units::count(limit as i64))))
+    Err(LimitExceeded(format!("it has more than {} {what}, which is the limit", units::count(limit as i64))))
 }
 
 /// Some things that a process holds: what they are called, how many, and the bytes that they take up to the report.
-pub type Holding = (&'static str, usize, usize);
+pub type MemoryUse = (&'static str, usize, usize);
 
 /// One process's part of the memory that all may use together.
 #[derive(Clone)]
-pub struct Allowance {
+pub struct MemoryBudget {
     limit: u64,
     used: Arc<AtomicU64>,
     own: u64,
 }
 
-impl Allowance {
+impl MemoryBudget {
     /// Clones of it share the limit.
     pub fn of_machine() -> Result<Self> {
         let limit = match std::env::var_os(VARIABLE).filter(|text| !text.is_empty()) {
@@ -60,14 +60,14 @@ impl Allowance {
     }
 
     /// Replaces what this process has claimed.
-    pub fn claim(&mut self, holdings: &[Holding]) -> Result<(), Exceeded> {
+    pub fn claim(&mut self, holdings: &[MemoryUse]) -> Result<(), LimitExceeded> {
         let bytes = holdings.iter().map(|&(.., bytes)| bytes as u64).sum::<u64>();
         let more = bytes.wrapping_sub(std::mem::replace(&mut self.own, bytes));
         if self.used.fetch_add(more, Ordering::Relaxed).wrapping_add(more) <= self.limit {
             return Ok(());
         }
         let (what, count, _) = holdings.iter().copied().max_by_key(|&(.., bytes)| bytes).unwrap_or_default();
-        Err(Exceeded(format!(
+        Err(LimitExceeded(format!(
             "with its {} {what}, the replay needs more than the {} of memory that it may use; \
              pick one process with --process, record with --sample, or set {VARIABLE}",
             units::count(count as i64),

@@ -1,8 +1,9 @@
 //! Tells those who need more than figures of each block that begins or ends.
 
-use super::blocks::{Birth, Block};
-use super::ledger::{Clock, Ledger};
-use serde::Serialize;
+use super::blocks::{Began, Block, Ending};
+use super::clock::Clock;
+use super::stats::HeapStats;
+use crate::model::ids::Birth;
 use std::any::Any;
 use std::sync::Arc;
 use track_format::event::{HeapId, StackId, ThreadId};
@@ -10,45 +11,17 @@ use track_format::event::{HeapId, StackId, ThreadId};
 /// Follows the blocks of one process, in the order of its events. See [`super::Replay::observe`].
 ///
 /// Every block that begins also ends, and until then no other begins at its address in its handle. A block that moves
-/// or is cut ends, and what is left of it begins again with the same [`Sighting::birth`].
+/// or is cut ends, and what is left of it begins again with the same [`BlockEvent::birth`].
 pub trait Observer: Any + Send {
-    fn began(&mut self, _block: &Sighting, _how: Began) {}
-    fn ended(&mut self, block: &Sighting, how: Ending);
-    fn named(&mut self, _block: &Sighting) {}
+    fn began(&mut self, _block: &BlockEvent, _how: Began) {}
+    fn ended(&mut self, block: &BlockEvent, how: Ending);
+    fn named(&mut self, _block: &BlockEvent) {}
     /// The clock was read. `rss_bytes` is 0 if unknown.
     fn tick(&mut self, _time_us: u64, _rss_bytes: u64) {}
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Began {
-    Allocated,
-    /// It arrived from another address.
-    Moved,
-    /// It is a part of a block that was split, or partly freed.
-    Cut,
-    /// A `realloc` of it failed, or never returned.
-    Restored,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Ending {
-    Freed,
-    /// It was passed to `realloc`.
-    Reallocated,
-    /// Its heap was emptied or destroyed.
-    Cleared,
-    /// Another block took its place.
-    Overwritten,
-    Moved,
-    Cut,
-    /// It was live after the process's last event.
-    Live,
-}
-
 /// A block at the instant when it begins, ends or is named.
-pub struct Sighting<'a> {
+pub struct BlockEvent<'a> {
     pub heap: &'a str,
     /// Heaps of one name have different handles, and each its own addresses.
     pub handle: HeapId,
@@ -67,13 +40,13 @@ pub struct Sighting<'a> {
     /// The window's closing moment has passed.
     pub after_window: bool,
     intervals: &'a [(Birth, u64)],
-    ledger: &'a Ledger,
+    stats: &'a HeapStats,
 }
 
-impl Sighting<'_> {
+impl BlockEvent<'_> {
     /// Whether it was allocated between the window's moments. That is known only once the window has opened.
     pub fn is_born_in_window(&self) -> bool {
-        self.ledger.is_inside_window(self.birth)
+        self.stats.is_inside_window(self.birth)
     }
 
     /// When it was allocated.
@@ -123,19 +96,19 @@ impl From<Box<dyn Observer>> for Observers {
 }
 
 impl Observer for Observers {
-    fn began(&mut self, block: &Sighting, how: Began) {
+    fn began(&mut self, block: &BlockEvent, how: Began) {
         for observer in &mut self.0 {
             observer.began(block, how);
         }
     }
 
-    fn ended(&mut self, block: &Sighting, how: Ending) {
+    fn ended(&mut self, block: &BlockEvent, how: Ending) {
         for observer in &mut self.0 {
             observer.ended(block, how);
         }
     }
 
-    fn named(&mut self, block: &Sighting) {
+    fn named(&mut self, block: &BlockEvent) {
         for observer in &mut self.0 {
             observer.named(block);
         }
@@ -148,13 +121,13 @@ impl Observer for Observers {
     }
 }
 
-pub(super) struct Watch {
+pub(crate) struct ObserverState {
     pub observers: Observers,
     /// The last birth and the time of each past interval that had any.
     intervals: Vec<(Birth, u64)>,
 }
 
-impl Watch {
+impl ObserverState {
     pub fn new(observers: Observers) -> Self {
         Self { observers, intervals: Vec::new() }
     }
@@ -166,16 +139,16 @@ impl Watch {
     }
 
     /// The observer, and the block as it is to see it.
-    pub fn sight<'a>(
+    pub fn event_for<'a>(
         &'a mut self,
-        (handle, ledger): (HeapId, &'a Ledger),
+        (handle, stats): (HeapId, &'a HeapStats),
         address: u64,
         Block { size, birth, account }: Block,
         clock: &Clock,
-    ) -> (&'a mut Observers, Sighting<'a>) {
-        let (stack, allocating_thread, name) = ledger.owner_of(account);
-        let sighting = Sighting {
-            heap: &ledger.name,
+    ) -> (&'a mut Observers, BlockEvent<'a>) {
+        let (stack, allocating_thread, name) = stats.owner_of(account);
+        let event = BlockEvent {
+            heap: &stats.name,
             handle,
             address,
             size,
@@ -185,10 +158,10 @@ impl Watch {
             allocating_thread,
             thread: clock.thread,
             time_us: clock.time_us,
-            after_window: ledger.is_closed(),
+            after_window: stats.is_closed(),
             intervals: &self.intervals,
-            ledger,
+            stats,
         };
-        (&mut self.observers, sighting)
+        (&mut self.observers, event)
     }
 }

@@ -46,7 +46,7 @@ impl Default for StackTable {
 
 /// Turns a batch's stack numbers into the table's.
 #[derive(Clone, Copy)]
-pub(super) struct Renumbering(u32);
+pub(crate) struct Renumbering(u32);
 
 impl Renumbering {
     #[inline]
@@ -56,7 +56,7 @@ impl Renumbering {
 }
 
 impl StackTable {
-    pub(super) fn extend(&mut self, batch: &Batch) -> Result<Renumbering> {
+    pub(crate) fn extend(&mut self, batch: &Batch) -> Result<Renumbering> {
         if self.table.replace(batch.table) != Some(batch.table) {
             (self.frame_base, self.node_base) = (self.frames.len() as u32, self.nodes.len() as u32 - 1);
             self.depths = vec![0];

@@ -1,8 +1,9 @@
 //! Adds members to a trace, to which processes of the run may still be writing. It is never replaced or renamed.
 
+use super::contents::{FILE, Trace};
+use super::files::is_same_file;
 use super::journal::Journal;
-use super::source::is_same_file;
-use super::{FILE, Trace, locks};
+use super::locks;
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use std::fs::{File, OpenOptions};

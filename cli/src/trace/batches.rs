@@ -1,6 +1,6 @@
 //! Inflates and unpacks members ahead of the thread that consumes them.
 
-use super::{Buffers, Member, Trace};
+use super::contents::{Buffers, Member, Trace};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,14 +1,13 @@
 //! The journal files beside a trace, and what is in them.
 
+use super::files::{fill, is_same_file, open_regular};
 use super::locks;
-use super::source::{fill, is_same_file};
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
 use std::ffi::OsStr;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use track_format::journal::{SLOT_BYTES, chunk, ledger, split_file_name};
 use track_format::member::Header;
@@ -24,24 +23,17 @@ pub struct Journal {
     namesake: PathBuf,
 }
 
-pub struct Ledger {
+pub struct JournalHeader {
     pub run: RunId,
     pub members_written: u64,
     offset: u64,
 }
 
 /// Where each process's slots lie.
-pub struct Contents {
+pub struct JournalContents {
     file: File,
-    pub ledgers: HashMap<ProcessId, Ledger>,
+    pub headers: HashMap<ProcessId, JournalHeader>,
     chunks: HashMap<ProcessId, Vec<u64>>,
-}
-
-/// Follows no link, and waits for no pipe.
-pub fn open_regular(path: &Path) -> Result<File> {
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
-    ensure!(file.metadata()?.is_file(), "it is not a regular file");
-    Ok(file)
 }
 
 impl Journal {
@@ -73,18 +65,21 @@ impl Journal {
         self.namesake.exists() && Header::peek_stored(&head).is_none_or(|header| header.run == run)
     }
 
-    pub fn open(&self) -> Result<Contents> {
+    pub fn open(&self) -> Result<JournalContents> {
         let mut contents =
-            Contents { file: open_regular(&self.path)?, ledgers: HashMap::new(), chunks: HashMap::new() };
+            JournalContents { file: open_regular(&self.path)?, headers: HashMap::new(), chunks: HashMap::new() };
         let (size, mut offset) = (contents.file.metadata()?.len(), 0);
         while let Some(slot) = next_slot(&contents.file, offset).filter(|&slot| slot < size) {
             let mut head = [0; chunk::RECORDS * 8];
             fill(&contents.file, slot, &mut head)?;
             let word = |position: usize| u64::from_le_bytes(head.as_chunks().0[position]);
             if word(0) == ledger::MAGIC {
-                let found =
-                    Ledger { run: word(ledger::RUN), members_written: word(ledger::MEMBERS_WRITTEN), offset: slot };
-                contents.ledgers.insert(word(ledger::PROCESS), found);
+                let found = JournalHeader {
+                    run: word(ledger::RUN),
+                    members_written: word(ledger::MEMBERS_WRITTEN),
+                    offset: slot,
+                };
+                contents.headers.insert(word(ledger::PROCESS), found);
             } else if word(0) == chunk::MAGIC && word(chunk::COMMITTED) != 0 {
                 contents.chunks.entry(word(chunk::PROCESS)).or_default().push(slot);
             }
@@ -103,13 +98,13 @@ fn next_slot(file: &File, offset: u64) -> Option<u64> {
     }
 }
 
-impl Contents {
+impl JournalContents {
     /// A journal of this process alone.
     pub fn slots_of(&self, process: ProcessId) -> Result<Vec<u8>> {
         let chunks = self.chunks.get(&process).map_or(&[][..], Vec::as_slice);
         ensure!(chunks.len() <= MAX_CHUNKS, "a process has more than {MAX_CHUNKS} chunks in it, which is the limit");
         let offsets: Vec<_> =
-            self.ledgers.get(&process).map(|ledger| &ledger.offset).into_iter().chain(chunks).collect();
+            self.headers.get(&process).map(|header| &header.offset).into_iter().chain(chunks).collect();
         let mut slots = vec![0; offsets.len() * SLOT_BYTES];
         for (&offset, slot) in offsets.into_iter().zip(slots.chunks_mut(SLOT_BYTES)) {
             ensure!(fill(&self.file, offset, slot)? == SLOT_BYTES, "it is cut short");

@@ -1,6 +1,6 @@
 //! The locks on a trace file, by which its processes show that they are alive.
 
-use super::journal::open_regular;
+use super::files::open_regular;
 use anyhow::{Context, Result};
 use libc::{F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, c_int};
 use std::fs::File;

@@ -1,8 +1,8 @@
 //! Gives dead processes the events that they left in journals. No file is changed.
 
-use super::journal::{Contents, Journal};
+use super::contents::{Buffers, Member, Trace};
+use super::journal::{Journal, JournalContents};
 use super::source::Source;
-use super::{Buffers, Member, Trace};
 use anyhow::Result;
 use hashbrown::HashSet;
 use std::io::ErrorKind;
@@ -22,7 +22,7 @@ impl Trace {
         for journal in journals {
             let outcomes = match journal.open() {
                 Ok(contents) => {
-                    let users = contents.ledgers.keys().filter(|&&id| dead.contains(&id) && !journal.is_recording(id));
+                    let users = contents.headers.keys().filter(|&&id| dead.contains(&id) && !journal.is_recording(id));
                     users.map(|&id| self.recover_process(&contents, id)).collect()
                 }
                 // A live process may remove its journal at any time.
@@ -36,7 +36,7 @@ impl Trace {
         }
     }
 
-    fn recover_process(&mut self, journal: &Contents, id: ProcessId) -> Result<()> {
+    fn recover_process(&mut self, journal: &JournalContents, id: ProcessId) -> Result<()> {
         let process = &self.processes[self.positions[&id]];
         let mut next_sequence = process.events.last().map_or(1, |last| last.index.sequence.saturating_add(1));
         // A fold that was interrupted has left only its first members. Recovery makes the same ones again.
@@ -61,14 +61,6 @@ impl Trace {
         Batch::decode(self.read(member, &mut Buffers::default()).ok()?.body).ok()
     }
 
-    /// The members that were made of each journal.
-    pub(super) fn recovered(&self) -> impl Iterator<Item = &[u8]> {
-        self.sources.iter().filter_map(|source| match source {
-            Source::Recovered(members) => Some(members.as_slice()),
-            _ => None,
-        })
-    }
-
     /// Whether a journal would have nothing left to give, once all that was recovered is in the file.
     pub(super) fn is_spent(&self, journal: &Journal) -> bool {
         let Some(file) = self.file() else { return false };
@@ -78,9 +70,9 @@ impl Trace {
             return false;
         }
         let Ok(contents) = journal.open() else { return false };
-        contents.ledgers.iter().all(|(&id, ledger)| {
+        contents.headers.iter().all(|(&id, header)| {
             // Killed between opening its journal and writing its start.
-            let stillborn = ledger.members_written == 0 && self.run_starts_us.contains_key(&ledger.run);
+            let stillborn = header.members_written == 0 && self.run_starts_us.contains_key(&header.run);
             self.settled.contains(&id) || stillborn && self.process(id).is_none() && !self.is_locked_by(id)
         })
     }

@@ -1,8 +1,9 @@
 //! Finds the members of a trace in whatever form it has, and the next one after damage.
 
-use super::damage::Flaw;
+use super::contents::{Buffers, FILE, Member, Trace, TracedProcess};
+use super::flaws::Flaw;
+use super::recompressed;
 use super::source::GZIP_MAGIC;
-use super::{Buffers, FILE, Member, Process, Trace, recompressed};
 use anyhow::Result;
 use memchr::memmem;
 use track_format::Error;
@@ -10,20 +11,20 @@ use track_format::member::{GZIP_PREFIX, HEADER_LEN, Header, Index, Kind, MAGIC};
 use track_format::process::{Origin, ProcessStart, RunId};
 
 /// What a file may cost in some respect: a fixed amount, and a multiple of its size. Real traces stay far below these.
-struct Allowance(u64, u64);
+struct SizeLimit(u64, u64);
 
-impl Allowance {
+impl SizeLimit {
     fn for_size(&self, size: u64) -> u64 {
         size.saturating_mul(self.1).saturating_add(self.0)
     }
 }
 
 /// The temporary file for a recompressed stream.
-const SPOOLED: Allowance = Allowance(256 << 20, 64);
+const SPOOLED: SizeLimit = SizeLimit(256 << 20, 64);
 /// Starts and stored names, which stay in memory.
-const KEPT: Allowance = Allowance(16 << 20, 64);
+const KEPT: SizeLimit = SizeLimit(16 << 20, 64);
 /// What is read and inflated of things that only look like members.
-const WASTED: Allowance = Allowance(512 << 20, 8);
+const WASTED: SizeLimit = SizeLimit(512 << 20, 8);
 const CHECKED_BELOW: u32 = 4096;
 const MAX_STREAMS: usize = 3;
 const SEARCH_BLOCK: usize = 16 << 10;
@@ -139,7 +140,7 @@ impl Trace {
             source.read(offset + length - 4, 4 + GZIP_PREFIX.len(), around_end)?;
             let after = around_end.strip_prefix(&index.payload_len.to_le_bytes());
             let doubted = !GZIP_PREFIX.starts_with(after.ok_or(Error::Malformed("the end of a member"))?) || doubted;
-            let is_next = |process: &Process| process.next_sequence == index.sequence;
+            let is_next = |process: &TracedProcess| process.next_sequence == index.sequence;
             // Short members often have equal lengths, so a damaged index could lead to the end of a later one.
             let doubted = doubted || index.payload_len < CHECKED_BELOW;
             if !doubted && index.kind == Kind::EVENTS && self.process(index.process).is_some_and(is_next) {
@@ -194,7 +195,7 @@ impl Trace {
             *run_start = start.monotonic_us.min(*run_start);
         }
         self.positions.insert(id, self.processes.len());
-        self.processes.push(Process { id, run, start, events: Vec::new(), recording: true, next_sequence: 1 });
+        self.processes.push(TracedProcess { id, run, start, events: Vec::new(), recording: true, next_sequence: 1 });
     }
 
     /// A second member with a number is usually a copy: two readers may each have folded the same journal in.

@@ -1,10 +1,10 @@
 //! Where a trace's bytes come from.
 
+use super::files::fill;
 use super::locks;
 use anyhow::{Context, Result, bail};
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use track_format::member::MAGIC;
 use track_format::process::ProcessId;
@@ -22,10 +22,6 @@ pub enum Source {
 
 pub fn new_spool() -> Result<File> {
     tempfile::tempfile().with_context(|| format!("cannot make a temporary file in {}", std::env::temp_dir().display()))
-}
-
-pub fn is_same_file(one: io::Result<Metadata>, other: io::Result<Metadata>) -> bool {
-    matches!((one, other), (Ok(one), Ok(other)) if (one.dev(), one.ino()) == (other.dev(), other.ino()))
 }
 
 pub fn may_begin_with(head: &[u8]) -> bool {
@@ -79,18 +75,4 @@ impl Source {
     pub fn is_recording(&self, process: ProcessId) -> bool {
         self.file().is_some_and(|file| locks::is_recording(file, process))
     }
-}
-
-/// Reads until the buffer is full or the file ends, and gives how much that was.
-pub fn fill(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match file.read_at(&mut buffer[filled..], offset + filled as u64) {
-            Ok(0) => break,
-            Ok(count) => filled += count,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(filled)
 }

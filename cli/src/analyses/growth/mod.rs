@@ -1,0 +1,6 @@
+//! Finds the stacks whose live bytes keep rising.
+
+mod detector;
+mod series;
+mod survey;
+mod trend;

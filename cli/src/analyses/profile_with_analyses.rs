@@ -1,0 +1,38 @@
+//! Builds a profile with the analyses that every one has. A new analysis is added to the list here.
+
+use super::resident_memory::UntrackedMemory;
+use crate::model::ids::NodeId;
+use crate::profile::{Analysis, GrowthSurvey, NamedStacks, Profile, ProfileOptions, name_stacks, name_stacks_of};
+use crate::replay::Snapshot;
+use crate::symbols::Symbolizer;
+use anyhow::Result;
+
+impl Profile {
+    /// Names only the stacks that it has figures for.
+    pub fn build(snapshot: &Snapshot, symbolizer: &mut Symbolizer, options: &ProfileOptions) -> Result<Self> {
+        snapshot.peak_of(&options.heap)?;
+        let named = name_stacks_of(&options.heap, &snapshot.processes, symbolizer, &options.plumbing);
+        Ok(Self::of_named(snapshot, named, symbolizer, options)?.0)
+    }
+
+    /// Names every stack, and gives for each process the tree's node for each of its own.
+    pub fn with_nodes(
+        snapshot: &Snapshot,
+        symbolizer: &mut Symbolizer,
+        options: &ProfileOptions,
+    ) -> Result<(Self, Vec<Vec<NodeId>>)> {
+        snapshot.peak_of(&options.heap)?;
+        Self::of_named(snapshot, name_stacks(&snapshot.processes, symbolizer, &options.plumbing), symbolizer, options)
+    }
+
+    pub(super) fn of_named(
+        snapshot: &Snapshot,
+        named: NamedStacks,
+        symbolizer: &mut Symbolizer,
+        options: &ProfileOptions,
+    ) -> Result<(Self, Vec<Vec<NodeId>>)> {
+        let analyses: &mut [&mut dyn Analysis] =
+            &mut [&mut GrowthSurvey::default(), &mut UntrackedMemory::find(snapshot, &named)];
+        Self::assemble(snapshot, named, symbolizer, options, analyses)
+    }
+}

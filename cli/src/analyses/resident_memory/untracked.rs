@@ -1,0 +1,107 @@
+//! Finds the processes whose resident memory is not in any recorded heap.
+
+use crate::model::heap_kind::MALLOC;
+use crate::model::ids::NodeId;
+use crate::model::units;
+use crate::profile::{Analysis, NamedStacks, Profile, Warning, WarningCode, first_few};
+use crate::replay::{ProcessFacts, ProcessSummary, Snapshot};
+use crate::symbols::is_system_allocator;
+use hashbrown::HashMap;
+use std::cell::LazyCell;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+use track_format::process::Origin;
+
+/// Less than this is ordinary for stacks, static data and an allocator's own tables.
+const NOTABLE_BYTES: u64 = 16 << 20;
+
+/// The memory that the heaps do not explain, and whether a hidden allocator is the cause.
+pub(crate) struct UntrackedMemory {
+    hides_malloc: bool,
+    warnings: Vec<Warning>,
+}
+
+impl UntrackedMemory {
+    pub fn find(snapshot: &Snapshot, named: &NamedStacks) -> Self {
+        let hidden = hidden_mallocs(snapshot, named);
+        Self { hides_malloc: hidden.contains(&true), warnings: memory_warnings(snapshot, &hidden) }
+    }
+}
+
+impl Analysis for UntrackedMemory {
+    fn take_warnings(&mut self) -> Vec<Warning> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    fn finish(&mut self, profile: &mut Profile) {
+        profile.hides_malloc = self.hides_malloc;
+    }
+}
+
+/// For each process, whether it has a malloc of its own that is not recorded. One that reports its blocks through
+/// `track.h` shows in their stacks.
+fn hidden_mallocs(snapshot: &Snapshot, named: &NamedStacks) -> Vec<bool> {
+    let in_malloc = LazyCell::new(|| named.tree.innermost(|frame| frame.function.as_deref() == Some("malloc")));
+    let is_hidden = |(process, nodes): (&ProcessSummary, &Vec<NodeId>)| {
+        let mut rows = process.heap(MALLOC).into_iter().flat_map(|heap| &heap.rows);
+        !process.facts.start.hiding_allocator.is_empty()
+            && !rows.any(|row| in_malloc[nodes[row.stack as usize] as usize].is_some())
+    };
+    snapshot.processes.iter().map(|process| &**process).zip(&named.nodes).map(is_hidden).collect()
+}
+
+fn memory_warnings(snapshot: &Snapshot, hidden_mallocs: &[bool]) -> Vec<Warning> {
+    let (mut hidden, mut unexplained) = (BTreeMap::new(), Vec::new());
+    let mut held = HashMap::new();
+    for (process, &is_hidden) in snapshot.processes.iter().map(|process| &process.facts).zip(hidden_mallocs) {
+        // A forked child may be the first to touch what its ancestors allocated.
+        let inherited = match process.start.origin {
+            Origin::Fork(_) => process.parent.and_then(|parent| held.get(&parent.key).copied()).unwrap_or(0),
+            _ => 0_u64,
+        };
+        held.insert(process.key, inherited.saturating_add(process.most_held_bytes));
+        if is_hidden {
+            hidden.entry(&process.start.hiding_allocator).or_insert((process, 0)).1 += 1;
+        } else if let Some(parts) = process.rss_parts.filter(|_| !process.missed_allocations) {
+            let sure = parts.unexplained_bytes.saturating_sub(inherited).saturating_sub(process.rss_doubt_bytes);
+            if sure >= NOTABLE_BYTES.max((process.peak_rss_bytes - parts.recorder_bytes) / 4) {
+                unexplained.push((parts.unexplained_bytes, process));
+            }
+        }
+    }
+    unexplained.sort_by_key(|&(bytes, _)| Reverse(bytes));
+    let unexplained = unexplained.into_iter().map(|(bytes, process)| unexplained_message(process, bytes));
+    first_few(WarningCode::UntrackedMemory, hidden.into_values().map(hidden_message).chain(unexplained).collect())
+        .collect()
+}
+
+fn hidden_message((process, count): (&ProcessFacts, i64)) -> String {
+    let module = String::from_utf8_lossy(&process.start.hiding_allocator);
+    let cure = if module.contains(".so") {
+        "put libtrack.so before it in LD_PRELOAD"
+    } else {
+        "link the allocator as a shared library, or build without it"
+    };
+    let who = match count {
+        1 => format!("{} uses", process.label()),
+        _ => format!("{} and {} use", process.label(), units::counted(count - 1, "more process")),
+    };
+    format!("{who} the malloc in {module}, so only its mappings are seen, in the mmap heap; for its blocks, {cure}")
+}
+
+fn unexplained_message(process: &ProcessFacts, bytes: u64) -> String {
+    let allocator = String::from_utf8_lossy(&process.start.allocator);
+    let suspect = if allocator.is_empty() || is_system_allocator(Path::new(&*allocator)) {
+        "a built-in allocator that calls the kernel directly".to_owned()
+    } else {
+        format!("memory that {allocator} keeps, or hands out by calls of its own")
+    };
+    format!(
+        "{} of the {} peak RSS of {} is in no recorded heap; the likely cause is {suspect}, \
+         or else brk, thread stacks, static data or fragmentation",
+        units::bytes(bytes as i64),
+        units::bytes(process.peak_rss_bytes as i64),
+        process.label(),
+    )
+}

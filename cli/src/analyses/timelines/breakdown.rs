@@ -1,0 +1,100 @@
+//! A profile together with the parts that it is the sum of, so that a page can regroup them without a replay.
+
+use super::grid::TimeGrid;
+use super::interval_matrix::IntervalMatrix;
+use super::observer::StackTimelines;
+use crate::model::figures::Figures;
+use crate::model::ids::NodeId;
+use crate::profile::{Profile, ProfileOptions, Suppressed, frame_matches, name_stacks};
+use crate::replay::Snapshot;
+use crate::symbols::Symbolizer;
+use anyhow::Result;
+use hashbrown::HashMap;
+use std::sync::Arc;
+use track_format::event::ThreadId;
+
+pub struct Breakdown {
+    pub profile: Profile,
+    pub threads: Vec<ThreadLabel>,
+    pub parts: Vec<BreakdownPart>,
+    /// The time of each process's own peak.
+    pub peaks_us: Vec<u64>,
+    /// By the account numbers that the layers and the flows use: a stack, and a position in `threads`.
+    pub accounts: Vec<(NodeId, u32)>,
+    pub layers: TimeGrid,
+    pub flows: Option<IntervalMatrix>,
+}
+
+pub struct ThreadLabel {
+    pub process: usize,
+    pub id: ThreadId,
+    pub label: String,
+}
+
+/// The blocks of one stack, thread and name.
+pub struct BreakdownPart {
+    pub node: NodeId,
+    pub thread: u32,
+    pub name: Option<Arc<str>>,
+    /// With its share of its own process's peak.
+    pub figures: Figures,
+    /// Of its survivors, those that were never freed.
+    pub lasting_bytes: i64,
+}
+
+impl Breakdown {
+    /// There is a timelines for each of the snapshot's processes.
+    pub fn build(
+        snapshot: &Snapshot,
+        all_timelines: &[&StackTimelines],
+        symbolizer: &mut Symbolizer,
+        options: &ProfileOptions,
+    ) -> Result<Self> {
+        let named = name_stacks(&snapshot.processes, symbolizer, &options.plumbing);
+        let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
+        let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| frame_matches(filter, frame)));
+        let (mut threads, mut parts, mut accounts) = (Vec::new(), Vec::new(), Vec::new());
+        let duration_us = snapshot.processes.iter().map(|process| process.facts.end_us).max().unwrap_or(0);
+        let (mut layers, mut flows) = (TimeGrid::new(snapshot, duration_us), None);
+
+        for (position, (process, timelines)) in snapshot.processes.iter().zip(all_timelines).enumerate() {
+            let (Some(heap), Some(timelines)) = (process.heap(&options.heap), timelines.heap(&options.heap)) else {
+                continue;
+            };
+            let mut positions = HashMap::new();
+            let mut place = |stack, id| {
+                let node = named.nodes[position][stack as usize];
+                matched.as_ref().is_none_or(|matched| matched[node as usize].is_some()).then(|| {
+                    let add = || {
+                        threads.push(ThreadLabel { process: position, id, label: process.facts.thread_label(id) });
+                        threads.len() as u32 - 1
+                    };
+                    (node, *positions.entry(id).or_insert_with(add))
+                })
+            };
+            for row in &heap.rows {
+                let Some((node, thread)) = place(row.stack, row.thread) else { continue };
+                let (figures, _) = suppressed.figures(position, row);
+                let lasting = timelines.lasting.get(&(row.stack, row.thread, row.name.clone()));
+                // A process that was gone when the window closed, or before it opened, has no survivors at all.
+                let lasting_bytes = lasting.map_or(0, |bytes| bytes.round() as i64).min(figures.survivor_bytes);
+                parts.push(BreakdownPart { node, thread, name: row.name.clone(), figures, lasting_bytes });
+            }
+            let mut renumber = |&(stack, thread)| {
+                accounts.push(place(stack, thread)?);
+                Some(accounts.len() as u32 - 1)
+            };
+            let numbers: Vec<_> = timelines.owners.iter().map(&mut renumber).collect();
+            let number = |account: u32| numbers[account as usize];
+            layers.add(&process.facts, &timelines.levels, number);
+            if let Some(own) = &timelines.flows {
+                flows.get_or_insert_with(|| IntervalMatrix::new(duration_us)).absorb(own, number);
+            }
+        }
+
+        let peaks =
+            snapshot.processes.iter().map(|process| process.heap(&options.heap).map_or(0, |heap| heap.peak.time_us));
+        let (profile, _) = Profile::of_named(snapshot, named, symbolizer, options)?;
+        Ok(Self { profile, threads, parts, peaks_us: peaks.collect(), accounts, layers, flows })
+    }
+}

@@ -1,0 +1,38 @@
+//! What a caller asks of a profile.
+
+use super::grouping::GroupBy;
+use super::tree::Frame;
+use crate::model::heap_kind::MALLOC;
+use crate::suppressions::Suppressions;
+use crate::symbols::Plumbing;
+use regex::Regex;
+
+pub struct ProfileOptions {
+    pub heap: String,
+    /// [`GroupBy::Thread`] needs a replay that kept threads apart.
+    pub group_by: GroupBy,
+    /// Keeps only the stacks with a frame whose function, file or module matches.
+    pub filter: Option<Regex>,
+    pub plumbing: Plumbing,
+    pub suppressions: Suppressions,
+}
+
+impl Default for ProfileOptions {
+    fn default() -> Self {
+        Self {
+            heap: MALLOC.to_owned(),
+            group_by: GroupBy::Site,
+            filter: None,
+            plumbing: Plumbing::new(Vec::new()),
+            suppressions: Suppressions::built_in(),
+        }
+    }
+}
+
+pub(crate) fn frame_matches(filter: &Regex, frame: &Frame) -> bool {
+    let module = frame.module.as_ref().map(|module| module.path.to_string_lossy());
+    [frame.function.as_deref(), frame.file.as_deref(), module.as_deref()]
+        .into_iter()
+        .flatten()
+        .any(|text| filter.is_match(text))
+}

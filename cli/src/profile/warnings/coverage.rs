@@ -1,0 +1,60 @@
+//! Warnings about what the recording could not see: programs and callers.
+
+use super::warning::{Warning, WarningCode, first_few};
+use crate::model::units;
+use crate::profile::site::Site;
+use crate::profile::tree::{CallTree, Truncation};
+use crate::replay::Snapshot;
+use std::collections::BTreeMap;
+
+pub(crate) fn launch_warnings(snapshot: &Snapshot) -> Vec<Warning> {
+    let mut programs = BTreeMap::<&str, (u32, i64)>::new();
+    for launch in &snapshot.untraced {
+        programs.entry(&launch.path).or_insert((launch.pid, 0)).1 += 1;
+    }
+    let message = |(path, (pid, count)): (&str, (u32, i64))| {
+        let program = if path.is_empty() { "a program" } else { path };
+        let which = if count == 1 { format!("pid {pid}") } else { units::counted(count, "time") };
+        format!(
+            "{program} was started ({which}) but not recorded; it may be static, setuid or of another architecture, \
+             or its environment was cleared"
+        )
+    };
+    first_few(WarningCode::Incomplete, programs.into_iter().map(message).collect()).collect()
+}
+
+pub(crate) fn broken_stack_warning(tree: &CallTree, sites: &[Site]) -> Option<Warning> {
+    tree.calls.iter().find(|call| call.truncation == Some(Truncation::Broken))?;
+    // For each node of a broken stack, the outermost node with a frame.
+    let mut last_found = vec![None; tree.node_count()];
+    for node in 1..tree.node_count() as u32 {
+        let parent = tree.parent(node);
+        let is_break = |node| tree.calls[tree.call_id(node) as usize].truncation == Some(Truncation::Broken);
+        last_found[node as usize] = last_found[parent as usize].or(is_break(parent).then_some(node));
+    }
+    let (mut total, mut by_module) = (0_i64, BTreeMap::<_, i64>::new());
+    for stack in sites.iter().flat_map(|site| &site.stacks) {
+        total = total.saturating_add(stack.figures.allocated_bytes);
+        if let Some(frame) = last_found[stack.node as usize].and_then(|node| tree.frames_of(node).next()) {
+            let bytes = by_module.entry(frame.module.as_ref().map(|module| &module.name)).or_default();
+            *bytes = bytes.saturating_add(stack.figures.allocated_bytes);
+        }
+    }
+    let broken = by_module.values().copied().fold(0, i64::saturating_add);
+    let has_generated_code = by_module.contains_key(&None);
+    let (module, _) = by_module.into_iter().max_by_key(|&(_, bytes)| bytes).filter(|_| broken > total / 10)?;
+    let cause = match module {
+        None => "generated code, which has no unwind information".to_owned(),
+        // The engines that generate code also build some of it into their own files.
+        Some(module) if has_generated_code => {
+            format!("{module} and in generated code, which has no unwind information")
+        }
+        Some(module) => format!(
+            "{module}, where unwind information is missing; unless that code is generated or assembly, \
+             build it with -fasynchronous-unwind-tables"
+        ),
+    };
+    let share = units::percent(broken, total);
+    let message = format!("the stacks of {share} of the allocated bytes end early, mostly in {cause}");
+    Some(Warning { code: WarningCode::BrokenStacks, message })
+}

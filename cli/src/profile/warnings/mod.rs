@@ -1,0 +1,15 @@
+//! What a reader must know before believing the figures.
+
+mod coverage;
+mod events;
+mod gpu;
+mod misuse;
+mod symbols;
+mod warning;
+
+pub(crate) use coverage::{broken_stack_warning, launch_warnings};
+pub(crate) use events::event_warnings;
+pub(crate) use gpu::gpu_warnings;
+pub(crate) use symbols::{download_warnings, symbol_warnings};
+pub(crate) use warning::first_few;
+pub use warning::{Warning, WarningCode};

@@ -1,0 +1,30 @@
+//! How the recording of a process's GPU memory went.
+
+use crate::replay::text::lossy_text;
+use track_format::note::GpuStage;
+
+const MAX_TROUBLES: usize = 8;
+
+/// How the recording of a process's GPU memory went.
+#[derive(Debug, Clone, Default)]
+pub struct GpuFacts {
+    /// `None` if it was not asked for.
+    pub stage: Option<GpuStage>,
+    /// Each says whether events are missing, and why.
+    pub troubles: Vec<(bool, String)>,
+    pub dropped_records: u64,
+    /// Records that came after their blocks may have been forgotten.
+    pub overdue_records: u64,
+}
+
+impl GpuFacts {
+    pub fn has_started(&self) -> bool {
+        self.stage == Some(GpuStage::Started)
+    }
+
+    pub(crate) fn add_trouble(&mut self, missing: bool, reason: &[u8]) {
+        if self.troubles.len() < MAX_TROUBLES {
+            self.troubles.push((missing, lossy_text(reason)));
+        }
+    }
+}

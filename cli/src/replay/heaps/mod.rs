@@ -1,0 +1,10 @@
+//! Applies a process's calls to the blocks and the figures of its heaps.
+
+mod calls;
+mod heap;
+mod process_heaps;
+mod shares;
+
+pub use calls::Calls;
+pub use heap::HeapMut;
+pub use process_heaps::Heaps;

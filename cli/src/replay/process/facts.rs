@@ -1,0 +1,168 @@
+//! What replay knows of a process at some point, without its blocks.
+
+use super::rss::RssParts;
+use super::tree::Parent;
+use crate::model::ids::{Birth, ProcessKey};
+use crate::replay::gpu::{GpuFacts, Transfers};
+use crate::replay::stacks::StackTable;
+use crate::replay::stats::{HeapSummary, Misuse, Peak};
+use crate::replay::text::{file_name, lossy_text};
+use hashbrown::HashMap;
+use serde::Serialize;
+use std::sync::Arc;
+use track_format::event::ThreadId;
+use track_format::process::{Origin, ProcessId, ProcessStart, RunId};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ended {
+    Exit,
+    Exec,
+    Killed,
+    /// Also a process that lives on unrecorded.
+    #[default]
+    Running,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Mark {
+    pub label: String,
+    pub time_us: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ThreadName {
+    pub tid: u32,
+    pub name: String,
+}
+
+/// On how many stacks both unwinders ran, and on how many they disagreed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+pub struct UnwinderComparison {
+    pub stacks: u64,
+    pub differences: u64,
+}
+
+/// The process with this pid started a program that should join the trace.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Launch {
+    pub pid: u32,
+    /// Empty if it was named by a descriptor.
+    pub path: String,
+    pub time_us: u64,
+}
+
+/// What a process says about itself. All times count from the start of its run.
+#[derive(Debug, Clone, Default)]
+pub struct ProcessFacts {
+    pub id: ProcessId,
+    pub run: RunId,
+    pub key: ProcessKey,
+    /// The path of its trace, if several are replayed.
+    pub trace: Option<String>,
+    pub parent: Option<Parent>,
+    pub start: ProcessStart,
+    pub start_us: u64,
+    /// The latest time that it reported.
+    pub end_us: u64,
+    pub ended: Ended,
+    /// `tracker attach` has left it running.
+    pub detached: bool,
+    /// 0 if unknown.
+    pub peak_rss_bytes: u64,
+    pub rss_parts: Option<RssParts>,
+    /// How much of the unexplained part may have a harmless cause.
+    pub rss_doubt_bytes: u64,
+    /// The highest that the malloc heap and the mmap heap reached in the whole run, added.
+    pub most_held_bytes: u64,
+    /// Some of its own allocations are not in the trace: it was attached to, stopped or sampled, or lost events.
+    pub missed_allocations: bool,
+    /// For how long recording was stopped, if it ever was.
+    pub paused_us: Option<u64>,
+    pub launches: Vec<Launch>,
+    pub marks: Vec<Mark>,
+    pub threads: HashMap<ThreadId, ThreadName>,
+    /// Why events are missing, a clause each.
+    pub losses: Vec<String>,
+    /// Frees in the malloc heap of unknown blocks, where none was to be expected.
+    pub unmatched_frees: u64,
+    pub misuse: Misuse,
+    pub transfers: Transfers,
+    pub gpu: GpuFacts,
+    pub unwinders: Option<UnwinderComparison>,
+    /// It had ended when the window closed, and so holds nothing then.
+    pub gone_at_closing: bool,
+    /// Its latest allocation before the window opened, if that has opened.
+    pub opened_after: Option<Birth>,
+    /// When the window opened and closed; the second is `None` while it is open.
+    pub window_us: (u64, Option<u64>),
+    /// The window closed before it opened.
+    pub window_reversed: bool,
+}
+
+impl ProcessFacts {
+    pub(crate) fn add_pause(&mut self, since_us: u64, until_us: u64) {
+        self.paused_us = Some(self.paused_us.unwrap_or(0).saturating_add(until_us.saturating_sub(since_us)));
+    }
+
+    /// Whether some of its blocks are from a time when it was not being recorded.
+    pub fn has_older_blocks(&self) -> bool {
+        self.paused_us.is_some() || matches!(self.start.origin, Origin::Fork(_) | Origin::Attach)
+    }
+
+    /// Whether it may hold blocks that it was not seen to allocate.
+    pub fn has_unseen_blocks(&self) -> bool {
+        self.missed_allocations || matches!(self.start.origin, Origin::Fork(_))
+    }
+
+    /// Tells apart the processes of several traces, whose pids may clash.
+    pub fn in_trace(&self) -> String {
+        self.trace.as_ref().map(|trace| format!(" in {trace}")).unwrap_or_default()
+    }
+
+    /// As in `worker (tid 4712)`.
+    pub fn thread_label(&self, thread: ThreadId) -> String {
+        let (program, trace) = (program_name(&self.start), self.in_trace());
+        match self.threads.get(&thread) {
+            Some(named) if !named.name.is_empty() => format!("{} (tid {}{trace})", named.name, named.tid),
+            Some(named) => format!("{program} (tid {}{trace})", named.tid),
+            None => format!("{program} (pid {}, thread {thread}{trace})", self.start.pid),
+        }
+    }
+
+    /// As in `cc1plus (pid 4711)`.
+    pub fn label(&self) -> String {
+        format!("{} (pid {}{})", program_name(&self.start), self.start.pid, self.in_trace())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct ProcessSummary {
+    pub facts: ProcessFacts,
+    pub stacks: Arc<StackTable>,
+    /// The malloc heap is first.
+    pub heaps: Vec<HeapSummary>,
+}
+
+impl ProcessSummary {
+    pub fn heap(&self, name: &str) -> Option<&HeapSummary> {
+        self.heaps.iter().find(|heap| heap.name == name)
+    }
+}
+
+/// The position of the process in which this heap has its highest peak; the first of several.
+pub fn highest_peak(processes: &[Arc<ProcessSummary>], heap: &str) -> Option<(usize, Peak)> {
+    let peaks = processes.iter().enumerate().filter_map(|(at, process)| Some((at, process.heap(heap)?.peak)));
+    peaks.min_by_key(|(_, peak)| std::cmp::Reverse(peak.bytes))
+}
+
+/// The last component of the name that the program was started by.
+pub fn program_name(start: &ProcessStart) -> String {
+    lossy_text(file_name(start.command.first().filter(|name| !name.is_empty()).unwrap_or(&start.executable)))
+}
+
+/// Whether `wanted` is the process's pid, or the name or path of its program.
+pub fn process_matches(start: &ProcessStart, wanted: &str) -> bool {
+    let is_named = |path: &Vec<u8>| path == wanted.as_bytes() || file_name(path) == wanted.as_bytes();
+    wanted.parse() == Ok(start.pid) || is_named(&start.executable) || start.command.first().is_some_and(is_named)
+}

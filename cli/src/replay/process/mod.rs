@@ -1,0 +1,14 @@
+//! The replay of one process, and what is known of the process itself.
+
+mod facts;
+mod process_replay;
+mod rss;
+mod tree;
+
+pub use facts::{
+    Ended, Launch, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, highest_peak, process_matches,
+    program_name,
+};
+pub use process_replay::ProcessReplay;
+pub use rss::{HeapUsage, RssParts};
+pub use tree::{Parent, ProcessTree};

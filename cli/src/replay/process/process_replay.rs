@@ -1,0 +1,412 @@
+//! The replay of one process, fed batch by batch.
+
+use super::facts::{Ended, Launch, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison};
+use super::rss::RssTracker;
+use crate::model::figures::Figure;
+use crate::model::ids::Birth;
+use crate::replay::boundary::Boundary;
+use crate::replay::clock::{Ages, Clock};
+use crate::replay::gpu::{CountedSpans, PagingRecord, Transfers, charge_copy};
+use crate::replay::heaps::{Calls, HeapMut, Heaps};
+use crate::replay::limits::{LimitExceeded, MAX_ACCOUNTS, MAX_THREADS, MemoryBudget, at_most};
+use crate::replay::observer::Observers;
+use crate::replay::options::ReplayOptions;
+use crate::replay::stacks::{LoadedModule, Renumbering, StackTable};
+use crate::replay::stats::Fault;
+use crate::replay::text::lossy_text;
+use anyhow::{Result, ensure};
+use std::sync::Arc;
+use track_format::event::{Event, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};
+use track_format::note::{Direction, Ending, Note};
+use track_format::process::Origin;
+use track_format::unpack::Batch;
+
+/// Bounds the memory that a program can claim by marking in a loop, or by losing events for ever new reasons.
+const MAX_MARKS: usize = 100_000;
+const MAX_LOSSES: usize = 8;
+const MAX_LAUNCHES: usize = 1 << 20;
+/// A failure follows its launch at once, but for those of other threads.
+const LAUNCHES_IN_FLIGHT: usize = 4096;
+
+pub struct ProcessReplay {
+    facts: ProcessFacts,
+    /// Shared with the summaries, and copied only if it grows while one is still held.
+    stacks: Arc<StackTable>,
+    heaps: Heaps,
+    calls: Calls,
+    next_sequence: u32,
+    /// The boundaries of the window that are still ahead.
+    since: Option<Boundary>,
+    at: Option<Boundary>,
+    ending: Option<Ending>,
+    resident: RssTracker,
+    ages: Ages,
+    paused_since_us: Option<u64>,
+    counted: CountedSpans,
+    budget: MemoryBudget,
+    /// How many names, labels and paths it keeps, and their bytes.
+    texts: (usize, usize),
+}
+
+impl ProcessReplay {
+    /// `facts` are those that are known before any event.
+    pub fn new(facts: ProcessFacts, window: [Boundary; 2], options: &ReplayOptions, budget: MemoryBudget) -> Self {
+        let (clock, start) = (Clock { time_us: facts.start_us, ..Clock::default() }, &facts.start);
+        let missed_allocations = start.origin == Origin::Attach || start.paused || start.sample_bytes != 0;
+        let [since, at] = window.map(Some);
+        let mut replay = Self {
+            heaps: Heaps::new(start, !options.without_shapes, &clock),
+            paused_since_us: start.paused.then_some(facts.start_us),
+            ages: Ages::default(),
+            counted: CountedSpans::default(),
+            budget,
+            texts: (0, 0),
+            facts: ProcessFacts { end_us: facts.start_us, missed_allocations, ..facts },
+            resident: RssTracker::default(),
+            stacks: Arc::default(),
+            calls: Calls::new(clock, options.by_thread),
+            next_sequence: 1,
+            since,
+            at,
+            ending: None,
+        };
+        replay.cross_boundaries(None);
+        replay
+    }
+
+    /// Gives the process its observers. It must come before any event.
+    pub fn watch(&mut self, observers: impl FnOnce(&ProcessFacts) -> Observers) {
+        let observers = observers(&self.facts);
+        if !observers.is_empty() {
+            self.calls.by_thread = true;
+            self.heaps.watch(observers);
+        }
+    }
+
+    pub fn observers(&self) -> Option<&Observers> {
+        self.heaps.observers()
+    }
+
+    pub fn end_watch(&mut self) -> Observers {
+        self.heaps.end_watch(&self.calls.clock, self.facts.end_us).unwrap_or_default()
+    }
+
+    /// Applies the member with this sequence number. After an error nothing more can be applied.
+    pub fn feed(&mut self, sequence: u32, batch: &Batch) -> Result<()> {
+        if sequence < self.next_sequence {
+            return Ok(());
+        }
+        ensure!(sequence == self.next_sequence, "part {} of its events is missing", self.next_sequence);
+        self.next_sequence = sequence.saturating_add(1);
+        let stacks = Arc::make_mut(&mut self.stacks).extend(batch)?;
+        self.calls.switch_to(0);
+        let (mut heap, mut events) = (MALLOC_HEAP, batch.events.as_slice());
+        while let Some(&event) = events.first() {
+            let mut applied = 1;
+            match event {
+                Event::Heap(next) => heap = next,
+                Event::Thread(thread) => self.calls.switch_to(thread),
+                Event::Tick(position) => self.tick(batch.ticks[position as usize]),
+                Event::Note(position) => {
+                    if let Some(note) = batch.note(position) {
+                        self.note(note);
+                    }
+                }
+                Event::Alloc { address, size, stack } if heap == MMAP_HEAP => {
+                    self.change(heap, |calls, mmap| calls.map(mmap, address, size, stacks.apply(stack)));
+                }
+                // A realloc is always malloc's, though another thread may have changed the heap since it began.
+                Event::Alloc { .. } | Event::Free { .. } => applied = self.apply_calls(heap, events, stacks),
+                _ if heap == MALLOC_HEAP => applied = self.apply_calls(heap, events, stacks),
+                _ => applied = self.apply_calls(MALLOC_HEAP, &events[..1], stacks),
+            }
+            events = &events[applied..];
+        }
+        Ok(self.claim_memory(true)?)
+    }
+
+    /// A member holds a few million events at most, so checking after each is soon enough.
+    pub fn claim_memory(&mut self, with_blocks: bool) -> Result<(), LimitExceeded> {
+        let (nodes, frames, accounts) = (self.stacks.nodes.len(), self.stacks.frames.len(), self.heaps.accounts());
+        let threads = self.calls.thread_count().max(self.facts.threads.len());
+        at_most(threads, MAX_THREADS, "threads")?;
+        at_most(accounts.1, MAX_ACCOUNTS, accounts.0)?;
+        let mut holdings = vec![
+            accounts,
+            ("stack nodes", nodes, nodes * 64),
+            ("code addresses", frames, frames * 384),
+            ("threads", threads, threads * 192),
+            ("names, labels and paths", self.texts.0, 2 * self.texts.1),
+        ];
+        holdings.extend(with_blocks.then(|| self.heaps.live_holdings()).into_iter().flatten());
+        self.budget.claim(&holdings)
+    }
+
+    fn count_text(&mut self, bytes: usize) {
+        self.texts = (self.texts.0 + 1, self.texts.1 + bytes);
+    }
+
+    /// Applies at least one event, and gives how many.
+    fn apply_calls(&mut self, id: HeapId, mut events: &[Event], stacks: Renumbering) -> usize {
+        if id != MALLOC_HEAP {
+            let plain = |event: &&Event| matches!(event, Event::Alloc { .. } | Event::Free { .. });
+            events = &events[..events.iter().take(4096).take_while(plain).count()];
+        }
+        let births = [&self.since, &self.at].into_iter().filter_map(|boundary| match boundary {
+            Some(Boundary::Birth(birth)) => Some(*birth),
+            _ => None,
+        });
+        let (last, mut applied) = (births.min().unwrap_or(Birth::MAX), 1);
+        match self.heaps.plain_malloc().filter(|_| id == MALLOC_HEAP) {
+            Some(mut malloc) => applied = self.calls.apply(&mut malloc, events, stacks, last),
+            None => self.change(id, |calls, heap| {
+                applied = calls.apply(heap, events, stacks, last);
+                if id != MALLOC_HEAP {
+                    heap.fault(Fault::UnknownFree, std::mem::take(&mut calls.unknown_frees));
+                }
+            }),
+        }
+        let unknown_frees = std::mem::take(&mut self.calls.unknown_frees);
+        if !self.facts.has_unseen_blocks() && !self.facts.gpu.has_started() && self.ending.is_none() {
+            self.facts.unmatched_frees += unknown_frees;
+        }
+        self.cross_boundaries(None);
+        applied
+    }
+
+    /// Does something to a heap, if there is one with this handle.
+    fn change(&mut self, id: HeapId, change: impl FnOnce(&mut Calls, &mut HeapMut)) {
+        match self.heaps.get(id) {
+            Some(mut heap) => change(&mut self.calls, &mut heap),
+            None if self.facts.start.origin == Origin::Attach || !self.facts.losses.is_empty() => {}
+            None => self.facts.misuse.unknown_handles += 1,
+        }
+        self.cross_boundaries(None);
+    }
+
+    fn free_all(&mut self, id: HeapId) {
+        self.change(
+            id,
+            |calls, heap| if id > MMAP_HEAP { calls.free_all(heap) } else { heap.fault(Fault::BuiltIn, 1) },
+        );
+        self.heaps.cleared(id);
+    }
+
+    fn is_inside_window(&self) -> bool {
+        self.since.is_none() && self.at.is_some()
+    }
+
+    fn transfer(&mut self, address: u64, size: u64, direction: Direction) {
+        if self.is_inside_window() && size != 0 {
+            let figure = if direction == Direction::ToDevice { Figure::ToDeviceBytes } else { Figure::ToHostBytes };
+            let is_placed = self.heaps.transfer(address, address.saturating_add(size), figure);
+            self.facts.transfers += Transfers::of(figure, size, if is_placed { 0 } else { size });
+        }
+    }
+
+    /// The window or the recording has changed, at the latest time that is known.
+    #[cold]
+    fn note_counting(&mut self) {
+        let now_ns = (self.facts.end_us - self.facts.start_us).saturating_mul(1000).max(self.heaps.managed.now_ns);
+        self.counted.set(self.is_inside_window() && self.paused_since_us.is_none(), now_ns);
+    }
+
+    fn cross_boundaries(&mut self, mark: Option<&str>) {
+        let clock = self.calls.clock;
+        let reached = |boundary: &mut Boundary| match boundary {
+            Boundary::Time(time_us) => clock.time_us >= *time_us,
+            Boundary::Birth(birth) => clock.birth >= *birth,
+            Boundary::Mark(label) => mark == Some(label),
+            Boundary::End => false,
+        };
+        if self.since.take_if(reached).is_some() {
+            (self.facts.opened_after, self.facts.window_us.0) = (Some(clock.birth), clock.time_us);
+            self.heaps.open_window(&clock);
+            self.note_counting();
+        }
+        if self.at.take_if(reached).is_some() {
+            if self.since.take().is_some() {
+                self.facts.window_reversed = true;
+                self.heaps.open_window(&clock);
+            }
+            self.facts.window_us.1 = Some(clock.time_us);
+            self.heaps.close_window(&clock);
+            self.note_counting();
+        }
+    }
+
+    fn run_time(&mut self, process_time_us: u64) -> u64 {
+        let time_us = self.facts.start_us.saturating_add(process_time_us);
+        self.facts.end_us = self.facts.end_us.max(time_us);
+        time_us
+    }
+
+    fn note_rss(&mut self, kib: u64) -> u64 {
+        let bytes = kib.saturating_mul(1024);
+        self.facts.peak_rss_bytes = self.facts.peak_rss_bytes.max(bytes);
+        bytes
+    }
+
+    fn tick(&mut self, tick: Tick) {
+        self.resident.read(tick, self.heaps.usage());
+        let ended = self.calls.clock;
+        self.calls.clock.time_us = self.run_time(tick.time_us).max(self.calls.clock.time_us);
+        self.calls.clock.rss_bytes = self.note_rss(tick.rss_kib);
+        self.ages.tick(ended.time_us, &mut self.calls.clock);
+        self.heaps.tick(&ended, &self.calls.clock);
+        self.cross_boundaries(None);
+    }
+
+    fn note(&mut self, note: Note) {
+        let clock = &self.calls.clock;
+        match note {
+            Note::Module(module) => {
+                let loaded = LoadedModule { file: (&module).into(), bias: module.bias };
+                Arc::make_mut(&mut self.stacks).modules.insert(module.id, loaded);
+                self.count_text(module.path.len() + module.build_id.len());
+            }
+            Note::Thread { id, tid, name } => {
+                let old = self.facts.threads.insert(id, ThreadName { tid, name: lossy_text(name) });
+                self.count_text(name.len().saturating_sub(old.map_or(0, |old| old.name.len())));
+            }
+            Note::End { how, time_us, peak_rss_kib } => {
+                // A journal can outlive its process's own ending, which recovery does not overrule.
+                self.ending = self.ending.filter(|_| how == Ending::Killed).or(Some(how));
+                self.run_time(time_us);
+                self.note_rss(peak_rss_kib);
+            }
+            Note::Resumed => self.ending = None,
+            Note::Lost { reason } => self.lose(lossy_text(reason)),
+            Note::UnwindersCompared { stacks, differences } => {
+                self.facts.unwinders = Some(UnwinderComparison { stacks, differences });
+            }
+            Note::Recording { on, time_us } => {
+                let time_us = self.run_time(time_us);
+                if let Some(since_us) = std::mem::replace(&mut self.paused_since_us, (!on).then_some(time_us)) {
+                    self.facts.add_pause(since_us, time_us);
+                }
+                self.facts.missed_allocations |= !on;
+                self.heaps.set_recording(on);
+                self.note_counting();
+            }
+            Note::Mark { label, time_us } => {
+                let mark = Mark { label: lossy_text(label), time_us: self.run_time(time_us) };
+                let awaited = Some(Boundary::Mark(mark.label.clone()));
+                let keep = self.facts.marks.len() < MAX_MARKS || self.since == awaited || self.at == awaited;
+                self.cross_boundaries(Some(&mark.label));
+                if keep {
+                    self.count_text(label.len());
+                    self.facts.marks.push(mark);
+                }
+            }
+            Note::HeapCreated { heap, kind, name } => self.heaps.create(heap, lossy_text(name), kind.into(), clock),
+            Note::HeapDestroyed { heap } => {
+                self.free_all(heap);
+                self.heaps.destroy(heap);
+            }
+            Note::FreeAll { heap } => self.free_all(heap),
+            Note::FreeRange { heap, address, size } => {
+                self.change(heap, |calls, heap| calls.free_range(heap, address, size))
+            }
+            Note::Remapped { address, size } => self.change(MMAP_HEAP, |calls, mmap| calls.remap(mmap, address, size)),
+            Note::Split { heap, address, old_size, new_size } => {
+                self.change(heap, |calls, heap| calls.split(heap, address, old_size, new_size));
+            }
+            Note::Unallocated { heap, begin, end, cell } => {
+                self.change(heap, |_, heap| heap.add_cells(begin, end, cell))
+            }
+            Note::Move { heap, from, to, size } => {
+                self.change(heap, |calls, heap| calls.move_block(heap, from, to, size))
+            }
+            Note::Name { heap, address, name } => {
+                let name = self.heaps.block_name(name);
+                self.change(heap, |calls, heap| heap.name(address, name, &calls.clock));
+            }
+            Note::Transfer { address, size, direction, .. } => self.transfer(address, size, direction),
+            Note::Misuse { what } => self.facts.misuse.refuse(lossy_text(what)),
+            Note::Launch { pid, path } if self.facts.launches.len() < MAX_LAUNCHES => {
+                self.facts.launches.push(Launch { pid, path: lossy_text(path), time_us: clock.time_us });
+                self.count_text(path.len());
+            }
+            Note::LaunchFailed { pid } => {
+                let launches = &mut self.facts.launches;
+                if let Some(age) = launches.iter().rev().take(LAUNCHES_IN_FLIGHT).position(|launch| launch.pid == pid) {
+                    launches.remove(launches.len() - 1 - age);
+                }
+            }
+            Note::Launch { .. } => {}
+            Note::Gpu { stage } => self.facts.gpu.stage = Some(stage),
+            Note::GpuHeap { heap, memory } => self.heaps.refine_kind(heap, memory.into()),
+            // Threads read the clock a little before their records take their places.
+            Note::GpuTime { time_ns } => self.heaps.managed.now_ns = self.heaps.managed.now_ns.max(time_ns),
+            Note::GpuCopy { route, from, to, bytes } if self.is_inside_window() => {
+                self.facts.transfers += charge_copy(&mut self.heaps, route, [from, to], bytes);
+            }
+            Note::GpuCopy { .. } => {}
+            Note::GpuPaging { what, address, amount, time_ns } => {
+                let paging = PagingRecord { what, address, amount, time_ns };
+                self.facts.transfers += paging.charge(&mut self.heaps, &self.counted, &mut self.facts.gpu);
+            }
+            Note::GpuDropped { count } => {
+                self.facts.gpu.dropped_records = self.facts.gpu.dropped_records.saturating_add(count);
+            }
+            Note::GpuTrouble { missing, reason } => self.facts.gpu.add_trouble(missing, reason),
+        }
+    }
+
+    /// Records that events are missing.
+    pub fn lose(&mut self, reason: String) {
+        self.facts.missed_allocations = true;
+        self.heaps.lose_events();
+        if self.facts.losses.len() < MAX_LOSSES && !self.facts.losses.contains(&reason) {
+            self.facts.losses.push(reason);
+        }
+    }
+
+    /// The figures so far, of a process that may yet write more.
+    pub fn summary(&self) -> ProcessSummary {
+        let mut facts = self.facts.clone();
+        facts.ended = match self.ending {
+            Some(Ending::Exit) => Ended::Exit,
+            Some(Ending::Exec) => Ended::Exec,
+            Some(Ending::Killed) => Ended::Killed,
+            Some(Ending::Detached) | None => Ended::Running,
+        };
+        if let Some(since_us) = self.paused_since_us {
+            facts.add_pause(since_us, facts.end_us);
+        }
+        facts.detached = self.ending == Some(Ending::Detached) && facts.start.origin == Origin::Attach;
+        self.explain_rss(&mut facts);
+        let mut heaps = self.heaps.summaries(&self.calls.clock, facts.ended != Ended::Running);
+        if self.since.is_some() {
+            heaps.iter_mut().for_each(|heap| heap.empty_window());
+        }
+        ProcessSummary { facts, stacks: Arc::clone(&self.stacks), heaps }
+    }
+
+    fn explain_rss(&self, facts: &mut ProcessFacts) {
+        let mut resident = self.resident.clone();
+        resident.note_usage(self.heaps.usage());
+        facts.rss_parts =
+            resident.explain(facts.peak_rss_bytes, matches!(facts.start.origin, Origin::Fork(_) | Origin::Attach));
+        let most = resident.high_water();
+        facts.most_held_bytes = most.malloc_bytes.saturating_add(most.mmap_bytes);
+        // Holes, and arenas that peak at different times, can double what malloc takes, if that much was ever freed.
+        let allocated = self.heaps.malloc_stats().allocated_bytes() as u64;
+        facts.rss_doubt_bytes = allocated.saturating_sub(most.malloc_bytes).min(most.malloc_bytes);
+    }
+
+    /// The figures of a process that writes no more. `still_running` says that its replay stopped early instead.
+    pub fn finish(&mut self, still_running: bool) -> ProcessSummary {
+        if let Some(mut malloc) = self.heaps.get(MALLOC_HEAP) {
+            self.calls.abandon_reallocs(&mut malloc);
+        }
+        if self.ending.is_none() && !still_running {
+            self.ending = Some(Ending::Killed);
+            if self.facts.losses.is_empty() {
+                self.lose("it was killed, or the trace was cut, before its last events were written".to_owned());
+            }
+        }
+        self.summary()
+    }
+}

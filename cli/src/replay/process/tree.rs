@@ -1,0 +1,102 @@
+//! Which process started which, and which programs were started but never joined the trace.
+
+use super::facts::{Ended, Launch, ProcessFacts};
+use crate::model::ids::ProcessKey;
+use crate::replay::text::file_name;
+use crate::trace::Trace;
+use hashbrown::HashMap;
+use track_format::process::{Origin, ProcessId, RunId};
+
+/// A program that was started this recently may yet join.
+const PATIENCE_US: u64 = 1_000_000;
+
+/// Pids are unique only within one run.
+type RunPid = (usize, RunId, u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Parent {
+    pub key: ProcessKey,
+    /// The process took its parent's place, by an exec.
+    pub replaced: bool,
+}
+
+struct ExecStart {
+    key: ProcessKey,
+    program: Vec<u8>,
+}
+
+/// Known from the starts alone, so it covers the processes that are not replayed too.
+#[derive(Default)]
+pub struct ProcessTree {
+    parents: HashMap<ProcessKey, Parent>,
+    /// The processes that joined by an exec, in order.
+    arrivals: HashMap<RunPid, Vec<ExecStart>>,
+}
+
+impl ProcessTree {
+    pub fn of(traces: &[Trace]) -> Self {
+        let mut tree = Self::default();
+        let mut by_id = HashMap::<(usize, ProcessId), ProcessKey>::new();
+        // With each, its parent's pid.
+        let mut latest = HashMap::<RunPid, (ProcessKey, u32)>::new();
+        for (trace, processes) in traces.iter().map(Trace::processes).enumerate() {
+            for (position, process) in processes.iter().enumerate() {
+                let (key, start) = ((trace, position), &process.start);
+                let own = (trace, process.run, start.pid);
+                let child_of = |key| Parent { key, replaced: false };
+                let by_pid = latest.get(&(trace, process.run, start.parent_pid)).map(|&(key, _)| child_of(key));
+                let parent = match (start.origin, latest.get(&own)) {
+                    (Origin::Fork(id), _) => by_id.get(&(trace, id)).copied().map(child_of).or(by_pid),
+                    // An earlier holder of the pid under another living parent is an unrelated process.
+                    (Origin::Exec, Some(&(key, parent_pid))) if parent_pid == start.parent_pid || by_pid.is_none() => {
+                        Some(Parent { key, replaced: true })
+                    }
+                    (Origin::Exec, _) => by_pid,
+                    (Origin::First | Origin::Attach, _) => None,
+                };
+                tree.parents.extend(parent.map(|parent| (key, parent)));
+                if start.origin == Origin::Exec {
+                    let program = file_name(start.command.first().unwrap_or(&start.executable)).to_vec();
+                    tree.arrivals.entry(own).or_default().push(ExecStart { key, program });
+                }
+                by_id.insert((trace, process.id), key);
+                latest.insert(own, (key, start.parent_pid));
+            }
+        }
+        tree
+    }
+
+    pub fn parent(&self, process: ProcessKey) -> Option<Parent> {
+        self.parents.get(&process).copied()
+    }
+
+    /// The launches that no process answered. `processes` are in the order of their keys.
+    pub fn untraced<'a>(&self, processes: impl Iterator<Item = &'a ProcessFacts>) -> Vec<Launch> {
+        let mut waiting: HashMap<RunPid, Vec<&ExecStart>> =
+            self.arrivals.iter().map(|(&pid, arrivals)| (pid, arrivals.iter().collect())).collect();
+        let mut unanswered = Vec::new();
+        // An attachment is to one program, and follows no exec.
+        for process in processes.filter(|process| process.start.origin != Origin::Attach) {
+            for launch in &process.launches {
+                let arrivals = waiting.entry((process.key.0, process.run, launch.pid)).or_default();
+                match arrivals.iter().position(|arrival| arrival.key > process.key) {
+                    Some(answer) => _ = arrivals.remove(answer),
+                    None if process.ended == Ended::Running && process.end_us - launch.time_us < PATIENCE_US => {}
+                    None => unanswered.push((process, launch)),
+                }
+            }
+        }
+        // In a new pid namespace a child knows itself by another pid than its parent does.
+        let mut orphans = HashMap::<_, usize>::new();
+        for (&(trace, run, _), arrivals) in &waiting {
+            for arrival in arrivals.iter().filter(|arrival| !self.parents.contains_key(&arrival.key)) {
+                *orphans.entry((trace, run, arrival.program.as_slice())).or_default() += 1;
+            }
+        }
+        unanswered.retain(|(process, launch)| {
+            let orphan = orphans.get_mut(&(process.key.0, process.run, file_name(launch.path.as_bytes())));
+            orphan.filter(|count| **count != 0).map(|count| *count -= 1).is_none()
+        });
+        unanswered.into_iter().map(|(_, launch)| launch.clone()).collect()
+    }
+}

@@ -1,0 +1,20 @@
+//! The figures of one heap of one process, for each stack.
+
+mod accounts;
+mod heap_stats;
+mod histograms;
+mod live_bytes;
+mod measure;
+mod misuse;
+mod realloc_chains;
+mod sample;
+mod summary;
+mod window;
+
+pub use heap_stats::HeapStats;
+pub use histograms::{HistogramBin, Histograms};
+pub use misuse::{Fault, Faults, Misuse};
+pub(crate) use realloc_chains::ReallocChains;
+pub use realloc_chains::Reallocs;
+pub use sample::SampleEstimator;
+pub use summary::{HeapSummary, Peak, Row};

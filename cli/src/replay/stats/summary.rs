@@ -1,0 +1,108 @@
+//! The figures of one heap at some point of a replay, without its blocks.
+
+use super::histograms::{HeapHistograms, HistogramCounters};
+use super::misuse::Faults;
+use crate::model::figures::{Figure, Figures, Variances};
+use crate::model::heap_kind::HeapKind;
+use crate::model::ids::Birth;
+use crate::replay::blocks::Fullness;
+use crate::replay::series::{History, Timeline};
+use std::sync::Arc;
+use track_format::event::{StackId, ThreadId};
+
+/// The first instant at which the most bytes were live.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Peak {
+    pub bytes: i64,
+    /// The latest allocation at that instant.
+    pub birth: Birth,
+    pub time_us: u64,
+    pub fullness: Fullness,
+}
+
+/// The figures of the blocks of one stack and one name.
+#[derive(Debug, Clone)]
+pub struct Row {
+    /// Its number in the heap's history and shapes.
+    pub account: u32,
+    pub stack: StackId,
+    /// 0 unless threads are kept apart.
+    pub thread: ThreadId,
+    pub name: Option<Arc<str>>,
+    pub figures: Figures,
+    pub errors: Variances,
+    pub counters: HistogramCounters,
+}
+
+/// All the heaps of one name in one process.
+#[derive(Debug, Clone)]
+pub struct HeapSummary {
+    pub name: String,
+    pub kind: HeapKind,
+    pub peak: Peak,
+    /// When the window closed.
+    pub fullness: Fullness,
+    pub faults: Faults,
+    pub rows: Vec<Row>,
+    pub timeline: Timeline,
+    /// Its figures are estimates.
+    pub sampled: bool,
+    /// Between the window's moments.
+    pub history: History,
+    /// After the last event, without weights.
+    pub recorded_live_blocks: u64,
+    pub shapes: HeapHistograms,
+}
+
+impl HeapSummary {
+    /// For a window that opens after the last event: nothing happened in it, and what is live stays so.
+    pub(crate) fn empty_window(&mut self) {
+        self.history = History::default();
+        for Row { figures, errors, counters, .. } in &mut self.rows {
+            errors.set_variance(Figure::PeakBytes, errors.variance(Figure::LiveBytes));
+            for figure in [Figure::Allocations, Figure::AllocatedBytes, Figure::GrowthBytes, Figure::SurvivorBytes] {
+                errors.set_variance(figure, 0.0);
+            }
+            *counters = HistogramCounters::default();
+            let Figures { leaked_bytes, leaked_allocations, live_bytes, live_allocations, .. } = *figures;
+            let held = Figures { leaked_bytes, leaked_allocations, live_bytes, live_allocations, ..Figures::default() };
+            *figures = Figures { peak_bytes: live_bytes, ..held };
+        }
+        self.shapes = HeapHistograms::default();
+        self.rows.retain(|row| !row.figures.is_zero());
+        self.peak.bytes = self.totals().peak_bytes;
+        self.peak.fullness = self.fullness;
+        self.peak.time_us = self.timeline.points().last().map_or(0, |point| point.time_us);
+        self.timeline.clear_survivors();
+    }
+
+    /// For a window that closes after the process was gone, and may open after that too.
+    pub(crate) fn vacate(&mut self, before_opening: bool) {
+        for Row { figures, errors, .. } in &mut self.rows {
+            // What is lost is all that was live at the opening.
+            let [growth, live, survivors] =
+                [Figure::GrowthBytes, Figure::LiveBytes, Figure::SurvivorBytes].map(|figure| errors.variance(figure));
+            errors
+                .set_variance(Figure::GrowthBytes, if before_opening { 0.0 } else { growth + live - 2.0 * survivors });
+            let gone = [Figure::LiveBytes, Figure::LiveAllocations, Figure::SurvivorBytes];
+            for figure in gone.into_iter().chain(before_opening.then_some(Figure::PeakBytes)) {
+                errors.set_variance(figure, 0.0);
+            }
+            figures.growth_bytes =
+                if before_opening { 0 } else { figures.growth_bytes.wrapping_sub(figures.live_bytes) };
+            figures.peak_bytes = if before_opening { 0 } else { figures.peak_bytes };
+            (figures.live_bytes, figures.live_allocations, figures.survivor_bytes) = (0, 0, 0);
+        }
+        self.rows.retain(|row| !row.figures.is_zero());
+        self.peak.bytes = self.totals().peak_bytes;
+        self.fullness = Fullness::default();
+        if before_opening {
+            self.peak.fullness = self.fullness;
+        }
+        self.timeline.clear_survivors();
+    }
+
+    pub fn totals(&self) -> Figures {
+        self.rows.iter().map(|row| row.figures).sum()
+    }
+}

@@ -1,0 +1,121 @@
+//! A trace's table of contents: its processes, and where each one's members lie.
+
+use super::flaws::Damage;
+use super::source::Source;
+use anyhow::Result;
+use hashbrown::{HashMap, HashSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use track_format::member::{Index, Payload};
+use track_format::process::{ProcessId, ProcessStart, RunId};
+
+/// The position of the trace itself among its sources.
+pub(super) const FILE: usize = 0;
+
+/// Where a member lies. Its contents may be checked only when it is read.
+#[derive(Debug, Clone, Copy)]
+pub struct Member {
+    pub offset: u64,
+    pub index: Index,
+    pub(super) source: usize,
+    /// It is a payload without its gzip wrapping.
+    pub(super) bare: bool,
+    /// It was compared with a second member of its number, which need not be done again.
+    pub(super) checked: bool,
+}
+
+/// One program image, and the members that it has written so far.
+#[derive(Debug)]
+pub struct TracedProcess {
+    pub id: ProcessId,
+    pub run: RunId,
+    pub start: ProcessStart,
+    pub events: Vec<Member>,
+    /// Once this is false, `events` has all that the process wrote or left in a journal.
+    pub recording: bool,
+    /// The lowest number that none of its members has.
+    pub(super) next_sequence: u32,
+}
+
+/// The table of contents of a file that may still grow.
+#[derive(Default)]
+pub struct Trace {
+    pub(super) path: PathBuf,
+    pub(super) sources: Vec<Source>,
+    pub(super) scanned: u64,
+    pub(super) processes: Vec<TracedProcess>,
+    pub(super) positions: HashMap<ProcessId, usize>,
+    pub(super) run_starts_us: HashMap<RunId, u64>,
+    pub(super) symbols: Vec<Member>,
+    pub(super) damage: Damage,
+    /// Processes with events but no readable start.
+    pub(super) startless: HashSet<ProcessId>,
+    /// Dead processes whose journals have given all that they have.
+    pub(super) settled: HashSet<ProcessId>,
+    /// How many of the recovered sources have been appended to the file.
+    pub(super) folded: usize,
+    /// How many of the sources came out of a recompressed stream.
+    pub(super) streams: usize,
+    /// The size of all starts and stored names.
+    pub(super) kept_bytes: u64,
+}
+
+/// Working memory for reading members.
+#[derive(Default)]
+pub(super) struct Buffers {
+    pub(super) compressed: Vec<u8>,
+    pub(super) inflated: Vec<u8>,
+}
+
+impl Trace {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn file(&self) -> Option<&File> {
+        self.sources[FILE].file()
+    }
+
+    /// In the order in which they joined the trace. A refresh only appends.
+    pub fn processes(&self) -> &[TracedProcess] {
+        &self.processes
+    }
+
+    pub(super) fn process(&self, id: ProcessId) -> Option<&TracedProcess> {
+        self.positions.get(&id).map(|&position| &self.processes[position])
+    }
+
+    /// Whether any process may write more.
+    pub fn is_recording(&self) -> bool {
+        self.processes.iter().any(|process| process.recording)
+    }
+
+    pub(super) fn is_locked_by(&self, process: ProcessId) -> bool {
+        self.sources[FILE].is_recording(process)
+    }
+
+    /// How long after the start of its run the process started.
+    pub fn offset_us(&self, process: &TracedProcess) -> u64 {
+        self.run_starts_us.get(&process.run).map_or(0, |&first| process.start.monotonic_us.saturating_sub(first))
+    }
+
+    pub(super) fn read<'a>(&self, member: &Member, buffers: &'a mut Buffers) -> Result<Payload<'a>> {
+        let Buffers { compressed, inflated } = buffers;
+        self.sources[member.source].read(member.offset, member.index.member_len as usize, compressed)?;
+        Ok(if member.bare { Payload::parse(compressed)? } else { member.index.inflate(compressed, inflated)? })
+    }
+
+    /// The body of each member of stored symbols.
+    pub fn stored_symbols(&self) -> impl Iterator<Item = Result<Vec<u8>>> {
+        let mut buffers = Buffers::default();
+        self.symbols.iter().map(move |member| Ok(self.read(member, &mut buffers)?.body.to_vec()))
+    }
+
+    /// The members that were made of each journal.
+    pub(super) fn recovered(&self) -> impl Iterator<Item = &[u8]> {
+        self.sources.iter().filter_map(|source| match source {
+            Source::Recovered(members) => Some(members.as_slice()),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! Opens a trace, and takes in what it has gained since.
+
+use super::contents::{FILE, Trace};
+use super::flaws::Damage;
+use super::foreign;
+use super::source::Source;
+use anyhow::{Context, Result, bail};
+use hashbrown::HashSet;
+use std::path::Path;
+use track_format::Error;
+
+impl Trace {
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut trace = Self { path: path.to_owned(), sources: vec![Source::open(path)?], ..Self::default() };
+        trace.refresh()?;
+        if trace.processes.is_empty() {
+            bail!("{} {}", path.display(), trace.why_unusable()?);
+        }
+        Ok(trace)
+    }
+
+    fn why_unusable(&self) -> Result<String> {
+        let mut head = Vec::new();
+        self.sources[FILE].read(0, 4096, &mut head)?;
+        let Damage { flaws, tail, remarks, .. } = &self.damage;
+        Ok(match (remarks.first(), flaws.first().or(tail.as_ref())) {
+            _ if head.is_empty() => "is empty".to_owned(),
+            (Some(remark), _) => remark.clone(),
+            (_, Some(flaw)) if flaw.error == Error::NoMagic && flaw.offset == 0 && self.startless.is_empty() => {
+                foreign::describe(&self.path, &head).to_owned()
+            }
+            (_, Some(flaw)) => format!("is damaged before its first process: {}", flaw.error),
+            (_, None) => "is damaged: it has no readable process".to_owned(),
+        })
+    }
+
+    /// Takes in what was appended since the last call, and the journals of the processes that have died since.
+    pub fn refresh(&mut self) -> Result<()> {
+        // A lock is asked about before the scan that is trusted to hold all that its process wrote.
+        // Each round finds fewer new processes; those of the last round count as recording until the next call.
+        const ROUNDS: usize = 8;
+        for _ in 0..ROUNDS {
+            let mut dead = HashSet::new();
+            for process in self.processes.iter_mut().filter(|process| process.recording) {
+                process.recording = self.sources[FILE].is_recording(process.id);
+                dead.extend((!process.recording).then_some(process.id));
+            }
+            let known = self.processes.len();
+            self.scan_file()?;
+            if !dead.is_empty() {
+                self.recover(&dead);
+                // Someone else may just have folded a journal in, and removed it.
+                self.scan_file()?;
+            }
+            if self.processes.len() == known {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn scan_file(&mut self) -> Result<()> {
+        self.damage.tail = None;
+        self.scanned = self.scan(FILE, self.scanned).with_context(|| format!("cannot read {}", self.path.display()))?;
+        Ok(())
+    }
+}
