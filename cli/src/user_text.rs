@@ -32,6 +32,14 @@ pub fn decode(bytes: &[u8]) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n").replace(['\u{feff}', '\u{200b}', '\u{1a}'], "")
 }
 
+/// Fails if [`decode`] could not read a part of `name`. As a pattern, such a name would match nothing.
+pub fn ensure_decoded(name: &str) -> Result<(), String> {
+    if name.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(format!("{} has a character that is not UTF-8; save the file as UTF-8", quoted(name)));
+    }
+    Ok(())
+}
+
 /// Respells a name that a user typed as the tables spell it: `Peak-Bytes` becomes `peak_bytes`.
 pub fn plain_name(name: &str) -> String {
     name.trim().to_lowercase().replace(['-', ' '], "_")

@@ -46,11 +46,10 @@ fn parse_line(line: &str) -> Result<Option<Pattern>, String> {
     };
     match &*kind.to_ascii_lowercase() {
         LEAK if pattern.is_empty() => Err("`leak:` has no pattern; to suppress every leak, write `leak:*`".into()),
-        // It would silently match nothing.
-        LEAK if pattern.contains(char::REPLACEMENT_CHARACTER) => {
-            Err(format!("{} has a character that is not UTF-8; save the file as UTF-8", quoted(pattern)))
+        LEAK => {
+            user_text::ensure_decoded(pattern)?;
+            Ok(Some(Pattern::new(unquoted(pattern))))
         }
-        LEAK => Ok(Some(Pattern::new(unquoted(pattern)))),
         other if OTHER_KINDS.contains(&other) => Ok(None),
         _ => Err(user_text::unknown("kind", kind, std::iter::once(LEAK).chain(OTHER_KINDS.iter().copied()))),
     }

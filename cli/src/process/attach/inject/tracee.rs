@@ -150,7 +150,7 @@ impl Tracee {
 
     /// Writes whole words into the process's code, the last first.
     pub fn write_code(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        for (index, &word) in bytes.as_chunks::<WORD_BYTES>().0.iter().enumerate().rev() {
+        for (index, &word) in bytes.as_chunks().0.iter().enumerate().rev() {
             let word_address = address as usize + index * WORD_BYTES;
             // SAFETY: the address is the other process's, and the data is the word itself.
             unsafe { ptrace(libc::PTRACE_POKETEXT, self.tid, word_address, usize::from_ne_bytes(word)) }?;
