@@ -1,7 +1,8 @@
 //! The sizes, lifetimes and realloc chains of a site's blocks, in words. Nothing here is escaped yet.
 
 use crate::model::units;
-use crate::profile::{Class, Profile, Site};
+use crate::profile::{Profile, Site};
+use crate::replay::HistogramBin;
 use std::cmp::Reverse;
 
 const CLASSES_SHOWN: usize = 4;
@@ -56,7 +57,7 @@ pub fn reallocs(site: &Site) -> Option<String> {
     ))
 }
 
-fn size_name(Class { least, most, .. }: Class) -> String {
+fn size_name(HistogramBin { least, most, .. }: HistogramBin) -> String {
     let round = |bytes: u64| units::bytes(bytes as i64).replace(".0 ", " ");
     match most {
         Some(most) if least == 0 => format!("up to {}", round(most)),
@@ -65,7 +66,7 @@ fn size_name(Class { least, most, .. }: Class) -> String {
     }
 }
 
-fn lifetime_name(Class { least, most, .. }: Class) -> String {
+fn lifetime_name(HistogramBin { least, most, .. }: HistogramBin) -> String {
     let round = |us: u64| if us < 1_000_000 { format!("{} ms", us / 1000) } else { format!("{} s", us / 1_000_000) };
     match most {
         Some(most) if least == 0 => format!("under {}", round(most + 1)),

@@ -4,9 +4,10 @@ use super::escape::shell_command;
 use super::listing::Listing;
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::profile::{
-    Class, Ended, Frame, Fullness, GroupBy, Growth, Heap, HeapKind, Module, Process, Profile, Ranked, Reallocs,
-    RssParts, Site, Stack, Traffic, Transfers, Truncation, UnwinderComparison, Warning,
+    Ended, Frame, Fullness, GroupBy, Growth, Heap, HeapKind, Module, Process, Profile, Ranked, Reallocs, RssParts,
+    Site, Stack, Traffic, Transfers, Truncation, UnwinderComparison, Warning,
 };
+use crate::replay::HistogramBin;
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -335,8 +336,9 @@ fn growing_entry<'a>(profile: &'a Profile, site: &'a Site, growth: &Growth, coun
 
 fn site_entry<'a>(profile: &'a Profile, site: &'a Site, by: Figure, count: usize) -> impl Serialize {
     let stacks = site.ranked(by, count);
-    let size = |Class { least, most, blocks }| SizeEntry { min_bytes: least, max_bytes: most, allocations: blocks };
-    let lifetime = |Class { least, most, blocks }| LifetimeEntry {
+    let size =
+        |HistogramBin { least, most, blocks }| SizeEntry { min_bytes: least, max_bytes: most, allocations: blocks };
+    let lifetime = |HistogramBin { least, most, blocks }| LifetimeEntry {
         min_ms: least / 1000,
         below_ms: most.map(|most| (most + 1) / 1000),
         allocations: blocks,

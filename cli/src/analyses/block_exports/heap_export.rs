@@ -2,7 +2,7 @@
 
 use super::selection::{BlockSelection, BlockWeight};
 use super::writer::BlockWriter;
-use crate::replay::{Began, Ending, Observer, Sighting};
+use crate::replay::{Began, BlockEvent, Ending, Observer};
 
 /// A format that follows one heap, from the opening of the window to its closing.
 ///
@@ -26,20 +26,20 @@ pub struct ExportObserver<E> {
 
 impl<E> ExportObserver<E> {
     /// The stack and the weight of a block, if it is selected and the window is still open.
-    fn select(&self, block: &Sighting) -> Option<(u32, BlockWeight)> {
+    fn select(&self, block: &BlockEvent) -> Option<(u32, BlockWeight)> {
         let (node, _) = self.selection.place(block).filter(|_| !block.after_window)?;
         Some((self.stack_numbers[node as usize], self.selection.weight(block)))
     }
 }
 
 impl<E: HeapExporter> Observer for ExportObserver<E> {
-    fn began(&mut self, block: &Sighting, how: Began) {
+    fn began(&mut self, block: &BlockEvent, how: Began) {
         if let Some((stack, weight)) = self.select(block) {
             self.exporter.began(stack, weight, how);
         }
     }
 
-    fn ended(&mut self, block: &Sighting, how: Ending) {
+    fn ended(&mut self, block: &BlockEvent, how: Ending) {
         if how == Ending::Live {
             return;
         }

@@ -2,14 +2,14 @@
 
 use super::selection::{BlockSelection, BlockWeight};
 use super::writer::BlockWriter;
-use crate::replay::{Began, Ending, Observer, Sighting};
+use crate::replay::{Began, BlockEvent, Ending, Observer};
 use hashbrown::HashMap;
 use track_format::event::HeapId;
 
 /// A block for as long as it kept one address and one size. A block that moves or is cut has several records.
 pub struct BlockRecord<'a> {
     /// The block as it ended.
-    pub block: &'a Sighting<'a>,
+    pub block: &'a BlockEvent<'a>,
     /// The position of its site in the profile.
     pub site: u32,
     pub weight: BlockWeight,
@@ -38,13 +38,13 @@ impl<E> RecordObserver<E> {
 }
 
 impl<E: RecordExporter> Observer for RecordObserver<E> {
-    fn began(&mut self, block: &Sighting, how: Began) {
+    fn began(&mut self, block: &BlockEvent, how: Began) {
         if (how != Began::Allocated || block.after_window) && self.selection.place(block).is_some() {
             self.unusual.insert((block.handle, block.address), (!block.after_window).then_some(how));
         }
     }
 
-    fn ended(&mut self, block: &Sighting, how: Ending) {
+    fn ended(&mut self, block: &BlockEvent, how: Ending) {
         let Some((_, site)) = self.selection.place(block) else { return };
         let began = match self.unusual.remove(&(block.handle, block.address)) {
             None => Began::Allocated,

@@ -1,7 +1,7 @@
 //! Which blocks of a process are exported, and what each stands for.
 
 use crate::profile::{NodeId, Profile};
-use crate::replay::{MALLOC, ProcessFacts, Sighting};
+use crate::replay::{BlockEvent, MALLOC, ProcessFacts};
 use std::sync::Arc;
 use track_format::process::sample_probability;
 
@@ -37,12 +37,12 @@ impl BlockSelection {
     }
 
     /// The node and the position of the site of a block that is exported.
-    pub(super) fn place(&self, block: &Sighting) -> Option<(NodeId, u32)> {
+    pub(super) fn place(&self, block: &BlockEvent) -> Option<(NodeId, u32)> {
         let is_new = self.facts.opened_after.is_some_and(|birth| block.birth > birth);
         (*self.stacks.get(block.stack as usize)?).filter(|_| is_new && block.heap == self.profile.heap)
     }
 
-    pub(super) fn weight(&self, block: &Sighting) -> BlockWeight {
+    pub(super) fn weight(&self, block: &BlockEvent) -> BlockWeight {
         let mean_bytes = if block.heap == MALLOC { self.facts.start.sample_bytes } else { 0 };
         let blocks = sample_probability(block.size, mean_bytes).recip();
         BlockWeight {

@@ -1,7 +1,7 @@
 //! What each stack has allocated and holds, now and at the peak.
 
 use super::selection::BlockWeight;
-use crate::replay::Began;
+use crate::replay::{Began, PeakTracked};
 use hashbrown::HashMap;
 
 #[derive(Clone, Copy, Default)]
@@ -21,23 +21,18 @@ impl BlockTotal {
 #[derive(Clone, Copy, Default)]
 pub struct StackUsage {
     pub allocated: BlockTotal,
-    pub live: BlockTotal,
+    pub live: PeakTracked<BlockTotal>,
     /// What was live at the stack's own peak.
     pub most: BlockTotal,
-    /// What was live at the peak numbered `peaks_seen`. It is copied only on the first change after a peak.
-    pub at_peak: BlockTotal,
-    peaks_seen: u64,
     /// The lifetimes of all its blocks together, until `changed_us`.
     pub lifetimes_us: f64,
     changed_us: u64,
 }
 
 impl StackUsage {
-    fn catch_up(&mut self, peaks: u64, now_us: u64) -> &mut Self {
-        if std::mem::replace(&mut self.peaks_seen, peaks) != peaks {
-            self.at_peak = self.live;
-        }
-        self.lifetimes_us += self.live.blocks * now_us.saturating_sub(self.changed_us) as f64;
+    /// Adds the time up to `now_us` to the lifetimes of the live blocks.
+    fn catch_up(&mut self, now_us: u64) -> &mut Self {
+        self.lifetimes_us += self.live.now().blocks * now_us.saturating_sub(self.changed_us) as f64;
         self.changed_us = now_us;
         self
     }
@@ -57,13 +52,13 @@ pub struct HeapUsage {
 
 impl HeapUsage {
     pub fn hold(&mut self, stack: u32, weight: BlockWeight, how: Began) {
-        let account = self.accounts.entry(stack).or_default().catch_up(self.peaks, self.now_us);
-        account.live.add(weight);
+        let account = self.accounts.entry(stack).or_default().catch_up(self.now_us);
+        account.live.change(self.peaks).add(weight);
         if how == Began::Allocated {
             account.allocated.add(weight);
         }
-        if account.live.bytes >= account.most.bytes {
-            account.most = account.live;
+        if account.live.now().bytes >= account.most.bytes {
+            account.most = account.live.now();
         }
         self.live_bytes = self.live_bytes.wrapping_add(weight.bytes);
         if self.live_bytes > self.peak_bytes {
@@ -74,13 +69,13 @@ impl HeapUsage {
     }
 
     pub fn release(&mut self, stack: u32, BlockWeight { bytes, blocks }: BlockWeight) {
-        let account = self.accounts.entry(stack).or_default().catch_up(self.peaks, self.now_us);
-        account.live.add(BlockWeight { bytes: bytes.wrapping_neg(), blocks: -blocks });
+        let account = self.accounts.entry(stack).or_default().catch_up(self.now_us);
+        account.live.change(self.peaks).add(BlockWeight { bytes: bytes.wrapping_neg(), blocks: -blocks });
         self.live_bytes = self.live_bytes.wrapping_sub(bytes);
     }
 
     /// Each stack's usage as it stands now, in no order.
     pub fn accounts(&self) -> impl Iterator<Item = (u32, StackUsage)> {
-        self.accounts.iter().map(|(&stack, account)| (stack, *{ *account }.catch_up(self.peaks, self.now_us)))
+        self.accounts.iter().map(|(&stack, account)| (stack, *{ *account }.catch_up(self.now_us)))
     }
 }

@@ -1,6 +1,6 @@
 //! The observer that a command gives each process.
 
-use crate::replay::{Began, Ending, Observer, Sighting};
+use crate::replay::{Began, BlockEvent, Ending, Observer};
 
 /// An observer that writes the blocks of one process.
 pub trait BlockWriter: Observer {
@@ -12,13 +12,13 @@ pub trait BlockWriter: Observer {
 pub struct OptionalWriter(pub Option<Box<dyn BlockWriter>>);
 
 impl Observer for OptionalWriter {
-    fn began(&mut self, block: &Sighting, how: Began) {
+    fn began(&mut self, block: &BlockEvent, how: Began) {
         if let Some(writer) = &mut self.0 {
             writer.began(block, how);
         }
     }
 
-    fn ended(&mut self, block: &Sighting, how: Ending) {
+    fn ended(&mut self, block: &BlockEvent, how: Ending) {
         if let Some(writer) = &mut self.0 {
             writer.ended(block, how);
         }

@@ -56,7 +56,8 @@ impl HeapExporter for Dhat {
         let mut rounders = [Rounder::default(); 4];
         for (position, (path, account)) in accounts.into_iter().enumerate() {
             let mut entry = format!("{}\n{{", if position == 0 { "" } else { "," });
-            let amounts = [('t', account.allocated), ('m', account.most), ('g', account.at_peak), ('e', account.live)];
+            let at_peak = account.live.at_peak(self.usage.peaks);
+            let amounts = [('t', account.allocated), ('m', account.most), ('g', at_peak), ('e', account.live.now())];
             for ((letter, BlockTotal { bytes, blocks }), rounder) in amounts.into_iter().zip(&mut rounders) {
                 entry += &format!(r#""{letter}b":{bytes},"{letter}bk":{},"#, rounder.round(blocks).max(0));
             }

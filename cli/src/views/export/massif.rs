@@ -61,10 +61,15 @@ struct MassifNode {
 impl Massif {
     fn snapshot(&self, detailed: bool) -> MassifSnapshot {
         let HeapUsage { now_us: time_us, live_bytes: bytes, peaks, .. } = self.usage;
-        MassifSnapshot { time_us, bytes, peaks, tree: detailed.then(|| self.tree(bytes, |account| account.live.bytes)) }
+        MassifSnapshot {
+            time_us,
+            bytes,
+            peaks,
+            tree: detailed.then(|| self.tree(bytes, |account| account.live.now().bytes)),
+        }
     }
 
-    fn tree(&self, whole: u64, bytes_of: fn(&StackUsage) -> u64) -> String {
+    fn tree(&self, whole: u64, bytes_of: impl Fn(&StackUsage) -> u64) -> String {
         let parts = self.usage.accounts().map(|(path, account)| (path, bytes_of(&account))).filter(|part| part.1 != 0);
         let root = MassifNode { text: ROOT_TEXT.to_owned(), bytes: whole, parts: parts.collect() };
         let mut lines = String::new();
@@ -123,8 +128,12 @@ impl HeapExporter for Massif {
         self.snapshots.pop_if(|snapshot| snapshot.time_us == last.time_us && snapshot.time_us != 0);
         self.snapshots.push(last);
         let HeapUsage { peak_us: time_us, peak_bytes: bytes, peaks, .. } = self.usage;
-        let peak =
-            MassifSnapshot { time_us, bytes, peaks, tree: Some(self.tree(bytes, |account| account.at_peak.bytes)) };
+        let peak = MassifSnapshot {
+            time_us,
+            bytes,
+            peaks,
+            tree: Some(self.tree(bytes, |account| account.live.at_peak(peaks).bytes)),
+        };
         let peak_position = self.snapshots.partition_point(|snapshot| snapshot.peaks < peaks);
         self.snapshots.insert(peak_position, peak);
 

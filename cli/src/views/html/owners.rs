@@ -1,7 +1,7 @@
 //! The threads and the block names that a page tells apart.
 
+use crate::analyses::timelines::Breakdown;
 use crate::model::units;
-use crate::profile::Breakdown;
 use hashbrown::HashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;

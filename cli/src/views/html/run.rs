@@ -4,7 +4,8 @@ use super::figures::standard_errors;
 use super::owners::{BlockOwners, ThreadData};
 use super::pruning::PrunedStacks;
 use super::series::{FlowColumns, TimelineData, flow_columns, levels};
-use crate::profile::{Breakdown, Ended, Flows, RssParts};
+use crate::analyses::timelines::{Breakdown, IntervalMatrix};
+use crate::profile::{Ended, RssParts};
 use crate::views::escape::shell_command;
 use crate::views::json::NullableFigures;
 use crate::views::overview;
@@ -97,7 +98,7 @@ impl RunData {
         });
         let marks = profile.marks.iter().map(|mark| MarkData { label: mark.label.clone(), time_us: mark.time_us });
         let flows = breakdown.flows.as_ref().map(|by_account| {
-            let mut by_row = Flows::new(profile.duration_us);
+            let mut by_row = IntervalMatrix::new(profile.duration_us);
             by_row.absorb(by_account, |account| Some(account_rows[account as usize]));
             by_row.shrink_to(most_cells);
             flow_columns(&by_row)

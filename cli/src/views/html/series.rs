@@ -2,7 +2,7 @@
 
 use super::owners::BlockOwners;
 use super::pruning::PrunedStacks;
-use crate::profile::{Breakdown, Flow, Flows, Step};
+use crate::analyses::timelines::{Breakdown, IntervalFigures, IntervalMatrix, Step};
 use serde::{Serialize, Serializer};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -63,10 +63,10 @@ impl Serialize for ShortFloat {
     }
 }
 
-pub fn flow_columns(flows: &Flows) -> FlowColumns {
-    let mut cells: Vec<_> = flows.cells().filter(|(_, flow)| *flow != Flow::default()).collect();
+pub fn flow_columns(flows: &IntervalMatrix) -> FlowColumns {
+    let mut cells: Vec<_> = flows.cells().filter(|(_, flow)| *flow != IntervalFigures::default()).collect();
     cells.sort_unstable_by_key(|&(cell, _)| cell);
-    let column = |part: fn(&Flow) -> f64| cells.iter().map(|(_, flow)| ShortFloat(part(flow))).collect();
+    let column = |part: fn(&IntervalFigures) -> f64| cells.iter().map(|(_, flow)| ShortFloat(part(flow))).collect();
     FlowColumns {
         interval_us: flows.interval_us(),
         row: cells.iter().map(|(cell, _)| cell.account).collect(),
