@@ -1,6 +1,9 @@
 //! Builds `libtrack.so` for the binary to carry, since `cargo install` delivers only binaries.
 //!
 //! A debug build carries none, which spares tests and lints a second build of the recorder.
+//!
+//! A release build of the workspace compiles the recorder here and again for `preload/so`. Stable cargo lets neither use
+//! the other's result: a package cannot depend on another's shared library, and a build script may write only to `OUT_DIR`.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
