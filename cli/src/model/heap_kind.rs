@@ -21,7 +21,7 @@ pub enum HeapKind {
 }
 
 impl HeapKind {
-    /// Its blocks do not come from `malloc` or the program's mappings.
+    /// Whether its blocks do not come from `malloc` or the program's mappings.
     pub(crate) fn is_of_gpu(self) -> bool {
         matches!(self, Self::Device | Self::Managed | Self::Pinned)
     }

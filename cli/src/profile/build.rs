@@ -42,7 +42,9 @@ impl Profile {
         let sites = sites(snapshot, &named, &suppressed, peak_process, options, analyses);
         let mut errors =
             Variances::empty(processes.iter().filter_map(|process| process.heap(heap)).any(|heap| heap.sampled));
-        sites.iter().for_each(|site| errors += &site.errors);
+        for site in &sites {
+            errors += &site.errors;
+        }
         let facts = || processes.iter().map(|process| &process.facts);
         let unwinders = facts().filter_map(|facts| facts.unwinders).reduce(|sum, more| UnwinderComparison {
             stacks: sum.stacks.saturating_add(more.stacks),
@@ -62,7 +64,9 @@ impl Profile {
         };
         let traffic = traffic_of(snapshot, &named, heap, is_kept);
         let mut transfers = Transfers::default();
-        facts().for_each(|facts| transfers += facts.transfers);
+        for facts in facts() {
+            transfers += facts.transfers;
+        }
         let mut marks: Vec<_> = facts().flat_map(|facts| facts.marks.iter().cloned()).collect();
         marks.sort_by_key(|mark| mark.time_us);
         let started_us = facts().map(|facts| facts.start.unix_time_us.saturating_sub(facts.start_us));
@@ -134,7 +138,7 @@ fn sites(
     grouper.finish()
 }
 
-/// In the order in which they first appear.
+/// The heaps of all processes, in the order in which they first appear.
 fn heaps(snapshot: &Snapshot, suppressed: &Suppressed, chosen: &str) -> Vec<HeapTotals> {
     let (mut heaps, mut positions) = (Vec::new(), HashMap::new());
     let processes = snapshot.processes.iter().enumerate();

@@ -12,7 +12,7 @@ pub struct Growth {
     pub bytes: i64,
     pub from_us: u64,
     pub until_us: u64,
-    /// It was seen only until its process went idle.
+    /// Whether it was seen only until its process went idle.
     pub until_idle: bool,
     /// The fastest first. They add up to the site.
     pub stacks: Vec<GrowingStack>,
@@ -29,7 +29,7 @@ pub struct GrowingStack {
 /// What the search for growth could see.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct GrowthSurvey {
-    /// Some process was recorded for long enough.
+    /// Whether some process was recorded for long enough.
     pub judged: bool,
     /// The stacks that were left out because they rise only as blocks from before the recording are freed.
     pub replacing_stacks: usize,

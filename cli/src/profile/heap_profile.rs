@@ -16,12 +16,12 @@ use std::time::SystemTime;
 
 #[derive(Debug, Clone)]
 pub struct Profile {
-    /// No event is known to be missing.
+    /// Whether no event is known to be missing.
     pub complete: bool,
     /// The mean bytes between samples of the malloc heap. See [`Self::errors`] and [`Self::knows`].
     pub sample_bytes: Option<u64>,
     pub warnings: Vec<Warning>,
-    /// Some process has a malloc of its own, whose calls are not recorded.
+    /// Whether some process has a malloc of its own, whose calls are not recorded.
     pub hides_malloc: bool,
     pub unwinders: Option<UnwinderComparison>,
     pub window: Window,
@@ -40,18 +40,18 @@ pub struct Profile {
     pub filter: Option<String>,
     /// The sum of `sites`.
     pub totals: Figures,
-    /// Of `totals`. They tell whether this heap's figures are estimates.
+    /// The variances of `totals`. They tell whether this heap's figures are estimates.
     pub errors: Variances,
     /// See [`Self::growing`].
     pub growth: GrowthSurvey,
-    /// Of all heaps, unfiltered.
+    /// The transfers of all heaps, unfiltered.
     pub transfers: Transfers,
-    /// Of this heap, or if that is malloc, of those on the GPU. See [`Self::traffic_by`].
+    /// The traffic of this heap, or if that is malloc, of those on the GPU. See [`Self::traffic_by`].
     pub traffic: Vec<Traffic>,
     pub timeline: Vec<TimelinePoint>,
     pub marks: Vec<Mark>,
     pub group_by: GroupBy,
-    /// In no order; see [`Self::ranked`].
+    /// The sites, in no order; see [`Self::ranked`].
     pub sites: Vec<Site>,
     pub tree: CallTree,
 }
@@ -62,26 +62,26 @@ pub struct ProcessTotals {
     pub parent: u32,
     /// The position of the process that forked, spawned or became this one. It is lower than this one's.
     pub started_by: Option<usize>,
-    /// It is a copy of its parent, and runs the same program.
+    /// Whether it is a copy of its parent, and runs the same program.
     pub forked: bool,
     /// A later entry took its place by an exec.
     pub replaced: bool,
-    /// As in `cc1plus (pid 4711)`.
+    /// The label, as in `cc1plus (pid 4711)`.
     pub label: String,
     pub program: String,
     pub command: Vec<String>,
     pub host: String,
     pub ended: Ended,
-    /// `tracker attach` has left it running.
+    /// Whether `tracker attach` has left it running.
     pub detached: bool,
     pub start_us: u64,
     pub end_us: u64,
     pub peak_rss_bytes: Option<u64>,
     pub rss_parts: Option<RssParts>,
-    /// Unfiltered, and with the process's own peak.
+    /// The figures, unfiltered, and with the process's own peak.
     pub figures: Figures,
     pub errors: Variances,
-    /// It ran unrecorded before.
+    /// Whether it ran unrecorded before.
     pub attached: bool,
     /// For how long recording was stopped, if it ever was.
     pub paused_us: Option<u64>,
@@ -91,9 +91,9 @@ pub struct ProcessTotals {
 pub struct HeapTotals {
     pub name: String,
     pub kind: HeapKind,
-    /// `None` if no live block then lay in a malloc block or a mapping.
+    /// How full the heap was at its peak; `None` if no live block then lay in a malloc block or a mapping.
     pub peak_fullness: Option<Fullness>,
-    /// The same when the window closes.
+    /// How full the heap was when the window closed.
     pub live_fullness: Option<Fullness>,
     pub figures: Figures,
     pub errors: Variances,
@@ -110,7 +110,7 @@ pub struct TimelinePoint {
 }
 
 impl Profile {
-    /// Those in which the figure is not 0, the largest first.
+    /// The rows of traffic in which the figure is not 0, the largest first.
     pub fn traffic_by(&self, figure: Figure) -> Vec<&Traffic> {
         let mut rows: Vec<_> = self.traffic.iter().filter(|row| row.site.figures[figure] != 0).collect();
         rows.sort_by_key(|row| Reverse(row.site.figures[figure]));
@@ -122,7 +122,7 @@ impl Profile {
         self.knows_with(figure, &self.errors)
     }
 
-    /// The same for any of its figures, by their errors.
+    /// Whether a figure with these variances means anything.
     pub fn knows_with(&self, figure: Figure, errors: &Variances) -> bool {
         let hides_transfers = errors.is_estimate() && self.transfers != Transfers::default();
         self.sample_bytes.is_none() || figure.survives_sampling(hides_transfers)

@@ -22,14 +22,14 @@ fn is_recorder(file: &ModuleFile) -> bool {
     file.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libtrack.so"))
 }
 
-/// Nor are the functions of `track.h`, which are always inlined.
+/// Whether a location is a function of `track.h`. Those are always inlined, and are no part of the program.
 fn is_header(location: &Location) -> bool {
     location.inlined
         && location.file.as_deref().is_some_and(|file| Path::new(file).ends_with("track.h"))
         && location.function.as_deref().is_some_and(|function| function.starts_with("track_"))
 }
 
-/// For each node and each frame of a stack table, whether it is to be named.
+/// The nodes and frames of a stack table that are to be named.
 struct Wanted<'a> {
     table: &'a StackTable,
     nodes: Vec<bool>,
@@ -42,7 +42,8 @@ impl<'a> Wanted<'a> {
         Self { table, nodes: vec![true; table.nodes.len()], frames: vec![true; table.frames.len()] }
     }
 
-    /// Of the other heaps a profile has the GPU's traffic, and totals for which the suppressions must see the leaks.
+    /// Wants the stacks of the shown heap. Of other heaps it wants those with GPU traffic, and those that leak, which
+    /// the suppressions must see.
     fn for_heap(process: &'a ProcessSummary, shown: &str) -> Self {
         let table = &*process.stacks;
         let (mut nodes, mut frames) = (vec![false; table.nodes.len()], vec![false; table.frames.len()]);
@@ -52,11 +53,14 @@ impl<'a> Wanted<'a> {
             let is_shown = heap.name == shown;
             let rows =
                 heap.rows.iter().filter(|row| is_shown || row.figures.leaked_allocations != 0 || has_traffic(row));
-            rows.for_each(|row| nodes[row.stack as usize] = true);
+            for row in rows {
+                nodes[row.stack as usize] = true;
+            }
         }
         for (position, node) in table.nodes.iter().enumerate().skip(1).rev() {
             if nodes[position] {
-                (nodes[node.parent as usize], frames[node.frame as usize]) = (true, true);
+                nodes[node.parent as usize] = true;
+                frames[node.frame as usize] = true;
             }
         }
         Self { table, nodes, frames }

@@ -11,7 +11,7 @@ pub struct Ranked<'a, T> {
     pub other_errors: Variances,
 }
 
-/// `count` 0 takes all. `tie_break` makes the order the same in every run.
+/// Sorts out the first `count` items. `count` 0 takes all. `tie_break` makes the order the same in every run.
 pub(super) fn rank<'a, T, K: Ord>(
     items: impl Iterator<Item = &'a T>,
     measure: impl Fn(&T) -> (&Figures, &Variances),

@@ -12,7 +12,7 @@ use std::sync::Arc;
 /// A site, or whatever else the stacks were grouped by. What the grouping does not fix is `None`.
 #[derive(Debug, Clone, Default)]
 pub struct Site {
-    /// The same in every run of the same code, unless it stands for a thread or a process.
+    /// An id that is the same in every run of the same code, unless it stands for a thread or a process.
     pub id: String,
     pub function: Option<Arc<str>>,
     pub file: Option<Arc<str>>,
@@ -26,7 +26,7 @@ pub struct Site {
     pub figures: Figures,
     pub errors: Variances,
     pub shape: Histograms,
-    /// If its live bytes keep rising.
+    /// How it grows, if its live bytes keep rising.
     pub growth: Option<Growth>,
     pub stacks: Vec<Stack>,
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 pub(crate) struct Suppressed<'a> {
     named: &'a NamedStacks,
     stacks: HashSet<NodeId>,
-    /// Some process was sampled.
+    /// Whether some process was sampled.
     sampled: bool,
 }
 

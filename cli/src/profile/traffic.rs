@@ -15,11 +15,11 @@ use std::sync::Arc;
 pub struct Traffic {
     pub heap: String,
     pub name: Option<Arc<str>>,
-    /// Of its figures, only [`Figure::TRAFFIC`] are filled in.
+    /// The site, of whose figures only [`Figure::TRAFFIC`] are filled in.
     pub site: Site,
 }
 
-/// Of the `chosen` heap, or for malloc, of all but those that are only the host's end of a copy.
+/// The traffic of the `chosen` heap, or for malloc, of all but those that are only the host's end of a copy.
 pub(crate) fn traffic_of(
     snapshot: &Snapshot,
     named: &NamedStacks,
@@ -34,7 +34,9 @@ pub(crate) fn traffic_of(
             process.heaps.iter().filter(|it| if chosen == MALLOC { !is_host(it.kind) } else { it.name == chosen });
         for (heap, row) in heaps.flat_map(|heap| heap.rows.iter().map(move |row| (heap, row))) {
             let (node, mut figures) = (nodes[row.stack as usize], Figures::default());
-            Figure::TRAFFIC.into_iter().for_each(|figure| figures[figure] = row.figures[figure]);
+            for figure in Figure::TRAFFIC {
+                figures[figure] = row.figures[figure];
+            }
             if figures.is_zero() || !keeps(node) {
                 continue;
             }

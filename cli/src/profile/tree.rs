@@ -21,10 +21,10 @@ pub struct Frame {
     pub file: Option<Arc<str>>,
     pub line: Option<u32>,
     pub module: Option<Arc<Module>>,
-    /// Only where the function has no name: the address in the module, or in memory if there is no module.
+    /// The address in the module, or in memory if there is no module. It is kept only where the function has no name.
     pub offset: Option<u64>,
     pub inlined: bool,
-    /// It only passes an allocation on, and so is not a site.
+    /// Whether it only passes an allocation on, and so is not a site.
     pub plumbing: bool,
 }
 
@@ -32,7 +32,7 @@ pub struct Frame {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Truncation {
-    /// At the depth limit.
+    /// The stack reached the depth limit.
     Cut,
     /// The unwinder could not find the next frame.
     Broken,
@@ -141,7 +141,7 @@ impl TreeBuilder {
         }
     }
 
-    /// `is_plumbing` is asked only about a new frame, whose own flag must be unset.
+    /// Interns a frame. `is_plumbing` is asked only about a new frame, whose own flag must be unset.
     pub fn frame(&mut self, frame: Frame, is_plumbing: impl FnOnce() -> bool) -> FrameId {
         *self.frames.entry(frame).or_insert_with_key(|frame| {
             self.tree.frames.push(Frame { plumbing: is_plumbing(), ..frame.clone() });

@@ -4,7 +4,7 @@ use crate::model::ids::Birth;
 use std::collections::VecDeque;
 use track_format::event::ThreadId;
 
-/// Each class of lifetimes ends below one of these, but the last.
+/// The ages at which the classes of lifetimes end. The last class has no end.
 pub const AGES_US: [u64; 6] = [10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
 
 /// Where a process's replay stands.
@@ -12,7 +12,7 @@ pub const AGES_US: [u64; 6] = [10_000, 100_000, 1_000_000, 10_000_000, 100_000_0
 pub struct Clock {
     /// The latest allocation.
     pub birth: Birth,
-    /// Since the start of the run.
+    /// The time since the start of the run.
     pub time_us: u64,
     pub rss_bytes: u64,
     /// Whose event is being applied.

@@ -24,7 +24,7 @@ const MAX_HELPERS: usize = 3;
 struct ProcessSlot {
     replay: Option<Box<ProcessReplay>>,
     finished: Option<Arc<ProcessSummary>>,
-    /// Its observers, once it has finished.
+    /// The process's observers, once it has finished.
     observers: Observers,
     members_read: usize,
 }
@@ -52,7 +52,7 @@ impl Replay {
         Self::watched(traces, options, progress, None)
     }
 
-    /// The same, and with a watcher every process has an observer, also those that join later.
+    /// Like [`Self::run`]. With a watcher every process has an observer, also those that join later.
     pub fn watched(
         traces: &[Trace],
         options: &ReplayOptions,
@@ -246,7 +246,9 @@ impl Replay {
             if before_opening || before_closing {
                 let process = Arc::make_mut(process);
                 process.facts.gone_at_closing = before_closing;
-                process.heaps.iter_mut().for_each(|heap| heap.vacate(before_opening));
+                for heap in &mut process.heaps {
+                    heap.vacate(before_opening);
+                }
             }
         }
         let untraced = self.tree.untraced(processes.iter().map(|process| &process.facts));

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use track_format::journal::record;
 use track_format::settings::parse_size;
 
-/// Each is for one process.
+/// Limits that each process has to itself.
 pub const MAX_DEPTH: usize = 2 * record::MAX_DEPTH;
 pub const MAX_NODES: usize = 1 << 27;
 pub const MAX_FRAMES: usize = 1 << 24;
@@ -18,7 +18,7 @@ pub const MAX_ACCOUNTS: usize = 1 << 28;
 
 const VARIABLE: &str = "TRACKER_MAX_MEMORY";
 
-/// Unlike damage, this ends the whole replay.
+/// The error for a limit that was passed. Unlike damage, it ends the whole replay.
 #[derive(Debug)]
 pub struct LimitExceeded(String);
 
@@ -49,7 +49,7 @@ pub struct MemoryBudget {
 }
 
 impl MemoryBudget {
-    /// Clones of it share the limit.
+    /// The budget that the environment sets, or else that the machine allows. Its clones share the limit.
     pub fn of_machine() -> Result<Self> {
         let limit = match std::env::var_os(VARIABLE).filter(|text| !text.is_empty()) {
             Some(text) => (text.to_str().and_then(parse_size))

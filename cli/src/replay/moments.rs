@@ -6,7 +6,7 @@ use super::snapshot::{Snapshot, some_of};
 use crate::model::moment::Moment;
 use anyhow::{Result, anyhow};
 
-/// `survey` is a replay of the whole run, if one was needed.
+/// Finds a moment's boundary in each process. `survey` is a replay of the whole run, if one was needed.
 pub(super) fn place(moment: &Moment, survey: Option<&Snapshot>, heap: &str) -> Result<PlacedMoment> {
     let exactly = |process: &ProcessSummary, boundary, time_us| PlacedMoment {
         exact: Some((process.facts.id, boundary)),

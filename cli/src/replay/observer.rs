@@ -29,13 +29,13 @@ pub struct BlockEvent<'a> {
     pub size: u64,
     /// Tells its allocation from all others of the process, and orders them.
     pub birth: Birth,
-    /// In the process's [`super::StackTable`].
+    /// The allocating stack, in the process's [`StackTable`](crate::replay::StackTable).
     pub stack: StackId,
     pub name: Option<&'a Arc<str>>,
     pub allocating_thread: ThreadId,
     /// The thread whose event this is.
     pub thread: ThreadId,
-    /// Since the start of the run.
+    /// The time since the start of the run.
     pub time_us: u64,
     /// The window's closing moment has passed.
     pub after_window: bool,
@@ -49,7 +49,7 @@ impl BlockEvent<'_> {
         self.stats.is_inside_window(self.birth)
     }
 
-    /// When it was allocated.
+    /// The time at which the block was allocated.
     pub fn born_us(&self) -> u64 {
         let interval = self.intervals.partition_point(|&(last_birth, _)| last_birth < self.birth);
         self.intervals.get(interval).map_or(self.time_us, |&(_, time_us)| time_us)

@@ -22,7 +22,6 @@ pub struct Snapshot {
 impl Snapshot {
     /// While any process runs, the moment `end` is now, so the processes that have ended hold nothing and grow no more.
     /// It changes nothing once all have ended, or if the window closes at another moment.
-    #[allow(dead_code)]
     pub(crate) fn release_ended_processes(&mut self) {
         let is_running = |process: &ProcessSummary| process.facts.ended == Ended::Running;
         if self.window.at != Moment::End || !self.processes.iter().any(|process| is_running(process)) {

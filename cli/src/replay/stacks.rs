@@ -25,7 +25,7 @@ pub struct StackTable {
     table: Option<u32>,
     frame_base: u32,
     node_base: u32,
-    /// Of each node of the latest table, by the trace's numbers.
+    /// The depth of each node of the latest table, by the trace's numbers.
     depths: Vec<u16>,
 }
 
@@ -58,7 +58,8 @@ impl Renumbering {
 impl StackTable {
     pub(crate) fn extend(&mut self, batch: &Batch) -> Result<Renumbering> {
         if self.table.replace(batch.table) != Some(batch.table) {
-            (self.frame_base, self.node_base) = (self.frames.len() as u32, self.nodes.len() as u32 - 1);
+            self.frame_base = self.frames.len() as u32;
+            self.node_base = self.nodes.len() as u32 - 1;
             self.depths = vec![0];
         }
         let next = (self.frames.len() as u32 - self.frame_base, self.nodes.len() as u32 - self.node_base);

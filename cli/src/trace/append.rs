@@ -48,7 +48,9 @@ impl Trace {
         }
         let header = Header { kind: Kind::SYMBOLS, run: self.processes[0].run, process: 0, sequence: 0, watermark: 0 };
         let (mut framer, mut members) = (Framer::default(), Vec::new());
-        bodies.iter().for_each(|body| framer.frame(&header, &[body], Effort::Thorough, &mut members));
+        for body in bodies {
+            framer.frame(&header, &[body], Effort::Thorough, &mut members);
+        }
         let appended = self.reopen().and_then(|file| self.append(&file, &members));
         appended.with_context(|| format!("cannot store names in {}", self.path.display()))
     }
@@ -91,7 +93,7 @@ fn cut(file: &File, size: u64, new_size: u64) -> bool {
     locks::if_alone(file, work) == Some(true)
 }
 
-/// Writing past it would end `tracker` by SIGXFSZ.
+/// The limit on a file's size. Writing past it would end `tracker` by SIGXFSZ.
 fn file_size_limit() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: the call writes only to `limit`.

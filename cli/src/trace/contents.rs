@@ -18,9 +18,9 @@ pub struct Member {
     pub offset: u64,
     pub index: Index,
     pub(super) source: usize,
-    /// It is a payload without its gzip wrapping.
+    /// Whether it is a payload without its gzip wrapping.
     pub(super) bare: bool,
-    /// It was compared with a second member of its number, which need not be done again.
+    /// Whether it was compared with a second member of its number, which need not be done again.
     pub(super) checked: bool,
 }
 
@@ -31,7 +31,8 @@ pub struct TracedProcess {
     pub run: RunId,
     pub start: ProcessStart,
     pub events: Vec<Member>,
-    /// Once this is false, `events` has all that the process wrote or left in a journal.
+    /// Whether the process may write more. Once this is false, `events` has all that the process wrote or left in a
+    /// journal.
     pub recording: bool,
     /// The lowest number that none of its members has.
     pub(super) next_sequence: u32,
@@ -76,7 +77,7 @@ impl Trace {
         self.sources[FILE].file()
     }
 
-    /// In the order in which they joined the trace. A refresh only appends.
+    /// The processes, in the order in which they joined the trace. A refresh only appends.
     pub fn processes(&self) -> &[TracedProcess] {
         &self.processes
     }

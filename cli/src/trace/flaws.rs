@@ -3,7 +3,7 @@
 use track_format::Error;
 use track_format::member::{GZIP_HEADER_LEN, Index};
 
-/// Flaws past this many are only counted.
+/// The most flaws that are listed. Flaws past this many are only counted.
 const MAX_FLAWS: usize = 1000;
 
 /// Bytes that are no whole member.
@@ -31,7 +31,7 @@ pub(super) struct Damage {
     pub unlisted: u64,
     /// The flaw that the file ends with. It may yet grow into a member.
     pub tail: Option<Flaw>,
-    /// Each is the end of a sentence about the file.
+    /// Other trouble. Each is the end of a sentence about the file.
     pub remarks: Vec<String>,
 }
 

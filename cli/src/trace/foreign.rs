@@ -26,7 +26,7 @@ pub fn describe(path: &Path, head: &[u8]) -> &'static str {
     }
 }
 
-/// Its first line is `v` and two hexadecimal version numbers.
+/// Whether this is heaptrack's data, whose first line is `v` and two hexadecimal version numbers.
 fn is_heaptrack(content: &[u8]) -> bool {
     let line = content.split(|&byte| byte == b'\n').next().unwrap_or_default();
     line.strip_prefix(b"v ")

@@ -37,7 +37,7 @@ pub struct JournalContents {
 }
 
 impl Journal {
-    /// All in the trace's folder, whichever trace they are of.
+    /// The journals in the trace's folder, whichever trace they are of.
     pub fn beside(trace: &Path) -> Vec<Self> {
         let trace = trace.canonicalize().unwrap_or_else(|_| trace.to_owned());
         let entries = trace.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten();
@@ -53,7 +53,8 @@ impl Journal {
         is_same_file(self.namesake.metadata(), trace.metadata())
     }
 
-    /// Locks do not come along when a trace is copied, so a copy must ask the original.
+    /// Whether the process still records. Locks do not come along when a trace is copied, so a copy must ask the
+    /// original.
     pub fn is_recording(&self, process: ProcessId) -> bool {
         open_regular(&self.namesake).is_ok_and(|trace| locks::is_recording(&trace, process))
     }

@@ -9,7 +9,7 @@ use track_format::note;
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ModuleFile {
     pub path: PathBuf,
-    /// Empty if it has none.
+    /// The build id; empty if it has none.
     pub build_id: Vec<u8>,
     pub file_size: u64,
     pub modified_ns: u64,

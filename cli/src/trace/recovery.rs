@@ -12,7 +12,7 @@ use track_format::recover::{is_recovered, recover};
 use track_format::unpack::Batch;
 
 impl Trace {
-    /// All that these processes wrote must have been scanned.
+    /// Recovers the events of dead processes. All that these processes wrote must have been scanned.
     pub(super) fn recover(&mut self, dead: &HashSet<ProcessId>) {
         if self.file().is_none() {
             return;
@@ -56,7 +56,7 @@ impl Trace {
         Ok(())
     }
 
-    /// Replay reports a member that gives none.
+    /// The events of a member. Replay reports a member that gives none.
     fn batch(&self, member: &Member) -> Option<Batch> {
         Batch::decode(self.read(member, &mut Buffers::default()).ok()?.body).ok()
     }

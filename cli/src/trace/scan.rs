@@ -182,7 +182,7 @@ impl Trace {
         Ok(())
     }
 
-    /// For a process whose own start is damaged. The processes of a run share their settings.
+    /// A start for a process whose own start is damaged. The processes of a run share their settings.
     fn stand_in_start(&self, run: RunId) -> ProcessStart {
         let first = self.processes.first().filter(|first| first.run == run);
         let sample_bytes = first.map_or(0, |first| first.start.sample_bytes);

@@ -49,7 +49,7 @@ impl Source {
         Ok(Self::Spool(spool))
     }
 
-    /// `None` unless this is a trace file with a name.
+    /// The file; `None` unless this is a trace file with a name.
     pub fn file(&self) -> Option<&File> {
         if let Self::File(file) = self { Some(file) } else { None }
     }

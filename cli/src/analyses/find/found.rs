@@ -15,10 +15,10 @@ pub struct Found {
     /// The one moment that was asked about, if any.
     pub at: Option<Moment>,
     pub complete: bool,
-    /// Some allocations were not recorded, by design or by loss.
+    /// Whether some allocations were not recorded, by design or by loss.
     pub partial: bool,
     pub sample_bytes: Option<u64>,
-    /// Some process has not ended.
+    /// Whether some process has not ended.
     pub running: bool,
     pub warnings: Vec<Warning>,
     pub several_processes: bool,
@@ -33,7 +33,7 @@ pub struct FoundBlock {
     /// The innermost node of its stack, in [`Found::tree`].
     pub node: NodeId,
     pub pid: u32,
-    /// As in `cc1plus (pid 4711)`.
+    /// The process's label, as in `cc1plus (pid 4711)`.
     pub process: String,
     pub process_ended: Ended,
     pub thread: FoundThread,
@@ -44,7 +44,7 @@ pub struct FoundBlock {
 pub struct FoundThread {
     pub tid: Option<u32>,
     pub name: Option<String>,
-    /// As in `worker (tid 4712)`.
+    /// The thread's label, as in `worker (tid 4712)`.
     pub label: String,
 }
 

@@ -13,15 +13,15 @@ use track_format::event::{HeapId, StackId, ThreadId};
 #[derive(Debug, Clone)]
 pub struct AddressSearch {
     pub address: u64,
-    /// All heaps if `None`.
+    /// The heap to search; all heaps if `None`.
     pub heap: Option<String>,
-    /// Only the blocks that hold it when the window closes.
+    /// Whether to keep only the blocks that hold it when the window closes.
     pub at_closing: bool,
     /// How many blocks to keep: those that held it last.
     pub limit: usize,
 }
 
-/// One stay of one block on the address.
+/// A block, for one span of time in which it held the address.
 #[derive(Debug, Clone)]
 pub struct Holder {
     /// A position in the snapshot.
@@ -98,7 +98,7 @@ impl Observer for Finder {
 
 pub struct Holders {
     pub snapshot: Snapshot,
-    /// In the order in which they came.
+    /// The blocks, in the order in which they came to the address.
     pub found: Vec<Holder>,
     /// How many more there were than the limit.
     pub left_out: usize,

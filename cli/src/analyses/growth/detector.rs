@@ -98,7 +98,8 @@ impl<'a> GrowthDetector<'a> {
             growth.error = Some(growth.error.unwrap_or(0.0).hypot(rise.error * per_second));
         }
         growth.bytes = growth.bytes.saturating_add(rise.bytes.round() as i64);
-        (growth.from_us, growth.until_us) = (growth.from_us.min(from_us), growth.until_us.max(until_us));
+        growth.from_us = growth.from_us.min(from_us);
+        growth.until_us = growth.until_us.max(until_us);
         growth.until_idle &= self.busy_until == Some(rise.until);
         let stack = GrowingStack { node: series.node, bytes_per_second, with_others: series.stacks > 1 };
         match growth.stacks.iter_mut().find(|known| (known.node, known.with_others) == (stack.node, stack.with_others))

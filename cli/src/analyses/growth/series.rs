@@ -7,10 +7,10 @@ use crate::profile::{PlacedRow, Site};
 use crate::replay::{History, SeriesKind};
 use std::collections::BTreeMap;
 
-/// Further stacks are judged only together with the rest of their site.
+/// The most stacks that get a series of their own. Further stacks are judged only together with the rest of their site.
 const MAX_OWN_SERIES: usize = 8192;
 
-/// Of one stack, or of several in one site.
+/// The live bytes over time of one stack, or of several in one site.
 #[derive(Clone, Default)]
 pub(super) struct StackSeries {
     pub site: u32,
@@ -27,18 +27,22 @@ pub(super) struct StackSeries {
 impl StackSeries {
     pub fn absorb(&mut self, other: &Self) {
         if self.stacks == 0 || other.gained > self.gained {
-            (self.site, self.node, self.gained) = (other.site, other.node, other.gained);
+            self.site = other.site;
+            self.node = other.node;
+            self.gained = other.gained;
         }
         for (own, more) in [(&mut self.levels, &other.levels), (&mut self.replacing, &other.replacing)] {
             own.resize(own.len().max(more.len()), 0.0);
-            own.iter_mut().zip(more).for_each(|(level, more)| *level += more);
+            for (level, more) in own.iter_mut().zip(more) {
+                *level += more;
+            }
         }
         self.stacks += other.stacks;
         self.figures += other.figures;
         self.errors += &other.errors;
     }
 
-    /// Its live blocks, if they stand where older ones did.
+    /// The number of its live blocks if they have replaced older ones, and else 0.
     pub fn settled_replacements(&self) -> f64 {
         let took_their_place = self.replacing.last().is_some_and(|&bytes| bytes > self.figures.live_bytes as f64 / 3.0);
         if took_their_place { self.figures.live_allocations as f64 } else { 0.0 }
@@ -78,7 +82,8 @@ fn find_changed_stacks(history: &History, rows: &[PlacedRow], sites: &[Site]) ->
             && change.course() == SeriesKind::Live
         {
             *now += change.bytes as f64;
-            (*most, *least) = (most.max(*now), least.min(*now));
+            *most = most.max(*now);
+            *least = least.min(*now);
         }
     }
     let (mut changed_stacks, mut of_account) = (Vec::new(), vec![None; accounts]);
@@ -97,7 +102,8 @@ fn find_changed_stacks(history: &History, rows: &[PlacedRow], sites: &[Site]) ->
             changed_stacks.len() as u32 - 1
         });
         let ChangedStack { gained, range, .. } = &mut changed_stacks[position as usize];
-        (*gained, *range) = (*gained + most, *range + most - least);
+        *gained += most;
+        *range = *range + most - least;
         of_account[row.account as usize] = Some(position);
     }
     (changed_stacks, of_account)
@@ -118,7 +124,9 @@ pub(super) fn series_of(
     // Each series is led by the stack that gained most.
     let own = leaders.len();
     let (mut of_changed, mut rest_of_site) = (vec![None; changed_stacks.len()], vec![None; sites.len()]);
-    leaders.iter().enumerate().for_each(|(position, &changed)| of_changed[changed] = Some(position as u32));
+    for (position, &changed) in leaders.iter().enumerate() {
+        of_changed[changed] = Some(position as u32);
+    }
     let mut stacks = vec![1; own];
     for (index, changed) in changed_stacks.iter().enumerate() {
         of_changed[index].get_or_insert_with(|| {
@@ -159,12 +167,16 @@ pub(super) fn series_of(
             }
         }
     }
-    all.iter_mut().flat_map(|series| [&mut series.levels, &mut series.replacing]).for_each(|steps| accumulate(steps));
+    for steps in all.iter_mut().flat_map(|series| [&mut series.levels, &mut series.replacing]) {
+        accumulate(steps);
+    }
     let rests = all.split_off(own).into_iter().map(|rest| (rest.site, rest)).collect();
     (all, rests)
 }
 
 /// Turns the steps between slots into levels.
 pub(super) fn accumulate(steps: &mut [f64]) {
-    (1..steps.len()).for_each(|slot| steps[slot] += steps[slot - 1]);
+    for slot in 1..steps.len() {
+        steps[slot] += steps[slot - 1];
+    }
 }

@@ -1,4 +1,4 @@
-//! Finds the stacks whose live bytes keep rising. `docs/running-server.md` says what counts.
+//! Finds the stacks whose live bytes keep rising. `docs/guide/servers.md` says what counts.
 
 use super::detector::GrowthDetector;
 use super::series::{StackSeries, series_of};
@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-/// About a second, at the finest.
+/// The fewest slots that show a trend: about a second, at the finest width.
 const SLOTS_TO_JUDGE: usize = 2 * LEAST_SLOTS - 1;
 
 impl Analysis for GrowthSurvey {

@@ -1,8 +1,8 @@
 //! Decides whether a series of levels, a mean of live bytes for each slot of time, is still rising.
 
-/// Less than this is not worth a row.
+/// The smallest rise that is reported.
 pub const LEAST_BYTES: f64 = 1024.0;
-/// Fewer have no shape.
+/// The fewest slots in which a rise is looked for.
 pub const LEAST_SLOTS: usize = 16;
 
 /// What sampling adds to a series. All is 0 for an exact one.
@@ -27,7 +27,7 @@ pub struct Rise {
     pub until: usize,
     pub bytes: f64,
     pub per_slot: f64,
-    /// Of `per_slot`, from sampling.
+    /// The standard error of `per_slot`, from sampling.
     pub error: f64,
 }
 

@@ -19,7 +19,7 @@ pub struct Breakdown {
     pub parts: Vec<BreakdownPart>,
     /// The time of each process's own peak.
     pub peaks_us: Vec<u64>,
-    /// By the account numbers that the layers and the flows use: a stack, and a position in `threads`.
+    /// Each account's stack, and its position in `threads`. `layers` and `flows` use these account numbers.
     pub accounts: Vec<(NodeId, u32)>,
     pub layers: TimeGrid,
     pub flows: Option<IntervalMatrix>,
@@ -36,14 +36,14 @@ pub struct BreakdownPart {
     pub node: NodeId,
     pub thread: u32,
     pub name: Option<Arc<str>>,
-    /// With its share of its own process's peak.
+    /// The figures, with its share of its own process's peak.
     pub figures: Figures,
-    /// Of its survivors, those that were never freed.
+    /// The bytes of its survivors that were never freed.
     pub lasting_bytes: i64,
 }
 
 impl Breakdown {
-    /// There is a timelines for each of the snapshot's processes.
+    /// Builds the profile and its parts. `all_timelines` has an entry for each of the snapshot's processes.
     pub fn build(
         snapshot: &Snapshot,
         all_timelines: &[&StackTimelines],

@@ -5,7 +5,7 @@ use crate::replay::{Ended, ProcessFacts, Snapshot};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
 
-/// From this point of the grid on, something is this much larger.
+/// A change of some bytes, from one point of the grid on.
 #[derive(Debug, Clone, Copy)]
 pub struct Step {
     pub point: u32,
@@ -15,9 +15,9 @@ pub struct Step {
 pub struct TimeGrid {
     slot_us: u64,
     pub times_us: Vec<u64>,
-    /// With their accounts, in no order.
+    /// The changes of live bytes with their accounts, in no order.
     pub steps: Vec<(u32, Step)>,
-    /// By process.
+    /// The changes of each process's RSS.
     pub rss: Vec<Vec<Step>>,
 }
 

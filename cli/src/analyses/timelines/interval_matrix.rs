@@ -17,7 +17,7 @@ pub struct MatrixCell {
     pub at: u8,
 }
 
-/// Fractions, since a sampled block stands for several.
+/// The figures of one cell of the matrix. They are fractions, since a sampled block stands for several.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub struct IntervalFigures {
     /// The change in what is live.
@@ -44,7 +44,7 @@ pub struct IntervalMatrix {
 }
 
 impl IntervalMatrix {
-    /// With the intervals for a run that has lasted so long.
+    /// An empty matrix, with the intervals for a run that has lasted so long.
     pub fn new(time_us: u64) -> Self {
         Self { width: SlotWidth::from_us(10_000).covering(time_us, MOST_INTERVALS), time_us, cells: HashMap::new() }
     }

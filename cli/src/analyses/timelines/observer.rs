@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use std::sync::Arc;
 use track_format::event::{MALLOC_HEAP, StackId, ThreadId};
 
-/// Of one process.
+/// The observer that keeps each stack's bytes over time, for one process.
 pub struct StackTimelines {
     heaps: Vec<HeapTimelines>,
     positions: HashMap<String, usize>,
@@ -19,7 +19,7 @@ pub struct StackTimelines {
 pub struct HeapTimelines {
     name: String,
     accounts: HashMap<(StackId, ThreadId), u32>,
-    /// By the account numbers that the levels and the flows use.
+    /// Each account's stack and thread. `levels` and `flows` use these account numbers.
     pub owners: Vec<(StackId, ThreadId)>,
     pub levels: PeakSeries,
     pub flows: Option<IntervalMatrix>,

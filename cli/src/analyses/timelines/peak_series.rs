@@ -7,24 +7,24 @@ const MOST_SLOTS: u64 = 600;
 #[derive(Clone, Copy, Default)]
 struct AccountLevel {
     live: PeakTracked<i64>,
-    /// As of the latest reading.
+    /// The live bytes as of the latest reading.
     read: i64,
     is_listed: bool,
 }
 
 #[derive(Clone, Default)]
 pub struct PeakReading {
-    /// When its slot's first interval began.
+    /// The time when its slot's first interval began.
     pub time_us: u64,
     total: i64,
-    /// Of each account that differs from the reading before.
+    /// The change of each account that differs from the reading before.
     pub changes: Vec<(u32, i64)>,
 }
 
 #[derive(Default)]
 pub struct PeakSeries {
     accounts: Vec<AccountLevel>,
-    /// Those that may differ from the latest reading.
+    /// The accounts that may differ from the latest reading.
     listed: Vec<u32>,
     live: i64,
     high: i64,
@@ -99,7 +99,7 @@ impl PeakSeries {
         }
     }
 
-    /// At most one for each slot. The width must be that of the latest time, or of a later one.
+    /// The readings, at most one for each slot. The width must be that of the latest time, or of a later one.
     pub fn readings(&self, slot_us: u64) -> Vec<PeakReading> {
         coarsened(self.readings.iter().cloned().chain([self.open_reading()]), slot_us).0
     }
@@ -159,7 +159,9 @@ mod tests {
         }
         assert!(levels.readings.len() <= 2 * MOST_SLOTS as usize + 1);
         let read = levels.readings(slot_us).into_iter().scan([0; 5], |sums, reading| {
-            reading.changes.iter().for_each(|&(id, bytes)| sums[id as usize] += bytes);
+            for &(id, bytes) in &reading.changes {
+                sums[id as usize] += bytes;
+            }
             Some((reading.time_us / slot_us, *sums))
         });
         assert_eq!(read.collect::<BTreeMap<_, _>>(), highest);

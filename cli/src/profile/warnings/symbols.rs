@@ -15,7 +15,7 @@ fn is_runtime(module: &Module) -> bool {
     ["ld-", "libc.so", "libstdc++.so", "libgcc_s.so"].iter().any(|prefix| module.name.starts_with(prefix))
 }
 
-/// One line for all, since most of a system's own programs are stripped.
+/// The warning about stripped modules: one line for all, since most of a system's own programs are stripped.
 fn stripped_message(modules: &[&Module]) -> Option<String> {
     const SHOWN: usize = 6;
     let names = modules.iter().take(SHOWN).map(|module| module.name.as_str()).collect::<Vec<_>>().join(", ");

@@ -21,7 +21,7 @@ impl Fullness {
     }
 }
 
-/// One more than a position in [`Backing::blocks`].
+/// The id of a backing block, which is one more than its position.
 pub type BackingId = NonZeroU32;
 
 /// A malloc block or a mapping, as it was when its first tenant came.

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Block {
-    /// At most [`Block::MAX_SIZE`].
+    /// The size, at most [`Block::MAX_SIZE`].
     pub size: u64,
     pub birth: Birth,
-    /// The counters that it is charged to, in its heap's stats.
+    /// The counters that it is charged to, in its heap's statistics.
     pub account: u32,
 }
 
@@ -18,7 +18,7 @@ const FIELD_BITS: u32 = 48;
 const FIELD_MASK: u64 = (1 << FIELD_BITS) - 1;
 
 impl Block {
-    /// More than an address space holds.
+    /// The largest size, which is more than an address space holds.
     pub const MAX_SIZE: u64 = FIELD_MASK;
 
     /// The size and the birth, each with half of the account above it.

@@ -15,7 +15,7 @@ pub struct UnallocatedCells {
 }
 
 impl UnallocatedCells {
-    /// Of runs.
+    /// The number of runs of cells.
     pub fn count(&self) -> usize {
         self.runs.len()
     }

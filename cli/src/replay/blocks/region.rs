@@ -16,7 +16,7 @@ const FULL_LOAD: usize = 12;
 #[repr(C)]
 pub struct Bucket {
     offsets: [Offset; SLOTS],
-    /// A bit for each slot.
+    /// A bit for each slot, set if the slot is in use.
     used: u16,
     /// How many keys have gone past it, to a later bucket.
     passed: u16,
@@ -54,7 +54,8 @@ impl Bucket {
     fn put(&mut self, offset: Offset, value: Value) -> bool {
         let slot = self.used.trailing_ones() as usize;
         if slot < SLOTS {
-            (self.offsets[slot], self.values[slot]) = (offset, value);
+            self.offsets[slot] = offset;
+            self.values[slot] = value;
             self.used |= 1 << slot;
         }
         slot < SLOTS
@@ -71,7 +72,7 @@ impl Bucket {
     }
 }
 
-/// It must be [fitted](Self::refit) before any other use.
+/// The table of one region. It must be [fitted](Self::refit) before any other use.
 #[derive(Default)]
 pub struct Region {
     buckets: Box<[Bucket]>,
@@ -151,7 +152,7 @@ impl Region {
         self.count += 1;
     }
 
-    /// It must have room. Gives the value that was there.
+    /// Inserts a value, and gives the one that was there. The table must have room.
     #[inline(always)]
     pub fn insert(&mut self, offset: Offset, value: Value) -> Option<Value> {
         if let Some((position, slot)) = self.find(offset) {
@@ -187,7 +188,9 @@ impl Region {
     #[inline(always)]
     pub fn prefetch(&self, offset: Offset) {
         let bucket = self.buckets.as_ptr().wrapping_add(self.home(offset));
-        (0..size_of::<Bucket>()).step_by(64).for_each(|line| prefetch(bucket.wrapping_byte_add(line)));
+        for line in (0..size_of::<Bucket>()).step_by(64) {
+            prefetch(bucket.wrapping_byte_add(line));
+        }
     }
 }
 

@@ -14,7 +14,7 @@ const PROBE_STEP: u64 = 16;
 pub struct StoredBlock {
     pub block: Block,
     pub backing_id: Option<BackingId>,
-    /// It was cut or resized, so its past is not that of a block of this size.
+    /// Whether it was cut or resized, so its past is not that of a block of this size.
     pub altered: bool,
 }
 
@@ -28,7 +28,7 @@ impl From<Block> for StoredBlock {
 /// The malloc heap starts in the first form, which is the fastest and smallest, and moves down when it must.
 pub enum BlockStore {
     Hashed(BlockTable),
-    /// With the addresses of the blocks that probing would not find.
+    /// A hash table, with the addresses of the blocks that probing would not find.
     Indexed(BlockTable, BTreeSet<u64>),
     Ordered(BTreeMap<u64, StoredBlock>),
 }
@@ -93,7 +93,7 @@ impl BlockStore {
         }
     }
 
-    /// In no order.
+    /// The blocks with their addresses, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, StoredBlock)> {
         let (table, pieces) = match self {
             Self::Hashed(table) | Self::Indexed(table, _) => (Some(table), None),
@@ -132,7 +132,7 @@ impl BlockStore {
         }
     }
 
-    /// Only this form keeps more of a piece than its block.
+    /// Puts the blocks in address order. Only that form keeps all of a [`StoredBlock`].
     pub fn order(&mut self) -> &BTreeMap<u64, StoredBlock> {
         match self {
             Self::Ordered(pieces) => pieces,

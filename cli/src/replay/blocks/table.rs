@@ -12,9 +12,9 @@ fn split(address: u64) -> (u64, Offset) {
     (address >> Offset::BITS, address as Offset)
 }
 
-/// So many buckets are not worth tidying, and stay in the processor's nearer caches.
+/// The number of buckets that are not worth tidying, and that stay in the processor's nearer caches.
 const FEW_BUCKETS: usize = 4096;
-/// No address has this region.
+/// The number of an unused directory entry. No address has this region.
 const VACANT: u64 = u64::MAX;
 
 pub struct BlockTable {
@@ -99,7 +99,8 @@ impl BlockTable {
         let kept = self.directory.iter().filter(|(_, region)| !region.is_empty()).count();
         let vacant = std::iter::repeat_with(|| (VACANT, Region::default())).take(4 * (kept + SPARE_REGIONS));
         let old = std::mem::replace(&mut self.directory, vacant.collect());
-        (self.regions, self.buckets) = (0, 0);
+        self.regions = 0;
+        self.buckets = 0;
         for (number, mut region) in old.into_iter().filter(|(_, region)| !region.is_empty()) {
             if region.is_sparse() {
                 region.refit();
@@ -127,7 +128,8 @@ impl BlockTable {
         self.count
     }
 
-    /// In bytes: the most that so many blocks take if they lie close together, or what they do take if that is more.
+    /// The table's memory in bytes: the most that so many blocks take if they lie close together, or what they do take
+    /// if that is more.
     pub fn footprint(&self) -> usize {
         (self.buckets * size_of::<Bucket>() + size_of_val(&self.directory[..])).max(self.count * 48)
     }

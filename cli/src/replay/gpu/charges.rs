@@ -77,7 +77,9 @@ impl PagingRecord {
                 // In each heap, the block that has most of the page.
                 shares.sort_by_key(|share| (share.layer, Reverse(share.bytes)));
                 shares.dedup_by_key(|share| share.layer);
-                shares.iter_mut().for_each(|share| share.bytes = amount);
+                for share in &mut shares {
+                    share.bytes = amount;
+                }
                 (if what == Paged::CpuFault { Figure::CpuFaults } else { Figure::GpuFaults }, shares)
             }
         };

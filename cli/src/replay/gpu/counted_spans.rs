@@ -7,7 +7,7 @@ const MAX_SPANS: usize = 4096;
 /// The times at which the window was open and recording was on, so that a late record can be held against them.
 #[derive(Default)]
 pub(crate) struct CountedSpans {
-    /// When each began and ended, in order.
+    /// The start and the end of each span, in order.
     spans: VecDeque<(u64, u64)>,
     forgotten_until_ns: u64,
 }
@@ -24,7 +24,7 @@ impl CountedSpans {
         }
     }
 
-    /// False if the spans of that time may have been forgotten.
+    /// Whether the spans of that time are all still known.
     pub fn remembers(&self, time_ns: u64) -> bool {
         time_ns >= self.forgotten_until_ns
     }

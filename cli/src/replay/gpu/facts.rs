@@ -8,9 +8,9 @@ const MAX_TROUBLES: usize = 8;
 /// How the recording of a process's GPU memory went.
 #[derive(Debug, Clone, Default)]
 pub struct GpuFacts {
-    /// `None` if it was not asked for.
+    /// How far recording got; `None` if it was not asked for.
     pub stage: Option<GpuStage>,
-    /// Each says whether events are missing, and why.
+    /// What went wrong: whether events are missing, and why.
     pub troubles: Vec<(bool, String)>,
     pub dropped_records: u64,
     /// Records that came after their blocks may have been forgotten.

@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, VecDeque};
 const MAX_ENDED: usize = 1 << 18;
 const STILL_THERE: u64 = u64::MAX;
 
-/// Blocks of like size are kept together, which bounds how far before an address one that holds it can start.
+/// A group of blocks of one heap. Blocks of like size are kept together, which bounds how far before an address one
+/// that holds it can start.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct SizeGroup {
     layer: usize,
@@ -28,12 +29,12 @@ struct Lifespan {
 
 #[derive(Default)]
 pub struct ManagedBlockHistory {
-    /// When the changes that are being replayed were made.
+    /// The time when the changes that are being replayed were made.
     pub now_ns: u64,
     lifespans: BTreeMap<LifespanKey, Lifespan>,
     /// How many lifespans each has.
     groups: BTreeMap<SizeGroup, usize>,
-    /// Oldest first.
+    /// The lifespans that have ended, oldest first.
     ended: VecDeque<LifespanKey>,
     forgotten_until_ns: u64,
     /// The end of each live managed block, by its start.
@@ -108,7 +109,7 @@ impl ManagedBlockHistory {
         self.lifespans.len()
     }
 
-    /// False if a block of that time may have been forgotten.
+    /// Whether the blocks of that time are all still known.
     pub fn remembers(&self, time_ns: u64) -> bool {
         time_ns >= self.forgotten_until_ns
     }

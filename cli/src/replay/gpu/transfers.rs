@@ -13,7 +13,7 @@ pub struct Transfers {
     pub to_device_bytes: i64,
     pub to_host_bytes: i64,
     pub peer_bytes: i64,
-    /// Those of all three that went to no recorded block.
+    /// The bytes of all three kinds that went to no recorded block.
     pub unplaced_bytes: i64,
     pub cpu_faults: i64,
     pub gpu_faults: i64,
@@ -21,7 +21,7 @@ pub struct Transfers {
 }
 
 impl Transfers {
-    /// `figure` is one of [`Figure::TRAFFIC`].
+    /// One transfer. `figure` is one of [`Figure::TRAFFIC`].
     pub(crate) fn of(figure: Figure, amount: u64, unplaced: u64) -> Self {
         let mut transfers = Self::default();
         *transfers.field(figure) = amount as i64;
@@ -30,7 +30,7 @@ impl Transfers {
         transfers
     }
 
-    /// `figure` is one of [`Figure::TRAFFIC`].
+    /// The total of a figure. `figure` is one of [`Figure::TRAFFIC`].
     pub fn total(mut self, figure: Figure) -> i64 {
         *self.field(figure)
     }

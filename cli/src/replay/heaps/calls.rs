@@ -18,7 +18,7 @@ struct ThreadState {
     just_allocated: Birth,
     /// The address and the block that it has passed to `realloc`.
     reallocating: Option<(u64, Block)>,
-    /// Its next mapping is the new place of one that was not recorded.
+    /// Whether its next mapping is the new place of one that was not recorded.
     remaps_unknown: bool,
 }
 
@@ -151,7 +151,10 @@ impl Calls {
     fn end_realloc(&mut self, heap: &mut impl CallTarget) -> Option<(u64, Block)> {
         let old = self.threads[self.current].reallocating.take();
         self.count_free(heap, old.map(|(_, block)| block));
-        old.inspect(|&(_, block)| heap.stats().end_realloc(block, &self.clock))
+        if let Some((_, block)) = old {
+            heap.stats().end_realloc(block, &self.clock);
+        }
+        old
     }
 
     fn undo_realloc(&mut self, heap: &mut impl CallTarget, thread: usize) {
@@ -164,7 +167,9 @@ impl Calls {
 
     /// Puts back the blocks of the `realloc` calls that never returned.
     pub fn abandon_reallocs(&mut self, malloc: &mut HeapMut) {
-        (0..self.threads.len()).for_each(|thread| self.undo_realloc(malloc, thread));
+        for thread in 0..self.threads.len() {
+            self.undo_realloc(malloc, thread);
+        }
     }
 
     pub fn map(&mut self, mmap: &mut HeapMut, address: u64, size: u64, stack: StackId) {

@@ -25,14 +25,14 @@ pub struct AddressSpace {
     pub layer: usize,
     pub blocks: BlockStore,
     pub cells: UnallocatedCells,
-    /// It has no unrecorded blocks as long as the recording has had just this many gaps.
+    /// The number of gaps in the recording at which all its blocks were known. They stay known until the next gap.
     pub known_at_gap: Option<u64>,
 }
 
 /// What ordinary allocations and frees need of a heap.
 pub trait CallTarget {
     fn stats(&mut self) -> &mut HeapStats;
-    /// Its hash table, if it has one, whose slots can be fetched ahead.
+    /// The heap's hash table, if it has one, whose slots can be fetched ahead.
     fn table(&self) -> Option<&BlockTable>;
     /// Whether a call with this address stands for one that failed, or that did nothing.
     fn ignores(&self, address: u64) -> bool;
@@ -93,7 +93,7 @@ pub struct HeapMut<'a> {
     pub(crate) layer: &'a mut HeapLayer,
     /// The mappings and the malloc blocks, if this heap may lie in them.
     pub(crate) below: Option<[&'a mut BlockStore; 2]>,
-    /// If this heap may lie in managed memory.
+    /// The history of managed blocks, if this heap may lie in managed memory.
     pub(crate) managed: Option<&'a mut ManagedBlockHistory>,
     pub(crate) watch: Option<&'a mut ObserverState>,
     /// Every live block is known, so a call for another is a mistake.

@@ -4,7 +4,9 @@ mod calls;
 mod heap;
 mod process_heaps;
 mod shares;
+mod usage;
 
 pub use calls::Calls;
 pub use heap::HeapMut;
 pub use process_heaps::Heaps;
+pub use usage::BuiltInUsage;

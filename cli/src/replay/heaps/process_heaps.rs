@@ -1,7 +1,8 @@
-//! The heaps of one process. Each handle has its own addresses, and those of one name share a stats.
+//! The heaps of one process. Each handle has its own addresses, and those of one name share their statistics.
 
 use super::heap::{AddressSpace, HeapLayer, HeapMut, PlainHeap};
 use super::shares::{shares_in, shares_with_malloc};
+use super::usage::BuiltInUsage;
 use crate::model::figures::Figure;
 use crate::model::heap_kind::{HeapKind, MALLOC, MMAP};
 use crate::replay::blocks::{Block, BlockStore, BlockTable, Ending};
@@ -9,7 +10,6 @@ use crate::replay::clock::Clock;
 use crate::replay::gpu::{ChargedHeaps, ManagedBlockHistory, Share};
 use crate::replay::limits::MemoryUse;
 use crate::replay::observer::{Observer, ObserverState, Observers};
-use crate::replay::process::HeapUsage;
 use crate::replay::stats::{HeapStats, HeapSummary, SampleEstimator};
 use hashbrown::{HashMap, HashSet};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use track_format::event::{HeapId, MALLOC_HEAP, MMAP_HEAP};
 use track_format::note::GpuSpan;
 use track_format::process::{Origin, ProcessStart};
 
-/// Bound the memory that a program can claim by putting a serial number in its names.
+/// Limits on the memory that a program can claim by putting a serial number in its names.
 const MAX_HEAP_NAMES: usize = 4096;
 const MAX_BLOCK_NAME_BYTES: usize = 256 << 20;
 /// About what a name's account and its place in the tables take.
@@ -123,7 +123,7 @@ impl Heaps {
         self.gaps += 1;
     }
 
-    /// `None` if the heap was never created, or was destroyed.
+    /// The heap with this handle; `None` if the heap was never created, or was destroyed.
     pub fn get(&mut self, id: HeapId) -> Option<HeapMut<'_>> {
         let (space, below) = match id {
             MALLOC_HEAP => (&mut self.malloc, None),
@@ -173,8 +173,8 @@ impl Heaps {
     }
 
     /// The most that the built-in heaps held since the latest tick.
-    pub fn usage(&self) -> HeapUsage {
-        HeapUsage {
+    pub fn usage(&self) -> BuiltInUsage {
+        BuiltInUsage {
             malloc_bytes: self.malloc_stats().interval_peak(),
             malloc_blocks: self
                 .malloc_stats()
@@ -218,7 +218,9 @@ impl Heaps {
     }
 
     pub fn open_window(&mut self, clock: &Clock) {
-        self.layers.iter_mut().for_each(|layer| layer.stats.open_window(clock));
+        for layer in &mut self.layers {
+            layer.stats.open_window(clock);
+        }
     }
 
     pub fn close_window(&mut self, clock: &Clock) {
@@ -297,7 +299,9 @@ fn stores_by_layer<'a>(
     layers: usize,
 ) -> Vec<Vec<&'a BlockStore>> {
     let mut stores = vec![Vec::new(); layers];
-    [malloc, mmap].into_iter().chain(custom.values()).for_each(|space| stores[space.layer].push(&space.blocks));
+    for space in [malloc, mmap].into_iter().chain(custom.values()) {
+        stores[space.layer].push(&space.blocks);
+    }
     stores
 }
 

@@ -12,7 +12,7 @@ pub(crate) fn shares_in<'a>(spaces: impl Iterator<Item = &'a mut AddressSpace>, 
     shares
 }
 
-/// The same, with the malloc heap.
+/// Like [`shares_in`], and with the malloc heap too.
 pub(crate) fn shares_with_malloc<'a>(
     malloc: &mut AddressSpace,
     others: impl Iterator<Item = &'a mut AddressSpace>,

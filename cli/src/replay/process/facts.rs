@@ -1,7 +1,6 @@
 //! What replay knows of a process at some point, without its blocks.
 
 use super::rss::RssParts;
-use super::tree::Parent;
 use crate::model::ids::{Birth, ProcessKey};
 use crate::replay::gpu::{GpuFacts, Transfers};
 use crate::replay::stacks::StackTable;
@@ -19,7 +18,7 @@ pub enum Ended {
     Exit,
     Exec,
     Killed,
-    /// Also a process that lives on unrecorded.
+    /// The process still runs, perhaps unrecorded.
     #[default]
     Running,
 }
@@ -47,9 +46,17 @@ pub struct UnwinderComparison {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Launch {
     pub pid: u32,
-    /// Empty if it was named by a descriptor.
+    /// The program's path; empty if it was named by a descriptor.
     pub path: String,
     pub time_us: u64,
+}
+
+/// The process that forked, spawned or became another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Parent {
+    pub key: ProcessKey,
+    /// The process took its parent's place, by an exec.
+    pub replaced: bool,
 }
 
 /// What a process says about itself. All times count from the start of its run.
@@ -66,16 +73,17 @@ pub struct ProcessFacts {
     /// The latest time that it reported.
     pub end_us: u64,
     pub ended: Ended,
-    /// `tracker attach` has left it running.
+    /// Whether `tracker attach` has left it running.
     pub detached: bool,
-    /// 0 if unknown.
+    /// The highest RSS; 0 if unknown.
     pub peak_rss_bytes: u64,
     pub rss_parts: Option<RssParts>,
     /// How much of the unexplained part may have a harmless cause.
     pub rss_doubt_bytes: u64,
     /// The highest that the malloc heap and the mmap heap reached in the whole run, added.
     pub most_held_bytes: u64,
-    /// Some of its own allocations are not in the trace: it was attached to, stopped or sampled, or lost events.
+    /// Whether some of its own allocations are not in the trace: it was attached to, stopped or sampled, or lost
+    /// events.
     pub missed_allocations: bool,
     /// For how long recording was stopped, if it ever was.
     pub paused_us: Option<u64>,
@@ -90,11 +98,11 @@ pub struct ProcessFacts {
     pub transfers: Transfers,
     pub gpu: GpuFacts,
     pub unwinders: Option<UnwinderComparison>,
-    /// It had ended when the window closed, and so holds nothing then.
+    /// Whether it had ended when the window closed, and so holds nothing then.
     pub gone_at_closing: bool,
     /// Its latest allocation before the window opened, if that has opened.
     pub opened_after: Option<Birth>,
-    /// When the window opened and closed; the second is `None` while it is open.
+    /// The times when the window opened and closed; the second is `None` while it is open.
     pub window_us: (u64, Option<u64>),
     /// The window closed before it opened.
     pub window_reversed: bool,
@@ -120,7 +128,7 @@ impl ProcessFacts {
         self.trace.as_ref().map(|trace| format!(" in {trace}")).unwrap_or_default()
     }
 
-    /// As in `worker (tid 4712)`.
+    /// A thread's label, as in `worker (tid 4712)`.
     pub fn thread_label(&self, thread: ThreadId) -> String {
         let (program, trace) = (program_name(&self.start), self.in_trace());
         match self.threads.get(&thread) {
@@ -130,7 +138,7 @@ impl ProcessFacts {
         }
     }
 
-    /// As in `cc1plus (pid 4711)`.
+    /// The process's label, as in `cc1plus (pid 4711)`.
     pub fn label(&self) -> String {
         format!("{} (pid {}{})", program_name(&self.start), self.start.pid, self.in_trace())
     }

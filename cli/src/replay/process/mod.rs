@@ -6,9 +6,9 @@ mod rss;
 mod tree;
 
 pub use facts::{
-    Ended, Launch, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, highest_peak, process_matches,
-    program_name,
+    Ended, Launch, Mark, Parent, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, highest_peak,
+    process_matches, program_name,
 };
 pub use process_replay::ProcessReplay;
-pub use rss::{HeapUsage, RssParts};
-pub use tree::{Parent, ProcessTree};
+pub use rss::RssParts;
+pub use tree::ProcessTree;

@@ -30,7 +30,7 @@ const LAUNCHES_IN_FLIGHT: usize = 4096;
 
 pub struct ProcessReplay {
     facts: ProcessFacts,
-    /// Shared with the summaries, and copied only if it grows while one is still held.
+    /// The stack table. It is shared with the summaries, and copied only if it grows while one is still held.
     stacks: Arc<StackTable>,
     heaps: Heaps,
     calls: Calls,
@@ -49,7 +49,7 @@ pub struct ProcessReplay {
 }
 
 impl ProcessReplay {
-    /// `facts` are those that are known before any event.
+    /// Starts a replay. `facts` are those that are known before any event.
     pub fn new(facts: ProcessFacts, window: [Boundary; 2], options: &ReplayOptions, budget: MemoryBudget) -> Self {
         let (clock, start) = (Clock { time_us: facts.start_us, ..Clock::default() }, &facts.start);
         let missed_allocations = start.origin == Origin::Attach || start.paused || start.sample_bytes != 0;
@@ -220,7 +220,8 @@ impl ProcessReplay {
             Boundary::End => false,
         };
         if self.since.take_if(reached).is_some() {
-            (self.facts.opened_after, self.facts.window_us.0) = (Some(clock.birth), clock.time_us);
+            self.facts.opened_after = Some(clock.birth);
+            self.facts.window_us.0 = clock.time_us;
             self.heaps.open_window(&clock);
             self.note_counting();
         }
@@ -379,7 +380,9 @@ impl ProcessReplay {
         self.explain_rss(&mut facts);
         let mut heaps = self.heaps.summaries(&self.calls.clock, facts.ended != Ended::Running);
         if self.since.is_some() {
-            heaps.iter_mut().for_each(|heap| heap.empty_window());
+            for heap in &mut heaps {
+                heap.empty_window();
+            }
         }
         ProcessSummary { facts, stacks: Arc::clone(&self.stacks), heaps }
     }

@@ -1,28 +1,11 @@
 //! Sets the heaps against the resident memory that the kernel reports.
 
+use crate::replay::heaps::BuiltInUsage;
 use serde::Serialize;
 use track_format::event::Tick;
 
 /// The most that glibc adds to a small block, in its header and by rounding.
 const BLOCK_OVERHEAD: u64 = 24;
-
-/// What the heaps held around one reading.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct HeapUsage {
-    pub malloc_bytes: u64,
-    pub malloc_blocks: u64,
-    pub mmap_bytes: u64,
-}
-
-impl HeapUsage {
-    fn max(self, other: Self) -> Self {
-        Self {
-            malloc_bytes: self.malloc_bytes.max(other.malloc_bytes),
-            malloc_blocks: self.malloc_blocks.max(other.malloc_blocks),
-            mmap_bytes: self.mmap_bytes.max(other.mmap_bytes),
-        }
-    }
-}
 
 /// The parts of a process's peak RSS, which add up to it. The kernel does not say which of a heap's pages were touched,
 /// so each heap counts for as much as it held, up to what is left.
@@ -44,9 +27,9 @@ struct RssReading {
     rss_bytes: u64,
     file_bytes: u64,
     recorder_bytes: u64,
-    usage: HeapUsage,
+    usage: BuiltInUsage,
     /// The most that the heaps had held until then.
-    high_water: HeapUsage,
+    high_water: BuiltInUsage,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -57,20 +40,21 @@ pub struct RssTracker {
     highest_is_latest: bool,
     /// The program's own resident memory when it last rose by more than a twentieth.
     plateau_bytes: u64,
-    high_water: HeapUsage,
+    high_water: BuiltInUsage,
 }
 
 impl RssTracker {
-    /// `usage` is the most that the heaps held since the previous call.
-    pub fn note_usage(&mut self, usage: HeapUsage) {
+    /// Notes what the heaps hold. `usage` is the most that the heaps held since the previous call.
+    pub fn note_usage(&mut self, usage: BuiltInUsage) {
         self.high_water = self.high_water.max(usage);
         if let Some(highest) = self.highest.as_mut().filter(|_| self.highest_is_latest) {
-            (highest.usage, highest.high_water) = (highest.usage.max(usage), self.high_water);
+            highest.usage = highest.usage.max(usage);
+            highest.high_water = self.high_water;
         }
         self.highest_is_latest = false;
     }
 
-    pub fn read(&mut self, tick: Tick, usage: HeapUsage) {
+    pub fn read(&mut self, tick: Tick, usage: BuiltInUsage) {
         self.note_usage(usage);
         let [rss_bytes, file_bytes, recorder_bytes] =
             [tick.rss_kib, tick.file_kib, tick.recorder_kib].map(|kib| kib.saturating_mul(1024));
@@ -84,15 +68,16 @@ impl RssTracker {
                 Some(_) => {}
                 None => self.plateau_bytes = own_bytes,
             }
-            (self.highest, self.highest_is_latest) = (Some(reading), true);
+            self.highest = Some(reading);
+            self.highest_is_latest = true;
         }
     }
 
-    pub fn high_water(&self) -> HeapUsage {
+    pub fn high_water(&self) -> BuiltInUsage {
         self.high_water
     }
 
-    /// `None` if resident memory was never read.
+    /// Divides the peak RSS into its parts; `None` if resident memory was never read.
     pub fn explain(&self, peak_rss_bytes: u64, inherits: bool) -> Option<RssParts> {
         let (first, highest) = (self.first?, self.highest?);
         // The peak may have come between two readings, when the heaps held that much more.
@@ -100,7 +85,7 @@ impl RssTracker {
         let raised = |bytes: u64, most: u64| bytes.saturating_add(unseen).min(most);
         let malloc = raised(highest.usage.malloc_bytes, self.high_water.malloc_bytes);
         let most_malloc = raised(highest.high_water.malloc_bytes, self.high_water.malloc_bytes);
-        let headers = |usage: HeapUsage| usage.malloc_blocks.saturating_mul(BLOCK_OVERHEAD);
+        let headers = |usage: BuiltInUsage| usage.malloc_blocks.saturating_mul(BLOCK_OVERHEAD);
         let most_headers = raised(headers(highest.high_water), headers(self.high_water));
         let not_inherited = [first.file_bytes, first.recorder_bytes, first.usage.malloc_bytes];
         let inherited = not_inherited.into_iter().fold(first.rss_bytes, u64::saturating_sub);

@@ -1,6 +1,6 @@
 //! Which process started which, and which programs were started but never joined the trace.
 
-use super::facts::{Ended, Launch, ProcessFacts};
+use super::facts::{Ended, Launch, Parent, ProcessFacts};
 use crate::model::ids::ProcessKey;
 use crate::replay::text::file_name;
 use crate::trace::Trace;
@@ -10,22 +10,15 @@ use track_format::process::{Origin, ProcessId, RunId};
 /// A program that was started this recently may yet join.
 const PATIENCE_US: u64 = 1_000_000;
 
-/// Pids are unique only within one run.
+/// A pid with its trace and its run. Pids are unique only within one run.
 type RunPid = (usize, RunId, u32);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Parent {
-    pub key: ProcessKey,
-    /// The process took its parent's place, by an exec.
-    pub replaced: bool,
-}
 
 struct ExecStart {
     key: ProcessKey,
     program: Vec<u8>,
 }
 
-/// Known from the starts alone, so it covers the processes that are not replayed too.
+/// The parent of each process. It is known from the starts alone, so it covers the processes that are not replayed too.
 #[derive(Default)]
 pub struct ProcessTree {
     parents: HashMap<ProcessKey, Parent>,

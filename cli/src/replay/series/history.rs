@@ -4,10 +4,11 @@ use super::slots::SlotWidth;
 use crate::replay::clock::Clock;
 use std::sync::Arc;
 
-/// At this many, slots are joined in pairs.
+/// The number of slots at which they are joined in pairs.
 const MAX_SLOTS: usize = 64;
 const FIRST_SLOT_US: u64 = 32_000;
-/// On average, but at most one for each first slot: a reading costs a visit to every account that was changed.
+/// The mean number of readings in a slot. There is at most one in the width of a first slot, since a reading visits
+/// every account that has changed.
 const READINGS_PER_SLOT: u64 = 8;
 
 /// What is followed of an account.
@@ -20,7 +21,7 @@ pub enum SeriesKind {
 
 #[derive(Debug, Clone, Copy)]
 pub struct HistoryChange {
-    /// Twice the account, plus the course.
+    /// Twice the account's number, plus the kind of series.
     key: u32,
     /// What the change adds to the mean of its own slot.
     within_slot: f32,
@@ -36,7 +37,7 @@ impl HistoryChange {
         if self.key & 1 == 0 { SeriesKind::Live } else { SeriesKind::Replacing }
     }
 
-    /// `steps` has for each slot how its mean differs from that of the one before.
+    /// Adds the change to a series. `steps` has for each slot how its mean differs from that of the one before.
     #[inline]
     pub fn add_to_steps(&self, steps: &mut [f64], slot: usize) {
         steps[slot] += f64::from(self.within_slot);
@@ -48,13 +49,13 @@ impl HistoryChange {
 
 #[derive(Debug, Clone)]
 pub struct HistorySlot {
-    /// At most one for each course of each account.
+    /// The changes in the slot, at most one for each series of each account.
     pub changes: Arc<[HistoryChange]>,
     /// The recorded allocations of the process, in any heap.
     pub allocations: u64,
     /// Frees of blocks that are not in the trace.
     pub older_frees: u64,
-    /// At its end; 0 if unknown.
+    /// The RSS at the slot's end; 0 if unknown.
     pub rss_bytes: u64,
 }
 
@@ -69,7 +70,7 @@ pub struct History {
 }
 
 impl History {
-    /// Each with its slot.
+    /// All changes, each with the number of its slot.
     pub fn changes(&self) -> impl Iterator<Item = (usize, &HistoryChange)> {
         let slots = self.slots.iter().enumerate();
         slots.flat_map(|(position, slot)| slot.changes.iter().map(move |change| (position, change)))
@@ -80,7 +81,7 @@ pub(crate) struct HistoryBuilder {
     history: History,
     width: SlotWidth,
     open: Vec<HistoryChange>,
-    /// Before the open slot: the frees of older blocks, and the latest allocation.
+    /// The frees of older blocks before the open slot. `opened_at` is the latest allocation before it.
     older_frees_before: u64,
     opened_at: u64,
     next_reading_us: u64,
@@ -131,7 +132,7 @@ impl HistoryBuilder {
         true
     }
 
-    /// As of the latest reading.
+    /// Records a change of an account, as of the latest reading.
     pub fn add(&mut self, account: u32, course: SeriesKind, bytes: i64) {
         if bytes != 0 {
             let within_slot = bytes as f32 * self.share_left;
@@ -176,7 +177,8 @@ fn joined(changes: &mut Vec<HistoryChange>) -> Arc<[HistoryChange]> {
     changes.sort_by_key(|change| change.key);
     changes.dedup_by(|next, sum| {
         if next.key == sum.key {
-            (sum.bytes, sum.within_slot) = (sum.bytes.wrapping_add(next.bytes), sum.within_slot + next.within_slot);
+            sum.bytes = sum.bytes.wrapping_add(next.bytes);
+            sum.within_slot += next.within_slot;
         }
         next.key == sum.key
     });

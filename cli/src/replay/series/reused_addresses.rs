@@ -9,14 +9,14 @@ use std::collections::VecDeque;
 
 const MAX_FRESH: usize = 1 << 18;
 const MAX_WAITING: usize = 1 << 12;
-/// For so many readings an address may stay vacant. Whoever takes it later merely fills a hole.
+/// The number of readings for which an address may stay vacant. Whoever takes it later merely fills a hole.
 const PATIENCE: u64 = 8;
 
 #[derive(Default)]
 pub struct ReusedAddresses {
-    /// Freed since the latest tick.
+    /// The addresses that were freed since the latest tick.
     fresh: Vec<u64>,
-    /// Not yet taken, each with the last reading at which that still counts.
+    /// The addresses that are not yet taken, each with the last reading at which that still counts.
     waiting: VecDeque<(u64, u64)>,
     readings: u64,
     /// The bytes that each account has put in their place since the latest reading.

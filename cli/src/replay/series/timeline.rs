@@ -20,7 +20,8 @@ pub struct Point {
     pub last_birth: Birth,
 }
 
-/// At most one point for each slot of time. When there are too many, the slots double in width.
+/// A heap's live bytes over time, with at most one point for each slot of time. When there are too many, the slots
+/// double in width.
 #[derive(Debug, Clone)]
 pub struct Timeline {
     points: Vec<Point>,
@@ -62,15 +63,19 @@ impl Timeline {
         }
     }
 
-    /// The same in slots of at least this width.
+    /// This timeline in slots of at least this width.
     pub fn coarsened(&self, slot_us: u64) -> Self {
         let mut coarse = Self { points: Vec::new(), width: self.width.at_least(slot_us) };
-        self.points.iter().for_each(|&point| coarse.push(point));
+        for &point in &self.points {
+            coarse.push(point);
+        }
         coarse
     }
 
     pub(crate) fn clear_survivors(&mut self) {
-        self.points.iter_mut().for_each(|point| point.survivor_bytes = 0);
+        for point in &mut self.points {
+            point.survivor_bytes = 0;
+        }
     }
 
     /// Adds each block to the point in which it was born, which must be there.

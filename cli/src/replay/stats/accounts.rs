@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use std::sync::Arc;
 use track_format::event::{StackId, ThreadId};
 
-/// All that an event touches, in one cache line.
+/// The counters of one account. All that an event touches lies in one cache line.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 pub(super) struct Account {
@@ -17,7 +17,7 @@ pub(super) struct Account {
     pub live_allocations: i64,
     /// What `live_bytes` was at the latest peak before `epoch`. It is copied only on the first change after a peak.
     pub peak_bytes: i64,
-    /// The stats's, at the latest change.
+    /// The heap's, at the latest change.
     pub epoch: u64,
     pub counters: HistogramCounters,
 }

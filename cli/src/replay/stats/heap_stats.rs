@@ -80,7 +80,7 @@ impl HeapStats {
         self.live.change(&mut self.accounts[position as usize], position, bytes, blocks);
     }
 
-    /// Must come before any event.
+    /// Makes the figures estimates from a sample. It must come before any event.
     pub fn weigh_samples(&mut self, mean_bytes: u64) {
         self.sample = Some(SampleEstimator::new(mean_bytes));
     }
@@ -195,7 +195,7 @@ impl HeapStats {
         self.hold_as(block, (bytes, self.blocks_for(block)), how, clock);
     }
 
-    /// The same, in a heap that is known not to be sampled.
+    /// Like [`Self::hold`], in a heap that is known not to be sampled.
     #[inline(always)]
     pub fn hold_exact(&mut self, block: Block, how: Began, clock: &Clock) {
         self.hold_as(block, (block.size, 1.0), how, clock);
@@ -220,7 +220,7 @@ impl HeapStats {
         self.release_as(block, (bytes, self.blocks_for(block)), how, clock);
     }
 
-    /// The same, in a heap that is known not to be sampled.
+    /// Like [`Self::release`], in a heap that is known not to be sampled.
     #[inline(always)]
     pub fn release_exact(&mut self, block: Block, how: Ending, clock: &Clock) {
         self.release_as(block, (block.size, 1.0), how, clock);
@@ -294,7 +294,7 @@ impl HeapStats {
         }
     }
 
-    /// In the whole run, whatever the window.
+    /// The bytes that were allocated in the whole run, whatever the window.
     pub fn allocated_bytes(&self) -> i64 {
         self.accounts
             .iter()

@@ -27,7 +27,7 @@ impl Counter {
     const CLASS_BITS: u32 = 5;
     const ONE: u32 = 1 << Self::CLASS_BITS;
     const TABLE: u32 = 1 << 31;
-    /// Set from when the count is too high to go on with.
+    /// The bit that is set once the count is too high for the word.
     const FULL: u32 = 1 << 30;
 
     #[inline]
@@ -66,7 +66,11 @@ impl<const N: usize> Tables<N> {
 
     fn add_to(&self, sums: &mut [f64; N], counter: Counter) {
         match counter.table() {
-            Some(table) => sums.iter_mut().zip(&self.0[table]).for_each(|(sum, blocks)| *sum += blocks),
+            Some(table) => {
+                for (sum, blocks) in sums.iter_mut().zip(&self.0[table]) {
+                    *sum += blocks;
+                }
+            }
             None => sums[(counter.0 % Counter::ONE) as usize] += f64::from(counter.0 / Counter::ONE),
         }
     }
@@ -83,7 +87,7 @@ pub struct HistogramCounters {
 pub struct HeapHistograms {
     sizes: Tables<SIZE_CLASSES>,
     lifetimes: Tables<LIFETIME_CLASSES>,
-    /// By account.
+    /// The growing `realloc` calls of each account.
     pub(crate) reallocs: HashMap<u32, Reallocs>,
 }
 
@@ -123,7 +127,7 @@ impl HeapHistograms {
 pub struct Histograms {
     sizes: [f64; SIZE_CLASSES],
     lifetimes: [f64; LIFETIME_CLASSES],
-    /// Nothing is counted in a sampled heap.
+    /// The `realloc` calls that grew a block. Nothing is counted in a sampled heap.
     pub reallocs: Reallocs,
 }
 
@@ -136,12 +140,12 @@ pub struct HistogramBin {
 }
 
 impl Histograms {
-    /// In bytes. Empty classes are left out.
+    /// The histogram of sizes, in bytes. Empty classes are left out.
     pub fn sizes(&self) -> Vec<HistogramBin> {
         classes(&self.sizes, |class| 1 << (class as u32 + SMALLEST_CLASS_BITS))
     }
 
-    /// In microseconds, of the blocks that ended before the window closed.
+    /// The histogram of lifetimes, in microseconds, of the blocks that ended before the window closed.
     pub fn lifetimes(&self) -> Vec<HistogramBin> {
         classes(&self.lifetimes, |class| AGES_US[class] - 1)
     }

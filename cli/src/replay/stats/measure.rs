@@ -21,7 +21,9 @@ impl HeapStats {
         self.series.history = HistoryBuilder::new(clock);
         self.histograms.open_window(clock);
         for (position, account) in self.accounts.iter_mut().enumerate() {
-            (account.allocations, account.allocated_bytes, account.temporary_allocations) = (0, 0, 0);
+            account.allocations = 0;
+            account.allocated_bytes = 0;
+            account.temporary_allocations = 0;
             account.counters = HistogramCounters::default();
             self.series.history.add(position as u32, SeriesKind::Live, account.live_bytes);
         }
@@ -45,7 +47,7 @@ impl HeapStats {
             Some(Closed { figures, peak: self.live.peak, fullness: self.fullness, birth: clock.birth });
     }
 
-    /// Until the window opens, this is true of every block.
+    /// Whether a block was allocated inside the window. Until the window opens, that is true of every block.
     pub fn is_inside_window(&self, birth: Birth) -> bool {
         self.window.contains(birth)
     }
@@ -103,8 +105,12 @@ impl HeapStats {
                 ((rows.collect(), self.timeline_until(clock)), closed.peak, closed.fullness)
             }
         };
-        self.index.names().iter().for_each(|(&account, name)| rows[account as usize].name = Some(Arc::clone(name)));
-        self.charges.iter().for_each(|(&account, &charges)| rows[account as usize].figures += charges);
+        for (&account, name) in self.index.names() {
+            rows[account as usize].name = Some(Arc::clone(name));
+        }
+        for (&account, &charges) in &self.charges {
+            rows[account as usize].figures += charges;
+        }
         if has_ended {
             for (row, account) in rows.iter_mut().zip(&self.accounts) {
                 row.figures.leaked_bytes = account.live_bytes;

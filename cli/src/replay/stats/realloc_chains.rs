@@ -6,7 +6,8 @@ use hashbrown::HashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
 
-/// At this many, the freed buffers are forgotten, and then those with the shortest chains.
+/// The most buffers that are followed. At this many, the freed buffers are forgotten, and then those with the shortest
+/// chains.
 const MAX_FOLLOWED: usize = 14_000;
 
 /// The calls of `realloc` that made a block larger.
@@ -24,19 +25,21 @@ impl Reallocs {
     pub(crate) fn add(&mut self, other: &Self) {
         self.count += other.count;
         self.moved_bytes = self.moved_bytes.wrapping_add(other.moved_bytes);
-        (self.longest_chain, self.longest_chain_bytes) =
-            (self.longest_chain, self.longest_chain_bytes).max((other.longest_chain, other.longest_chain_bytes));
+        if (other.longest_chain, other.longest_chain_bytes) > (self.longest_chain, self.longest_chain_bytes) {
+            self.longest_chain = other.longest_chain;
+            self.longest_chain_bytes = other.longest_chain_bytes;
+        }
     }
 }
 
 #[derive(Default)]
 pub(crate) struct ReallocChains {
-    /// By address: the block, and how often it was grown. A free leaves its entry behind, and so costs nothing.
+    /// The block at each address, and how often it was grown. A free leaves its entry behind, and so costs nothing.
     followed: HashMap<u64, (Birth, i64)>,
 }
 
 impl ReallocChains {
-    /// Each block comes with its address. Gives what the call counts for, if it grew the block.
+    /// Follows one `realloc`. Each block comes with its address. Gives what the call counts for, if it grew the block.
     pub fn extend(&mut self, old: (u64, Block), new: (u64, Block), live: Option<&BlockTable>) -> Option<Reallocs> {
         let ((from, old), (to, new)) = (old, new);
         let before = self.followed.remove(&from).filter(|&(birth, _)| birth == old.birth).map_or(0, |chain| chain.1);

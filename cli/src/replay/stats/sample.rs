@@ -1,11 +1,11 @@
-//! Estimates the figures of a sampled heap, and their errors. `docs/sampling.md` has the method.
+//! Estimates the figures of a sampled heap, and their errors. `docs/guide/production.md` has the method.
 
 use super::summary::Row;
 use crate::model::figures::{Figure, Figures, Rounder, Variances};
 use crate::replay::blocks::Block;
 use track_format::process::sample_probability;
 
-/// Weights are in fixed point, so that taking one off leaves no residue.
+/// The value of 1. Weights are in fixed point, so that taking one off leaves no residue.
 const UNIT: f64 = (1_u64 << 32) as f64;
 
 /// What some sampled blocks stand for, and the variance of that.
@@ -35,27 +35,29 @@ impl Estimate {
 
 impl SampleWeight {
     fn add(&mut self, other: Self, times: i64) {
-        (self.bytes, self.blocks) = (self.bytes.plus(other.bytes, times), self.blocks.plus(other.blocks, times));
+        self.bytes = self.bytes.plus(other.bytes, times);
+        self.blocks = self.blocks.plus(other.blocks, times);
     }
 }
 
-/// One account's part.
+/// The estimates of one account.
 #[derive(Clone, Default)]
 struct AccountEstimate {
     allocated: SampleWeight,
     live: SampleWeight,
-    /// What was live at the peak numbered `peak_epoch`, as in the stats.
+    /// What was live at the peak numbered `peak_epoch`, as in the heap.
     at_peak: SampleWeight,
     peak_epoch: u64,
     at_opening: SampleWeight,
-    /// Known only when the window closes.
+    /// The survivors, which are known only when the window closes.
     survivors: SampleWeight,
 }
 
 impl AccountEstimate {
     fn catch_up(&mut self, peak_epoch: u64) {
         if self.peak_epoch != peak_epoch {
-            (self.at_peak, self.peak_epoch) = (self.live, peak_epoch);
+            self.at_peak = self.live;
+            self.peak_epoch = peak_epoch;
         }
     }
 }
@@ -102,7 +104,9 @@ impl SampleEstimator {
 
     pub fn open_account(&mut self) {
         self.tallies.push(AccountEstimate::default());
-        self.closed.iter_mut().for_each(|closed| closed.push(AccountEstimate::default()));
+        if let Some(closed) = &mut self.closed {
+            closed.push(AccountEstimate::default());
+        }
     }
 
     pub fn count_allocation(&mut self, block: Block) {
@@ -117,7 +121,8 @@ impl SampleEstimator {
         self.live.add(weight, sign);
     }
 
-    /// Must follow a [`Self::change_live`] of the same account.
+    /// Adds a live block's past to its account, or takes it off. It must follow a [`Self::change_live`] of that
+    /// account.
     pub fn add_past(&mut self, block: Block, sign: i64, past: PastCounts) {
         let weight = self.weight(block.size);
         let add = |tally: &mut AccountEstimate, sign: i64, at_peak: i64| {
@@ -135,9 +140,10 @@ impl SampleEstimator {
     }
 
     pub fn open_window(&mut self) {
-        self.tallies
-            .iter_mut()
-            .for_each(|tally| (tally.allocated, tally.at_opening) = (SampleWeight::default(), tally.live));
+        for tally in &mut self.tallies {
+            tally.allocated = SampleWeight::default();
+            tally.at_opening = tally.live;
+        }
     }
 
     pub fn close_window(&mut self, survivors: impl Iterator<Item = Block>, peak_epoch: u64) {
@@ -146,7 +152,9 @@ impl SampleEstimator {
 
     fn measure(&self, survivors: impl Iterator<Item = Block>, peak_epoch: u64) -> Vec<AccountEstimate> {
         let mut tallies = self.tallies.clone();
-        tallies.iter_mut().for_each(|tally| tally.catch_up(peak_epoch));
+        for tally in &mut tallies {
+            tally.catch_up(peak_epoch);
+        }
         survivors.for_each(|block| tallies[block.account as usize].survivors.add(self.weight(block.size), 1));
         tallies
     }
@@ -164,7 +172,8 @@ impl SampleEstimator {
                 value: live.bytes.plus(at_opening.bytes, -1).value,
                 variance: at_opening.bytes.plus(kept, -1).plus(survivors.bytes, 1).variance,
             };
-            (row.figures, row.errors) = (Figures::default(), Variances::empty(true));
+            row.figures = Figures::default();
+            row.errors = Variances::empty(true);
             for (figure, amount) in [
                 (Figure::Allocations, allocated.blocks),
                 (Figure::AllocatedBytes, allocated.bytes),

@@ -23,10 +23,10 @@ pub struct Peak {
 /// The figures of the blocks of one stack and one name.
 #[derive(Debug, Clone)]
 pub struct Row {
-    /// Its number in the heap's history and shapes.
+    /// The row's number in the heap's history and histograms.
     pub account: u32,
     pub stack: StackId,
-    /// 0 unless threads are kept apart.
+    /// The allocating thread; 0 unless threads are kept apart.
     pub thread: ThreadId,
     pub name: Option<Arc<str>>,
     pub figures: Figures,
@@ -40,22 +40,23 @@ pub struct HeapSummary {
     pub name: String,
     pub kind: HeapKind,
     pub peak: Peak,
-    /// When the window closed.
+    /// How full the heap was when the window closed.
     pub fullness: Fullness,
     pub faults: Faults,
     pub rows: Vec<Row>,
     pub timeline: Timeline,
-    /// Its figures are estimates.
+    /// Whether its figures are estimates.
     pub sampled: bool,
-    /// Between the window's moments.
+    /// Each account's live bytes over time, between the window's moments.
     pub history: History,
-    /// After the last event, without weights.
+    /// The number of live blocks after the last event, without weights.
     pub recorded_live_blocks: u64,
     pub shapes: HeapHistograms,
 }
 
 impl HeapSummary {
-    /// For a window that opens after the last event: nothing happened in it, and what is live stays so.
+    /// Adjusts the figures for a window that opens after the last event: nothing happened in it, and what is live stays
+    /// so.
     pub(crate) fn empty_window(&mut self) {
         self.history = History::default();
         for Row { figures, errors, counters, .. } in &mut self.rows {
@@ -76,7 +77,7 @@ impl HeapSummary {
         self.timeline.clear_survivors();
     }
 
-    /// For a window that closes after the process was gone, and may open after that too.
+    /// Adjusts the figures for a window that closes after the process was gone, and may open after that too.
     pub(crate) fn vacate(&mut self, before_opening: bool) {
         for Row { figures, errors, .. } in &mut self.rows {
             // What is lost is all that was live at the opening.
@@ -91,7 +92,9 @@ impl HeapSummary {
             figures.growth_bytes =
                 if before_opening { 0 } else { figures.growth_bytes.wrapping_sub(figures.live_bytes) };
             figures.peak_bytes = if before_opening { 0 } else { figures.peak_bytes };
-            (figures.live_bytes, figures.live_allocations, figures.survivor_bytes) = (0, 0, 0);
+            figures.live_bytes = 0;
+            figures.live_allocations = 0;
+            figures.survivor_bytes = 0;
         }
         self.rows.retain(|row| !row.figures.is_zero());
         self.peak.bytes = self.totals().peak_bytes;

@@ -5,9 +5,9 @@ use crate::model::figures::Figures;
 use crate::model::ids::Birth;
 use crate::replay::blocks::Fullness;
 
-/// A stats as it stood when the window closed.
+/// A heap as it stood when the window closed.
 pub(super) struct Closed {
-    /// By account.
+    /// The figures of each account.
     pub figures: Vec<Figures>,
     pub peak: Peak,
     pub fullness: Fullness,
