@@ -1,21 +1,104 @@
 //! Released public paths of items that have since been renamed or moved. Nothing in this crate uses them.
+//!
+//! Each module here is re-exported whole by the public module of the same name.
 
-/// The items at the crate's root.
+/// The modules at the crate's root.
 pub mod root {
-    pub use crate::model::{figures, units};
+    pub use crate::model::units;
+
+    pub mod excerpts {
+        pub use crate::symbols::excerpts::{Excerpt, SourceFiles, SourceLine as Place};
+    }
+
+    pub mod figures {
+        pub use crate::model::figures::{Figure, Figures, Rounder, Variances, Variances as Errors};
+    }
 
     pub mod serve {
-        pub use crate::server::*;
+        pub use crate::server::{AllowedHosts as Hosts, Request, Response, run};
     }
+}
+
+pub mod trace {
+    pub use crate::trace::TracedProcess as Process;
+}
+
+pub mod replay {
+    pub use crate::analyses::find::{AddressSearch as Search, Holder, Holders};
+    pub use crate::analyses::timelines::{
+        IntervalFigures as Flow, IntervalMatrix as Flows, PeakSeries as Levels, StackTimelines as Logbook,
+    };
+    pub use crate::replay::{BlockEvent as Sighting, HistogramBin as Class, Histograms as Shape, SeriesKind as Course};
+}
+
+pub mod symbols {
+    pub use crate::symbols::AllocatorFrames as Plumbing;
+}
+
+pub mod suppressions {
+    pub use crate::suppressions::FrameMatch as Clue;
+}
+
+pub mod profile {
+    pub use crate::analyses::find::{Found, FoundBlock, FoundThread};
+    pub use crate::analyses::timelines::{Breakdown, IntervalFigures as Flow, IntervalMatrix as Flows, Step};
+    pub use crate::profile::{
+        HeapTotals as Heap, HistogramBin as Class, Histograms as Shape, ProcessTotals as Process,
+    };
+}
+
+pub mod compare {
+    pub use crate::compare::{
+        ChangeStatus as Standing, ComparedRun as Side, Measurement as Measure, RuleOutcome as Outcome, RunSpan as Span,
+        SiteFate as Difference, SourceLine as Spot,
+    };
+}
+
+pub mod views {
+    pub use crate::model::units;
+}
+
+pub mod diff {
+    pub use crate::views::diff::DiffOptions as Page;
+}
+
+pub mod export {
+    pub mod blocks {
+        pub use crate::analyses::block_exports::{
+            BlockSelection as Selection, BlockWeight as Weight, BlockWriter, ChunkStream as Stream,
+            OptionalWriter as Watcher,
+        };
+    }
+}
+
+pub mod pprof {
+    pub use crate::views::export::pprof::PprofContents as Contents;
+}
+
+pub mod html {
+    pub use crate::views::html::{FrameLimit as Size, PageContent as Page, PageData as Sheet};
+}
+
+pub mod names {
+    pub use crate::views::names::ShortName as Name;
+}
+
+pub mod text {
+    pub use crate::views::text::TextOptions as Page;
+}
+
+pub mod top {
+    pub use crate::views::top::{ProfileRequest as Choice, ProfileUpdate as Reading, TopAction as Action};
 }
 
 pub mod commands {
     pub mod follow {
+        use crate::analyses::timelines::StackTimelines;
         use crate::commands::Query;
         use crate::pipeline;
         pub use crate::pipeline::Tally;
         use crate::profile::{GroupBy, Profile, ProfileOptions};
-        use crate::replay::{Logbook, Observers, ProcessFacts, Progress, Replay, Snapshot};
+        use crate::replay::{Observers, ProcessFacts, Progress, Replay, Snapshot};
         use crate::symbols::Symbolizer;
         use crate::trace::Trace;
         use anyhow::Result;
@@ -32,7 +115,7 @@ pub mod commands {
 
             pub fn with_logbooks(trace: Trace, query: &Query, progress: Progress) -> Result<Self> {
                 let options = query.replay_options(GroupBy::Site);
-                let observers = |process: &ProcessFacts| Observers::of(Logbook::new(process, false));
+                let observers = |process: &ProcessFacts| Observers::of(StackTimelines::new(process, false));
                 pipeline::Follower::start(query.symbols.adopt(trace)?, &options, observers, progress).map(Self)
             }
 

@@ -4,7 +4,7 @@
 //! struct that a program can build and on every enum. Lines are added when a release adds to the interface, and never
 //! changed.
 
-#![allow(unused, clippy::no_effect)]
+#![allow(unused, clippy::no_effect, clippy::unused_unit)]
 
 mod tracker_commands {
     use tracker::commands::main;

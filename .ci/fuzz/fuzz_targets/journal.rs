@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use track_format::journal::{Progress, SLOT_BYTES, chunk, ledger};
+use track_format::journal::{Progress, SLOT_BYTES, chunk, header};
 use track_format::member::Index;
 use track_format::recover::{is_recovered, recover};
 use track_format::unpack::Batch;
@@ -17,7 +17,7 @@ fn add_slot(journal: &mut Vec<u8>, head: &[u64], records: &[u8]) {
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (mut journal, mut data) = (Vec::new(), data);
-    add_slot(&mut journal, &[ledger::MAGIC, PROCESS], &[]);
+    add_slot(&mut journal, &[header::MAGIC, PROCESS], &[]);
     // A chunk is eight bytes that stand for its header, and then its records.
     while let Some((&[words, lane, serial, sequence, before, after, extra, _], rest)) = data.split_first_chunk()
         && journal.len() <= 4 * SLOT_BYTES

@@ -1,7 +1,7 @@
 use super::finish::conclude;
 use super::flags::recording::{RecordingArgs, folder_of};
 use super::flags::values;
-use crate::process::attach::{Attachment, Interrupts, Process, ensure_no_foreign_filter};
+use crate::process::attach::{Attachment, BlockedInterrupts, TargetProcess, ensure_no_foreign_filter};
 use crate::process::launch;
 use crate::views::escape::printable;
 use anyhow::{Result, ensure};
@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 impl Args {
-    fn request(&self, process: Process) -> Result<Request> {
+    fn request(&self, process: TargetProcess) -> Result<Request> {
         let path = self.recording.destination(&process.program(), process.pid)?.path(process.pid);
         ensure!(path.is_file() || !path.exists(), "cannot write {}: it is not a regular file", path.display());
         let path = folder_of(&path).canonicalize()?.join(path.file_name().unwrap_or_default());
@@ -48,12 +48,12 @@ impl Args {
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    let interrupts = Interrupts::hold();
-    let process = Process::find(args.pid)?;
+    let interrupts = BlockedInterrupts::hold();
+    let process = TargetProcess::find(args.pid)?;
     if !args.despite_seccomp {
         ensure_no_foreign_filter(process)?;
     }
-    let library = launch::library()?.canonicalize()?;
+    let library = launch::library_path()?.canonicalize()?;
     let mut attachment = Attachment::begin(process, &library, args.request(process)?, &interrupts)?;
     let path = attachment.path().display().to_string();
     // The recording goes on whether or not anyone reads this.

@@ -1,7 +1,7 @@
 use super::flags::counting::{Counting, Opened};
 use super::flags::judging::refuse;
 use super::output::{Output, refuse_to_overwrite};
-use crate::compare::{Gate, NoiseFloor, Side, Summary, baseline, budget};
+use crate::compare::{ComparedRun, Gate, NoiseFloor, Summary, baseline, budget};
 use crate::views::diff::text;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
@@ -48,8 +48,10 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         ensure!(input.span == inputs[0].span, "every run of a baseline must be taken at the same moment");
         let mut opened = counting.open(&input.path)?;
         ensure!(matches!(opened, Opened::Trace(_)), "{} is a baseline already; give traces", input.path.display());
-        let mut run =
-            Side { summary: counting.summarize(&mut opened, &gate.spans(&input.span))?, span: input.span.clone() };
+        let mut run = ComparedRun {
+            summary: counting.summarize(&mut opened, &gate.spans(&input.span))?,
+            span: input.span.clone(),
+        };
         let (gaps, warnings) = gate.vet(&run, &format!("in {}, ", input.path.display()));
         Output::standard_error()?.write_styled(|out| text::write_warnings(out, &warnings))?;
         if !gaps.is_empty() {

@@ -1,6 +1,6 @@
 use super::flags::counting::Opened;
 use super::flags::judging::Judging;
-use crate::compare::Side;
+use crate::compare::ComparedRun;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,5 +36,5 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         ensure!(fits, "a baseline is counted already; give --filter, --skip and --suppressions to `tracker baseline`");
     }
     let summary = counting.summarize(&mut opened, &gate.spans(&input.span))?;
-    args.judging.conclude(&gate.judge(None, &Side { summary, span: input.span })?, &[&args.trace])
+    args.judging.conclude(&gate.judge(None, &ComparedRun { summary, span: input.span })?, &[&args.trace])
 }

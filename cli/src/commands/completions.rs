@@ -7,6 +7,7 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(tracker completions bash)")]
 pub struct Args {
+    /// The shell
     shell: Shell,
 }
 

@@ -1,5 +1,5 @@
 use super::flags::values;
-use crate::process::attach::{Mailbox, Process};
+use crate::process::attach::{ControlChannel, TargetProcess};
 use anyhow::{Result, ensure};
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -44,6 +44,6 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             Command::Mark(label.as_encoded_bytes().to_vec())
         }
     };
-    Mailbox::of(Process::find(args.pid)?)?.send(&command, args.timeout)?;
+    ControlChannel::of(TargetProcess::find(args.pid)?)?.send(&command, args.timeout)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,6 @@
 use super::flags::counting::Opened;
 use super::flags::judging::Judging;
-use crate::compare::Side;
+use crate::compare::ComparedRun;
 use crate::trace::is_same_file;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -44,7 +44,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         opened = counting.open(&new.path)?;
     }
     let after = counting.summarize(&mut opened, &gate.spans(&new.span))?;
-    let base = Side { summary: before, span: base.span };
-    let new = Side { summary: after, span: new.span };
+    let base = ComparedRun { summary: before, span: base.span };
+    let new = ComparedRun { summary: after, span: new.span };
     args.judging.conclude(&gate.judge(Some(&base), &new)?, &[&args.base, &args.new])
 }

@@ -3,11 +3,11 @@ use super::flags::values;
 use super::messages::warn;
 use super::output::{Output, refuse_to_overwrite};
 use super::progress::with_progress_bar;
+use crate::analyses::block_exports::{BlockSelection, BlockWriter, ChunkStream, OptionalWriter};
 use crate::model::figures::Figure;
 use crate::pipeline::Pipeline;
 use crate::profile::{GroupBy, Profile};
 use crate::replay::{Observers, ProcessFacts};
-use crate::views::export::blocks::{BlockWriter, Selection, Stream, Watcher};
 use crate::views::export::{self, dhat, events, flamegraph, folded, heapprofile, heaptrack, massif, pprof, speedscope};
 use anyhow::{Result, anyhow, ensure};
 use flate2::Compression;
@@ -66,7 +66,7 @@ enum Format {
     Events,
 }
 
-type MakeWriter = fn(Selection, Stream) -> Box<dyn BlockWriter>;
+type MakeWriter = fn(BlockSelection, ChunkStream) -> Box<dyn BlockWriter>;
 
 enum Source {
     Stacks(fn(&mut dyn Write, &Profile, Figure) -> io::Result<()>),
@@ -77,7 +77,7 @@ impl Format {
     fn source(self) -> Source {
         match self {
             Self::Pprof => Source::Stacks(|out, profile, figure| {
-                pprof::write(out, profile, &pprof::Contents::all(profile, figure))
+                pprof::write(out, profile, &pprof::PprofContents::all(profile, figure))
             }),
             Self::Folded => Source::Stacks(folded::write),
             Self::Flamegraph => Source::Stacks(flamegraph::write),
@@ -151,7 +151,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         }
         Source::Blocks(writer) => {
             let profile = Arc::new(profile);
-            let mut selections = Selection::all(&profile, processes, nodes);
+            let mut selections = BlockSelection::all(&profile, processes, nodes);
             if args.to != Format::Events && selections.len() > 1 {
                 selections = vec![selections.swap_remove(profile.peak_process)];
                 let label = selections[0].facts.label();
@@ -166,17 +166,17 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
 }
 
 /// Replays the trace again, and writes while it does.
-fn write_blocks(args: &Args, pipeline: Pipeline, selections: Vec<Selection>, writer: MakeWriter) -> Result<()> {
+fn write_blocks(args: &Args, pipeline: Pipeline, selections: Vec<BlockSelection>, writer: MakeWriter) -> Result<()> {
     let mut selections: HashMap<_, _> = selections.into_iter().map(|chosen| (chosen.facts.key, chosen)).collect();
     let options = args.query.replay_options(GroupBy::Site);
     let (send, chunks) = mpsc::sync_channel::<Vec<u8>>(16);
     let replay = move || -> Result<Vec<String>> {
         let observers = |facts: &ProcessFacts| {
             let selection = selections.remove(&facts.key);
-            Observers::of(Watcher(selection.map(|selection| writer(selection, Stream::to(send.clone())))))
+            Observers::of(OptionalWriter(selection.map(|selection| writer(selection, ChunkStream::to(send.clone())))))
         };
         let (_, observers) = with_progress_bar(|progress| pipeline.observe(&options, observers, progress))?;
-        Ok(observers.into_iter().filter_map(|mut observers| observers.take::<Watcher>()?.0?.finish()).collect())
+        Ok(observers.into_iter().filter_map(|mut observers| observers.take::<OptionalWriter>()?.0?.finish()).collect())
     };
     thread::scope(|scope| {
         let replay = scope.spawn(replay);

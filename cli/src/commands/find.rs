@@ -2,8 +2,9 @@ use super::flags::symbols::SymbolArgs;
 use super::flags::values;
 use super::output::Output;
 use super::progress::with_progress_bar;
+use crate::analyses::find::AddressSearch;
 use crate::model::moment::{Moment, Window};
-use crate::replay::{ReplayOptions, Search};
+use crate::replay::ReplayOptions;
 use crate::views::found;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -53,7 +54,7 @@ enum Format {
 pub fn execute(args: &Args) -> Result<ExitCode> {
     let mut pipeline = args.symbols.open(&[&args.trace])?;
     let last = args.last.or((args.format == Format::Text).then_some(BLOCKS_IN_TEXT));
-    let search = Search {
+    let search = AddressSearch {
         address: args.address,
         heap: args.heap.clone(),
         at_closing: args.at.is_some(),

@@ -28,6 +28,6 @@ pub fn conclude(trace: Trace) -> Result<()> {
         complain(&error);
     }
     let output = Output::standard_error()?;
-    let page = text::Page { width: output.width(), command };
+    let page = text::TextOptions { width: output.width(), command };
     output.write_styled(|out| text::write_summary(out, &profile, &page))
 }

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 pub struct Args {}
 
 pub fn execute(_: &Args) -> Result<ExitCode> {
-    let library = launch::library()?;
+    let library = launch::library_path()?;
     Output::open(None)?.write(|out| out.write_all(&[library.as_os_str().as_encoded_bytes(), b"\n"].concat()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tracker man-pages ~/.local/share/man/man1")]
 pub struct Args {
+    /// The folder, which is made if it is missing
     folder: PathBuf,
 }
 

@@ -2,10 +2,11 @@
 
 use super::flags::query::Query;
 use super::progress::with_progress_bar;
-use crate::excerpts::SourceFiles;
+use crate::analyses::timelines::StackTimelines;
 use crate::profile::GroupBy;
-use crate::replay::{Logbook, MALLOC, Observers};
-use crate::views::html::{Page, Sheet, Size};
+use crate::replay::{MALLOC, Observers};
+use crate::symbols::excerpts::SourceFiles;
+use crate::views::html::{FrameLimit, PageContent, PageData};
 use anyhow::Result;
 use std::cmp::Reverse;
 use std::path::PathBuf;
@@ -13,17 +14,17 @@ use std::path::PathBuf;
 /// How many heaps a page holds besides the one that was asked for.
 const FURTHER_HEAPS: usize = 11;
 
-/// Builds the page. `opening` is as in [`Page::Saved`].
-pub fn saved(paths: &[PathBuf], query: &Query, with_sources: bool, opening: String) -> Result<Page> {
+/// Builds the page. `opening` is as in [`PageContent::Saved`].
+pub fn saved(paths: &[PathBuf], query: &Query, with_sources: bool, opening: String) -> Result<PageContent> {
     let mut options = query.profile_options(GroupBy::Site)?;
     let mut pipeline = query.symbols.open(paths)?;
-    let observers = |process: &_| Observers::of(Logbook::new(process, true));
+    let observers = |process: &_| Observers::of(StackTimelines::new(process, true));
     let replay = query.replay_options(GroupBy::Site);
     let (snapshot, observers) = with_progress_bar(|progress| pipeline.observe(&replay, observers, progress))?;
     let timelines: Vec<_> = observers.iter().filter_map(Observers::get).collect();
 
     let main = pipeline.breakdown(&snapshot, &timelines, &options)?;
-    let mut sheets = vec![Sheet::new(&main, &query.heap, true, Size::MAIN)];
+    let mut sheets = vec![PageData::new(&main, &query.heap, true, FrameLimit::MAIN)];
     let files = SourceFiles { sysroot: query.symbols.sysroot.clone(), run_started: main.profile.started };
     let mut heaps = main.profile.heaps.clone();
     drop(main);
@@ -32,8 +33,8 @@ pub fn saved(paths: &[PathBuf], query: &Query, with_sources: bool, opening: Stri
     for heap in heaps.into_iter().take(FURTHER_HEAPS) {
         options.heap = heap.name;
         let breakdown = pipeline.breakdown(&snapshot, &timelines, &options)?;
-        sheets.push(Sheet::new(&breakdown, &query.heap, true, Size::SIDE));
+        sheets.push(PageData::new(&breakdown, &query.heap, true, FrameLimit::SIDE));
     }
-    let excerpts = with_sources.then(|| files.excerpts(sheets.iter().flat_map(Sheet::places)));
-    Ok(Page::Saved { sheets, excerpts, opening })
+    let excerpts = with_sources.then(|| files.excerpts(sheets.iter().flat_map(PageData::places)));
+    Ok(PageContent::Saved { sheets, excerpts, opening })
 }

@@ -86,7 +86,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         Format::Text => {
             let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
             let command = ["tracker".to_owned()].into_iter().chain(typed).filter(|_| args.output.is_none()).collect();
-            let page = text::Page { width: output.width(), command };
+            let page = text::TextOptions { width: output.width(), command };
             output.write_styled(|out| text::write(out, &profile, &listing, &page))?;
         }
         Format::Json => output.write(|out| json::write(out, &profile, &listing))?,

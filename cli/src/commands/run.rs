@@ -1,7 +1,7 @@
 use super::finish::conclude;
 use super::flags::recording::RecordingArgs;
 use super::messages::{complain, warn};
-use crate::process::launch::{self, Destination, Supervised};
+use crate::process::launch::{self, SupervisedChild, TraceDestination};
 use crate::trace::Trace;
 use anyhow::{Context, Result, anyhow};
 use std::ffi::OsString;
@@ -40,7 +40,7 @@ pub struct Args {
     /// Also record CUDA's device, managed and pinned memory, with its copies, migrations and page faults
     #[arg(long)]
     gpu: bool,
-    /// The CUPTI library for --gpu, or a folder that holds it [default: the toolkit's or PyPI's]
+    /// The CUPTI library, or a folder that holds it; implies --gpu [default: the toolkit's or PyPI's]
     #[arg(long, value_name = "PATH", value_parser = existing_path)]
     cupti: Option<PathBuf>,
     /// The program and its arguments
@@ -54,10 +54,10 @@ fn existing_path(text: &str) -> io::Result<PathBuf> {
 }
 
 impl Args {
-    fn child_command(&self, destination: &Destination) -> Result<Command> {
+    fn child_command(&self, destination: &TraceDestination) -> Result<Command> {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
-        command.env("LD_PRELOAD", launch::preload_list(&launch::library()?));
+        command.env("LD_PRELOAD", launch::preload_list(&launch::library_path()?));
         // Without this, a `tracker run` inside a traced script would join the script's run.
         command.env_remove("TRACK_RUN");
         command.env("TRACK_OUTPUT", destination.pattern());
@@ -81,11 +81,11 @@ impl Args {
 pub fn execute(args: &Args) -> Result<ExitCode> {
     let destination = args.recording.destination(&args.command[0], 0)?;
     let command = args.child_command(&destination)?;
-    let obstacle = launch::obstacle(&args.command[0], &launch::library()?);
+    let obstacle = launch::why_not_preloadable(&args.command[0], &launch::library_path()?);
     if let Some(obstacle) = &obstacle {
         warn(obstacle);
     }
-    let child = match Supervised::spawn(command) {
+    let child = match SupervisedChild::spawn(command) {
         Ok(child) => child,
         Err(error) => {
             let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
@@ -103,7 +103,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     if let Err(error) = concluded {
         complain(&error);
     }
-    Ok(launch::end_like(status))
+    Ok(launch::exit_like(status))
 }
 
 /// Waits a moment for children, which often end just after the program, above all when one signal has hit them all. A daemon is not waited for.

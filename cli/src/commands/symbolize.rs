@@ -10,7 +10,7 @@ const EXAMPLES: &str = "Examples:
   tracker symbolize trace.gz
   tracker symbolize rank*.gz --debug-dir build/debug";
 
-/// Store names in a trace, so that it no longer needs the binaries, and fold in the journals of killed processes
+/// Store symbols in a trace, so that it no longer needs the binaries, and fold in the journals of killed processes
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -5,7 +5,7 @@ use super::tolerance::NoiseFloor;
 use crate::model::figures::Figure;
 use crate::profile::Moment;
 use crate::suppressions::Pattern;
-use crate::typed::{self, Fault, quoted};
+use crate::user_text::{self, LineError, quoted};
 use anyhow::Context;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -34,9 +34,9 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<Budget> {
     Ok(all)
 }
 
-fn parse(bytes: &[u8]) -> Result<Budget, Fault> {
+fn parse(bytes: &[u8]) -> Result<Budget, LineError> {
     // Text that was copied from a page has spaces that TOML does not know.
-    let reader = BudgetReader { text: &typed::decode(bytes).replace(['\u{a0}', '\u{202f}'], " ") };
+    let reader = BudgetReader { text: &user_text::decode(bytes).replace(['\u{a0}', '\u{202f}'], " ") };
     let document = DeTable::parse(reader.text).map_err(|error| reader.syntax_fault(&error))?;
     let (scope, conditions, tables) = reader.table(document.get_ref(), true)?;
     let mut budget = Budget { noise: scope.noise, rules: conditions.into_iter().map(Rule::from).collect() };
@@ -62,12 +62,12 @@ struct BudgetReader<'a> {
 }
 
 impl<'a> BudgetReader<'a> {
-    fn fault(&self, span: Range<usize>, message: impl Into<String>) -> Fault {
+    fn fault(&self, span: Range<usize>, message: impl Into<String>) -> LineError {
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
-        Fault { line: before.matches('\n').count() + 1, message: message.into() }
+        LineError { line: before.matches('\n').count() + 1, message: message.into() }
     }
 
-    fn syntax_fault(&self, error: &toml::de::Error) -> Fault {
+    fn syntax_fault(&self, error: &toml::de::Error) -> LineError {
         let mut fault = self.fault(error.span().unwrap_or_default(), error.message());
         let line = self.text.lines().nth(fault.line - 1).unwrap_or_default().trim();
         let hint = match line.split_once('=').map(|(_, value)| value.trim()) {
@@ -85,7 +85,7 @@ impl<'a> BudgetReader<'a> {
         &self,
         table: &'t DeTable<'a>,
         is_top: bool,
-    ) -> Result<(RuleScope, Vec<Condition>, Vec<&'t TomlValue<'a>>), Fault> {
+    ) -> Result<(RuleScope, Vec<Condition>, Vec<&'t TomlValue<'a>>), LineError> {
         let mut scope = RuleScope::default();
         let mut conditions = Vec::new();
         let mut rules = Vec::new();
@@ -93,7 +93,7 @@ impl<'a> BudgetReader<'a> {
         entries.sort_by_key(|(key, _)| key.span().start);
         for (key, value) in entries {
             let text = || self.parsed(value, |text| Ok(text.to_owned()));
-            match typed::plain_name(key.get_ref()).as_str() {
+            match user_text::plain_name(key.get_ref()).as_str() {
                 "fail_on" => {
                     for item in one_or_more(value) {
                         conditions.push(self.parsed(item, str::parse)?);
@@ -125,7 +125,7 @@ impl<'a> BudgetReader<'a> {
                 }
                 _ => {
                     let valid = SHARED_KEYS.iter().chain(if is_top { &[RULE][..] } else { &RULE_KEYS });
-                    return Err(self.fault(key.span(), typed::unknown("key", key.get_ref(), valid.copied())));
+                    return Err(self.fault(key.span(), user_text::unknown("key", key.get_ref(), valid.copied())));
                 }
             }
         }
@@ -133,10 +133,10 @@ impl<'a> BudgetReader<'a> {
     }
 
     /// Parses one value. Numbers and booleans are read as their text, so that quotes around them make no difference.
-    fn parsed<T>(&self, value: &TomlValue<'a>, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Fault> {
+    fn parsed<T>(&self, value: &TomlValue<'a>, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, LineError> {
         let outcome = match value.get_ref() {
             DeValue::String(text) if text.trim().is_empty() => Err("this value is empty".to_owned()),
-            DeValue::String(text) => parse(text.trim()),
+            DeValue::String(text) => user_text::ensure_decoded(text).and_then(|()| parse(text.trim())),
             DeValue::Array(_) | DeValue::Table(_) => Err("one value is wanted here, not a list or a table".to_owned()),
             _ => parse(&self.text[value.span()]),
         };
@@ -192,5 +192,11 @@ mod tests {
             let fault = parse(PLAIN.replace(right, wrong).as_bytes()).unwrap_err();
             assert!(fault.line == line && fault.message.contains(remedy), "{wrong}: {fault}");
         }
+    }
+
+    #[test]
+    fn a_name_that_is_not_utf8_is_refused() {
+        let fault = parse(b"[[rule]]\nsite = 'caf\xe9'\nfail_on = 'allocations>0'").unwrap_err();
+        assert!(fault.line == 2 && fault.message.contains("save the file as UTF-8"), "{fault}");
     }
 }

@@ -8,7 +8,7 @@ use super::tolerance::{Measurement, NoiseFloor};
 use super::verdict::{Breach, Notice, RuleOutcome, Verdict};
 use crate::model::figures::Figure;
 use crate::replay::{MALLOC, MMAP};
-use crate::typed;
+use crate::user_text;
 use anyhow::{Context, Result, bail, ensure};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -201,7 +201,7 @@ impl<'a> Comparison<'a> {
                 self.note(true, "no_allocations", format!("{prefix}no allocations were recorded"));
             } else if !summary.heaps.contains_key(heap) && heap != MMAP && !(is_base && heap != MALLOC) {
                 let used = summary.heaps.keys().map(String::as_str);
-                let hint = match typed::nearest(heap, used) {
+                let hint = match user_text::nearest(heap, used) {
                     "" => String::new(),
                     nearest => format!("; the nearest that has some is `{nearest}`"),
                 };

@@ -25,8 +25,5 @@ pub use summary::{Flaw, FlawKind, HeapSites, RunSpan, SpanSummary, Summary};
 pub use tolerance::{Measurement, NoiseFloor, magnitude};
 pub use verdict::{Breach, Notice, RuleOutcome, Verdict};
 
-// Released names.
-pub use {
-    ChangeStatus as Standing, ComparedRun as Side, Measurement as Measure, RuleOutcome as Outcome, RunSpan as Span,
-    SiteFate as Difference, SourceLine as Spot,
-};
+#[doc(hidden)]
+pub use crate::aliases::compare::*;

@@ -5,7 +5,7 @@ use super::tolerance::NoiseFloor;
 use crate::model::figures::Figure;
 use crate::profile::Moment;
 use crate::suppressions::Pattern;
-use crate::typed::{self, quoted};
+use crate::user_text::{self, quoted};
 use std::fmt;
 use std::str::FromStr;
 use track_format::settings::parse_size;
@@ -85,8 +85,8 @@ impl FromStr for Condition {
             return Err(format!("{} is not a rule; one is like 'peak_bytes>10MiB', and {hint}", quoted(text)));
         };
         let (heap, name) = subject.rsplit_once(':').map_or((None, subject), |(heap, name)| (Some(heap.trim()), name));
-        let figure = Figure::from_name(&typed::plain_name(name))
-            .ok_or_else(|| typed::unknown("figure", name.trim(), Figure::ALL.iter().map(|figure| figure.name())))?;
+        let figure = Figure::from_name(&user_text::plain_name(name))
+            .ok_or_else(|| user_text::unknown("figure", name.trim(), Figure::ALL.iter().map(|figure| figure.name())))?;
         let limit = parse_limit(limit.trim(), figure)?;
         Ok(Self { heap: heap.map(str::to_owned), figure, limit, text: text.trim().to_owned() })
     }

@@ -5,9 +5,6 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::{AddAssign, Index, IndexMut, Sub};
 
-// Released names.
-pub use Variances as Errors;
-
 /// What a figure counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FigureUnit {

@@ -1,8 +1,9 @@
 //! Keeps up with growing traces.
 
 use super::stages::{Pipeline, SILENT};
-use crate::profile::{Breakdown, ProfileOptions};
-use crate::replay::{Logbook, Observers, ProcessFacts, Progress, Replay, ReplayOptions, Snapshot};
+use crate::analyses::timelines::{Breakdown, StackTimelines};
+use crate::profile::ProfileOptions;
+use crate::replay::{Observers, ProcessFacts, Progress, Replay, ReplayOptions, Snapshot};
 use crate::symbols::Symbolizer;
 use crate::trace::Trace;
 use anyhow::Result;
@@ -37,9 +38,9 @@ impl Follower {
         snapshot
     }
 
-    /// Builds a profile with the parts that a page regroups. Each process must have a [`Logbook`] among its observers.
+    /// Builds a profile with the parts that a page regroups. Each process must have a [`StackTimelines`] among its observers.
     pub fn breakdown(&mut self, options: &ProfileOptions) -> Result<Breakdown> {
-        self.pipeline.breakdown(&self.snapshot(), &self.replay.observers::<Logbook>(), options)
+        self.pipeline.breakdown(&self.snapshot(), &self.replay.observers::<StackTimelines>(), options)
     }
 
     pub fn replay(&self) -> &Replay {

@@ -1,7 +1,9 @@
 //! Opens traces, replays them and names their stacks.
 
-use crate::profile::{Breakdown, Found, NodeId, Profile, ProfileOptions};
-use crate::replay::{Logbook, Observers, ProcessFacts, Progress, Replay, ReplayOptions, Search, Snapshot};
+use crate::analyses::find::{AddressSearch, Found};
+use crate::analyses::timelines::{Breakdown, StackTimelines};
+use crate::profile::{NodeId, Profile, ProfileOptions};
+use crate::replay::{Observers, ProcessFacts, Progress, Replay, ReplayOptions, Snapshot};
 use crate::symbols::{SymbolOptions, Symbolizer};
 use crate::trace::{Trace, is_same_file};
 use anyhow::{Error, Result, ensure};
@@ -96,14 +98,14 @@ impl Pipeline {
     pub fn breakdown(
         &mut self,
         snapshot: &Snapshot,
-        timelines: &[&Logbook],
+        timelines: &[&StackTimelines],
         options: &ProfileOptions,
     ) -> Result<Breakdown> {
         Breakdown::build(snapshot, timelines, &mut self.symbolizer, options)
     }
 
     /// Finds and names the blocks that held an address.
-    pub fn find(&mut self, search: &Search, options: &ReplayOptions, progress: Progress) -> Result<Found> {
+    pub fn find(&mut self, search: &AddressSearch, options: &ReplayOptions, progress: Progress) -> Result<Found> {
         let holders = search.run(&self.traces, options, progress)?;
         Ok(Found::build(search, holders, &mut self.symbolizer))
     }
@@ -117,5 +119,44 @@ impl Pipeline {
         let symbols = self.symbolizer.unstored();
         let stored = self.traces.iter_mut().try_for_each(|trace| trace.append_symbols(&symbols));
         Ok((profile, folded.and(stored)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::replay::{Began, BlockEvent, Ending, MALLOC, Observer};
+
+    const TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/v1.trace.gz");
+
+    struct Allocations(i64);
+
+    impl Observer for Allocations {
+        fn began(&mut self, block: &BlockEvent, how: Began) {
+            self.0 += i64::from(block.heap == MALLOC && how == Began::Allocated);
+        }
+
+        fn ended(&mut self, _: &BlockEvent, _: Ending) {}
+    }
+
+    struct LeakedBytes(i64);
+
+    impl Observer for LeakedBytes {
+        fn ended(&mut self, block: &BlockEvent, how: Ending) {
+            if block.heap == MALLOC && how == Ending::Live {
+                self.0 += block.size as i64;
+            }
+        }
+    }
+
+    #[test]
+    fn each_of_several_observers_sees_every_block() {
+        let pipeline = Pipeline::open(&[TRACE], SymbolOptions::default()).unwrap();
+        let both = |_: &_| Observers::of(Allocations(0)).with(LeakedBytes(0));
+        let (snapshot, observers) = pipeline.observe(&ReplayOptions::default(), both, SILENT).unwrap();
+        let totals = snapshot.processes[0].heap(MALLOC).unwrap().totals();
+        assert!(totals.allocations > 0 && totals.live_bytes > 0);
+        assert_eq!(observers[0].get::<Allocations>().unwrap().0, totals.allocations);
+        assert_eq!(observers[0].get::<LeakedBytes>().unwrap().0, totals.live_bytes);
     }
 }

@@ -37,7 +37,5 @@ pub use tree::{Call, CallTree, Frame, Module, Truncation};
 pub use warnings::{Warning, WarningCode};
 pub(crate) use warnings::{download_warnings, event_warnings, first_few, launch_warnings, symbol_warnings};
 
-// Released names.
-pub use crate::analyses::find::{Found, FoundBlock, FoundThread};
-pub use crate::analyses::timelines::{Breakdown, IntervalFigures as Flow, IntervalMatrix as Flows, Step};
-pub use {HeapTotals as Heap, HistogramBin as Class, Histograms as Shape, ProcessTotals as Process};
+#[doc(hidden)]
+pub use crate::aliases::profile::*;

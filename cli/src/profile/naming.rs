@@ -4,7 +4,7 @@ use super::tree::{Call, CallTree, Frame, Module, TreeBuilder, Truncation};
 use crate::model::figures::Figure;
 use crate::model::ids::{CallId, NodeId};
 use crate::replay::{ProcessSummary, Row, StackTable};
-use crate::symbols::{Location, ModuleFile, Plumbing, Status, Symbolizer};
+use crate::symbols::{AllocatorFrames, Location, ModuleFile, Status, Symbolizer};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -99,7 +99,7 @@ pub(crate) struct NamedStacks {
 pub(crate) fn name_stacks(
     processes: &[Arc<ProcessSummary>],
     symbolizer: &mut Symbolizer,
-    plumbing: &Plumbing,
+    plumbing: &AllocatorFrames,
 ) -> NamedStacks {
     name(&processes.iter().map(|process| Wanted::all(process)).collect::<Vec<_>>(), symbolizer, plumbing)
 }
@@ -109,12 +109,12 @@ pub(crate) fn name_stacks_of(
     heap: &str,
     processes: &[Arc<ProcessSummary>],
     symbolizer: &mut Symbolizer,
-    plumbing: &Plumbing,
+    plumbing: &AllocatorFrames,
 ) -> NamedStacks {
     name(&processes.iter().map(|process| Wanted::for_heap(process, heap)).collect::<Vec<_>>(), symbolizer, plumbing)
 }
 
-fn name(wanted: &[Wanted], symbolizer: &mut Symbolizer, plumbing: &Plumbing) -> NamedStacks {
+fn name(wanted: &[Wanted], symbolizer: &mut Symbolizer, plumbing: &AllocatorFrames) -> NamedStacks {
     let requests = requests_for(wanted);
     let mut namer = Namer { builder: TreeBuilder::new(), plumbing, calls: HashMap::new() };
     let mut modules = Vec::new();
@@ -133,7 +133,7 @@ fn name(wanted: &[Wanted], symbolizer: &mut Symbolizer, plumbing: &Plumbing) -> 
 
 struct Namer<'a> {
     builder: TreeBuilder,
-    plumbing: &'a Plumbing,
+    plumbing: &'a AllocatorFrames,
     calls: HashMap<&'a ModuleFile, HashMap<u64, CallId>>,
 }
 

@@ -4,7 +4,7 @@ use super::grouping::GroupBy;
 use super::tree::Frame;
 use crate::model::heap_kind::MALLOC;
 use crate::suppressions::Suppressions;
-use crate::symbols::Plumbing;
+use crate::symbols::AllocatorFrames;
 use regex::Regex;
 
 pub struct ProfileOptions {
@@ -13,7 +13,7 @@ pub struct ProfileOptions {
     pub group_by: GroupBy,
     /// Keeps only the stacks with a frame whose function, file or module matches.
     pub filter: Option<Regex>,
-    pub plumbing: Plumbing,
+    pub plumbing: AllocatorFrames,
     pub suppressions: Suppressions,
 }
 
@@ -23,7 +23,7 @@ impl Default for ProfileOptions {
             heap: MALLOC.to_owned(),
             group_by: GroupBy::Site,
             filter: None,
-            plumbing: Plumbing::new(Vec::new()),
+            plumbing: AllocatorFrames::new(Vec::new()),
             suppressions: Suppressions::built_in(),
         }
     }

@@ -50,9 +50,5 @@ pub use stacks::{LoadedModule, StackTable};
 pub(crate) use stats::SampleEstimator;
 pub use stats::{Fault, HeapSummary, HistogramBin, Histograms, Peak, Reallocs, Row};
 
-// Released names.
-pub use crate::analyses::find::{AddressSearch as Search, Holder, Holders};
-pub use crate::analyses::timelines::{
-    IntervalFigures as Flow, IntervalMatrix as Flows, PeakSeries as Levels, StackTimelines as Logbook,
-};
-pub use {BlockEvent as Sighting, HistogramBin as Class, Histograms as Shape, SeriesKind as Course};
+#[doc(hidden)]
+pub use crate::aliases::replay::*;

@@ -7,6 +7,3 @@ mod listen;
 pub use hosts::AllowedHosts;
 pub use http::{Request, Response};
 pub use listen::run;
-
-// Released names.
-pub use AllowedHosts as Hosts;

@@ -11,5 +11,5 @@ mod runtime;
 pub use pattern::Pattern;
 pub use rules::{FrameMatch, Suppressions};
 
-// Released names.
-pub use FrameMatch as Clue;
+#[doc(hidden)]
+pub use crate::aliases::suppressions::*;

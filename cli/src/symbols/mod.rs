@@ -33,5 +33,5 @@ pub(crate) use origin::{is_standard_code, library_name, listed};
 pub use shorten::shorten;
 pub use symbolizer::Symbolizer;
 
-// Released names.
-pub use AllocatorFrames as Plumbing;
+#[doc(hidden)]
+pub use crate::aliases::symbols::*;

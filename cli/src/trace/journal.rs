@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use track_format::journal::{SLOT_BYTES, chunk, ledger, split_file_name};
+use track_format::journal::{SLOT_BYTES, chunk, header, split_file_name};
 use track_format::member::Header;
 use track_format::process::{ProcessId, RunId};
 
@@ -74,13 +74,13 @@ impl Journal {
             let mut head = [0; chunk::RECORDS * 8];
             fill(&contents.file, slot, &mut head)?;
             let word = |position: usize| u64::from_le_bytes(head.as_chunks().0[position]);
-            if word(0) == ledger::MAGIC {
+            if word(0) == header::MAGIC {
                 let found = JournalHeader {
-                    run: word(ledger::RUN),
-                    members_written: word(ledger::MEMBERS_WRITTEN),
+                    run: word(header::RUN),
+                    members_written: word(header::MEMBERS_WRITTEN),
                     offset: slot,
                 };
-                contents.headers.insert(word(ledger::PROCESS), found);
+                contents.headers.insert(word(header::PROCESS), found);
             } else if word(0) == chunk::MAGIC && word(chunk::COMMITTED) != 0 {
                 contents.chunks.entry(word(chunk::PROCESS)).or_default().push(slot);
             }

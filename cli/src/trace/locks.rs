@@ -6,7 +6,7 @@ use libc::{F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, c_int};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::Path;
-use track_format::attach::LEASH_BYTE;
+use track_format::attach::ATTACH_LOCK_BYTE;
 use track_format::process::{ProcessId, liveness_byte};
 
 /// Gives the kind of lock that the kernel answers with. A length of 0 has no end.
@@ -23,9 +23,10 @@ pub fn is_recording(file: &File, process: ProcessId) -> bool {
 }
 
 /// Keeps an attached process recording to this trace, until the file is closed.
-pub fn hold_leash(trace: &Path) -> Result<File> {
+pub fn hold_attach_lock(trace: &Path) -> Result<File> {
     let file = open_regular(trace).with_context(|| format!("cannot open {}", trace.display()))?;
-    lock(&file, F_OFD_SETLK, F_RDLCK, LEASH_BYTE, 1).with_context(|| format!("cannot lock {}", trace.display()))?;
+    lock(&file, F_OFD_SETLK, F_RDLCK, ATTACH_LOCK_BYTE, 1)
+        .with_context(|| format!("cannot lock {}", trace.display()))?;
     Ok(file)
 }
 

@@ -18,9 +18,9 @@ mod source;
 
 pub use contents::{Member, Trace, TracedProcess};
 pub(crate) use files::is_same_file;
-pub(crate) use locks::hold_leash;
+pub(crate) use locks::hold_attach_lock;
 pub use module::ModuleFile;
 pub(crate) use source::may_begin_with;
 
-// Released names.
-pub use TracedProcess as Process;
+#[doc(hidden)]
+pub use crate::aliases::trace::*;

@@ -4,8 +4,8 @@ use super::escape::shell_command;
 use super::listing::Listing;
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::profile::{
-    Ended, Frame, Fullness, GroupBy, Growth, Heap, HeapKind, Module, Process, Profile, Ranked, Reallocs, RssParts,
-    Site, Stack, Traffic, Transfers, Truncation, UnwinderComparison, Warning,
+    Ended, Frame, Fullness, GroupBy, Growth, HeapKind, HeapTotals, Module, ProcessTotals, Profile, Ranked, Reallocs,
+    RssParts, Site, Stack, Traffic, Transfers, Truncation, UnwinderComparison, Warning,
 };
 use crate::replay::HistogramBin;
 use serde::{Serialize, Serializer};
@@ -276,13 +276,13 @@ fn hexadecimal(offset: Option<u64>) -> Option<String> {
     offset.map(|offset| format!("{offset:#x}"))
 }
 
-fn heap_entry<'a>(profile: &'a Profile, heap: &'a Heap) -> HeapEntry<'a> {
-    let &Heap { kind, peak_fullness, live_fullness, figures, .. } = heap;
+fn heap_entry<'a>(profile: &'a Profile, heap: &'a HeapTotals) -> HeapEntry<'a> {
+    let &HeapTotals { kind, peak_fullness, live_fullness, figures, .. } = heap;
     let figures = figures_entry(profile, figures, &heap.errors);
     HeapEntry { name: &heap.name, kind, peak_fullness, live_fullness, figures }
 }
 
-fn process_entry<'a>(profile: &'a Profile, process: &'a Process) -> ProcessEntry<'a> {
+fn process_entry<'a>(profile: &'a Profile, process: &'a ProcessTotals) -> ProcessEntry<'a> {
     ProcessEntry {
         pid: process.pid,
         parent: process.parent,

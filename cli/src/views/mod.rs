@@ -23,5 +23,5 @@ pub mod top;
 pub use listing::Listing;
 pub use overview::{caveats, omissions};
 
-// Released names.
-pub use crate::model::units;
+#[doc(hidden)]
+pub use crate::aliases::views::*;

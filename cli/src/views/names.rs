@@ -4,8 +4,8 @@ use crate::model::figures::Figure;
 use crate::profile::{CallTree, Frame, GroupBy, Module, NodeId, Profile, Site, Truncation};
 use crate::symbols::shorten;
 
-// Released names.
-pub use ShortName as Name;
+#[doc(hidden)]
+pub use crate::aliases::names::*;
 
 /// What stands for callers that have no name.
 pub const UNNAMED: &str = "…";

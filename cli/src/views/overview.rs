@@ -3,10 +3,10 @@
 use super::escape::shell_command;
 use crate::model::figures::Figure;
 use crate::model::units;
-use crate::profile::{Ended, Moment, Process, Profile, TimelinePoint};
+use crate::profile::{Ended, Moment, ProcessTotals, Profile, TimelinePoint};
 
 /// The count of processes. An exec makes no new process.
-pub fn process_count<'a>(processes: impl IntoIterator<Item = &'a Process>) -> usize {
+pub fn process_count<'a>(processes: impl IntoIterator<Item = &'a ProcessTotals>) -> usize {
     processes.into_iter().filter(|process| !process.replaced).count()
 }
 

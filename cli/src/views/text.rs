@@ -7,8 +7,8 @@ use super::report::{self, ReportLayout};
 use crate::profile::{GroupBy, Profile, Site};
 use std::io::{self, Write};
 
-// Released names.
-pub use TextOptions as Page;
+#[doc(hidden)]
+pub use crate::aliases::text::*;
 
 const ROWS: usize = 5;
 const GRAPH_WIDTH: usize = 60;

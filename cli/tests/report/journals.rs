@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use track_format::journal::{Progress, SLOT_WORDS, chunk, file_suffix, ledger, record};
+use track_format::journal::{Progress, SLOT_WORDS, chunk, file_suffix, header, record};
 use track_format::process::{Origin, ProcessId};
 use track_format::recover::recover;
 use tracker::replay::{Ended, Replay, ReplayOptions};
@@ -16,7 +16,7 @@ const APP: ProcessId = 100 << 8;
 /// The slots of a process that died with `blocks` allocations of 5 bytes unwritten, and one more in its member 1.
 fn slots(process: ProcessId, blocks: u64) -> Vec<u8> {
     const BLOCKS_PER_CHUNK: usize = 1000;
-    let mut words = vec![ledger::MAGIC, process, 7, 2];
+    let mut words = vec![header::MAGIC, process, 7, 2];
     let addresses: Vec<_> = (1..=blocks + 1).map(|number| number * 32).collect();
     for (serial, addresses) in (0..).zip(addresses.chunks(BLOCKS_PER_CHUNK)) {
         let mut records = vec![record::head(record::STAMP, 1), record::head(record::THREAD, 1)];

@@ -2,7 +2,7 @@
 
 use super::query::Query;
 use crate::commands::progress::with_progress_bar;
-use crate::compare::{Span, SpanSummary, Summary, baseline};
+use crate::compare::{RunSpan, SpanSummary, Summary, baseline};
 use crate::model::moment::Moment;
 use crate::pipeline::Pipeline;
 use crate::profile::GroupBy;
@@ -33,7 +33,7 @@ pub struct Counting {
 /// `FILE` or `FILE@MOMENT`.
 pub struct Input {
     pub path: PathBuf,
-    pub span: Span,
+    pub span: RunSpan,
 }
 
 /// An input, once its first bytes have told what it is.
@@ -45,7 +45,7 @@ pub enum Opened {
 impl Counting {
     /// Splits `FILE@MOMENT`. A file whose own name has an `@` is taken as it is.
     pub fn input(&self, argument: &Path) -> Result<Input> {
-        let span = Span { process: self.query.process.clone(), window: self.query.window() };
+        let span = RunSpan { process: self.query.process.clone(), window: self.query.window() };
         let mut input = Input { path: argument.to_owned(), span };
         let bytes = argument.as_os_str().as_bytes();
         let before = |at: usize| Path::new(OsStr::from_bytes(&bytes[..at]));
@@ -87,7 +87,7 @@ impl Counting {
     }
 
     /// Summarizes every heap in each span of a trace. A baseline is a summary already.
-    pub fn summarize(&self, opened: &mut Opened, spans: &[Span]) -> Result<Summary> {
+    pub fn summarize(&self, opened: &mut Opened, spans: &[RunSpan]) -> Result<Summary> {
         let pipeline = match opened {
             Opened::Baseline(summary) => return Ok(summary.clone()),
             Opened::Trace(pipeline) => pipeline,
@@ -133,8 +133,8 @@ impl Counting {
 }
 
 /// Replays one span. The moment `peak` is that of `heap`.
-fn replay(pipeline: &Pipeline, span: &Span, heap: Option<&str>) -> Result<Snapshot> {
-    let Span { process, window } = span.clone();
+fn replay(pipeline: &Pipeline, span: &RunSpan, heap: Option<&str>) -> Result<Snapshot> {
+    let RunSpan { process, window } = span.clone();
     let heap = heap.map(str::to_owned);
     let options = ReplayOptions { process, window, heap, without_shapes: true, ..ReplayOptions::default() };
     with_progress_bar(|progress| pipeline.replay(&options, progress))

@@ -4,7 +4,7 @@ use super::counting::Counting;
 use crate::commands::messages::{FAILURE, complain};
 use crate::commands::output::{Output, refuse_to_overwrite};
 use crate::compare::{Condition, Gate, NoiseFloor, Notice, Rule, Verdict, budget, parse_amount};
-use crate::views::diff::{Page, json, junit, markdown, text};
+use crate::views::diff::{DiffOptions, json, junit, markdown, text};
 use crate::views::html;
 use anyhow::{Result, anyhow};
 use std::path::{Path, PathBuf};
@@ -75,7 +75,8 @@ impl Judging {
 
     /// Writes the verdict and gives the exit status. `inputs` are as the user named them.
     pub fn conclude(&self, verdict: &Verdict, inputs: &[&Path]) -> Result<ExitCode> {
-        let page = Page { top: self.top, stacks: self.stacks, root: std::env::current_dir().unwrap_or_default() };
+        let page =
+            DiffOptions { top: self.top, stacks: self.stacks, root: std::env::current_dir().unwrap_or_default() };
         let output = Output::open(self.output.as_deref())?;
         match self.format {
             Format::Text => output.write_styled(|out| text::write(out, verdict, &page))?,

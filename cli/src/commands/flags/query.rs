@@ -5,7 +5,7 @@ use crate::model::moment::{Moment, Window};
 use crate::profile::{GroupBy, ProfileOptions};
 use crate::replay::{MALLOC, ReplayOptions};
 use crate::suppressions::Suppressions;
-use crate::symbols::Plumbing;
+use crate::symbols::AllocatorFrames;
 use anyhow::Result;
 use regex::Regex;
 use std::path::PathBuf;
@@ -60,7 +60,7 @@ impl Query {
     }
 
     pub fn profile_options(&self, group_by: GroupBy) -> Result<ProfileOptions> {
-        let plumbing = if self.no_skip { Plumbing::none() } else { Plumbing::new(self.skip.clone()) };
+        let plumbing = if self.no_skip { AllocatorFrames::none() } else { AllocatorFrames::new(self.skip.clone()) };
         let mut suppressions =
             if self.no_builtin_suppressions { Suppressions::none() } else { Suppressions::built_in() };
         for path in &self.suppressions {

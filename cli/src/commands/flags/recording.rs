@@ -1,7 +1,7 @@
 //! The flags that `run` and `attach` share.
 
 use super::values;
-use crate::process::launch::Destination;
+use crate::process::launch::TraceDestination;
 use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -14,10 +14,10 @@ pub struct RecordingArgs {
     /// The trace: %p is the pid, %e the program, %h the host, %q{VAR} a variable [default: trace.gz]
     #[arg(short, long, value_name = "FILE")]
     output: Option<OsString>,
-    /// The most frames to keep of a stack; 0 takes no stacks [default: 256]
+    /// The most frames to keep of a stack, up to 2048; 0 takes no stacks [default: 256]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=MAX_DEPTH as i64))]
     pub depth: Option<u32>,
-    /// The time between readings of the clock and of resident memory [default: 10ms]
+    /// The time between readings of the clock and of resident memory, at least 100us [default: 10ms]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     pub interval: Option<Duration>,
     /// Record a sample, with this many bytes between samples on average, such as 512KiB [default: exact]
@@ -39,9 +39,9 @@ pub fn folder_of(path: &Path) -> &Path {
 
 impl RecordingArgs {
     /// Decides where the trace goes. `pid` is 0 if it is not known yet.
-    pub fn destination(&self, program: &OsStr, pid: u32) -> Result<Destination> {
+    pub fn destination(&self, program: &OsStr, pid: u32) -> Result<TraceDestination> {
         let pattern = self.output.clone().or_else(|| std::env::var_os("TRACK_OUTPUT")).filter(|name| !name.is_empty());
-        let destination = Destination::new(&pattern.unwrap_or(DEFAULT_OUTPUT.into()), program)?;
+        let destination = TraceDestination::new(&pattern.unwrap_or(DEFAULT_OUTPUT.into()), program)?;
         // Better said now than after a long run.
         let path = destination.path(pid);
         let folder = folder_of(&path);

@@ -145,7 +145,11 @@ impl Pusher {
         let duration = start.elapsed().unwrap_or_default().max(Duration::from_secs(1));
         self.counted_until = start + duration;
         let mut body = Vec::new();
-        pprof::write(&mut body, &profile, &pprof::Contents { start, duration, ..pprof::Contents::heap(&profile) })?;
+        pprof::write(
+            &mut body,
+            &profile,
+            &pprof::PprofContents { start, duration, ..pprof::PprofContents::heap(&profile) },
+        )?;
         Ok(Upload { from: start, until: self.counted_until, body })
     }
 

@@ -6,7 +6,7 @@ use super::output::Output;
 use super::progress::with_progress_bar;
 use crate::pipeline::Follower;
 use crate::profile::GroupBy;
-use crate::server::{self, Hosts};
+use crate::server::{self, AllowedHosts};
 use anyhow::{Context, Result};
 use routes::{Routes, page_observers};
 use std::io::ErrorKind;
@@ -67,6 +67,6 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     }
     let address = listener.local_addr()?;
     Output::open(None)?.write(|out| writeln!(out, "http://{address}/"))?;
-    let hosts = Hosts { listens_on: args.bind, names: args.allow_host.clone() };
+    let hosts = AllowedHosts { listens_on: args.bind, names: args.allow_host.clone() };
     server::run(&listener, &hosts, &|request| routes.answer(request))
 }

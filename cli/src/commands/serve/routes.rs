@@ -1,16 +1,18 @@
 //! What the server answers. One question at a time has the trace, and none takes more than a few replays of it.
 
+use crate::analyses::find::AddressSearch;
+use crate::analyses::timelines::StackTimelines;
 use crate::commands::flags::query::Query;
 use crate::commands::flags::values;
-use crate::excerpts::{Place, SourceFiles};
 use crate::model::moment::Window;
 use crate::pipeline::{Follower, SILENT};
 use crate::profile::{CallTree, GroupBy, ProfileOptions};
-use crate::replay::{Logbook, Observers, ProcessFacts, ReplayOptions, Search};
+use crate::replay::{Observers, ProcessFacts, ReplayOptions};
 use crate::server::{Request, Response};
-use crate::views::export::pprof::{self, Contents};
+use crate::symbols::excerpts::{SourceFiles, SourceLine};
+use crate::views::export::pprof::{self, PprofContents};
 use crate::views::found;
-use crate::views::html::{self, Page, Sheet, Size};
+use crate::views::html::{self, FrameLimit, PageContent, PageData};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -26,7 +28,7 @@ const BLOCKS_FOUND: usize = 50;
 
 /// The observers that a replay needs for a served page.
 pub fn page_observers(process: &ProcessFacts) -> Observers {
-    Observers::of(Logbook::new(process, false))
+    Observers::of(StackTimelines::new(process, false))
 }
 
 /// The routes of one served trace.
@@ -45,7 +47,7 @@ struct Session<'a> {
     /// The latest page data of this generation, by heap and window, gzipped.
     sheets: VecDeque<(String, Window, Arc<[u8]>)>,
     /// All the source lines that the trace's frames have named so far.
-    places: HashSet<Place>,
+    places: HashSet<SourceLine>,
     files: SourceFiles,
     /// Why the trace can no longer be followed, if so.
     failure: Option<String>,
@@ -55,7 +57,7 @@ impl<'a> Routes<'a> {
     /// Fails if the flags ask for something that the trace lacks.
     pub fn new(follower: Follower, query: &'a Query, with_sources: bool) -> Result<Self> {
         let mut page = Vec::new();
-        html::write(&mut page, &Page::Served)?;
+        html::write(&mut page, &PageContent::Served)?;
         let mut session = Session {
             follower,
             query,
@@ -157,7 +159,7 @@ impl Session<'_> {
         };
         self.note_places(&breakdown.profile.tree);
         self.files.run_started = breakdown.profile.started;
-        let sheet = Sheet::new(&breakdown, &heap, !is_followed, Size::MAIN);
+        let sheet = PageData::new(&breakdown, &heap, !is_followed, FrameLimit::MAIN);
         let gzipped: Arc<[u8]> = html::compress(Vec::new(), &sheet, Compression::new(2))?.into();
         self.sheets.truncate(SHEETS_KEPT - 1);
         self.sheets.push_front((heap, window, gzipped.clone()));
@@ -166,7 +168,7 @@ impl Session<'_> {
 
     fn find(&mut self, request: &Request) -> Result<Response> {
         let address = values::address(&request.parameter("address").unwrap_or_default()).map_err(|why| anyhow!(why))?;
-        let search = Search { address, heap: None, at_closing: false, limit: BLOCKS_FOUND };
+        let search = AddressSearch { address, heap: None, at_closing: false, limit: BLOCKS_FOUND };
         let options =
             ReplayOptions { process: self.query.process.clone(), without_shapes: true, ..ReplayOptions::default() };
         let found = self.follower.pipeline.find(&search, &options, SILENT)?;
@@ -191,8 +193,11 @@ impl Session<'_> {
             bail!("there is only the binary form; leave out `debug`");
         }
         let profile = self.follower.pipeline.profile(&self.follower.snapshot(), &self.options)?;
-        let contents =
-            if request.path.ends_with("/heap") { Contents::heap(&profile) } else { Contents::allocs(&profile) };
+        let contents = if request.path.ends_with("/heap") {
+            PprofContents::heap(&profile)
+        } else {
+            PprofContents::allocs(&profile)
+        };
         let mut body = Vec::new();
         pprof::write(&mut body, &profile, &contents)?;
         Ok(Response::new("application/octet-stream", body))

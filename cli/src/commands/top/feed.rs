@@ -3,7 +3,7 @@
 use crate::pipeline::{Follower, Pipeline, Tally, no_observers};
 use crate::profile::ProfileOptions;
 use crate::replay::{MALLOC, ReplayOptions};
-use crate::views::top::{Choice, Reading};
+use crate::views::top::{ProfileRequest, ProfileUpdate};
 use anyhow::Result;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::thread;
@@ -17,7 +17,7 @@ const LONGEST_REST: Duration = Duration::from_secs(2);
 /// What the reading thread tells the screen.
 pub enum News {
     Replayed { percent: u64 },
-    Reading(Box<Reading>),
+    Reading(Box<ProfileUpdate>),
     Failed(anyhow::Error),
 }
 
@@ -26,8 +26,8 @@ pub fn start(
     pipeline: Pipeline,
     replay: ReplayOptions,
     options: ProfileOptions,
-    choice: Choice,
-) -> (Sender<Choice>, Receiver<News>) {
+    choice: ProfileRequest,
+) -> (Sender<ProfileRequest>, Receiver<News>) {
     // Bounded, so that profiles do not pile up behind a terminal that takes no output.
     let (tell, news) = mpsc::sync_channel(1);
     let (choose, choices) = mpsc::channel();
@@ -45,7 +45,7 @@ pub fn start(
 struct Feed {
     follower: Follower,
     options: ProfileOptions,
-    choice: Choice,
+    choice: ProfileRequest,
     counting: Option<CountingFrom>,
 }
 
@@ -57,7 +57,7 @@ struct CountingFrom {
 }
 
 impl Feed {
-    fn run(mut self, choices: &Receiver<Choice>, tell: &SyncSender<News>) -> Result<()> {
+    fn run(mut self, choices: &Receiver<ProfileRequest>, tell: &SyncSender<News>) -> Result<()> {
         // A heap that was misspelt on the command line is an error.
         self.follower.snapshot().peak_of(&self.choice.heap)?;
         let mut stale = true;
@@ -81,7 +81,7 @@ impl Feed {
         }
     }
 
-    fn read(&mut self) -> Result<Reading> {
+    fn read(&mut self) -> Result<ProfileUpdate> {
         let mut snapshot = self.follower.snapshot();
         if self.counting.as_ref().map(|counting| counting.request) != self.choice.count_from {
             let from_us = snapshot.processes.iter().map(|process| process.facts.end_us).max().unwrap_or(0);
@@ -98,7 +98,7 @@ impl Feed {
         let has_heap = snapshot.peak_of(&self.choice.heap).is_ok();
         self.options.heap = if has_heap { self.choice.heap.clone() } else { MALLOC.to_owned() };
         self.options.filter = self.choice.filter.clone();
-        Ok(Reading {
+        Ok(ProfileUpdate {
             profile: self.follower.pipeline.profile(&snapshot, &self.options)?,
             choice: self.choice.clone(),
             processes,

@@ -3,7 +3,7 @@ mod terminal;
 
 use super::flags::query::Query;
 use crate::profile::GroupBy;
-use crate::views::top::{Action, Top};
+use crate::views::top::{Top, TopAction};
 use anyhow::{Result, bail, ensure};
 use feed::News;
 use ratatui::crossterm::event::Event;
@@ -55,12 +55,12 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
                 changed = true;
                 let Event::Key(key) = event else { continue };
                 match top.press(key) {
-                    Action::None => {}
+                    TopAction::None => {}
                     // If the feed has stopped, its news says why.
-                    Action::Fetch => _ = choices.send(top.choice().clone()),
-                    Action::Repaint => screen.repaint()?,
-                    Action::Suspend => screen.suspend()?,
-                    Action::Quit => return Ok(ExitCode::SUCCESS),
+                    TopAction::Fetch => _ = choices.send(top.choice().clone()),
+                    TopAction::Repaint => screen.repaint()?,
+                    TopAction::Suspend => screen.suspend()?,
+                    TopAction::Quit => return Ok(ExitCode::SUCCESS),
                 }
             }
             match news.try_recv() {

@@ -7,7 +7,7 @@ use crate::compare::summary::{Flaw, FlawKind, HeapSites, LineFigures, RunSpan, S
 use crate::compare::tolerance::Measurement;
 use crate::model::figures::{Figure, Figures};
 use crate::profile::Window;
-use crate::typed::{self, Fault, quoted};
+use crate::user_text::{self, LineError, quoted};
 use std::collections::HashMap;
 use std::str::FromStr;
 
@@ -17,7 +17,7 @@ const AGAIN: &str = "write the baseline again with `tracker baseline`";
 
 /// Whether a file that starts with `head` is a baseline.
 pub fn is_baseline(head: &[u8]) -> bool {
-    typed::decode(head).lines().any(|line| version(line).is_some())
+    user_text::decode(head).lines().any(|line| version(line).is_some())
 }
 
 fn version(line: &str) -> Option<&str> {
@@ -25,8 +25,8 @@ fn version(line: &str) -> Option<&str> {
     SIGNATURE.split(' ').all(|word| words.next() == Some(word)).then(|| words.next().unwrap_or_default())
 }
 
-pub fn parse(bytes: &[u8]) -> Result<Summary, Fault> {
-    let text = typed::decode(bytes);
+pub fn parse(bytes: &[u8]) -> Result<Summary, LineError> {
+    let text = user_text::decode(bytes);
     let lines = text.lines().map(str::trim).zip(1..);
     let mut reader = BaselineReader::default();
     for (text, line) in lines.filter(|(text, _)| !text.is_empty() && !text.starts_with('#')) {
@@ -57,11 +57,11 @@ struct BaselineReader {
 }
 
 impl BaselineReader {
-    fn fault(&self, message: String) -> Fault {
-        Fault { line: self.line, message }
+    fn fault(&self, message: String) -> LineError {
+        LineError { line: self.line, message }
     }
 
-    fn take(&mut self, text: &str) -> Result<(), Fault> {
+    fn take(&mut self, text: &str) -> Result<(), LineError> {
         if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| text.starts_with(marker)) {
             return Err(self.fault(format!("the baseline has a merge conflict; {AGAIN}")));
         }
@@ -102,7 +102,7 @@ impl BaselineReader {
             }
             ("flaw", [code]) => {
                 let known = FlawKind::ALL.iter().find(|known| known.1 == code);
-                let kind = known.ok_or_else(|| typed::unknown("flaw", code, FlawKind::ALL.map(|known| known.1)))?.0;
+                let kind = known.ok_or_else(|| user_text::unknown("flaw", code, FlawKind::ALL.map(|known| known.1)))?.0;
                 summary.spans.last_mut().ok_or_else(misplaced)?.flaws.push(Flaw { kind, detail: None });
             }
             ("heap", [name]) if summary.spans.last().is_some_and(|span| !span.heaps.contains_key(name)) => {
@@ -133,12 +133,12 @@ impl BaselineReader {
             }
             ("end", []) => self.ended = true,
             _ if KEYWORDS.contains(&keyword) => return Err(misplaced()),
-            _ => return Err(typed::unknown("key", keyword, KEYWORDS)),
+            _ => return Err(user_text::unknown("key", keyword, KEYWORDS)),
         }
         Ok(())
     }
 
-    fn close_site(&mut self) -> Result<(), Fault> {
+    fn close_site(&mut self) -> Result<(), LineError> {
         let (Some(Unfinished { name: key, value: mut site, line }), Some(heap)) = (self.site.take(), &mut self.heap)
         else {
             return Ok(());
@@ -151,7 +151,7 @@ impl BaselineReader {
         Ok(())
     }
 
-    fn close_heap(&mut self) -> Result<(), Fault> {
+    fn close_heap(&mut self) -> Result<(), LineError> {
         if let (Some(Unfinished { name, value: heap, line }), Some(span)) =
             (self.heap.take(), self.summary.spans.last_mut())
         {
@@ -163,12 +163,12 @@ impl BaselineReader {
 }
 
 /// Checks that parts add up. Two branches that each wrote the baseline can merge cleanly, and be wrong together.
-fn check_sum(sum: Figures, whole: &Measurement, parts: &str, line: usize) -> Result<(), Fault> {
+fn check_sum(sum: Figures, whole: &Measurement, parts: &str, line: usize) -> Result<(), LineError> {
     let is_wrong = |figure: Figure| figure.info().adds_up && sum[figure] != whole.value[figure];
     let Some(&figure) = Figure::ALL.iter().find(|&&figure| is_wrong(figure)) else { return Ok(()) };
     let whole = whole.value[figure];
     let sum = sum[figure];
-    Err(Fault { line, message: format!("{figure} is {whole}, but the {parts} below add up to {sum}; {AGAIN}") })
+    Err(LineError { line, message: format!("{figure} is {whole}, but the {parts} below add up to {sum}; {AGAIN}") })
 }
 
 fn number<T: FromStr>(text: &str) -> Result<T, String> {
@@ -204,7 +204,7 @@ impl LineFields {
                 (CUT, _) => fields.cut = true,
                 (_, None) => fields.words.push(word.to_owned()),
                 (_, Some((name, text))) => {
-                    let unknown = || typed::unknown("figure", name, Figure::ALL.iter().map(|figure| figure.name()));
+                    let unknown = || user_text::unknown("figure", name, Figure::ALL.iter().map(|figure| figure.name()));
                     cells.insert(Figure::from_name(name).ok_or_else(unknown)?, parse_cell(text)?);
                 }
             }

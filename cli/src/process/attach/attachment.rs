@@ -3,7 +3,7 @@
 use super::interrupts::BlockedInterrupts;
 use super::procfs::TargetProcess;
 use super::{inject, preflight};
-use crate::trace::{Trace, hold_leash as hold_attach_lock};
+use crate::trace::{Trace, hold_attach_lock};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsStr;
 use std::fs::File;

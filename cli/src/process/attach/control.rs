@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use track_format::control::{self, Command};
-use track_format::journal::ledger;
+use track_format::journal::header;
 
 /// The start of the header, up to the end of the words that carry commands.
 type HeaderWords = [AtomicU64; control::END];
@@ -34,7 +34,7 @@ impl ControlChannel {
         for mapping in &mappings {
             let journal = open_journal(process, mapping)?;
             let mut head = [0; size_of::<HeaderWords>()];
-            if journal.read_exact_at(&mut head, mapping.offset).is_ok() && head[..8] == ledger::MAGIC.to_le_bytes() {
+            if journal.read_exact_at(&mut head, mapping.offset).is_ok() && head[..8] == header::MAGIC.to_le_bytes() {
                 let header = MmapOptions::new().offset(mapping.offset).len(head.len()).map_raw(&journal)?;
                 return Ok(Self { process, journal, header });
             }

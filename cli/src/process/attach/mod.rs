@@ -13,6 +13,3 @@ pub use control::ControlChannel;
 pub use interrupts::BlockedInterrupts;
 pub use preflight::ensure_no_foreign_filter;
 pub use procfs::TargetProcess;
-
-// To swap.
-pub use {BlockedInterrupts as Interrupts, ControlChannel as Mailbox, TargetProcess as Process};

@@ -1,6 +1,6 @@
 //! Tells the recorder where to write, and finds the trace afterwards.
 
-use crate::trace::{Process, Trace};
+use crate::trace::{Trace, TracedProcess};
 use anyhow::{Result, anyhow};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -55,7 +55,7 @@ impl TraceDestination {
         names.reverse();
         let moved_aside: Vec<_> = names.iter().map(|name| [name, &b".old"[..]].concat()).collect();
         // In a container every run may have the same pid, so the time must fit too.
-        let is_ours = |Process { start, .. }: &Process| {
+        let is_ours = |TracedProcess { start, .. }: &TracedProcess| {
             let started = SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(start.unix_time_us));
             start.origin == Origin::First && (start.pid == pid || through_child) && started >= Some(self.started)
         };

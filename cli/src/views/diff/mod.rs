@@ -10,5 +10,5 @@ pub(super) mod wording;
 
 pub use selection::DiffOptions;
 
-// Released names.
-pub use DiffOptions as Page;
+#[doc(hidden)]
+pub use crate::aliases::diff::*;

@@ -20,10 +20,5 @@ mod weighted;
 pub use captions::caveat;
 pub use weighted::default_figure;
 
-// Released names.
-pub mod blocks {
-    pub use crate::analyses::block_exports::{
-        BlockSelection as Selection, BlockWeight as Weight, BlockWriter, ChunkStream as Stream,
-        OptionalWriter as Watcher,
-    };
-}
+#[doc(hidden)]
+pub use crate::aliases::export::*;

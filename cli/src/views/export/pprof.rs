@@ -11,8 +11,8 @@ use hashbrown::HashMap;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
-// Released names.
-pub use PprofContents as Contents;
+#[doc(hidden)]
+pub use crate::aliases::pprof::*;
 
 /// The sample types of a Go program, in their order. Servers that store profiles expect just these.
 const GO_FIGURES: [Figure; 4] =

@@ -7,9 +7,9 @@ use super::rows::{FigureRow, PackedRows, RowBuilder};
 use super::run::RunData;
 use super::stacks::PageStacks;
 use crate::analyses::timelines::Breakdown;
-use crate::excerpts::Place;
 use crate::model::figures::{Figure, LASTING_BYTES};
 use crate::profile::{Moment, Profile, Site};
+use crate::symbols::excerpts::SourceLine;
 use crate::views::report::growth;
 use crate::views::{histograms, overview};
 use serde::Serialize;
@@ -112,7 +112,7 @@ impl PageData {
     }
 
     /// The source lines of the frames, those of sites first.
-    pub fn places(&self) -> impl Iterator<Item = Place> {
+    pub fn places(&self) -> impl Iterator<Item = SourceLine> {
         let of = move |sites| self.stacks.places().filter(move |(_, id)| self.sites.contains_key(*id) == sites);
         of(true).chain(of(false)).map(|(place, _)| place)
     }

@@ -15,5 +15,5 @@ pub use data::{FrameLimit, PageData};
 pub use page::{PageContent, compress, write};
 pub use verdict::write as write_verdict;
 
-// Released names.
-pub use {FrameLimit as Size, PageContent as Page, PageData as Sheet};
+#[doc(hidden)]
+pub use crate::aliases::html::*;

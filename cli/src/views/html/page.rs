@@ -1,7 +1,7 @@
 //! Puts the data into the page.
 
 use super::data::PageData;
-use crate::excerpts::Excerpt;
+use crate::symbols::excerpts::Excerpt;
 use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use flate2::Compression;

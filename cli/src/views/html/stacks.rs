@@ -1,6 +1,6 @@
 //! A page's own tree of stacks, in which each string is kept once.
 
-use crate::excerpts::Place;
+use crate::symbols::excerpts::SourceLine;
 use crate::views::frame_tree::{FrameTree, LabelId, PathId};
 use hashbrown::HashMap;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
@@ -78,13 +78,13 @@ impl PageStacks {
     }
 
     /// The source line of each frame that has one, with the id that the frame would have as a site.
-    pub fn places(&self) -> impl Iterator<Item = (Place, &str)> {
+    pub fn places(&self) -> impl Iterator<Item = (SourceLine, &str)> {
         let text = |position: u32| &self.strings[position as usize];
         let places = self
             .tree
             .labels()
             .iter()
             .map(move |&[_, _, file, _, site, line, _]| ((Arc::from(&**text(file)), line), &**text(site)));
-        places.filter(|((file, line), _): &(Place, _)| !file.is_empty() && *line != 0)
+        places.filter(|((file, line), _): &(SourceLine, _)| !file.is_empty() && *line != 0)
     }
 }

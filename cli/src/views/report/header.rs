@@ -2,7 +2,7 @@
 
 use crate::model::figures::Figure;
 use crate::model::units;
-use crate::profile::{Process, Profile, Transfers};
+use crate::profile::{ProcessTotals, Profile, Transfers};
 use crate::views::document::{Headline, RunHeader};
 use crate::views::overview::{self, main_figures};
 
@@ -51,7 +51,7 @@ fn heap_totals(profile: &Profile) -> Vec<Headline> {
     lines
 }
 
-fn most_resident(profile: &Profile) -> Option<&Process> {
+fn most_resident(profile: &Profile) -> Option<&ProcessTotals> {
     profile.processes.iter().rev().max_by_key(|process| process.peak_rss_bytes)
 }
 

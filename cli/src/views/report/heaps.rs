@@ -2,7 +2,7 @@
 
 use crate::model::figures::Figure;
 use crate::model::units;
-use crate::profile::{Fullness, Heap, HeapKind, Moment, Profile};
+use crate::profile::{Fullness, HeapKind, HeapTotals, Moment, Profile};
 use crate::views::document::{SummaryRow, SummaryTable};
 use crate::views::listing::Listing;
 use crate::views::overview;
@@ -19,7 +19,7 @@ pub fn table(profile: &Profile, listing: &Listing) -> Option<SummaryTable> {
     let shows_leaks = overview::main_figures(profile).contains(&Figure::LeakedBytes);
     let held = if shows_leaks { Figure::LeakedBytes } else { Figure::LiveBytes };
     let columns = [Figure::PeakBytes, held, Figure::Allocations];
-    let row = |heap: &&Heap| SummaryRow {
+    let row = |heap: &&HeapTotals| SummaryRow {
         cells: columns.map(|figure| units::estimate(figure, heap.figures[figure], &heap.errors)),
         depth: 0,
         name: heap.name.clone(),
@@ -43,7 +43,7 @@ pub fn table(profile: &Profile, listing: &Listing) -> Option<SummaryTable> {
 }
 
 /// The kind of a heap in a word, or `None` for the built-in heaps.
-fn kind(heap: &Heap) -> Option<&'static str> {
+fn kind(heap: &HeapTotals) -> Option<&'static str> {
     match heap.kind {
         HeapKind::Malloc | HeapKind::Mmap => None,
         HeapKind::Arena => Some("arena"),
@@ -56,7 +56,7 @@ fn kind(heap: &Heap) -> Option<&'static str> {
 }
 
 /// A heap's kind, how full it is at its peak and at `at`, and its traffic.
-pub fn remarks(heap: &Heap, at: Option<&Moment>) -> String {
+pub fn remarks(heap: &HeapTotals, at: Option<&Moment>) -> String {
     let fills = |Fullness { held_bytes, backing_bytes }, live_bytes: i64, when: &dyn Display| {
         let who = if held_bytes == live_bytes { String::new() } else { format!("{} of it ", units::bytes(held_bytes)) };
         format!("{who}fills {} of {} at {when}", units::percent(held_bytes, backing_bytes), units::bytes(backing_bytes))

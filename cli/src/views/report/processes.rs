@@ -2,7 +2,7 @@
 
 use crate::model::figures::{Figure, Variances};
 use crate::model::units;
-use crate::profile::{Ended, Process, Profile};
+use crate::profile::{Ended, ProcessTotals, Profile};
 use crate::views::document::{SummaryRow, SummaryTable};
 use crate::views::escape::clipped;
 use crate::views::overview::process_count;
@@ -21,12 +21,12 @@ fn cells(peak_bytes: i64, peak_rss_bytes: Option<u64>, allocations: i64, varianc
     [cell(Figure::PeakBytes, peak_bytes), rss, cell(Figure::Allocations, allocations)]
 }
 
-fn is_unfinished(process: &Process) -> bool {
+fn is_unfinished(process: &ProcessTotals) -> bool {
     matches!(process.ended, Ended::Killed | Ended::Running)
 }
 
 /// The size that ranks a process: its heap's peak, or its private RSS if that is more, as it is for a compiler.
-fn size(process: &Process) -> i64 {
+fn size(process: &ProcessTotals) -> i64 {
     let own = process
         .peak_rss_bytes
         .zip(process.rss_parts)
@@ -52,7 +52,7 @@ fn chosen(profile: &Profile, by_size: &[usize]) -> Vec<bool> {
     chosen
 }
 
-fn ancestors(processes: &[Process], position: usize) -> impl Iterator<Item = usize> {
+fn ancestors(processes: &[ProcessTotals], position: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(processes[position].started_by, |&position| processes[position].started_by)
 }
 
@@ -87,7 +87,7 @@ pub fn table(profile: &Profile) -> Option<SummaryTable> {
 }
 
 /// The row of one process. Its remarks say how it ended, and name the programs between it and the row above it.
-fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) -> SummaryRow {
+fn row(processes: &[ProcessTotals], chosen: &[bool], position: usize, level: usize) -> SummaryRow {
     let process = &processes[position];
     let mut via: Vec<_> = ancestors(processes, position)
         .take_while(|&ancestor| !chosen[ancestor])
@@ -121,7 +121,7 @@ fn row(processes: &[Process], chosen: &[bool], position: usize, level: usize) ->
 }
 
 /// The argument that tells this process from others of its program, such as the file or the crate of a compiler.
-fn telling_argument(process: &Process, processes: &[Process]) -> Option<String> {
+fn telling_argument(process: &ProcessTotals, processes: &[ProcessTotals]) -> Option<String> {
     const WIDTH: usize = 40;
     let peers =
         || processes.iter().filter(|other| other.program == process.program && other.command != process.command);
@@ -130,7 +130,7 @@ fn telling_argument(process: &Process, processes: &[Process]) -> Option<String> 
     Some(clipped(word.rsplit('/').find(|part| !part.is_empty()).unwrap_or(word), WIDTH))
 }
 
-fn row_of_others(others: &[&Process]) -> SummaryRow {
+fn row_of_others(others: &[&ProcessTotals]) -> SummaryRow {
     let mut programs = BTreeMap::<&str, usize>::new();
     for other in others.iter().filter(|other| !other.replaced) {
         *programs.entry(&other.program).or_default() += 1;

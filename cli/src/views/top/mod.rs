@@ -11,5 +11,5 @@ mod update;
 pub use state::{Top, TopAction};
 pub use update::{ProfileRequest, ProfileUpdate};
 
-// Released names.
-pub use {ProfileRequest as Choice, ProfileUpdate as Reading, TopAction as Action};
+#[doc(hidden)]
+pub use crate::aliases::top::*;
