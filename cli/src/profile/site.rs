@@ -33,7 +33,7 @@ pub struct Site {
 
 #[derive(Debug, Clone)]
 pub struct Stack {
-    /// The innermost node, in [`Profile::tree`].
+    /// The innermost node, in [`super::Profile::tree`].
     pub node: NodeId,
     pub figures: Figures,
     pub errors: Variances,

@@ -11,7 +11,7 @@ pub struct ReplayOptions {
     pub process: Option<String>,
     /// Keeps each thread's figures apart.
     pub by_thread: bool,
-    /// Saves the time that sizes, lifetimes and realloc chains take, and leaves each site's [`Histograms`] empty.
+    /// Saves the time that sizes, lifetimes and realloc chains take, and leaves each site's histograms empty.
     pub without_shapes: bool,
 }
 
