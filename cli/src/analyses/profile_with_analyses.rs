@@ -2,12 +2,12 @@
 
 use super::resident_memory::UntrackedMemory;
 use crate::model::ids::NodeId;
-use crate::profile::{Analysis, GrowthSurvey, NamedStacks, Profile, ProfileOptions, name_stacks, name_stacks_of};
+use crate::profile::{Analysis, GrowthSurvey, NamedStacks, ProfileOptions, Report, name_stacks, name_stacks_of};
 use crate::replay::Snapshot;
 use crate::symbols::Symbolizer;
 use anyhow::Result;
 
-impl Profile {
+impl Report {
     /// Names only the stacks that it has figures for.
     pub fn build(snapshot: &Snapshot, symbolizer: &mut Symbolizer, options: &ProfileOptions) -> Result<Self> {
         snapshot.peak_of(&options.heap)?;

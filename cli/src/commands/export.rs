@@ -4,9 +4,9 @@ use super::messages::warn;
 use super::output::{Output, refuse_to_overwrite};
 use super::progress::with_progress_bar;
 use crate::analyses::block_exports::{BlockSelection, BlockWriter, ChunkStream, OptionalWriter};
-use crate::model::figures::Figure;
+use crate::model::metrics::Metric;
 use crate::pipeline::Pipeline;
-use crate::profile::{GroupBy, Profile};
+use crate::profile::{GroupBy, Report};
 use crate::replay::{Observers, ProcessFacts};
 use crate::views::export::{self, dhat, events, flamegraph, folded, heapprofile, heaptrack, massif, pprof, speedscope};
 use anyhow::{Result, anyhow, ensure};
@@ -39,7 +39,7 @@ pub struct Args {
     output: Option<PathBuf>,
     /// What a stack weighs [default: peak_bytes; live_bytes with --at; survivor_bytes with --since]
     #[arg(long, value_parser = values::figure())]
-    figure: Option<Figure>,
+    figure: Option<Metric>,
     #[command(flatten)]
     query: Query,
 }
@@ -69,7 +69,7 @@ enum Format {
 type MakeWriter = fn(BlockSelection, ChunkStream) -> Box<dyn BlockWriter>;
 
 enum Source {
-    Stacks(fn(&mut dyn Write, &Profile, Figure) -> io::Result<()>),
+    Stacks(fn(&mut dyn Write, &Report, Metric) -> io::Result<()>),
     Blocks(MakeWriter),
 }
 
@@ -77,12 +77,12 @@ impl Format {
     fn source(self) -> Source {
         match self {
             Self::Pprof => Source::Stacks(|out, profile, figure| {
-                pprof::write(out, profile, &pprof::PprofContents::all(profile, figure))
+                pprof::write_report(out, profile, &pprof::PprofContents::all(profile, figure))
             }),
-            Self::Folded => Source::Stacks(folded::write),
-            Self::Flamegraph => Source::Stacks(flamegraph::write),
-            Self::Speedscope => Source::Stacks(speedscope::write),
-            Self::Heapprofile => Source::Stacks(heapprofile::write),
+            Self::Folded => Source::Stacks(folded::write_report),
+            Self::Flamegraph => Source::Stacks(flamegraph::write_report),
+            Self::Speedscope => Source::Stacks(speedscope::write_report),
+            Self::Heapprofile => Source::Stacks(heapprofile::write_report),
             Self::Massif => Source::Blocks(massif::writer),
             Self::Dhat => Source::Blocks(dhat::writer),
             Self::Heaptrack => Source::Blocks(heaptrack::writer),
@@ -104,7 +104,11 @@ impl Args {
         let Some(figure) = self.figure else { return Ok(()) };
         let weighs_stacks = matches!(self.to.source(), Source::Stacks(_));
         ensure!(weighs_stacks, "--figure does not apply to this format, whose reader works the figures out");
-        let is_drawable = figure != Figure::GrowthBytes || self.to == Format::Pprof;
+        ensure!(
+            figure.info().adds_up,
+            "{figure} does not add up over stacks, as this format needs; use `tracker report --sort {figure}`"
+        );
+        let is_drawable = figure != Metric::GrowthBytes || self.to == Format::Pprof;
         ensure!(is_drawable, "growth_bytes may be negative, which only pprof can show; try --figure survivor_bytes");
         ensure!(figure.is_bytes() || self.to != Format::Heapprofile, "a heapprofile can hold only bytes, not {figure}");
         Ok(())
@@ -131,7 +135,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let processes = snapshot.processes.iter().map(|process| process.facts.clone()).collect();
     drop(snapshot);
 
-    for warning in &profile.warnings {
+    for warning in profile.all_warnings() {
         warn(&warning.message);
     }
     if let Some(caveat) = export::caveat(&profile) {
@@ -142,15 +146,16 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     }
     match args.to.source() {
         Source::Stacks(write) => {
-            let figure = args.figure.unwrap_or_else(|| export::default_figure(&profile));
-            ensure!(profile.knows(figure), "{figure} cannot be told from a sampled trace");
-            if profile.sites.iter().all(|site| site.figures[figure] == 0) {
+            let figure = args.figure.unwrap_or_else(|| export::default_figure(&profile).metric());
+            ensure!(profile.knows(figure) || figure.figure().is_none(), "{figure} cannot be told from a sampled trace");
+            profile.require(figure)?;
+            if profile.measured_sites().all(|site| site.metrics[figure] == 0) {
                 warn(&format!("no stack has any {figure}"));
             }
             args.write(|out| write(out, &profile, figure))?;
         }
         Source::Blocks(writer) => {
-            let profile = Arc::new(profile);
+            let profile = Arc::new(profile.profile);
             let mut selections = BlockSelection::all(&profile, processes, nodes);
             if args.to != Format::Events && selections.len() > 1 {
                 selections = vec![selections.swap_remove(profile.peak_process)];

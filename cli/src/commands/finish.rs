@@ -5,13 +5,13 @@ use super::messages::{complain, warn};
 use super::output::Output;
 use super::progress::with_progress_bar;
 use crate::pipeline::Pipeline;
-use crate::profile::Profile;
+use crate::profile::Report;
 use crate::trace::Trace;
 use crate::views::text;
 use anyhow::Result;
 
 /// Folds journals in and stores names. The profile is good even if the file could not be changed.
-pub fn make_self_contained(mut pipeline: Pipeline) -> Result<(Profile, Result<()>)> {
+pub fn make_self_contained(mut pipeline: Pipeline) -> Result<(Report, Result<()>)> {
     let outcome = with_progress_bar(|progress| pipeline.make_self_contained(progress))?;
     for trace in pipeline.traces().iter().filter(|trace| trace.is_recording()) {
         let path = trace.path().display();
@@ -29,5 +29,5 @@ pub fn conclude(trace: Trace) -> Result<()> {
     }
     let output = Output::standard_error()?;
     let page = text::TextOptions { width: output.width(), command };
-    output.write_styled(|out| text::write_summary(out, &profile, &page))
+    output.write_styled(|out| text::write_totals(out, &profile, &page))
 }

@@ -23,8 +23,8 @@ pub fn saved(paths: &[PathBuf], query: &Query, with_sources: bool, opening: Stri
     let (snapshot, observers) = with_progress_bar(|progress| pipeline.observe(&replay, observers, progress))?;
     let timelines: Vec<_> = observers.iter().filter_map(Observers::get).collect();
 
-    let main = pipeline.breakdown(&snapshot, &timelines, &options)?;
-    let mut sheets = vec![PageData::new(&main, &query.heap, true, FrameLimit::MAIN)];
+    let (main, findings) = pipeline.breakdown(&snapshot, &timelines, &options)?;
+    let mut sheets = vec![PageData::new(&main, &query.heap, true, FrameLimit::MAIN).with_findings(&findings)];
     let files = SourceFiles { sysroot: query.symbols.sysroot.clone(), run_started: main.profile.started };
     let mut heaps = main.profile.heaps.clone();
     drop(main);
@@ -32,8 +32,8 @@ pub fn saved(paths: &[PathBuf], query: &Query, with_sources: bool, opening: Stri
     heaps.sort_by_key(|heap| (heap.name != MALLOC, Reverse(heap.figures.peak_bytes)));
     for heap in heaps.into_iter().take(FURTHER_HEAPS) {
         options.heap = heap.name;
-        let breakdown = pipeline.breakdown(&snapshot, &timelines, &options)?;
-        sheets.push(PageData::new(&breakdown, &query.heap, true, FrameLimit::SIDE));
+        let (breakdown, findings) = pipeline.breakdown(&snapshot, &timelines, &options)?;
+        sheets.push(PageData::new(&breakdown, &query.heap, true, FrameLimit::SIDE).with_findings(&findings));
     }
     let excerpts = with_sources.then(|| files.excerpts(sheets.iter().flat_map(PageData::places)));
     Ok(PageContent::Saved { sheets, excerpts, opening })

@@ -4,11 +4,12 @@ use super::messages::warn;
 use super::output::{Output, refuse_to_overwrite};
 use super::page;
 use super::progress::with_progress_bar;
-use crate::model::figures::Figure;
-use crate::profile::{Ended, GroupBy, Profile};
+use crate::model::metrics::Metric;
+use crate::profile::{Ended, GroupBy, Report};
 use crate::replay::ReplayOptions;
-use crate::views::{Listing, csv, html, json, markdown, omissions, text};
-use anyhow::{Result, bail, ensure};
+use crate::views::listing::Listing;
+use crate::views::{csv, html, json, markdown, omissions, text};
+use anyhow::{Result, ensure};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use track_format::settings::DEFAULT_OUTPUT;
@@ -35,7 +36,7 @@ pub struct Args {
     output: Option<PathBuf>,
     /// Give one list, ordered by this figure
     #[arg(long, value_name = "FIGURE", value_parser = values::figure())]
-    sort: Option<Figure>,
+    sort: Option<Metric>,
     /// How many sites to list; 0 lists all
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -77,8 +78,8 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     }
     ensure!(!args.sources, "--sources needs --format html");
     let profile = profile(args)?;
-    if let Some(figure) = args.sort.filter(|&figure| !profile.knows(figure)) {
-        bail!("a sample cannot tell {figure}; record without --sample");
+    if let Some(metric) = args.sort {
+        profile.require(metric)?;
     }
     let listing = Listing { sort: args.sort, top: args.top, stacks: args.stacks };
     let output = Output::open(args.output.as_deref())?;
@@ -87,20 +88,20 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
             let command = ["tracker".to_owned()].into_iter().chain(typed).filter(|_| args.output.is_none()).collect();
             let page = text::TextOptions { width: output.width(), command };
-            output.write_styled(|out| text::write(out, &profile, &listing, &page))?;
+            output.write_styled(|out| text::write_report(out, &profile, &listing, &page))?;
         }
-        Format::Json => output.write(|out| json::write(out, &profile, &listing))?,
-        Format::Markdown => output.write(|out| markdown::write(out, &profile, &listing))?,
+        Format::Json => output.write(|out| json::write_report(out, &profile, &listing))?,
+        Format::Markdown => output.write(|out| markdown::write_report(out, &profile, &listing))?,
         Format::Html => unreachable!("a page takes a replay of its own"),
         Format::Csv => {
-            output.write(|out| csv::write(out, &profile, &listing))?;
+            output.write(|out| csv::write_report(out, &profile, &listing))?;
             warn_of_caveats(&profile);
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn profile(args: &Args) -> Result<Profile> {
+fn profile(args: &Args) -> Result<Report> {
     let shows_histograms = match args.format {
         Format::Text | Format::Markdown => args.stacks.is_some(),
         Format::Json | Format::Html => true,
@@ -114,8 +115,8 @@ fn profile(args: &Args) -> Result<Profile> {
 }
 
 /// Prints what a table has no place for.
-fn warn_of_caveats(profile: &Profile) {
-    for warning in &profile.warnings {
+fn warn_of_caveats(profile: &Report) {
+    for warning in profile.all_warnings() {
         warn(&warning.message);
     }
     if profile.processes.iter().any(|process| process.ended == Ended::Running) {

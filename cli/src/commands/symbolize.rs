@@ -35,7 +35,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
 fn symbolize(path: &Path, symbols: &SymbolArgs) -> Result<()> {
     ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
     let (profile, stored) = make_self_contained(symbols.open(&[path])?)?;
-    for warning in &profile.warnings {
+    for warning in profile.all_warnings() {
         warn(&warning.message);
     }
     stored

@@ -3,14 +3,7 @@
 use super::changes::{HeapChange, SiteChange};
 use super::rule::Rule;
 use super::summary::RunSpan;
-use serde::Serialize;
-
-/// A warning, or a reason why the input cannot be judged.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Notice {
-    pub code: String,
-    pub message: String,
-}
+pub use crate::profile::Notice;
 
 /// What changed between two sides, and which rules fail.
 #[derive(Debug)]

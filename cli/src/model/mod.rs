@@ -1,7 +1,9 @@
-//! The vocabulary that every layer shares: figures, ids, kinds of heap, moments and units. It uses no other layer.
+//! The vocabulary that every layer shares: metrics, ids, kinds of heap, moments and units. It uses no other layer.
 
 pub mod figures;
 pub mod heap_kind;
 pub mod ids;
+pub mod metrics;
 pub mod moment;
+mod table;
 pub mod units;

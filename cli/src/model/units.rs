@@ -1,6 +1,7 @@
 //! Numbers as people read them.
 
 use crate::model::figures::{Figure, FigureInfo, FigureUnit, Variances};
+use crate::model::metrics::Metric;
 
 /// A size, as in `512 B`, `23.8 MiB` and `471 KiB`.
 pub fn bytes(count: i64) -> String {
@@ -75,6 +76,22 @@ impl FigureInfo {
     }
 }
 
+impl Metric {
+    /// A value with a `~` if it is an estimate, and its standard error or nothing.
+    pub fn marked(self, value: i64, errors: &Variances) -> [String; 2] {
+        let value = self.info().format(value);
+        match self.standard_error(errors) {
+            Some(error) => [format!("~{value}"), format!("±{}", self.info().unit.format(error))],
+            None => [value, String::new()],
+        }
+    }
+
+    /// A value and its standard error in one string.
+    pub fn estimate(self, value: i64, errors: &Variances) -> String {
+        self.marked(value, errors).join(" ").trim_end().to_owned()
+    }
+}
+
 /// A figure in its own unit. Growth shows its sign.
 pub fn figure(figure: Figure, value: i64) -> String {
     figure.info().format(value)
@@ -82,13 +99,12 @@ pub fn figure(figure: Figure, value: i64) -> String {
 
 /// A figure with a `~` if it is an estimate, and its standard error, as in `±1.2 MiB`, or nothing.
 pub fn marked(which: Figure, value: i64, errors: &Variances) -> [String; 2] {
-    let Some(error) = errors.of(which) else { return [figure(which, value), String::new()] };
-    [format!("~{}", figure(which, value)), format!("±{}", which.info().unit.format(error))]
+    which.metric().marked(value, errors)
 }
 
 /// A figure and its standard error in one string; see [`marked`].
 pub fn estimate(which: Figure, value: i64, errors: &Variances) -> String {
-    marked(which, value, errors).join(" ").trim_end().to_owned()
+    which.metric().estimate(value, errors)
 }
 
 /// A share of a whole. It is rounded, but never to nothing or to everything.

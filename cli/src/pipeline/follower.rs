@@ -2,7 +2,7 @@
 
 use super::stages::{Pipeline, SILENT};
 use crate::analyses::timelines::{Breakdown, StackTimelines};
-use crate::profile::ProfileOptions;
+use crate::profile::{Findings, ProfileOptions};
 use crate::replay::{Observers, ProcessFacts, Progress, Replay, ReplayOptions, Snapshot};
 use crate::symbols::Symbolizer;
 use crate::trace::Trace;
@@ -39,7 +39,7 @@ impl Follower {
     }
 
     /// Builds a profile with the parts that a page regroups. Each process must have a [`StackTimelines`] among its observers.
-    pub fn breakdown(&mut self, options: &ProfileOptions) -> Result<Breakdown> {
+    pub fn breakdown(&mut self, options: &ProfileOptions) -> Result<(Breakdown, Findings)> {
         self.pipeline.breakdown(&self.snapshot(), &self.replay.observers::<StackTimelines>(), options)
     }
 

@@ -2,7 +2,7 @@
 
 use crate::analyses::find::{AddressSearch, Found};
 use crate::analyses::timelines::{Breakdown, StackTimelines};
-use crate::profile::{NodeId, Profile, ProfileOptions};
+use crate::profile::{Findings, NodeId, ProfileOptions, Report};
 use crate::replay::{Observers, ProcessFacts, Progress, Replay, ReplayOptions, Snapshot};
 use crate::symbols::{SymbolOptions, Symbolizer};
 use crate::trace::{Trace, is_same_file};
@@ -81,8 +81,8 @@ impl Pipeline {
     }
 
     /// Builds a profile, and names only the stacks that it has figures for.
-    pub fn profile(&mut self, snapshot: &Snapshot, options: &ProfileOptions) -> Result<Profile> {
-        Profile::build(snapshot, &mut self.symbolizer, options)
+    pub fn profile(&mut self, snapshot: &Snapshot, options: &ProfileOptions) -> Result<Report> {
+        Report::build(snapshot, &mut self.symbolizer, options)
     }
 
     /// Builds a profile that names every stack, and gives for each process the tree's node for each of its stacks.
@@ -90,8 +90,8 @@ impl Pipeline {
         &mut self,
         snapshot: &Snapshot,
         options: &ProfileOptions,
-    ) -> Result<(Profile, Vec<Vec<NodeId>>)> {
-        Profile::with_nodes(snapshot, &mut self.symbolizer, options)
+    ) -> Result<(Report, Vec<Vec<NodeId>>)> {
+        Report::with_nodes(snapshot, &mut self.symbolizer, options)
     }
 
     /// Builds a profile with the parts that a page regroups. There are timelines for each of the snapshot's processes.
@@ -100,8 +100,8 @@ impl Pipeline {
         snapshot: &Snapshot,
         timelines: &[&StackTimelines],
         options: &ProfileOptions,
-    ) -> Result<Breakdown> {
-        Breakdown::build(snapshot, timelines, &mut self.symbolizer, options)
+    ) -> Result<(Breakdown, Findings)> {
+        Breakdown::with_findings(snapshot, timelines, &mut self.symbolizer, options)
     }
 
     /// Finds and names the blocks that held an address.
@@ -112,7 +112,7 @@ impl Pipeline {
 
     /// Folds journals into the traces and stores every name in them, so that they need no other file.
     /// The profile is good even if the files could not be changed, which the second result tells.
-    pub fn make_self_contained(&mut self, progress: Progress) -> Result<(Profile, Result<()>)> {
+    pub fn make_self_contained(&mut self, progress: Progress) -> Result<(Report, Result<()>)> {
         let folded = self.traces.iter_mut().try_for_each(Trace::fold_journals);
         let snapshot = self.replay(&ReplayOptions { without_shapes: true, ..ReplayOptions::default() }, progress)?;
         let (profile, _) = self.full_profile(&snapshot, &ProfileOptions::default())?;

@@ -1,6 +1,6 @@
 //! The way in which an analysis adds its findings to a profile.
 
-use super::heap_profile::Profile;
+use super::report::Report;
 use super::site::Site;
 use super::warnings::Warning;
 use crate::model::ids::NodeId;
@@ -25,6 +25,6 @@ pub(crate) trait Analysis {
         Vec::new()
     }
 
-    /// Writes the other findings into the finished profile.
-    fn finish(&mut self, profile: &mut Profile);
+    /// Writes the other findings into the finished report. Warnings with new codes are among them.
+    fn finish(&mut self, report: &mut Report);
 }

@@ -6,6 +6,7 @@ use super::growth::GrowthSurvey;
 use super::heap_profile::{HeapTotals, ProcessTotals, Profile};
 use super::naming::NamedStacks;
 use super::options::{ProfileOptions, frame_matches};
+use super::report::Report;
 use super::site::Site;
 use super::suppressed::Suppressed;
 use super::timeline::sum_timelines;
@@ -25,7 +26,7 @@ use regex::Regex;
 use std::time::{Duration, UNIX_EPOCH};
 use track_format::process::Origin;
 
-impl Profile {
+impl Report {
     /// Groups the rows of the chosen heap into sites, and lets each analysis add its findings. Also gives for each
     /// process the tree's node for each of its own.
     pub(crate) fn assemble(
@@ -72,7 +73,7 @@ impl Profile {
         let started_us = facts().map(|facts| facts.start.unix_time_us.saturating_sub(facts.start_us));
         let timelines: Vec<_> = processes.iter().filter_map(|process| Some(&process.heap(heap)?.timeline)).collect();
 
-        let mut profile = Self {
+        let profile = Profile {
             complete: warnings.iter().all(|warning| warning.code != WarningCode::Incomplete),
             sample_bytes: snapshot.sample_bytes(),
             warnings,
@@ -98,10 +99,11 @@ impl Profile {
             sites,
             tree: named.tree,
         };
+        let mut report = Self::from(profile);
         for analysis in analyses {
-            analysis.finish(&mut profile);
+            analysis.finish(&mut report);
         }
-        Ok((profile, named.nodes))
+        Ok((report, named.nodes))
     }
 }
 

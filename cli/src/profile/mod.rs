@@ -1,15 +1,18 @@
 //! The plain data that every view reads: one heap of one or more runs, with names for its stacks.
 //!
 //! A [`Profile`] has a [`Site`] for each place that allocates, and a [`CallTree`] with the frames of their stacks.
+//! A `Report` adds to it the findings of analyses.
 
 mod analysis;
 mod build;
+mod findings;
 mod grouping;
 mod growth;
 mod heap_profile;
 mod naming;
 mod options;
 mod ranking;
+mod report;
 mod site;
 mod suppressed;
 mod timeline;
@@ -23,6 +26,8 @@ pub use crate::replay::{
     UnwinderComparison, Window,
 };
 pub(crate) use analysis::{Analysis, PlacedRow};
+#[allow(unused_imports)]
+pub(crate) use findings::{Findings, Part};
 pub use grouping::GroupBy;
 pub use growth::{GrowingStack, Growth, GrowthSurvey};
 pub use heap_profile::{HeapTotals, ProcessTotals, Profile, TimelinePoint};
@@ -30,11 +35,12 @@ pub(crate) use naming::{NamedStacks, name_stacks, name_stacks_of};
 pub use options::ProfileOptions;
 pub(crate) use options::frame_matches;
 pub use ranking::Ranked;
+pub(crate) use report::{Leaders, MeasuredSite, MeasuredStack, Report};
 pub use site::{Site, Stack};
 pub(crate) use suppressed::Suppressed;
 pub use traffic::Traffic;
 pub use tree::{Call, CallTree, Frame, Module, Truncation};
-pub use warnings::{Warning, WarningCode};
+pub use warnings::{Notice, Warning, WarningCode};
 pub(crate) use warnings::{download_warnings, event_warnings, first_few, launch_warnings, symbol_warnings};
 
 #[doc(hidden)]

@@ -23,12 +23,7 @@ pub(super) fn rank<'a, T, K: Ord>(
         (Reverse((figures[by], figures.allocated_bytes, figures.allocations)), tie_break(item))
     };
     let mut top: Vec<_> = items.collect();
-    let mut others = Vec::new();
-    if (1..top.len()).contains(&count) {
-        top.select_nth_unstable_by_key(count, key);
-        others = top.split_off(count);
-    }
-    top.sort_unstable_by_key(key);
+    let others = split_off_others(&mut top, count, key);
     let rest = || others.iter().map(|item| measure(item));
     Ranked {
         top,
@@ -36,4 +31,15 @@ pub(super) fn rank<'a, T, K: Ord>(
         other_figures: rest().map(|(figures, _)| *figures).sum(),
         other_errors: rest().map(|(_, errors)| errors).sum(),
     }
+}
+
+/// Leaves the first `count` items in their order, or all if `count` is 0, and gives the others in no order.
+pub(super) fn split_off_others<T, K: Ord>(items: &mut Vec<T>, count: usize, key: impl Fn(&T) -> K) -> Vec<T> {
+    let mut others = Vec::new();
+    if (1..items.len()).contains(&count) {
+        items.select_nth_unstable_by_key(count, &key);
+        others = items.split_off(count);
+    }
+    items.sort_unstable_by_key(key);
+    others
 }

@@ -2,27 +2,57 @@
 
 use super::escape::csv_cell;
 use super::listing::Listing;
-use crate::model::figures::{Figure, Figures, Variances};
-use crate::profile::Profile;
+use crate::model::figures::Variances;
+use crate::model::metrics::{Metric, Metrics};
+use crate::profile::{Leaders, MeasuredSite, Report};
 use std::io::{self, Write};
+
+#[doc(hidden)]
+pub use crate::aliases::csv::*;
 
 const NAMES: [&str; 7] = ["id", "function", "file", "line", "module", "offset", "label"];
 
-pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::Result<()> {
+#[derive(Clone, Copy)]
+enum Column {
+    Value(Metric),
+    StandardError(Metric),
+}
+
+/// The columns after the names. Those of the metrics that analyses find come last, so that the others stay in place.
+fn columns(report: &Report) -> Vec<Column> {
+    let counted = || Metric::COUNTED.iter().copied();
+    let mut columns: Vec<_> = counted().map(Column::Value).collect();
+    if report.errors.is_estimate() {
+        columns.extend(counted().map(Column::StandardError));
+    }
+    columns.extend(Metric::FOUND.iter().copied().map(Column::Value));
+    columns
+}
+
+impl Column {
+    fn title(self) -> String {
+        match self {
+            Self::Value(metric) => metric.to_string(),
+            Self::StandardError(metric) => format!("{metric}_standard_error"),
+        }
+    }
+
+    fn cell(self, metrics: &Metrics, errors: &Variances, is_known: impl Fn(Metric) -> bool) -> String {
+        match self {
+            Self::Value(metric) if is_known(metric) => metrics[metric].to_string(),
+            Self::StandardError(metric) if is_known(metric) => metric.standard_error(errors).unwrap_or(0).to_string(),
+            _ => String::new(),
+        }
+    }
+}
+
+pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listing) -> io::Result<()> {
     // Written whole, since the csv crate would hide a closed pipe inside an error of its own.
     let mut table = csv::Writer::from_writer(Vec::new());
-    let estimated = Figure::ALL.iter().filter(|_| profile.errors.is_estimate());
-    let titles = NAMES.into_iter().chain(Figure::ALL.iter().map(|figure| figure.name())).map(str::to_owned);
-    table.write_record(titles.chain(estimated.clone().map(|figure| format!("{figure}_standard_error"))))?;
-    let mut write_row = |names: [Option<String>; NAMES.len()], figures: &Figures, errors: &Variances| {
-        let names = names.into_iter().map(|name| csv_cell(&name.unwrap_or_default()));
-        let cell = |figure, value: i64| if profile.knows(figure) { value.to_string() } else { String::new() };
-        let values = Figure::ALL.iter().map(|&figure| cell(figure, figures[figure]));
-        let errors = estimated.clone().map(|&figure| cell(figure, errors.of(figure).unwrap_or(0)));
-        table.write_record(names.chain(values).chain(errors))
-    };
-    let sites = profile.ranked(listing.order(profile), listing.top.unwrap_or(0));
-    for site in sites.top {
+    let columns = columns(report);
+    table.write_record(NAMES.into_iter().map(str::to_owned).chain(columns.iter().map(|column| column.title())))?;
+    let sites = Leaders::of_sites(report.measured_sites(), listing.order(report), listing.top.unwrap_or(0));
+    for MeasuredSite { site, metrics, .. } in &sites.top {
         let names = [
             Some(site.id.clone()),
             site.function.as_deref().map(str::to_owned),
@@ -32,14 +62,15 @@ pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::R
             site.offset.map(|offset| format!("{offset:#x}")),
             site.label.clone(),
         ];
-        write_row(names, &site.figures, &site.errors)?;
+        let names = names.into_iter().map(|name| csv_cell(&name.unwrap_or_default()));
+        let cells = columns.iter().map(|column| column.cell(metrics, &site.errors, |metric| report.knows(metric)));
+        table.write_record(names.chain(cells))?;
     }
     if sites.others != 0 {
-        write_row(
-            [Some("other".to_owned()), None, None, None, None, None, None],
-            &sites.other_figures,
-            &sites.other_errors,
-        )?;
+        let names = NAMES.map(|name| if name == "id" { "other".to_owned() } else { String::new() });
+        let is_known = |metric: Metric| report.knows(metric) && metric.info().adds_up;
+        let cells = columns.iter().map(|column| column.cell(&sites.other_metrics, &sites.other_errors, is_known));
+        table.write_record(names.into_iter().chain(cells))?;
     }
     out.write_all(&table.into_inner().map_err(csv::IntoInnerError::into_error)?)
 }

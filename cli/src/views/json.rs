@@ -3,15 +3,19 @@
 use super::escape::shell_command;
 use super::listing::Listing;
 use crate::model::figures::{Figure, Figures, Variances};
+use crate::model::metrics::{Metric, Metrics};
 use crate::profile::{
-    Ended, Frame, Fullness, GroupBy, Growth, HeapKind, HeapTotals, Module, ProcessTotals, Profile, Ranked, Reallocs,
-    RssParts, Site, Stack, Traffic, Transfers, Truncation, UnwinderComparison, Warning,
+    Ended, Frame, Fullness, GroupBy, Growth, HeapKind, HeapTotals, Leaders, MeasuredSite, MeasuredStack, Module,
+    Notice, ProcessTotals, Reallocs, Report, RssParts, Site, Traffic, Transfers, Truncation, UnwinderComparison,
 };
 use crate::replay::HistogramBin;
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+
+#[doc(hidden)]
+pub use crate::aliases::json::*;
 
 pub(super) const SCHEMA: u32 = 1;
 const DEFAULT_STACKS: usize = 5;
@@ -25,18 +29,25 @@ impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for LazyArray<F> {
     }
 }
 
-/// Figures, with `null` for those that are not known.
-pub(super) struct NullableFigures([Option<i64>; Figure::ALL.len()]);
+/// The values of some metrics, with `null` for those that are not known.
+pub(super) struct NullableFigures {
+    metrics: &'static [Metric],
+    values: [Option<i64>; Metric::ALL.len()],
+}
 
 impl NullableFigures {
-    pub fn new(value: impl Fn(Figure) -> Option<i64>) -> Self {
-        Self(std::array::from_fn(|position| value(Figure::ALL[position])))
+    pub fn counted(value: impl Fn(Figure) -> Option<i64>) -> Self {
+        Self::new(Metric::COUNTED, |metric| value(metric.figure()?))
+    }
+
+    pub fn new(metrics: &'static [Metric], value: impl Fn(Metric) -> Option<i64>) -> Self {
+        Self { metrics, values: std::array::from_fn(|position| value(*metrics.get(position)?)) }
     }
 }
 
 impl Serialize for NullableFigures {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(Figure::ALL.iter().map(|figure| figure.name()).zip(self.0))
+        serializer.collect_map(self.metrics.iter().map(|metric| metric.name()).zip(self.values))
     }
 }
 
@@ -48,13 +59,30 @@ struct FiguresEntry {
     standard_errors: Option<NullableFigures>,
 }
 
-fn figures_entry(profile: &Profile, figures: Figures, errors: &Variances) -> FiguresEntry {
-    let knows = |figure| profile.knows_with(figure, errors);
-    FiguresEntry {
-        figures: NullableFigures::new(|figure| knows(figure).then_some(figures[figure])),
-        standard_errors: errors
-            .is_estimate()
-            .then(|| NullableFigures::new(|figure| errors.of(figure).filter(|_| knows(figure)))),
+impl FiguresEntry {
+    fn new(listed: &'static [Metric], values: &Metrics, errors: &Variances, knows: impl Fn(Metric) -> bool) -> Self {
+        let error = |metric: Metric| metric.standard_error(errors).filter(|_| knows(metric));
+        Self {
+            figures: NullableFigures::new(listed, |metric| knows(metric).then_some(values[metric])),
+            standard_errors: errors.is_estimate().then(|| NullableFigures::new(Metric::COUNTED, error)),
+        }
+    }
+}
+
+/// Every metric of the total, a site or a stack.
+fn metrics_entry(report: &Report, metrics: &Metrics, errors: &Variances) -> FiguresEntry {
+    FiguresEntry::new(Metric::ALL, metrics, errors, |metric| knows(report, metric, errors))
+}
+
+/// What the replay counted in a process or a heap.
+fn figures_entry(report: &Report, figures: Figures, errors: &Variances) -> FiguresEntry {
+    FiguresEntry::new(Metric::COUNTED, &figures.into(), errors, |metric| knows(report, metric, errors))
+}
+
+fn knows(report: &Report, metric: Metric, errors: &Variances) -> bool {
+    match metric.figure() {
+        Some(figure) => report.knows_with(figure, errors),
+        None => report.knows(metric),
     }
 }
 
@@ -63,7 +91,7 @@ struct ReportEntry<'a, Sites> {
     schema: u32,
     complete: bool,
     sample_bytes: Option<u64>,
-    warnings: &'a [Warning],
+    warnings: Vec<Notice>,
     unwinders_compared: Option<UnwinderComparison>,
     heap: &'a str,
     since: String,
@@ -216,55 +244,52 @@ pub(super) struct FrameEntry<'a> {
     offset: Option<String>,
 }
 
-pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing) -> io::Result<()> {
-    let by = listing.order(profile);
+pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listing) -> io::Result<()> {
+    let by = listing.order(report);
     let stacks = listing.stacks.unwrap_or(DEFAULT_STACKS);
-    let sites = profile.ranked(by, listing.top.unwrap_or(0));
-    let points = profile.timeline.iter().map(|point| PointEntry {
+    let sites = Leaders::of_sites(report.measured_sites(), by, listing.top.unwrap_or(0));
+    let points = report.timeline.iter().map(|point| PointEntry {
         time_ms: point.time_us / 1000,
         live_bytes: point.live_bytes,
         rss_bytes: point.rss_bytes,
         survivor_bytes: point.survivor_bytes,
     });
-    let report = ReportEntry {
+    let entry = ReportEntry {
         schema: SCHEMA,
-        complete: profile.complete,
-        sample_bytes: profile.sample_bytes,
-        warnings: &profile.warnings,
-        unwinders_compared: profile.unwinders,
-        heap: &profile.heap,
-        since: profile.window.since.to_string(),
-        at: profile.window.at.to_string(),
-        group_by: profile.group_by,
-        duration_ms: profile.duration_us / 1000,
-        peak_time_ms: profile.peak_time_us / 1000,
-        processes: profile.processes.iter().map(|process| process_entry(profile, process)).collect(),
-        heaps: profile.heaps.iter().map(|heap| heap_entry(profile, heap)).collect(),
-        totals: figures_entry(profile, profile.totals, &profile.errors),
-        transfers: profile.transfers,
-        traffic: profile.traffic.iter().map(traffic_entry).collect(),
+        complete: report.complete,
+        sample_bytes: report.sample_bytes,
+        warnings: report.all_warnings(),
+        unwinders_compared: report.unwinders,
+        heap: &report.heap,
+        since: report.window.since.to_string(),
+        at: report.window.at.to_string(),
+        group_by: report.group_by,
+        duration_ms: report.duration_us / 1000,
+        peak_time_ms: report.peak_time_us / 1000,
+        processes: report.processes.iter().map(|process| process_entry(report, process)).collect(),
+        heaps: report.heaps.iter().map(|heap| heap_entry(report, heap)).collect(),
+        totals: metrics_entry(report, &report.total_metrics(), &report.errors),
+        transfers: report.transfers,
+        traffic: report.traffic.iter().map(traffic_entry).collect(),
         timeline: points.collect(),
-        marks: profile
-            .marks
-            .iter()
-            .map(|mark| MarkEntry { label: &mark.label, time_ms: mark.time_us / 1000 })
-            .collect(),
-        growing: profile.growth.judged.then(|| {
-            profile.growing().into_iter().map(|(site, growth)| growing_entry(profile, site, growth, stacks)).collect()
+        marks: report.marks.iter().map(|mark| MarkEntry { label: &mark.label, time_ms: mark.time_us / 1000 }).collect(),
+        growing: report.growth.judged.then(|| {
+            report.growing().into_iter().map(|(site, growth)| growing_entry(report, site, growth, stacks)).collect()
         }),
-        replacing_stacks: profile.growth.replacing_stacks,
-        sites: LazyArray(|| sites.top.iter().map(|site| site_entry(profile, site, by, stacks))),
-        other_sites: others(profile, &sites),
+        replacing_stacks: report.growth.replacing_stacks,
+        sites: LazyArray(|| sites.top.iter().map(|site| site_entry(report, site, by, stacks))),
+        other_sites: others(report, &sites),
     };
     // serde_json writes a few bytes at a time, which a buffer of a known type takes without a virtual call.
     let mut out = io::BufWriter::with_capacity(64 << 10, out);
-    serde_json::to_writer(&mut out, &report)?;
+    serde_json::to_writer(&mut out, &entry)?;
     writeln!(out)?;
     out.flush()
 }
 
-fn others<T>(profile: &Profile, ranked: &Ranked<T>) -> Option<OthersEntry> {
-    let figures = figures_entry(profile, ranked.other_figures, &ranked.other_errors);
+fn others<T>(report: &Report, ranked: &Leaders<T>) -> Option<OthersEntry> {
+    let has_sum = |metric: Metric| metric.info().adds_up && knows(report, metric, &ranked.other_errors);
+    let figures = FiguresEntry::new(Metric::ALL, &ranked.other_metrics, &ranked.other_errors, has_sum);
     (ranked.others != 0).then_some(OthersEntry { count: ranked.others, figures })
 }
 
@@ -276,13 +301,13 @@ fn hexadecimal(offset: Option<u64>) -> Option<String> {
     offset.map(|offset| format!("{offset:#x}"))
 }
 
-fn heap_entry<'a>(profile: &'a Profile, heap: &'a HeapTotals) -> HeapEntry<'a> {
+fn heap_entry<'a>(report: &'a Report, heap: &'a HeapTotals) -> HeapEntry<'a> {
     let &HeapTotals { kind, peak_fullness, live_fullness, figures, .. } = heap;
-    let figures = figures_entry(profile, figures, &heap.errors);
+    let figures = figures_entry(report, figures, &heap.errors);
     HeapEntry { name: &heap.name, kind, peak_fullness, live_fullness, figures }
 }
 
-fn process_entry<'a>(profile: &'a Profile, process: &'a ProcessTotals) -> ProcessEntry<'a> {
+fn process_entry<'a>(report: &'a Report, process: &'a ProcessTotals) -> ProcessEntry<'a> {
     ProcessEntry {
         pid: process.pid,
         parent: process.parent,
@@ -298,7 +323,7 @@ fn process_entry<'a>(profile: &'a Profile, process: &'a ProcessTotals) -> Proces
         started_by: process.started_by,
         attached: process.attached,
         paused_ms: process.paused_us.map(|time_us| time_us / 1000),
-        figures: figures_entry(profile, process.figures, &process.errors),
+        figures: figures_entry(report, process.figures, &process.errors),
     }
 }
 
@@ -314,13 +339,13 @@ fn site_name(site: &Site) -> SiteName<'_> {
     }
 }
 
-fn growing_entry<'a>(profile: &'a Profile, site: &'a Site, growth: &Growth, count: usize) -> GrowingEntry<'a> {
+fn growing_entry<'a>(report: &'a Report, site: &'a Site, growth: &Growth, count: usize) -> GrowingEntry<'a> {
     let stacks = growth.stacks.iter().take(if count == 0 { usize::MAX } else { count });
     let stacks = stacks.map(|stack| GrowingStackEntry {
         bytes_per_second: stack.bytes_per_second,
         with_others: stack.with_others,
-        truncated: profile.tree.truncation(stack.node),
-        frames: profile.tree.frames_of(stack.node).map(frame_entry).collect(),
+        truncated: report.tree.truncation(stack.node),
+        frames: report.tree.frames_of(stack.node).map(frame_entry).collect(),
     });
     GrowingEntry {
         name: site_name(site),
@@ -334,8 +359,9 @@ fn growing_entry<'a>(profile: &'a Profile, site: &'a Site, growth: &Growth, coun
     }
 }
 
-fn site_entry<'a>(profile: &'a Profile, site: &'a Site, by: Figure, count: usize) -> impl Serialize {
-    let stacks = site.ranked(by, count);
+fn site_entry<'a>(report: &'a Report, measured: &MeasuredSite<'a>, by: Metric, count: usize) -> impl Serialize {
+    let site = measured.site;
+    let stacks = Leaders::of_stacks(report.stacks_of(measured), by, count);
     let size =
         |HistogramBin { least, most, blocks }| SizeEntry { min_bytes: least, max_bytes: most, allocations: blocks };
     let lifetime = |HistogramBin { least, most, blocks }| LifetimeEntry {
@@ -345,20 +371,20 @@ fn site_entry<'a>(profile: &'a Profile, site: &'a Site, by: Figure, count: usize
     };
     SiteEntry {
         name: site_name(site),
-        figures: figures_entry(profile, site.figures, &site.errors),
+        figures: metrics_entry(report, &measured.metrics, &site.errors),
         sizes: site.shape.sizes().into_iter().map(size).collect(),
         lifetimes: site.shape.lifetimes().into_iter().map(lifetime).collect(),
         reallocs: (!site.errors.is_estimate()).then_some(site.shape.reallocs),
-        other_stacks: others(profile, &stacks),
-        stacks: LazyArray(move || stacks.top.clone().into_iter().map(move |stack| stack_entry(profile, stack))),
+        other_stacks: others(report, &stacks),
+        stacks: LazyArray(move || stacks.top.clone().into_iter().map(move |stack| stack_entry(report, stack))),
     }
 }
 
-fn stack_entry<'a>(profile: &'a Profile, stack: &'a Stack) -> impl Serialize {
+fn stack_entry(report: &Report, stack: MeasuredStack) -> impl Serialize {
     StackEntry {
-        figures: figures_entry(profile, stack.figures, &stack.errors),
-        truncated: profile.tree.truncation(stack.node),
-        frames: LazyArray(move || profile.tree.frames_of(stack.node).map(frame_entry)),
+        figures: metrics_entry(report, &stack.metrics, &stack.errors),
+        truncated: report.tree.truncation(stack.node),
+        frames: LazyArray(move || report.tree.frames_of(stack.node).map(frame_entry)),
     }
 }
 

@@ -1,21 +1,21 @@
 //! How much of a profile a report lists.
 
 use super::overview;
-use crate::model::figures::Figure;
+use crate::model::metrics::Metric;
 use crate::profile::Profile;
 
 /// The order and the length of a report's lists. A field that is `None` is left to the format. A count of 0 means all.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Listing {
-    pub sort: Option<Figure>,
+pub(crate) struct Listing {
+    pub sort: Option<Metric>,
     pub top: Option<usize>,
     pub stacks: Option<usize>,
 }
 
 impl Listing {
-    /// The figure that a single list is ordered by.
-    pub fn order(&self, profile: &Profile) -> Figure {
-        self.sort.unwrap_or(overview::main_figures(profile)[0])
+    /// The metric that a single list is ordered by.
+    pub fn order(&self, profile: &Profile) -> Metric {
+        self.sort.unwrap_or(overview::main_figures(profile)[0].metric())
     }
 
     /// The count of rows in each list, or 0 for all. A list that stands alone is longer than the `usual` one.

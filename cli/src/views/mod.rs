@@ -12,7 +12,7 @@ mod frame_tree;
 mod histograms;
 pub mod html;
 pub mod json;
-mod listing;
+pub(crate) mod listing;
 pub mod markdown;
 pub mod names;
 mod overview;
@@ -20,7 +20,6 @@ mod report;
 pub mod text;
 pub mod top;
 
-pub use listing::Listing;
 pub use overview::{caveats, omissions};
 
 #[doc(hidden)]

@@ -2,6 +2,7 @@
 
 use super::escape::shell_command;
 use crate::model::figures::Figure;
+use crate::model::metrics::Metric;
 use crate::model::units;
 use crate::profile::{Ended, Moment, ProcessTotals, Profile, TimelinePoint};
 
@@ -32,14 +33,14 @@ pub fn main_figures(profile: &Profile) -> &'static [Figure] {
     }
 }
 
-/// The heading of a list of sites that is ranked by `figure`.
-pub fn heading(profile: &Profile, figure: Figure) -> String {
+/// The heading of a list of sites that is ranked by `metric`.
+pub fn heading(profile: &Profile, metric: impl Into<Metric>) -> String {
     let since = &profile.window.since;
     let at = &profile.window.at;
-    match figure {
-        Figure::LiveBytes if *at == Moment::End && is_detached(profile) => "Live at the detach".to_owned(),
-        Figure::LiveBytes if *at == Moment::End && is_running(profile) => "Live now".to_owned(),
-        _ => figure.info().heading_for(&since.to_string(), &at.to_string()),
+    match metric.into() {
+        Metric::LiveBytes if *at == Moment::End && is_detached(profile) => "Live at the detach".to_owned(),
+        Metric::LiveBytes if *at == Moment::End && is_running(profile) => "Live now".to_owned(),
+        metric => metric.info().heading_for(&since.to_string(), &at.to_string()),
     }
 }
 

@@ -4,7 +4,7 @@ use super::document::terminal;
 use super::escape::shell_command;
 use super::listing::Listing;
 use super::report::{self, ReportLayout};
-use crate::profile::{GroupBy, Profile, Site};
+use crate::profile::{GroupBy, Profile, Report, Site};
 use std::io::{self, Write};
 
 #[doc(hidden)]
@@ -22,17 +22,22 @@ pub struct TextOptions {
 }
 
 /// Writes the whole report.
-pub fn write(out: &mut dyn Write, profile: &Profile, listing: &Listing, options: &TextOptions) -> io::Result<()> {
+pub(crate) fn write_report(
+    out: &mut dyn Write,
+    report: &Report,
+    listing: &Listing,
+    options: &TextOptions,
+) -> io::Result<()> {
     let graph_width = Some(GRAPH_WIDTH.min(options.width.saturating_sub(6)));
     let layout = ReportLayout { rows: ROWS, rankings_before_growth: 1, graph_width };
-    let (document, first_site) = report::document(profile, listing, &layout);
-    let next_command = first_site.and_then(|site| command_to_open(profile, site, listing, options));
+    let (document, first_site) = report::document(report, listing, &layout);
+    let next_command = first_site.and_then(|site| command_to_open(report, site, listing, options));
     terminal::write(out, &document, options.width, next_command.as_deref())
 }
 
 /// Writes the totals, the warnings and how to see more.
-pub fn write_summary(out: &mut dyn Write, profile: &Profile, options: &TextOptions) -> io::Result<()> {
-    terminal::write(out, &report::summary(profile), options.width, Some(&shell_command(&options.command)))
+pub(crate) fn write_totals(out: &mut dyn Write, report: &Report, options: &TextOptions) -> io::Result<()> {
+    terminal::write(out, &report::summary(report), options.width, Some(&shell_command(&options.command)))
 }
 
 /// A command that shows the site's stacks.

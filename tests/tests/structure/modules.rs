@@ -132,7 +132,7 @@ impl Crate {
                 };
                 let (from, to) = (&module.file_module, &self.modules[definer].file_module);
                 let of_child = is_re_export && to.starts_with(from);
-                let of_aliases = [from, to].iter().any(|path| path[..] == [ALIASES]);
+                let of_aliases = [from, to].iter().any(|path| path.first().is_some_and(|top| top == ALIASES));
                 if from != to && !of_child && !of_aliases {
                     let place = format!("{}: {}", module.file.display(), path.join("::"));
                     uses.push(Use { from: from.clone(), to: to.clone(), place });

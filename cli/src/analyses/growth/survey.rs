@@ -5,7 +5,7 @@ use super::series::{StackSeries, series_of};
 use super::trend;
 use super::trend::LEAST_SLOTS;
 use crate::model::figures::Figures;
-use crate::profile::{Analysis, GrowthSurvey, PlacedRow, Profile, Site};
+use crate::profile::{Analysis, GrowthSurvey, PlacedRow, Report, Site};
 use crate::replay::{HeapSummary, ProcessFacts};
 use hashbrown::HashMap;
 use std::cmp::Reverse;
@@ -57,8 +57,8 @@ impl Analysis for GrowthSurvey {
         }
     }
 
-    fn finish(&mut self, profile: &mut Profile) {
-        profile.growth = *self;
+    fn finish(&mut self, report: &mut Report) {
+        report.profile.growth = *self;
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::model::heap_kind::MALLOC;
 use crate::model::ids::NodeId;
 use crate::model::units;
-use crate::profile::{Analysis, NamedStacks, Profile, Warning, WarningCode, first_few};
+use crate::profile::{Analysis, NamedStacks, Report, Warning, WarningCode, first_few};
 use crate::replay::{ProcessFacts, ProcessSummary, Snapshot};
 use crate::symbols::is_system_allocator;
 use hashbrown::HashMap;
@@ -34,8 +34,8 @@ impl Analysis for UntrackedMemory {
         std::mem::take(&mut self.warnings)
     }
 
-    fn finish(&mut self, profile: &mut Profile) {
-        profile.hides_malloc = self.hides_malloc;
+    fn finish(&mut self, report: &mut Report) {
+        report.profile.hides_malloc = self.hides_malloc;
     }
 }
 

@@ -5,7 +5,7 @@ use super::interval_matrix::IntervalMatrix;
 use super::observer::StackTimelines;
 use crate::model::figures::Figures;
 use crate::model::ids::NodeId;
-use crate::profile::{Profile, ProfileOptions, Suppressed, frame_matches, name_stacks};
+use crate::profile::{Findings, Profile, ProfileOptions, Report, Suppressed, frame_matches, name_stacks};
 use crate::replay::Snapshot;
 use crate::symbols::Symbolizer;
 use anyhow::Result;
@@ -44,12 +44,12 @@ pub struct BreakdownPart {
 
 impl Breakdown {
     /// Builds the profile and its parts. `all_timelines` has an entry for each of the snapshot's processes.
-    pub fn build(
+    pub(crate) fn with_findings(
         snapshot: &Snapshot,
         all_timelines: &[&StackTimelines],
         symbolizer: &mut Symbolizer,
         options: &ProfileOptions,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Findings)> {
         let named = name_stacks(&snapshot.processes, symbolizer, &options.plumbing);
         let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
         let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| frame_matches(filter, frame)));
@@ -94,7 +94,7 @@ impl Breakdown {
 
         let peaks =
             snapshot.processes.iter().map(|process| process.heap(&options.heap).map_or(0, |heap| heap.peak.time_us));
-        let (profile, _) = Profile::of_named(snapshot, named, symbolizer, options)?;
-        Ok(Self { profile, threads, parts, peaks_us: peaks.collect(), accounts, layers, flows })
+        let (Report { profile, findings }, _) = Report::of_named(snapshot, named, symbolizer, options)?;
+        Ok((Self { profile, threads, parts, peaks_us: peaks.collect(), accounts, layers, flows }, findings))
     }
 }

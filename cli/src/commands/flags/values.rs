@@ -1,6 +1,6 @@
 //! Parsers for the values of flags.
 
-use crate::model::figures::Figure;
+use crate::model::metrics::Metric;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 use track_format::settings::{parse_duration, parse_size};
@@ -27,7 +27,7 @@ pub fn address(text: &str) -> Result<u64, &'static str> {
     number.map_err(|_| "an address is hexadecimal after 0x, as in 0x7f3a5c001040, or else decimal")
 }
 
-pub fn figure() -> impl TypedValueParser<Value = Figure> {
-    let names = PossibleValuesParser::new(Figure::ALL.iter().map(|figure| figure.name()));
-    names.try_map(|name| Figure::from_name(&name).ok_or("not a figure"))
+pub fn figure() -> impl TypedValueParser<Value = Metric> {
+    let names = PossibleValuesParser::new(Metric::ALL.iter().map(|metric| metric.name()));
+    names.try_map(|name| Metric::from_name(&name).ok_or("not a figure"))
 }

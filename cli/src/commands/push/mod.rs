@@ -133,7 +133,8 @@ impl Pusher {
         let profile = self.follower.pipeline.profile(&snapshot, &self.options)?;
         let caveat = caveat(&profile).map(|caveat| format!("the figures are {caveat}"));
         // Each kind is told once, since a message may change with every reading.
-        let warnings = profile.warnings.iter().map(|warning| (format!("{:?}", warning.code), &warning.message));
+        let warnings = profile.all_warnings();
+        let warnings = warnings.iter().map(|warning| (warning.code.clone(), &warning.message));
         let warnings: Vec<_> = warnings.chain(caveat.iter().map(|caveat| (caveat.clone(), caveat))).collect();
         for (_, message) in warnings.iter().filter(|(kind, _)| !self.warned.contains(kind)) {
             warn(message);
@@ -145,7 +146,7 @@ impl Pusher {
         let duration = start.elapsed().unwrap_or_default().max(Duration::from_secs(1));
         self.counted_until = start + duration;
         let mut body = Vec::new();
-        pprof::write(
+        pprof::write_report(
             &mut body,
             &profile,
             &pprof::PprofContents { start, duration, ..pprof::PprofContents::heap(&profile) },

@@ -149,7 +149,7 @@ impl Session<'_> {
         let own = self.query.replay_options(GroupBy::Site);
         // Any other window needs a replay of its own.
         let is_followed = window == own.window && (window.is_whole_run() || heap == self.query.heap);
-        let breakdown = if is_followed {
+        let (breakdown, findings) = if is_followed {
             self.follower.breakdown(&self.options)?
         } else {
             let options = ReplayOptions { window: window.clone(), heap: Some(heap.clone()), ..own };
@@ -159,7 +159,7 @@ impl Session<'_> {
         };
         self.note_places(&breakdown.profile.tree);
         self.files.run_started = breakdown.profile.started;
-        let sheet = PageData::new(&breakdown, &heap, !is_followed, FrameLimit::MAIN);
+        let sheet = PageData::new(&breakdown, &heap, !is_followed, FrameLimit::MAIN).with_findings(&findings);
         let gzipped: Arc<[u8]> = html::compress(Vec::new(), &sheet, Compression::new(2))?.into();
         self.sheets.truncate(SHEETS_KEPT - 1);
         self.sheets.push_front((heap, window, gzipped.clone()));
@@ -199,7 +199,7 @@ impl Session<'_> {
             PprofContents::allocs(&profile)
         };
         let mut body = Vec::new();
-        pprof::write(&mut body, &profile, &contents)?;
+        pprof::write_report(&mut body, &profile, &contents)?;
         Ok(Response::new("application/octet-stream", body))
     }
 }

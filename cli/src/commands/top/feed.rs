@@ -1,7 +1,7 @@
 //! Reads the trace on a thread of its own, so that no key waits for a replay.
 
 use crate::pipeline::{Follower, Pipeline, Tally, no_observers};
-use crate::profile::ProfileOptions;
+use crate::profile::{Findings, ProfileOptions, Report};
 use crate::replay::{MALLOC, ReplayOptions};
 use crate::views::top::{ProfileRequest, ProfileUpdate};
 use anyhow::Result;
@@ -17,7 +17,7 @@ const LONGEST_REST: Duration = Duration::from_secs(2);
 /// What the reading thread tells the screen.
 pub enum News {
     Replayed { percent: u64 },
-    Reading(Box<ProfileUpdate>),
+    Reading(Box<(ProfileUpdate, Findings)>),
     Failed(anyhow::Error),
 }
 
@@ -81,7 +81,7 @@ impl Feed {
         }
     }
 
-    fn read(&mut self) -> Result<ProfileUpdate> {
+    fn read(&mut self) -> Result<(ProfileUpdate, Findings)> {
         let mut snapshot = self.follower.snapshot();
         if self.counting.as_ref().map(|counting| counting.request) != self.choice.count_from {
             let from_us = snapshot.processes.iter().map(|process| process.facts.end_us).max().unwrap_or(0);
@@ -98,12 +98,14 @@ impl Feed {
         let has_heap = snapshot.peak_of(&self.choice.heap).is_ok();
         self.options.heap = if has_heap { self.choice.heap.clone() } else { MALLOC.to_owned() };
         self.options.filter = self.choice.filter.clone();
-        Ok(ProfileUpdate {
-            profile: self.follower.pipeline.profile(&snapshot, &self.options)?,
+        let Report { profile, findings } = self.follower.pipeline.profile(&snapshot, &self.options)?;
+        let update = ProfileUpdate {
+            profile,
             choice: self.choice.clone(),
             processes,
             is_recording: self.follower.pipeline.is_recording(),
             counted_from_us: self.counting.as_ref().map(|counting| counting.from_us),
-        })
+        };
+        Ok((update, findings))
     }
 }

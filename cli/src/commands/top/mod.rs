@@ -65,7 +65,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             }
             match news.try_recv() {
                 Ok(News::Replayed { percent }) => top.show_progress(percent),
-                Ok(News::Reading(reading)) => top.show(*reading),
+                Ok(News::Reading(reading)) => top.show_with(reading.0, &reading.1),
                 Ok(News::Failed(error)) => return Err(error),
                 Err(TryRecvError::Disconnected) => bail!("the thread that reads the trace has failed"),
                 Err(TryRecvError::Empty) => continue,

@@ -18,7 +18,7 @@ pub fn cell(measure: &Measurement, figure: Figure) -> FigureCell {
 /// The value of a figure that is not written. It depends only on the figures before it.
 pub fn implied(measure: &Measurement, figure: Figure) -> FigureCell {
     let mut sum = FigureCell::default();
-    for &part in figure.info().implied_by {
+    for part in figure.info().implied_by.iter().filter_map(|part| part.figure()) {
         for (total, value) in sum.iter_mut().zip(cell(measure, part)) {
             *total = total.wrapping_add(value);
         }

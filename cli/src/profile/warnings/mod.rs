@@ -12,4 +12,4 @@ pub(crate) use events::event_warnings;
 pub(crate) use gpu::gpu_warnings;
 pub(crate) use symbols::{download_warnings, symbol_warnings};
 pub(crate) use warning::first_few;
-pub use warning::{Warning, WarningCode};
+pub use warning::{Notice, Warning, WarningCode};

@@ -22,6 +22,26 @@ pub struct Warning {
     pub message: String,
 }
 
+/// A warning with any code, or a reason why the input cannot be judged.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Notice {
+    pub code: String,
+    pub message: String,
+}
+
+impl Notice {
+    pub(crate) fn new(code: &str, message: String) -> Self {
+        Self { code: code.to_owned(), message }
+    }
+}
+
+impl From<&Warning> for Notice {
+    fn from(warning: &Warning) -> Self {
+        let code = serde_json::to_value(warning.code).unwrap_or_default();
+        Self::new(code.as_str().unwrap_or_default(), warning.message.clone())
+    }
+}
+
 /// A run may have thousands of processes with the same trouble.
 pub(crate) fn first_few(code: WarningCode, mut messages: Vec<String>) -> impl Iterator<Item = Warning> {
     const SHOWN: usize = 5;

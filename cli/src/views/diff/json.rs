@@ -132,7 +132,7 @@ struct EntryBuilder<'a> {
 impl<'a> EntryBuilder<'a> {
     fn known(&self, heap: &HeapChange, figures: Figures) -> NullableFigures {
         let is_exact = self.verdict.sample_bytes.is_none();
-        NullableFigures::new(|figure| {
+        NullableFigures::counted(|figure| {
             (is_exact || figure.survives_sampling(heap.heap == MALLOC)).then_some(figures[figure])
         })
     }

@@ -1,7 +1,7 @@
 //! The names and the remarks that the formats share.
 
 use crate::model::units;
-use crate::profile::{Frame, Profile};
+use crate::profile::{Findings, Frame, Profile};
 use crate::views::escape::printable;
 use crate::views::{names, overview};
 
@@ -26,10 +26,10 @@ pub fn caveat(profile: &Profile) -> Option<String> {
 }
 
 /// The comments of a format that has room for them: the run, what the figures are limited to, and the warnings.
-pub fn remarks(profile: &Profile) -> Vec<String> {
+pub fn remarks(profile: &Profile, findings: &Findings) -> Vec<String> {
     let run = format!("{} ({})", overview::command(profile), overview::run_facts(profile));
     let caveat = caveat(profile).map(|caveat| format!("The figures are {caveat}"));
-    let warnings = profile.warnings.iter().map(|warning| format!("warning: {}", warning.message));
+    let warnings = findings.all_warnings(profile).into_iter().map(|warning| format!("warning: {}", warning.message));
     [run].into_iter().chain(overview::scope(profile)).chain(caveat).chain(warnings).collect()
 }
 

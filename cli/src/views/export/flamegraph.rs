@@ -3,13 +3,15 @@
 use super::captions::{caveat, remarks};
 use super::paths::FrameDetail;
 use super::weighted::{PathVisit, WeightedStacks};
-use crate::model::figures::Figure;
-use crate::model::units;
-use crate::profile::Profile;
+use crate::model::metrics::Metric;
+use crate::profile::Report;
 use crate::symbols::shorten;
 use crate::views::escape::xml;
 use crate::views::frame_tree::ROOT;
 use std::io::{self, Write};
+
+#[doc(hidden)]
+pub use crate::aliases::flamegraph::*;
 
 const ROW: usize = 18;
 /// The least share of a frame that is drawn. The callers of narrower frames keep their weight.
@@ -35,18 +37,18 @@ fn colour(name: &str) -> String {
     format!("hsl({},{}%,{}%)", 8 + hash % 42, 75 + (hash >> 8) % 20, 64 + (hash >> 16) % 12)
 }
 
-pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
-    let weighted = WeightedStacks::of(profile, figure, FrameDetail::Name, false);
-    let whole = profile.totals[figure];
+pub(crate) fn write_report(out: &mut dyn Write, report: &Report, metric: Metric) -> io::Result<()> {
+    let weighted = WeightedStacks::of(report, metric, FrameDetail::Name, false);
+    let whole = report.total_metrics()[metric];
     let share = |weight: i64| weight as f64 / whole.max(1) as f64;
     let visits: Vec<_> = weighted.walk().filter(|visit| share(visit.total) >= NARROWEST_SHARE).collect();
-    let amount = |weight| units::marked(figure, weight, &profile.errors).into_iter().next().unwrap_or_default();
-    let remarks = remarks(profile);
+    let amount = |weight| metric.marked(weight, &report.errors).into_iter().next().unwrap_or_default();
+    let remarks = remarks(report, &report.findings);
     let top = (remarks.len() + 3) * ROW;
     let height = top + (visits.iter().map(|visit| visit.depth).max().unwrap_or(0) + 2) * ROW;
 
-    let caveat = caveat(profile).map(|caveat| format!(" ({caveat})")).unwrap_or_default();
-    let heading = format!("{figure}: {}{caveat}", units::estimate(figure, whole, &profile.errors));
+    let caveat = caveat(report).map(|caveat| format!(" ({caveat})")).unwrap_or_default();
+    let heading = format!("{metric}: {}{caveat}", metric.estimate(whole, &report.errors));
     writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">"#)?;
     writeln!(out, "<title>{heading}</title>\n<style>{STYLE}</style>")?;
     writeln!(out, r#"<text id="heading" x="1%" y="24">{heading}</text><text id="search" x="99%" y="24"/>"#)?;

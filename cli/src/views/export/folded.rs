@@ -2,12 +2,15 @@
 
 use super::paths::FrameDetail;
 use super::weighted::WeightedStacks;
-use crate::model::figures::Figure;
-use crate::profile::Profile;
+use crate::model::metrics::Metric;
+use crate::profile::Report;
 use std::io::{self, Write};
 
-pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
-    let weighted = WeightedStacks::of(profile, figure, FrameDetail::Name, true);
+#[doc(hidden)]
+pub use crate::aliases::folded::*;
+
+pub(crate) fn write_report(out: &mut dyn Write, report: &Report, metric: Metric) -> io::Result<()> {
+    let weighted = WeightedStacks::of(report, metric, FrameDetail::Name, true);
     // Rust's array types have the separator in them.
     let names: Vec<_> = weighted.tree.labels().iter().map(|label| label.function.replace(';', ",")).collect();
     for (labels, weight) in weighted.stacks() {

@@ -3,11 +3,14 @@
 use super::json_list::write_json_list;
 use super::paths::{FrameDetail, FrameLabel};
 use super::weighted::{PathVisit, WeightedStacks};
-use crate::model::figures::Figure;
-use crate::profile::Profile;
+use crate::model::metrics::Metric;
+use crate::profile::Report;
 use crate::views::frame_tree::ROOT;
 use serde_json::json;
 use std::io::{self, Write};
+
+#[doc(hidden)]
+pub use crate::aliases::heapprofile::*;
 
 /// A frame as V8's JSON, in which positions count from 0, and -1 is none.
 fn call_frame(FrameLabel { function, file, line, module }: &FrameLabel) -> String {
@@ -17,8 +20,8 @@ fn call_frame(FrameLabel { function, file, line, module }: &FrameLabel) -> Strin
         .to_string()
 }
 
-pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
-    let weighted = WeightedStacks::of(profile, figure, FrameDetail::Line, true);
+pub(crate) fn write_report(out: &mut dyn Write, report: &Report, metric: Metric) -> io::Result<()> {
+    let weighted = WeightedStacks::of(report, metric, FrameDetail::Line, true);
     let root = call_frame(&FrameLabel { function: "(root)".to_owned(), ..FrameLabel::default() });
     let frames: Vec<_> = weighted.tree.labels().iter().map(call_frame).collect();
     write!(out, r#"{{"head":"#)?;

@@ -137,7 +137,7 @@ impl HeapExporter for Massif {
         let peak_position = self.snapshots.partition_point(|snapshot| snapshot.peaks < peaks);
         self.snapshots.insert(peak_position, peak);
 
-        let remarks = remarks(&selection.profile).into_iter().skip(1);
+        let remarks = remarks(&selection.profile, &Default::default()).into_iter().skip(1);
         let mut text = "desc: exported by tracker\n".to_owned();
         text.extend(remarks.map(|remark| format!("desc: {}\n", uncommented(&remark))));
         text += &format!("cmd: {}\ntime_unit: ms\n", uncommented(&process::title(selection)));

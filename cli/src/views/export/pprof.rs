@@ -1,8 +1,8 @@
 //! pprof's gzipped protocol buffer, as Go writes heap profiles. Fields have their names from `profile.proto`.
 
 use super::captions::{NO_STACK, function_name, remarks};
-use crate::model::figures::Figure;
-use crate::profile::{CallTree, FrameId, Module, Profile, Stack, Truncation};
+use crate::model::metrics::Metric;
+use crate::profile::{CallTree, FrameId, MeasuredStack, Module, Profile, Report, Truncation};
 use crate::views::escape::printable;
 use crate::views::names;
 use flate2::Compression;
@@ -15,14 +15,14 @@ use std::time::{Duration, SystemTime};
 pub use crate::aliases::pprof::*;
 
 /// The sample types of a Go program, in their order. Servers that store profiles expect just these.
-const GO_FIGURES: [Figure; 4] =
-    [Figure::Allocations, Figure::AllocatedBytes, Figure::LiveAllocations, Figure::LiveBytes];
+const GO_FIGURES: [Metric; 4] =
+    [Metric::Allocations, Metric::AllocatedBytes, Metric::LiveAllocations, Metric::LiveBytes];
 
 /// The figures and the times that a pprof profile is to hold.
-pub struct PprofContents {
-    pub figures: Vec<Figure>,
+pub(crate) struct PprofContents {
+    pub figures: Vec<Metric>,
     /// The figure that viewers open on.
-    pub shown: Figure,
+    pub shown: Metric,
     /// When the counting began, and for how long it went on.
     pub start: SystemTime,
     pub duration: Duration,
@@ -33,30 +33,31 @@ impl PprofContents {
     pub fn heap(profile: &Profile) -> Self {
         let start = profile.started;
         let duration = Duration::from_micros(profile.duration_us);
-        Self { figures: GO_FIGURES.to_vec(), shown: Figure::LiveBytes, start, duration }
+        Self { figures: GO_FIGURES.to_vec(), shown: Metric::LiveBytes, start, duration }
     }
 
     /// The contents that Go serves at `/debug/pprof/allocs`.
     pub fn allocs(profile: &Profile) -> Self {
-        Self { shown: Figure::AllocatedBytes, ..Self::heap(profile) }
+        Self { shown: Metric::AllocatedBytes, ..Self::heap(profile) }
     }
 
     /// Go's figures, and then those that only a trace can give.
-    pub fn all(profile: &Profile, shown: Figure) -> Self {
+    pub fn all(profile: &Report, shown: Metric) -> Self {
         let mut figures = GO_FIGURES.to_vec();
-        figures.extend([Figure::PeakBytes, Figure::LeakedBytes, Figure::TemporaryAllocations]);
+        figures.extend([Metric::PeakBytes, Metric::LeakedBytes, Metric::TemporaryAllocations]);
+        figures.extend([Metric::LostBytes, Metric::ReachableBytes]);
         figures.retain(|&figure| profile.knows(figure));
         figures.extend((!figures.contains(&shown)).then_some(shown));
         Self { figures, shown, ..Self::heap(profile) }
     }
 }
 
-pub fn write(out: &mut dyn Write, profile: &Profile, contents: &PprofContents) -> io::Result<()> {
+pub(crate) fn write_report(out: &mut dyn Write, profile: &Report, contents: &PprofContents) -> io::Result<()> {
     let mut gzip = GzEncoder::new(out, Compression::new(3));
     let mut encoder = PprofEncoder::new(&profile.tree);
     encoder.header(profile, contents);
-    for site in &profile.sites {
-        for stack in &site.with_plumbing_joined(&profile.tree).stacks {
+    for site in profile.measured_sites() {
+        for stack in &profile.joined_stacks_of(&site) {
             encoder.sample(stack, &contents.figures);
             if encoder.out.0.len() > 1 << 16 {
                 gzip.write_all(&std::mem::take(&mut encoder.out.0))?;
@@ -140,7 +141,7 @@ impl<'a> PprofEncoder<'a> {
         encoder
     }
 
-    fn header(&mut self, profile: &Profile, contents: &PprofContents) {
+    fn header(&mut self, profile: &Report, contents: &PprofContents) {
         let mut value_type = |field, name: &str, unit| {
             let value_type = ProtoMessage::of_numbers([(1, self.string(name)), (2, self.string(unit))]);
             self.out.bytes(field, &value_type.0);
@@ -156,7 +157,7 @@ impl<'a> PprofEncoder<'a> {
         let default_sample_type = self.string(contents.shown.info().pprof_type);
         let numbers = [(9, time_nanos), (10, duration_nanos), (12, period), (14, default_sample_type)];
         self.out.0.extend(ProtoMessage::of_numbers(numbers).0);
-        for remark in remarks(profile) {
+        for remark in remarks(profile, &profile.findings) {
             let comment = self.string(&remark);
             self.out.number(13, comment);
         }
@@ -224,8 +225,8 @@ impl<'a> PprofEncoder<'a> {
         id
     }
 
-    fn sample(&mut self, stack: &Stack, figures: &[Figure]) {
-        if figures.iter().all(|&figure| stack.figures[figure] == 0) {
+    fn sample(&mut self, stack: &MeasuredStack, figures: &[Metric]) {
+        if figures.iter().all(|&figure| stack.metrics[figure] == 0) {
             return;
         }
         let tree = self.tree;
@@ -253,7 +254,7 @@ impl<'a> PprofEncoder<'a> {
         }
         let mut values = ProtoMessage::default();
         for &figure in figures {
-            values.varint(stack.figures[figure] as u64);
+            values.varint(stack.metrics[figure] as u64);
         }
         let mut sample = ProtoMessage::default();
         sample.bytes(1, &location_ids.0);

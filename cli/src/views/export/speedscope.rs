@@ -4,17 +4,20 @@ use super::captions::title;
 use super::json_list::write_json_list;
 use super::paths::{FrameDetail, FrameLabel};
 use super::weighted::WeightedStacks;
-use crate::model::figures::Figure;
-use crate::profile::Profile;
+use crate::model::metrics::Metric;
+use crate::profile::Report;
 use crate::views::overview;
 use serde_json::json;
 use std::io::{self, Write};
 
+#[doc(hidden)]
+pub use crate::aliases::speedscope::*;
+
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 
-pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Result<()> {
-    let weighted = WeightedStacks::of(profile, figure, FrameDetail::File, false);
-    let name = json!(format!("{figure} of {}", title(profile, &overview::command(profile))));
+pub(crate) fn write_report(out: &mut dyn Write, report: &Report, metric: Metric) -> io::Result<()> {
+    let weighted = WeightedStacks::of(report, metric, FrameDetail::File, false);
+    let name = json!(format!("{metric} of {}", title(report, &overview::command(report))));
     let exporter = concat!("tracker@", env!("CARGO_PKG_VERSION"));
     write!(out, r#"{{"$schema":"{SCHEMA}","exporter":"{exporter}","name":{name},"shared":{{"frames":"#)?;
     let frame =
@@ -24,8 +27,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile, figure: Figure) -> io::Resu
         };
     write_json_list(out, weighted.tree.labels().iter().map(frame))?;
 
-    let unit = if figure.is_bytes() { "bytes" } else { "none" };
-    let total = profile.totals[figure];
+    let unit = if metric.is_bytes() { "bytes" } else { "none" };
+    let total = report.total_metrics()[metric];
     write!(out, r#"}},"profiles":[{{"type":"sampled","name":{name},"unit":"{unit}","#)?;
     write!(out, r#""startValue":0,"endValue":{total},"samples":"#)?;
     let mut weights = Vec::new();

@@ -3,7 +3,8 @@
 use super::captions::caveat;
 use super::paths::{ExportedStacks, FrameDetail, FrameLabel};
 use crate::model::figures::Figure;
-use crate::profile::Profile;
+use crate::model::metrics::Metric;
+use crate::profile::{Profile, Report};
 use crate::views::frame_tree::{FrameTree, LabelId, PathId, ROOT};
 use crate::views::overview;
 
@@ -33,14 +34,14 @@ pub struct PathVisit {
 
 impl WeightedStacks {
     /// Weighs a profile's stacks. With `flagged`, a caveat about the figures becomes the outermost frame.
-    pub fn of(profile: &Profile, figure: Figure, detail: FrameDetail, flagged: bool) -> Self {
-        let stacks = || profile.sites.iter().flat_map(|site| &site.stacks).filter(|stack| stack.figures[figure] > 0);
+    pub fn of(profile: &Report, metric: Metric, detail: FrameDetail, flagged: bool) -> Self {
+        let stacks = || profile.measured_stacks().filter(|stack| stack.metrics[metric] > 0);
         let remark = caveat(profile).filter(|_| flagged).map(|caveat| format!("[{caveat}]"));
         let paths = ExportedStacks::new(&profile.tree, detail, remark.as_deref(), stacks().map(|stack| stack.node));
         let mut own = vec![0_i64; paths.tree.node_count()];
         for stack in stacks() {
             let weight = &mut own[paths.of_stacks[stack.node as usize] as usize];
-            *weight = weight.saturating_add(stack.figures[figure]);
+            *weight = weight.saturating_add(stack.metrics[metric]);
         }
         Self { tree: paths.tree, own }
     }

@@ -8,7 +8,7 @@ use super::run::RunData;
 use super::stacks::PageStacks;
 use crate::analyses::timelines::Breakdown;
 use crate::model::figures::{Figure, LASTING_BYTES};
-use crate::profile::{Moment, Profile, Site};
+use crate::profile::{Findings, Moment, Profile, Site};
 use crate::symbols::excerpts::SourceLine;
 use crate::views::report::growth;
 use crate::views::{histograms, overview};
@@ -109,6 +109,12 @@ impl PageData {
             sites: site_facts(profile),
             run: Some(run),
         }
+    }
+
+    /// Adds the warnings of the findings that came with the breakdown.
+    pub(crate) fn with_findings(mut self, findings: &Findings) -> Self {
+        self.warnings.extend(findings.warnings.iter().map(|warning| warning.message.clone()));
+        self
     }
 
     /// The source lines of the frames, those of sites first.

@@ -92,7 +92,7 @@ impl RunData {
             name: heap.name.clone(),
             remarks: heaps::remarks(heap, None),
             estimated: heap.errors.is_estimate(),
-            figures: NullableFigures::new(|figure| {
+            figures: NullableFigures::counted(|figure| {
                 profile.knows_with(figure, &heap.errors).then_some(heap.figures[figure])
             }),
         });

@@ -2,20 +2,20 @@
 
 use crate::model::figures::Figure;
 use crate::model::units;
-use crate::profile::{ProcessTotals, Profile, Transfers};
+use crate::profile::{ProcessTotals, Profile, Report, Transfers};
 use crate::views::document::{Headline, RunHeader};
 use crate::views::overview::{self, main_figures};
 
-pub fn header(profile: &Profile) -> RunHeader {
+pub fn header(report: &Report) -> RunHeader {
     RunHeader {
-        command: overview::command(profile),
-        facts: overview::run_facts(profile),
-        scope: overview::scope(profile),
-        estimated: profile.errors.is_estimate(),
-        heap_totals: heap_totals(profile),
-        run_totals: [resident(profile), transfers(profile)].into_iter().flatten().collect(),
-        advice: mappings_advice(profile),
-        caveats: overview::caveats(profile),
+        command: overview::command(report),
+        facts: overview::run_facts(report),
+        scope: overview::scope(report),
+        estimated: report.errors.is_estimate(),
+        heap_totals: heap_totals(report),
+        run_totals: [resident(report), transfers(report)].into_iter().flatten().collect(),
+        advice: mappings_advice(report),
+        caveats: overview::caveats(report),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The parts of a report, in their order.
 
 use super::{growth, header, heaps, processes, sites, traffic};
-use crate::profile::{Profile, Site};
+use crate::profile::{Report, Site};
 use crate::views::document::{Document, DocumentHeader, Section};
 use crate::views::listing::Listing;
 use crate::views::overview;
@@ -17,49 +17,45 @@ pub struct ReportLayout {
 }
 
 /// The totals and the warnings alone.
-pub fn summary(profile: &Profile) -> Document<'_> {
-    let warnings = profile.warnings.iter().map(|warning| warning.message.clone()).collect();
-    Document { header: DocumentHeader::Run(header::header(profile)), body: Vec::new(), warnings }
+pub fn summary(report: &Report) -> Document<'_> {
+    let warnings = report.all_warnings().into_iter().map(|warning| warning.message).collect();
+    Document { header: DocumentHeader::Run(header::header(report)), body: Vec::new(), warnings }
 }
 
 /// The whole report, and the site in it that most deserves a closer look.
-pub fn document<'a>(
-    profile: &'a Profile,
-    listing: &Listing,
-    layout: &ReportLayout,
-) -> (Document<'a>, Option<&'a Site>) {
+pub fn document<'a>(report: &'a Report, listing: &Listing, layout: &ReportLayout) -> (Document<'a>, Option<&'a Site>) {
     let mut body = Vec::new();
-    body.extend(layout.graph_width.and_then(|width| graph(profile, width)));
-    body.extend(heaps::table(profile, listing).map(Section::SummaryTable));
-    body.extend(processes::table(profile).map(Section::SummaryTable));
+    body.extend(layout.graph_width.and_then(|width| graph(report, width)));
+    body.extend(heaps::table(report, listing).map(Section::SummaryTable));
+    body.extend(processes::table(report).map(Section::SummaryTable));
 
-    let traffic = traffic::lists(profile, listing, layout.rows);
-    let rankings = sites::rankings(profile, listing, layout.rows);
+    let traffic = traffic::lists(report, listing, layout.rows);
+    let rankings = sites::rankings(report, listing, layout.rows);
     let is_empty = traffic.is_empty() && rankings.is_empty();
     body.push(Section::Traffic(traffic));
 
-    let mut lists: Vec<_> = rankings.iter().map(|ranking| ranking.list(profile, listing)).collect();
-    let mut first_site = rankings.iter().find_map(|ranking| ranking.sites.top.first().copied());
-    if let Some(growing) = growth::growing_sites(profile, listing, layout.rows) {
+    let mut lists: Vec<_> = rankings.iter().map(|ranking| ranking.list(report, listing)).collect();
+    let mut first_site = rankings.iter().find_map(|ranking| ranking.sites.top.first().map(|measured| measured.site));
+    if let Some(growing) = growth::growing_sites(report, listing, layout.rows) {
         first_site = growing.first_site().or(first_site);
-        lists.insert(layout.rankings_before_growth.min(lists.len()), growing.list(profile, listing));
+        lists.insert(layout.rankings_before_growth.min(lists.len()), growing.list(report, listing));
     }
     body.extend(lists.into_iter().map(Section::Sites));
 
     if listing.stacks.is_some() {
-        body.extend(sites::realloc_chains(profile, layout.rows));
+        body.extend(sites::realloc_chains(report, layout.rows));
     }
     if is_empty {
-        body.push(Section::Paragraph(overview::why_empty(profile)));
+        body.push(Section::Paragraph(overview::why_empty(report)));
     }
-    (Document { body, ..summary(profile) }, first_site)
+    (Document { body, ..summary(report) }, first_site)
 }
 
 /// The live bytes over the run, or `None` if the run was too short to have a shape.
-fn graph(profile: &Profile, width: usize) -> Option<Section<'_>> {
-    let points = &profile.timeline;
+fn graph(report: &Report, width: usize) -> Option<Section<'_>> {
+    let points = &report.timeline;
     if points.len() < 4 || points.iter().all(|point| point.live_bytes <= 0) {
         return None;
     }
-    Some(Section::Graph(overview::columns_over_time(profile, width.clamp(1, points.len()), |point| point.live_bytes)))
+    Some(Section::Graph(overview::columns_over_time(report, width.clamp(1, points.len()), |point| point.live_bytes)))
 }

@@ -1,8 +1,9 @@
 //! The lists of sites that are ranked by a figure.
 
 use crate::model::figures::{Figure, Variances};
+use crate::model::metrics::Metric;
 use crate::model::units;
-use crate::profile::{Profile, Ranked, Site};
+use crate::profile::{Leaders, MeasuredSite, Profile, Report, Site};
 use crate::replay::MALLOC;
 use crate::views::document::{
     AmountText, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, SiteRow, StackRow,
@@ -10,59 +11,70 @@ use crate::views::document::{
 use crate::views::listing::Listing;
 use crate::views::{histograms, names, overview};
 
-/// The sites with the most of one figure.
+/// The sites with the most of one metric.
 pub struct Ranking<'a> {
-    figure: Figure,
-    pub sites: Ranked<'a, Site>,
+    metric: Metric,
+    pub sites: Leaders<MeasuredSite<'a>>,
 }
 
-/// One ranking if the listing names a figure, and otherwise one for each main figure that any site has.
-pub fn rankings<'a>(profile: &'a Profile, listing: &Listing, usual_rows: usize) -> Vec<Ranking<'a>> {
-    let ranking = |figure| Ranking { figure, sites: profile.ranked_nonzero(figure, listing.rows(usual_rows)) };
+/// One ranking if the listing names a metric, and otherwise one for each main figure that any site has.
+pub fn rankings<'a>(report: &'a Report, listing: &Listing, usual_rows: usize) -> Vec<Ranking<'a>> {
+    let ranking = |metric| {
+        let sites = report.measured_sites().filter(|site| site.metrics[metric] != 0);
+        Ranking { metric, sites: Leaders::of_sites(sites, metric, listing.rows(usual_rows)) }
+    };
+    let is_gpu_traffic = |figure: Figure| figure.needs_gpu_heap() && !report.traffic_by(figure).is_empty();
     match listing.sort {
         // The list of the GPU's blocks says it all.
-        Some(figure) if figure.needs_gpu_heap() && profile.heap == MALLOC && !profile.traffic_by(figure).is_empty() => {
-            Vec::new()
-        }
-        Some(figure) => vec![ranking(figure)],
+        Some(metric) if report.heap == MALLOC && metric.figure().is_some_and(is_gpu_traffic) => Vec::new(),
+        Some(metric) => vec![ranking(metric)],
         None => {
-            let figures = overview::main_figures(profile).iter().copied().chain(Figure::TRAFFIC);
-            let all = figures.filter(|&figure| profile.knows(figure)).map(ranking);
+            let metrics = overview::main_figures(report).iter().copied().chain(Figure::TRAFFIC).map(Metric::from);
+            let all = metrics.filter(|&metric| report.knows(metric)).map(ranking);
             all.filter(|ranking| !ranking.sites.top.is_empty()).collect()
         }
     }
 }
 
 impl Ranking<'_> {
-    pub fn list<'a>(&self, profile: &'a Profile, listing: &Listing) -> SiteList<'a> {
-        let figure = self.figure;
-        let row = |site: &&Site| SiteRow {
-            amount: self.amount(profile, site.figures[figure], &site.errors),
-            site: label(site, names::callers(profile, site, figure)),
-            details: listing.stacks.map(|count| details(profile, site, figure, count)),
+    pub fn list<'a>(&self, report: &'a Report, listing: &Listing) -> SiteList<'a> {
+        let metric = self.metric;
+        let row = |measured: &MeasuredSite| SiteRow {
+            amount: self.amount(report, measured.metrics[metric], &measured.site.errors),
+            site: label(measured.site, callers(report, measured, metric)),
+            details: listing.stacks.map(|count| details(report, measured, metric, count)),
         };
-        let others = (self.sites.others != 0 && figure.info().adds_up).then(|| {
-            let amount = self.amount(profile, self.sites.other_figures[figure], &self.sites.other_errors);
-            (amount, other_sites_name(profile, self.sites.others))
+        let others = (self.sites.others != 0).then(|| {
+            let mut amount = AmountText::default();
+            if metric.info().adds_up {
+                amount = self.amount(report, self.sites.other_metrics[metric], &self.sites.other_errors);
+            }
+            (amount, other_sites_name(report, self.sites.others))
         });
         SiteList {
-            title: overview::heading(profile, figure),
-            quantity: if figure.is_bytes() { Quantity::Size } else { Quantity::Count },
-            noun: profile.group_by.noun(),
+            title: overview::heading(report, metric),
+            quantity: if metric.is_bytes() { Quantity::Size } else { Quantity::Count },
+            noun: report.group_by.noun(),
             rows: self.sites.top.iter().map(row).collect(),
             others,
             remarks: Vec::new(),
         }
     }
 
-    fn amount(&self, profile: &Profile, value: i64, variances: &Variances) -> AmountText {
+    fn amount(&self, report: &Report, value: i64, variances: &Variances) -> AmountText {
         let mut share = String::new();
-        if self.figure.info().has_shares() {
-            share = units::percent(value, profile.totals[self.figure]);
+        if self.metric.info().has_shares() {
+            share = units::percent(value, report.total_metrics()[self.metric]);
         }
-        let [value, error] = units::marked(self.figure, value, variances);
+        let [value, error] = self.metric.marked(value, variances);
         AmountText { value, error, share }
     }
+}
+
+/// The callers in the site's stack with the most of a metric.
+fn callers(report: &Report, site: &MeasuredSite, by: Metric) -> Vec<String> {
+    let largest = Leaders::of_stacks(report.stacks_of(site), by, 1).top.pop();
+    largest.map(|stack| names::callers_in(report, stack.node)).unwrap_or_default()
 }
 
 pub fn label(site: &Site, callers: Vec<String>) -> SiteLabel {
@@ -79,20 +91,22 @@ pub fn other_stacks_row(amount: String, count: usize) -> Option<(String, String)
     (count != 0).then(|| (amount, units::counted(count as i64, "other stack")))
 }
 
-fn details<'a>(profile: &'a Profile, site: &Site, by: Figure, count: usize) -> SiteDetails<'a> {
-    let joined = site.with_plumbing_joined(&profile.tree);
-    let ranked = joined.ranked_nonzero(by, count);
+fn details<'a>(report: &'a Report, site: &MeasuredSite, by: Metric, count: usize) -> SiteDetails<'a> {
+    let adds_up = by.info().adds_up;
+    let mut stacks = if adds_up { report.joined_stacks_of(site) } else { report.stacks_of(site).collect() };
+    stacks.retain(|stack| stack.metrics[by] != 0);
+    let ranked = Leaders::of_stacks(stacks, by, count);
     let stacks = ranked.top.iter().map(|stack| StackRow {
-        amount: units::estimate(by, stack.figures[by], &stack.errors),
-        tree: &profile.tree,
+        amount: by.estimate(stack.metrics[by], &stack.errors),
+        tree: &report.tree,
         node: stack.node,
         remark: None,
     });
-    let others = units::estimate(by, ranked.other_figures[by], &ranked.other_errors);
+    let others = if adds_up { by.estimate(ranked.other_metrics[by], &ranked.other_errors) } else { String::new() };
     SiteDetails {
-        histograms: histograms::lines(site),
+        histograms: histograms::lines(site.site),
         stacks: stacks.collect(),
-        other_stacks: other_stacks_row(others, ranked.others).filter(|_| by.info().adds_up),
+        other_stacks: other_stacks_row(others, ranked.others),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::views::{names, overview};
 pub fn lists(profile: &Profile, listing: &Listing, usual_rows: usize) -> Vec<TrafficList> {
     let adds_names = profile.group_by != GroupBy::Name && profile.traffic.iter().any(|row| row.name.is_some());
     let is_wanted =
-        |figure: &Figure| (profile.heap == MALLOC || adds_names) && listing.sort.is_none_or(|it| it == *figure);
+        |figure: &Figure| (profile.heap == MALLOC || adds_names) && listing.sort.is_none_or(|it| it == figure.metric());
     let top = listing.rows(usual_rows);
     let list = |figure| {
         let mut ranked = profile.traffic_by(figure);

@@ -42,8 +42,8 @@ impl Top {
         };
         let profile = &update.profile;
         put(frame, title(update, width), cut_top(&mut area, 1));
-        if let Some(first) = profile.warnings.first().filter(|_| height >= 5 && self.screen != TopScreen::Warnings) {
-            let count = format!("{} (w): ", units::counted(profile.warnings.len() as i64, "warning"));
+        if let Some(first) = self.warnings.first().filter(|_| height >= 5 && self.screen != TopScreen::Warnings) {
+            let count = format!("{} (w): ", units::counted(self.warnings.len() as i64, "warning"));
             let line = Line::from_iter([Span::styled(count, WARNING), text(&first.message)]);
             put(frame, line, cut_last_line(&mut area));
         }

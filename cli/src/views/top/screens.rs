@@ -4,7 +4,7 @@ use super::spans::{FAINT, PLACE, STRONG, WARNING, text};
 use super::update::ProfileUpdate;
 use crate::model::figures::Figure;
 use crate::model::units;
-use crate::profile::{Ended, Profile};
+use crate::profile::{Ended, Notice, Profile};
 use crate::views::escape::printable;
 use crate::views::{histograms, names, overview};
 use ratatui::text::{Line, Span};
@@ -110,10 +110,10 @@ pub fn processes(update: &ProfileUpdate) -> Vec<Line<'static>> {
     ["All processes".into()].into_iter().chain(update.processes.iter().map(process)).collect()
 }
 
-pub fn warnings(profile: &Profile, width: usize) -> Vec<Line<'static>> {
+pub fn warnings(profile: &Profile, all: &[Notice], width: usize) -> Vec<Line<'static>> {
     let notes = overview::caveats(profile).into_iter().map(|note| (Span::styled("note:", STRONG), note));
-    let warnings = profile.warnings.iter().map(|warning| (Span::styled("warning:", WARNING), warning.message.as_str()));
-    let mut lines = Vec::from_iter(profile.warnings.is_empty().then(|| "There are no warnings.".into()));
+    let warnings = all.iter().map(|warning| (Span::styled("warning:", WARNING), warning.message.as_str()));
+    let mut lines = Vec::from_iter(all.is_empty().then(|| "There are no warnings.".into()));
     for (kind, message) in warnings.chain(notes) {
         let mut line = Line::from(kind);
         // A word that is wider than the screen, such as a path, is broken.

@@ -3,7 +3,7 @@
 use super::screens;
 use super::table::{AllocationRates, SiteColumn};
 use super::update::{ProfileRequest, ProfileUpdate};
-use crate::profile::Profile;
+use crate::profile::{Findings, Notice, Profile};
 use crate::views::overview;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::text::Line;
@@ -42,6 +42,7 @@ pub(super) struct Cursor {
 pub struct Top {
     pub(super) choice: ProfileRequest,
     pub(super) update: Option<ProfileUpdate>,
+    pub(super) warnings: Vec<Notice>,
     pub(super) replayed_percent: u64,
     pub(super) rates: AllocationRates,
     pub(super) sort: SiteColumn,
@@ -75,7 +76,8 @@ impl Top {
         self.replayed_percent = percent;
     }
 
-    pub fn show(&mut self, update: ProfileUpdate) {
+    pub(crate) fn show_with(&mut self, update: ProfileUpdate, findings: &Findings) {
+        self.warnings = findings.all_warnings(&update.profile);
         // A cursor that was moved stays on its site; one at the top stays at the top.
         let followed = self.selected_id().filter(|_| self.site.position != 0 || self.screen != TopScreen::Sites);
         match &self.update {
@@ -113,7 +115,7 @@ impl Top {
                 screens::stacks(update, id, self.sort.figure(), self.shows_plumbing)
             }
             (TopScreen::Processes, Some(update)) => screens::processes(update),
-            (TopScreen::Warnings, Some(update)) => screens::warnings(&update.profile, self.width),
+            (TopScreen::Warnings, Some(update)) => screens::warnings(&update.profile, &self.warnings, self.width),
             (TopScreen::Sites, _) | (_, None) => Vec::new(),
         };
     }

@@ -1,6 +1,10 @@
-//! Released public paths of items that have since been renamed or moved. Nothing in this crate uses them.
+//! Released public paths of items that have since been renamed, moved or outgrown. Nothing in this crate uses them.
 //!
 //! Each module here is re-exported whole by the public module of the same name.
+
+mod reports;
+
+pub use reports::{csv, flamegraph, folded, heapprofile, json, markdown, pprof, speedscope, text};
 
 /// The modules at the crate's root.
 pub mod root {
@@ -55,6 +59,7 @@ pub mod compare {
 }
 
 pub mod views {
+    pub use super::reports::Listing;
     pub use crate::model::units;
 }
 
@@ -71,20 +76,12 @@ pub mod export {
     }
 }
 
-pub mod pprof {
-    pub use crate::views::export::pprof::PprofContents as Contents;
-}
-
 pub mod html {
     pub use crate::views::html::{FrameLimit as Size, PageContent as Page, PageData as Sheet};
 }
 
 pub mod names {
     pub use crate::views::names::ShortName as Name;
-}
-
-pub mod text {
-    pub use crate::views::text::TextOptions as Page;
 }
 
 pub mod top {
@@ -136,7 +133,7 @@ pub mod commands {
             }
 
             pub fn profile(&mut self, snapshot: &Snapshot, options: &ProfileOptions) -> Result<Profile> {
-                self.0.pipeline.profile(snapshot, options)
+                Ok(self.0.pipeline.profile(snapshot, options)?.profile)
             }
         }
 

@@ -1,0 +1,76 @@
+//! What analyses find that a [`Profile`](super::Profile) has no field for.
+
+use super::warnings::Notice;
+use crate::model::metrics::{Metric, Metrics};
+use hashbrown::HashMap;
+use std::collections::BTreeMap;
+
+/// The findings of all analyses. An analysis with a new kind of finding adds a field.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Findings {
+    pub metrics: FoundMetrics,
+    /// The warnings whose codes are not [`WarningCode`](super::WarningCode)s.
+    pub warnings: Vec<Notice>,
+    /// The reachable bytes that each root holds, by a name that is the same in every scan and every run.
+    #[allow(dead_code)]
+    pub bytes_by_root: BTreeMap<String, i64>,
+}
+
+/// The blocks that a value is of. The numbers are positions in the profile's sites, and in that site's stacks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Part {
+    Total,
+    Site(u32),
+    Stack(u32, u32),
+}
+
+/// The values of [`Metric::FOUND`]. A metric is unknown until it is declared known, and then 0 where it was not set.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FoundMetrics {
+    states: BTreeMap<Metric, Result<(), String>>,
+    values: HashMap<Part, Metrics>,
+}
+
+#[allow(dead_code)]
+impl FoundMetrics {
+    pub fn set_known(&mut self, metric: Metric) {
+        self.states.insert(metric, Ok(()));
+    }
+
+    /// Says why the trace cannot give a metric and what to do, in words that can follow `lost_bytes is unknown: `.
+    pub fn set_unknown(&mut self, metric: Metric, why: String) {
+        self.states.insert(metric, Err(why));
+    }
+
+    /// Adds to a metric that adds up: in a stack, in its site and in the total.
+    pub fn add(&mut self, site: u32, stack: u32, metric: Metric, amount: i64) {
+        for part in [Part::Stack(site, stack), Part::Site(site), Part::Total] {
+            let sum = &mut self.values.entry(part).or_default()[metric];
+            *sum = sum.wrapping_add(amount);
+        }
+    }
+
+    /// Sets one value of a metric that does not add up.
+    pub fn set(&mut self, part: Part, metric: Metric, value: i64) {
+        self.values.entry(part).or_default()[metric] = value;
+    }
+
+    pub(super) fn why_unknown(&self, metric: Metric) -> Option<&str> {
+        match self.states.get(&metric) {
+            Some(Ok(())) => None,
+            Some(Err(why)) => Some(why),
+            None => Some(metric.why_missing()),
+        }
+    }
+
+    /// The values of a part, with 0 for the metrics that are unknown.
+    pub(super) fn of(&self, part: Part) -> Metrics {
+        let mut known = Metrics::default();
+        if let Some(values) = self.values.get(&part) {
+            for (&metric, _) in self.states.iter().filter(|(_, state)| state.is_ok()) {
+                known[metric] = values[metric];
+            }
+        }
+        known
+    }
+}
