@@ -7,6 +7,7 @@
 
 mod aliases;
 pub mod attach;
+pub mod child_exit;
 mod columns;
 pub mod control;
 pub mod event;
@@ -21,6 +22,7 @@ mod predict;
 pub mod process;
 pub mod recover;
 pub mod settings;
+pub mod shortfall;
 pub mod symbols;
 pub mod unpack;
 

@@ -28,6 +28,8 @@ impl Kind {
     pub const EVENTS: Self = Self(2);
     /// Names for one module's addresses. It belongs to process 0.
     pub const SYMBOLS: Self = Self(3);
+    /// A [`crate::child_exit::ChildExit`], with sequence number 0. It belongs to the parent, or to process 0.
+    pub const CHILD_EXIT: Self = Self(4);
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

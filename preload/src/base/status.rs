@@ -74,10 +74,11 @@ pub fn has_stopped() -> bool {
     STATUS.0.stopped.load(Ordering::Acquire)
 }
 
-/// Ends recording for good. The writer has no stderr, so the reason waits for [`report_stop`].
+/// Ends recording for good. The writer has no stderr, so the reason waits for [`report_stop`]. An empty one is not
+/// printed.
 pub fn stop(reason: String) {
     if !has_stopped() {
-        if stderr::is_enabled() {
+        if stderr::is_enabled() && !reason.is_empty() {
             STATUS.0.stop_reason.store(Box::into_raw(Box::new(reason)), Ordering::Release);
         }
         STATUS.0.stopped.store(true, Ordering::Release);

@@ -125,6 +125,16 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<SlowEntry> {
     if local.guard.get() != 0 {
         return admit_nested(recorder, caller, in_allocator);
     }
+    // Without the writer's thread a ticket is even, so that every event comes this far and has its time.
+    let watches_clock = !recorder.writer.has_thread();
+    if watches_clock {
+        recorder.writer.work_if_due(recorder.pid);
+        if local.ticket.get() == status::epoch() {
+            local.guard.set(caller.stack_pointer());
+            compiler_fence(Ordering::SeqCst);
+            return Some(SlowEntry { interrupted: None });
+        }
+    }
     // Signals stay blocked until the buffer and the guard are both in place.
     let _blocked = crate::base::sys::signals::Blocked::most();
     let buffer = ready_buffer(recorder, own_buffer(recorder))?;
@@ -132,7 +142,7 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<SlowEntry> {
         events::notify(&events::ON_NEW_BUFFER);
     }
     local.guard.set(caller.stack_pointer());
-    local.ticket.set(if local.exiting.get() { 0 } else { epoch - 1 });
+    local.ticket.set(if local.exiting.get() { 0 } else { epoch - u64::from(!watches_clock) });
     // SAFETY: the buffer is this thread's, and no hook is running on it.
     unsafe { (*buffer.as_ptr()).announce_thread() };
     Some(SlowEntry { interrupted: None })

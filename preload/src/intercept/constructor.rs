@@ -1,6 +1,6 @@
 //! What the library brings with it, and what it does as it is loaded.
 
-use super::{cxx, exec, exit, identity, mapping, sandbox, syscall, threads, unload};
+use super::{cxx, exec, exit, identity, mapping, sandbox, syscall, threads, unload, wait};
 use crate::base::local::{Role, local};
 use crate::base::status;
 use crate::base::sys::heap::OwnAllocator;
@@ -36,6 +36,7 @@ extern "C" fn construct() {
     syscall::prepare();
     threads::prepare();
     unload::prepare();
+    wait::prepare();
     local().acting_as(Role::Recorder, || {
         exit::prepare();
         let (before, parent, child) =

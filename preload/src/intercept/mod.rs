@@ -20,3 +20,4 @@ mod sandbox;
 mod syscall;
 mod threads;
 mod unload;
+mod wait;

@@ -18,7 +18,9 @@ unsafe extern "C" fn prctl(option: usize, a: usize, b: usize, c: usize, d: usize
     let Some(real) = PRCTL.get() else { return unsupported() };
     before_prctl(option, a, b);
     // SAFETY: the program's own call, passed on.
-    unsafe { real(option, a, b, c, d) }
+    let result = unsafe { real(option, a, b, c, d) };
+    super::threads::after_prctl(option, result == 0);
+    result
 }
 
 pub fn before_prctl(option: usize, mode: usize, program: usize) {

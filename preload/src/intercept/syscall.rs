@@ -2,7 +2,7 @@
 
 use super::errno::unsupported;
 use super::identity::as_only_thread;
-use super::{exec, exit, sandbox};
+use super::{exec, exit, sandbox, threads, wait};
 use crate::base::real::Next;
 use crate::core::lifecycle;
 use libc::{c_int, c_long};
@@ -18,7 +18,8 @@ pub fn prepare() {
 unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
     let Some(real) = SYSCALL.get() else { return unsupported() };
     // SAFETY: the program's own call, passed on.
-    let real = || unsafe { real(number, a, b, c, d, e, f) };
+    let with_second = |b| unsafe { real(number, a, b, c, d, e, f) };
+    let real = || with_second(b);
     match number {
         libc::SYS_unshare | libc::SYS_setns => as_only_thread(real),
         libc::SYS_execve => exec::exec_by_number(Some(a), c, || Some(real() as c_int)).into(),
@@ -34,8 +35,14 @@ unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: us
         }
         libc::SYS_prctl => {
             sandbox::before_prctl(a, b, c);
-            real()
+            let result = real();
+            threads::after_prctl(a, result == 0);
+            result
         }
+        // SAFETY: that argument is the place for the status.
+        libc::SYS_wait4 => unsafe { wait::with_status(b as *mut c_int, |status| with_second(status as usize)) },
+        // SAFETY: that argument is the place for what was found.
+        libc::SYS_waitid => unsafe { wait::after_waitid(real(), c as *const libc::siginfo_t) },
         _ => real(),
     }
 }

@@ -1,7 +1,9 @@
 //! Thread names, which are usually set after a thread's first allocation.
 
+use crate::base::arch;
+use crate::base::cold::Cold;
 use crate::base::real::Next;
-use crate::core::recorder::with_recorder;
+use crate::core::recorder::{Recorder, with_recorder};
 use libc::{c_char, c_int};
 use std::ffi::CStr;
 use track_format::note::Note;
@@ -20,10 +22,29 @@ unsafe extern "C" fn pthread_setname_np(pthread: usize, name: *const c_char) -> 
     if error == 0 {
         // SAFETY: the real function has accepted it as a string.
         let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-        with_recorder(|recorder, cold| {
-            let (id, tid) = recorder.buffers.get(cold).thread_of(pthread, recorder.pid)?;
-            recorder.writer.call(cold, |writer| writer.note(&Note::Thread { id, tid, name }))
-        });
+        with_recorder(|recorder, cold| note_name(recorder, cold, pthread, name));
     }
     error
+}
+
+/// Notes the calling thread's name, if a `prctl` has just set it.
+pub fn after_prctl(option: usize, succeeded: bool) {
+    if succeeded && option as c_int == libc::PR_SET_NAME {
+        with_recorder(|recorder, cold| {
+            // The kernel's copy, since the program's need not be terminated.
+            let mut name = [0_u8; 16];
+            // SAFETY: the kernel writes at most 16 bytes.
+            unsafe { arch::syscall(libc::SYS_prctl, [libc::PR_GET_NAME as usize, name.as_mut_ptr() as usize]) };
+            let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+            note_name(recorder, cold, arch::thread_pointer(), name);
+        });
+    }
+}
+
+/// Renames a thread in the trace. One that has not recorded yet reads its own name when it does.
+fn note_name(recorder: &Recorder, cold: &Cold, pthread: usize, name: &[u8]) {
+    let thread = recorder.buffers.get(cold).thread_of(pthread, recorder.pid);
+    if let Some((id, tid)) = thread {
+        recorder.writer.call(cold, |writer| writer.note(&Note::Thread { id, tid, name }));
+    }
 }

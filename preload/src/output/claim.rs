@@ -9,9 +9,11 @@ use crate::base::sys::memory;
 use rustix::fs::{self, Access, AtFlags, FileType, OFlags, Stat};
 use rustix::io::{Errno, Result};
 use rustix::mm::{MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
 use track_format::journal;
 use track_format::member::Header;
 use track_format::process::{ProcessId, RunId, liveness_byte};
+use track_format::shortfall;
 
 const APPEND: OFlags = OFlags::RDWR.union(OFlags::APPEND).union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK);
 const OLD: &[u8] = b".old";
@@ -36,6 +38,12 @@ pub fn file_type(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
 
+/// Checks a file size against `RLIMIT_FSIZE`. Past the limit the kernel would write a part, and raise a signal that
+/// kills by default.
+pub fn within_size_limit(size: u64) -> Result<()> {
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| size > limit) { Err(Errno::FBIG) } else { Ok(()) }
+}
+
 /// Gives the kind of lock that the kernel answers with.
 fn lock(file: &File, command: libc::c_int, kind: libc::c_int, start: u64, length: i64) -> Result<libc::c_int> {
     let mut range = libc::flock { l_type: kind as _, l_whence: 0, l_start: start as i64, l_len: length, l_pid: 0 };
@@ -48,6 +56,15 @@ fn lock(file: &File, command: libc::c_int, kind: libc::c_int, start: u64, length
 
 pub fn is_locked(file: &File, byte: u64) -> bool {
     lock(file, libc::F_OFD_GETLK, libc::F_WRLCK, byte, 1) == Ok(libc::F_RDLCK)
+}
+
+pub fn is_write_locked(file: &File, byte: u64) -> bool {
+    lock(file, libc::F_GETLK, libc::F_WRLCK, byte, 1) == Ok(libc::F_WRLCK)
+}
+
+/// Takes a write lock on one byte if it is free. `command` chooses what owns the lock.
+pub fn try_lock(file: &File, command: libc::c_int, byte: u64) -> bool {
+    lock(file, command, libc::F_WRLCK, byte, 1).is_ok()
 }
 
 /// A mapping that keeps a lock.
@@ -152,8 +169,8 @@ pub fn join(location: &TraceLocation) -> Result<(File, Vec<u8>)> {
         let mut start = [0; Header::STORED_PREFIX_LEN];
         let is_ours = match file_type(&stat) {
             FileType::CharacterDevice => true,
-            // The first process may be holding its members back.
-            FileType::RegularFile if stat.st_size == 0 => true,
+            // The first process may be holding its members back, unless the file is marked as given up.
+            FileType::RegularFile if stat.st_size == 0 => !shortfall::is_marked(stat.st_mode),
             FileType::RegularFile => {
                 rustix::io::pread(&file, &mut start, 0)?;
                 Header::peek_stored(&start).is_some_and(|header| header.run == location.run)

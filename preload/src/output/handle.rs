@@ -1,7 +1,8 @@
 //! The writer's thread, and how the program's threads reach it.
 //!
 //! The thread has a descriptor table of its own, so the program can neither see nor close its files. Where no thread
-//! can be started, whoever needs the writer runs it in cold work, opening its files for just that long.
+//! can be started, whoever needs the writer runs it in cold work, opening its files for just that long, and
+//! the hooks watch the clock in the thread's place.
 
 use super::channels::Channels;
 use super::chunk::Chunk;
@@ -12,13 +13,13 @@ use crate::base::cold::{Cold, cold};
 use crate::base::local::{Role, local};
 use crate::base::status;
 use crate::base::sys::descriptors::{self, DescriptorReceiver, File};
-use crate::base::sys::futex;
-use crate::base::sys::task::{self, BareThread};
+use crate::base::sys::task::{self, BareThread, DescriptorTable};
+use crate::base::sys::{self, futex};
 use rustix::fd::RawFd;
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use track_format::note::Ending;
 
 /// The number of opened chunks at which the writer is woken. Waking the writer costs about as much as a few hundred
@@ -34,6 +35,8 @@ pub struct WriterHandle {
     /// The writer. It belongs to the thread while `threaded`, and otherwise to cold work.
     writer: UnsafeCell<Option<Writer>>,
     threaded: AtomicBool,
+    /// The monotonic time at which a writer without a thread has work to do.
+    due_us: AtomicU64,
     wakeups: AtomicU32,
     asleep: AtomicBool,
     /// A `WriterRequest` on the stack of the cold work that waits for it.
@@ -54,6 +57,7 @@ unsafe impl Sync for WriterHandle {}
 struct ThreadArguments {
     handle: &'static WriterHandle,
     keep: Vec<RawFd>,
+    table: DescriptorTable,
 }
 
 impl WriterHandle {
@@ -74,6 +78,7 @@ impl WriterHandle {
             task,
             writer: UnsafeCell::new(None),
             threaded: AtomicBool::new(false),
+            due_us: AtomicU64::new(0),
             wakeups: AtomicU32::new(0),
             asleep: AtomicBool::new(false),
             request: AtomicPtr::new(null_mut()),
@@ -98,19 +103,31 @@ impl WriterHandle {
         first: impl FnOnce(&mut Option<Writer>, Descriptors) -> T,
     ) -> Option<T> {
         let (mut first, mut result) = (Some(first), None);
-        if let Some(task) = &self.task {
+        // A sandbox may refuse every way of leaving a shared table, and yet allow a thread that never shared it.
+        for table in [DescriptorTable::Shared, DescriptorTable::Copied] {
+            let Some(task) = &self.task else { break };
             let numbers = given.numbers();
-            let mut arguments = ThreadArguments { handle: self, keep: numbers.into_iter().flatten().collect() };
+            let mut arguments = ThreadArguments { handle: self, keep: numbers.into_iter().flatten().collect(), table };
+            let mut spawned = false;
             arguments.keep.sort_unstable();
             let request = &mut |slot: &mut Option<Writer>| {
                 // SAFETY: the thread has its own copies under the same numbers.
                 let copies = Descriptors::from_array(numbers.map(|fd| fd.map(|fd| unsafe { File::from_raw(fd) })));
                 result = first.take().map(|first| first(slot, copies));
             };
-            // SAFETY: no thread is running, and `arguments` outlives the first answer, after which it is not used.
-            self.ask(request, || unsafe { task.spawn(serve, &raw const arguments as usize) });
+            self.ask(request, || {
+                // SAFETY: no thread is running, and `arguments` outlives the first answer, after which it is not used.
+                spawned = unsafe { task.spawn(serve, &raw const arguments as usize, table) };
+                spawned
+            });
+            if !spawned || first.is_none() {
+                break;
+            }
+            while task.tid() != 0 {
+                futex::sleep(20);
+            }
         }
-        self.threaded.store(first.is_none(), Relaxed);
+        self.set_threaded(first.is_none());
         let Some(first) = first else { return result };
         // SAFETY: there is no thread, and this is cold work.
         let slot = unsafe { &mut *self.writer.get() };
@@ -119,6 +136,34 @@ impl WriterHandle {
             writer.close_descriptors();
         }
         Some(result)
+    }
+
+    fn set_threaded(&self, threaded: bool) {
+        // Each thread finds out on the slow path whether it has to watch the clock.
+        if self.threaded.swap(threaded, Relaxed) != threaded {
+            status::next_epoch();
+        }
+    }
+
+    /// Tells whether the writer keeps time by itself. If not, every hook must see to [`Self::work_if_due`].
+    pub fn has_thread(&self) -> bool {
+        self.threaded.load(Relaxed)
+    }
+
+    /// Lets a writer without a thread take its tick, obey commands and write, if it is time for that. A `vfork` child
+    /// of process `pid` does nothing.
+    pub fn work_if_due(&self, pid: u32) {
+        let is_due = || sys::monotonic_us() >= self.due_us.load(Relaxed);
+        if is_due() && sys::pid() == pid {
+            cold(|cold| {
+                // Another thread may have done it while this one waited for the lock.
+                if is_due() {
+                    let began_us = sys::monotonic_us();
+                    let pause_us = self.call(cold, Writer::work).unwrap_or(0);
+                    self.due_us.store(began_us + pause_us, Relaxed);
+                }
+            });
+        }
     }
 
     /// Posts a request, calls `summon`, and waits until the thread has answered or is gone.
@@ -218,7 +263,7 @@ impl WriterHandle {
         });
         if dismissed.is_some() {
             task::await_gone(task, tid);
-            self.threaded.store(false, Relaxed);
+            self.set_threaded(false);
         }
         dismissed.is_some()
     }
@@ -296,11 +341,17 @@ impl WriterHandle {
 
 extern "C" fn serve(arguments: usize) -> ! {
     // SAFETY: `start` passes a `ThreadArguments`, and keeps it until this thread answers or exits.
-    let ThreadArguments { handle, keep } = unsafe { &*(arguments as *const ThreadArguments) };
+    let ThreadArguments { handle, keep, table } = unsafe { &*(arguments as *const ThreadArguments) };
     let handle = *handle;
     local().role.set(Role::Writer);
     local().guard.set(usize::MAX);
-    if descriptors::make_private(keep).is_err() {
+    let private = match table {
+        DescriptorTable::Shared => descriptors::make_private(keep),
+        DescriptorTable::Copied => descriptors::close_all_but(keep),
+    };
+    if private.is_err() {
+        handle.answers.fetch_add(1, Release);
+        futex::wake(&handle.answers);
         task::exit(0);
     }
     let _ = rustix::thread::set_name(c"libtrack");

@@ -1,8 +1,7 @@
 //! Where chunks come from: a shared mapping of a file beside the trace, or plain memory when that cannot be had.
 
 use super::chunk::Chunk;
-use super::claim::TraceLocation;
-use super::trace_file::within_size_limit;
+use super::claim::{TraceLocation, within_size_limit};
 use crate::base::status;
 use crate::base::sys::descriptors::File;
 use crate::base::sys::memory::{self, READ_WRITE};

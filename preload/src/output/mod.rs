@@ -14,6 +14,7 @@ mod journal;
 pub mod lost_children;
 pub mod order;
 mod proc_stats;
+mod shortfall;
 mod trace_file;
 mod writer;
 

@@ -5,9 +5,13 @@ use crate::base::sys;
 use crate::base::sys::descriptors::{File, read_file};
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fs::OFlags;
+use std::sync::OnceLock;
 use track_format::process::{Origin, ProcessStart};
 
 const LONGEST_COMMAND: usize = 64 << 10;
+
+/// The name that the program was started by, which a forked child finds here even if it has been overwritten since.
+static PROGRAM_NAME: OnceLock<Vec<u8>> = OnceLock::new();
 
 /// A reader of the process's folder in /proc.
 #[derive(Default)]
@@ -45,6 +49,12 @@ impl ProcStats {
             let dropped =
                 if start.origin == Origin::First || start.origin == Origin::Exec { padding.min(1) } else { padding };
             start.command = line[..line.len() - dropped].split(|&byte| byte == 0).map(<[u8]>::to_vec).collect();
+        }
+        match (start.origin, start.command.first(), PROGRAM_NAME.get()) {
+            (Origin::First | Origin::Exec, Some(name), None) => _ = PROGRAM_NAME.set(name.clone()),
+            // Readers name a process by its first word, which a title is no good for.
+            (Origin::Fork(_), title, Some(name)) if title != Some(name) => start.command.insert(0, name.clone()),
+            _ => {}
         }
         start.executable =
             rustix::fs::readlinkat(directory, "exe", Vec::new()).map(|it| it.into_bytes()).unwrap_or_default();

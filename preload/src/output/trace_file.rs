@@ -1,15 +1,30 @@
 //! Appending members to the trace, whole or not at all.
 
-use super::claim::{self, LockMapping, TraceLocation};
+use super::claim::{self, LockMapping, TraceLocation, within_size_limit};
+use super::{lost_children, shortfall};
 use crate::base::sys;
 use crate::base::sys::descriptors::File;
-use rustix::fs::{self, FileType, SeekFrom};
+use rustix::fs::{self, FileType, SeekFrom, Stat};
 use rustix::io::{Errno, Result};
-use rustix::process::{Resource, getrlimit};
+use track_format::member::Header;
 use track_format::process::ProcessId;
 use track_format::settings::diverted_output;
 
 const MOST_HELD: usize = 8 << 20;
+/// The error for a trace that no longer has what was written to it.
+const TRUNCATED: Errno = Errno::NODATA;
+
+/// Tells whether waiting cannot cure this error of [`TraceFile::append`].
+pub fn is_final(error: Errno) -> bool {
+    matches!(error, Errno::NOENT | Errno::STALE | TRUNCATED)
+}
+
+pub fn describe(error: Errno) -> String {
+    match error {
+        TRUNCATED | Errno::STALE => "it was truncated or overwritten".to_owned(),
+        _ => sys::describe(error),
+    }
+}
 
 /// The open trace, and the members that wait to be appended to it.
 pub struct TraceFile {
@@ -22,12 +37,30 @@ pub struct TraceFile {
     pub lock_mapping: Option<LockMapping>,
     /// The reason why there is no `file`.
     trouble: Errno,
+    /// The header of the file's first member, once this process has written.
+    first_header: Option<Header>,
+    /// The size that the file has at least, unless it is truncated.
+    least_size: u64,
+    /// Whether the descriptor's position is shared with other processes.
+    is_lent: bool,
+    /// Whether this process is in the file's count of those that lack events.
+    is_counted: bool,
 }
 
 impl TraceFile {
     fn new(file: File, location: TraceLocation, process: ProcessId, lock_mapping: Option<LockMapping>) -> Self {
-        let mut trace_file =
-            Self { file: None, location, pending: Vec::new(), process, lock_mapping, trouble: Errno::BADF };
+        let mut trace_file = Self {
+            file: None,
+            location,
+            pending: Vec::new(),
+            process,
+            lock_mapping,
+            trouble: Errno::BADF,
+            first_header: None,
+            least_size: 0,
+            is_lent: false,
+            is_counted: false,
+        };
         trace_file.adopt(Some(file));
         trace_file
     }
@@ -60,7 +93,7 @@ impl TraceFile {
     }
 
     pub fn lent(file: File, location: TraceLocation, process: ProcessId) -> Self {
-        Self::new(file, location, process, None)
+        Self { is_lent: true, ..Self::new(file, location, process, None) }
     }
 
     /// Takes this descriptor, or else opens the trace again.
@@ -97,6 +130,7 @@ impl TraceFile {
         if stat.st_nlink == 0 {
             return Err(Errno::NOENT);
         }
+        self.check_intact(file, &stat)?;
         within_size_limit(stat.st_size as u64 + self.pending.len() as u64)?;
         let written = rustix::io::retry_on_intr(|| rustix::io::write(file, &self.pending))?;
         if written < self.pending.len() {
@@ -104,14 +138,54 @@ impl TraceFile {
             return Err(Errno::NOSPC);
         }
         self.pending.clear();
+        if claim::file_type(&stat) == FileType::RegularFile {
+            self.first_header = self.first_header.or_else(|| first_header(file));
+            if !self.is_lent {
+                self.least_size = fs::seek(file, SeekFrom::Current(0)).unwrap_or(0);
+            }
+        }
         Ok(())
+    }
+
+    /// Checks that the file still begins as it did, and has not shrunk. What follows a hole could not be read.
+    fn check_intact(&self, file: &File, stat: &Stat) -> Result<()> {
+        let is_intact = self.first_header.is_none_or(|header| first_header(file) == Some(header));
+        if is_intact && stat.st_size as u64 >= self.least_size { Ok(()) } else { Err(TRUNCATED) }
+    }
+
+    /// Makes the trace say that it lacks events of this process, or no longer, and tells whether it does so now.
+    pub fn set_counted(&mut self, counted: bool) -> bool {
+        if let Some(file) = self.file.as_ref().filter(|_| counted != self.is_counted)
+            && shortfall::change_count(file, &self.location.path, self.location.run, if counted { 1 } else { -1 })
+        {
+            self.is_counted = counted;
+        }
+        self.is_counted
+    }
+
+    /// Leaves word in the trace that this process has failed to write. Tells whether it is the first of the run to do
+    /// so, if that can be known.
+    pub fn mark_failure(&mut self) -> Option<bool> {
+        if !self.set_counted(true) {
+            lost_children::report();
+        }
+        let file = self.file.as_ref()?;
+        let is_empty = fs::fstat(file).is_ok_and(|stat| stat.st_size == 0);
+        // Whatever else has been copied over the trace is not this run's to mark.
+        let is_ours = is_empty || first_header(file).is_some_and(|header| header.run == self.location.run);
+        if is_ours { shortfall::mark(file) } else { None }
+    }
+
+    /// Tells whether a process of the run has called [`Self::mark_failure`].
+    pub fn is_marked(&self) -> bool {
+        self.file.as_ref().is_some_and(shortfall::is_marked)
     }
 }
 
-/// Checks a file size against `RLIMIT_FSIZE`. Past the limit the kernel would write a part, and raise a signal that
-/// kills by default.
-pub fn within_size_limit(size: u64) -> Result<()> {
-    if getrlimit(Resource::Fsize).current.is_some_and(|limit| size > limit) { Err(Errno::FBIG) } else { Ok(()) }
+fn first_header(file: &File) -> Option<Header> {
+    let mut head = [0; Header::STORED_PREFIX_LEN];
+    let length = rustix::io::pread(file, &mut head, 0).ok()?;
+    Header::peek_stored(&head[..length])
 }
 
 /// Removes the part of a write that fitted, unless another process has already appended after it.

@@ -10,8 +10,8 @@ use super::journal::Journal;
 use super::lost_children;
 use super::order::order;
 use super::proc_stats::ProcStats;
-use super::trace_file::TraceFile;
-use crate::base::config::StampSource;
+use super::trace_file::{self, TraceFile};
+use crate::base::config::{Run, StampSource};
 use crate::base::status;
 use crate::base::sys::descriptors::File;
 use crate::base::sys::stderr::printable;
@@ -20,6 +20,7 @@ use rustix::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
 use std::sync::atomic::Ordering;
 use track_format::attach::ATTACH_LOCK_BYTE;
+use track_format::child_exit::ChildExit;
 use track_format::control::Command;
 use track_format::event::Tick;
 use track_format::member::{Effort, Framer, Header, Kind};
@@ -40,6 +41,7 @@ const STORED_BELOW: usize = 512;
 /// for each, and brisk compression 15.
 const THOROUGH_FROM_NS_PER_BYTE: u64 = 500;
 const BRISK_FROM_NS_PER_BYTE: u64 = 50;
+const OTHERS_LOST: Note = Note::Lost { reason: b"another process of its run could not write to the trace" };
 
 /// The arguments with which a writer is opened.
 pub struct WriterSetup {
@@ -74,6 +76,11 @@ pub struct Writer {
     behind: bool,
     ending_since_us: Option<u64>,
     attached: bool,
+    /// Whether this is the run's first process, perhaps after execs.
+    is_root: bool,
+    is_forked: bool,
+    /// Whether the process's start is in the trace.
+    has_started: bool,
     /// The function to call on detaching. The attach lock is watched only once this is set.
     on_detach: Option<fn()>,
     /// Whether allocations are left out for now. Only the writer changes that, so that the trace's notes agree.
@@ -81,10 +88,25 @@ pub struct Writer {
     switch_recording: fn(on: bool),
 }
 
+fn cannot_write_to(location: &TraceLocation, error: Errno) -> String {
+    format!("cannot write to {}: {}", printable(&location.path), trace_file::describe(error))
+}
+
 impl Writer {
+    /// Opens the trace. The error is empty if another process of the run tells the user.
     pub(super) fn open(channels: &'static Channels, lent: Descriptors, setup: WriterSetup) -> Result<Self, String> {
         let WriterSetup { process, mut start, platform, location, stamps, switch_recording } = setup;
-        let failure = |error| format!("cannot write to {}: {}", printable(&location.path), sys::describe(error));
+        let is_forked = matches!(start.origin, Origin::Fork(_));
+        let is_root = match start.origin {
+            Origin::First | Origin::Attach => true,
+            Origin::Exec => Run::inherited().is_none_or(|run| run.first_pid == start.pid),
+            Origin::Fork(_) => false,
+        };
+        let failure = |error| {
+            // A process that had the trace open says that it is gone, and does so once.
+            let is_told = !is_root && trace_file::is_final(error) || is_forked && !lost_children::is_first_to_tell();
+            if is_told { String::new() } else { cannot_write_to(&location, error) }
+        };
         let mut trace_file = match (start.origin, lent.trace) {
             (_, Some(trace)) => TraceFile::lent(trace, location.clone(), process),
             (Origin::First | Origin::Attach, None) => TraceFile::create(&location, process).map_err(failure)?,
@@ -115,6 +137,9 @@ impl Writer {
             behind: false,
             ending_since_us: None,
             attached: start.origin == Origin::Attach,
+            is_root,
+            is_forked,
+            has_started: false,
             on_detach: None,
             paused: start.paused,
             switch_recording,
@@ -192,7 +217,7 @@ impl Writer {
         self.header.watermark = watermark;
         if lost_children::take_report() {
             self.packer.thread(0);
-            self.packer.note(&Note::Lost { reason: b"a forked child could not open the trace" });
+            self.packer.note(&OTHERS_LOST);
         }
         if let Some(tick) = tick {
             self.packer.tick(tick);
@@ -265,26 +290,47 @@ impl Writer {
 
     /// Appends the pending members, or holds them in the hope that the trouble passes.
     fn deliver(&mut self) {
+        if status::has_stopped() {
+            return;
+        }
         match self.trace_file.append() {
-            Ok(()) => self.journal.all_written(self.header.sequence),
-            Err(error) if error == Errno::NOENT || self.trace_file.holds_too_much() => self.cannot_write(error),
+            Ok(()) => {
+                self.journal.all_written(self.header.sequence);
+                self.has_started = true;
+                self.trace_file.set_counted(false);
+            }
+            Err(error) if trace_file::is_final(error) || self.trace_file.holds_too_much() => self.cannot_write(error),
+            // A process that the trace does not know of would vanish if it were killed now.
+            Err(error) if !self.has_started && !self.is_root && !self.trace_file.set_counted(true) => {
+                self.cannot_write(error)
+            }
             Err(_) => self.journal.holding_members(),
         }
     }
 
+    /// Gives up, with one message for the whole run.
     fn cannot_write(&mut self, error: Errno) {
-        self.give_up(&format!(
-            "cannot write to {}: {}",
-            printable(&self.trace_file.location.path),
-            sys::describe(error)
-        ));
-    }
-
-    pub(super) fn give_up(&mut self, reason: &str) {
         if status::has_stopped() {
             return;
         }
-        status::stop(format!("recording has stopped: {reason}"));
+        let is_first_in_family = lost_children::is_first_to_tell();
+        let is_first = self.trace_file.mark_failure().unwrap_or(is_first_in_family && (self.is_root || self.is_forked));
+        let reason = cannot_write_to(&self.trace_file.location, error);
+        if is_first {
+            return self.give_up(&reason);
+        }
+        status::stop(String::new());
+        self.write_last_words(&reason);
+    }
+
+    pub(super) fn give_up(&mut self, reason: &str) {
+        if !status::has_stopped() {
+            status::stop(format!("recording has stopped: {reason}"));
+            self.write_last_words(reason);
+        }
+    }
+
+    fn write_last_words(&mut self, reason: &str) {
         // Removing the journal may make room for the trace to say what happened.
         self.journal.discard();
         self.backlog = Backlog::default();
@@ -294,7 +340,9 @@ impl Writer {
         self.packer.note(&Note::Lost { reason: reason.as_bytes() });
         self.packer.note(&Note::End { how: Ending::Detached, time_us: self.now_us(), peak_rss_kib: 0 });
         self.frame(Effort::Store);
-        let _ = self.trace_file.append();
+        if self.has_started {
+            let _ = self.trace_file.append();
+        }
         if self.attached { self.release_all() } else { self.close_descriptors() }
     }
 
@@ -354,10 +402,20 @@ impl Writer {
     pub fn write_out(&mut self) {
         self.gather(false);
         self.flush(Effort::Hurried);
-        if let Err(error) = self.trace_file.append() {
+        if !status::has_stopped()
+            && let Err(error) = self.trace_file.append()
+        {
             self.cannot_write(error);
         }
+        self.deliver();
         self.offer_idle_chunks();
+    }
+
+    /// Writes how a child ended, at once: a reader takes a child that is gone without a word for killed.
+    pub fn child_exited(&mut self, exit: ChildExit) {
+        let header = Header { kind: Kind::CHILD_EXIT, sequence: 0, ..self.header };
+        self.framer.frame(&header, &[&exit.encode()], Effort::Store, &mut self.trace_file.pending);
+        self.deliver();
     }
 
     /// Ends the process's part of the trace. `alone` says that no other thread has ever recorded.
@@ -367,6 +425,10 @@ impl Writer {
         let (time_us, peak_rss_kib) =
             (self.now_us(), if self.attached { 0 } else { self.proc_stats.peak_resident_kib() });
         self.packer.thread(0);
+        // A copy of the file loses its mode, but not a note.
+        if self.is_root && self.trace_file.is_marked() {
+            self.packer.note(&OTHERS_LOST);
+        }
         self.packer.note(&Note::End { how, time_us, peak_rss_kib });
         self.write_out();
         self.journal.leave(alone && how == Ending::Exit);

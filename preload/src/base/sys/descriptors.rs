@@ -79,6 +79,11 @@ pub fn make_private(keep: &[RawFd]) -> Result<()> {
 fn make_private_slowly(keep: &[RawFd]) -> Result<()> {
     // SAFETY: this thread uses no descriptor of the program's.
     unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FILES) }?;
+    close_all_but(keep)
+}
+
+/// Closes the descriptors that a thread with a table of its own has copied from the program's, except `keep`.
+pub fn close_all_but(keep: &[RawFd]) -> Result<()> {
     let mut open = Vec::new();
     for_each_name(b"/proc/thread-self/fd", |name| open.extend(str::from_utf8(name).ok().map(str::parse::<RawFd>)))?;
     for fd in open.into_iter().flatten().filter(|fd| !keep.contains(fd)) {

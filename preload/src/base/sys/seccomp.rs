@@ -10,6 +10,7 @@ const USED: &[c_long] = &[
     SYS_getsockname, SYS_gettid, SYS_lseek, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_newfstatat,
     SYS_openat, SYS_prctl, SYS_pread64, SYS_prlimit64, SYS_read, SYS_readlinkat, SYS_recvmsg, SYS_rt_sigprocmask,
     SYS_sched_yield, SYS_sendmsg, SYS_socket, SYS_tgkill, SYS_uname, SYS_unlinkat, SYS_write, SYS_writev,
+    SYS_fchmod, SYS_pwrite64,
 ];
 
 /// Tells whether the filter may kill or trap one of the recorder's calls. The recorder can bear calls that only fail.

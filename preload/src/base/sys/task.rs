@@ -10,6 +10,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 const STACK: usize = 512 << 10;
 
+/// The descriptor table that a new thread starts with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DescriptorTable {
+    Shared,
+    Copied,
+}
+
 /// The stack and thread-locals for one such thread at a time.
 pub struct BareThread {
     stack_top: NonNull<u8>,
@@ -57,11 +64,16 @@ impl BareThread {
     ///
     /// # Safety
     /// The previous thread has ended.
-    pub unsafe fn spawn(&'static self, body: extern "C" fn(usize) -> !, argument: usize) -> bool {
-        // The flags of a pthread, since sandboxes allow exactly those.
+    pub unsafe fn spawn(
+        &'static self,
+        body: extern "C" fn(usize) -> !,
+        argument: usize,
+        table: DescriptorTable,
+    ) -> bool {
+        // With a shared table these are the flags of a pthread, which some sandboxes insist on.
         let flags = libc::CLONE_VM
             | libc::CLONE_FS
-            | libc::CLONE_FILES
+            | if table == DescriptorTable::Shared { libc::CLONE_FILES } else { 0 }
             | libc::CLONE_SIGHAND
             | libc::CLONE_THREAD
             | libc::CLONE_SYSVSEM

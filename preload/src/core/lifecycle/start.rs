@@ -141,7 +141,9 @@ fn start_loaded(cold: &Cold, hiding: Option<usize>) -> Option<&'static Recorder>
             Some(recorder)
         }
         Err(reason) => {
-            say(&format!("not recording: {reason}"));
+            if !reason.is_empty() {
+                say(&format!("not recording: {reason}"));
+            }
             settings.run.get_or_init(|| Run { id: 0, ..run });
             None
         }
@@ -194,7 +196,9 @@ fn start_forked(cold: &Cold, settings: &'static InheritedConfig) -> Option<&'sta
         }
         Err(reason) => {
             lost_children::report();
-            say(&format!("not recording process {}: {reason}", sys::pid()));
+            if !reason.is_empty() {
+                say(&format!("not recording process {}: {reason}", sys::pid()));
+            }
             None
         }
     }
