@@ -1,4 +1,5 @@
-//! The rare events. Each is encoded by postcard, its variant's position first, so variants are only ever appended.
+//! The rare events. Each is encoded by postcard, its variant's position first. [`Note`] is closed: a new kind
+//! is an [`ExtraNote`](crate::extra_note::ExtraNote).
 
 use crate::Error;
 use crate::event::{HeapId, ModuleId, ThreadId};
@@ -149,7 +150,7 @@ pub enum Note<'a> {
 }
 
 /// How many variants [`Note`] has.
-const KNOWN_NOTES: u32 = 28;
+pub(crate) const KNOWN_NOTES: u32 = 28;
 
 /// An executable or a shared library, as it was loaded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

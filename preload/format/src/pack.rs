@@ -3,6 +3,7 @@
 use crate::Error;
 use crate::columns::{COLUMNS, Column, MAX_NODES, MAX_OPS, address_step, op, put, put_if, step};
 use crate::event::{EMPTY_STACK, Frame, HeapId, MALLOC_HEAP, StackId, ThreadId, Tick};
+use crate::extra_note::ExtraNote;
 use crate::intern::Interner;
 use crate::note::Note;
 use crate::predict::Predictor;
@@ -280,6 +281,10 @@ impl Packer {
     }
 
     pub fn note(&mut self, note: &Note) {
+        note.encode_into(self.blank_note(note.encoded_len()));
+    }
+
+    pub fn extra_note(&mut self, note: &ExtraNote) {
         note.encode_into(self.blank_note(note.encoded_len()));
     }
 

@@ -4,6 +4,7 @@ use crate::Error;
 use crate::columns::{COLUMNS, Column, ColumnReader, after_address_step, after_step, op};
 pub use crate::columns::{MAX_NODES, MAX_OPS};
 use crate::event::{Event, Frame, Node, StackId, Tick};
+use crate::extra_note::ExtraNote;
 use crate::note::Note;
 use crate::predict::Predictor;
 
@@ -34,6 +35,11 @@ impl Batch {
     /// Gives the note of an [`Event::Note`], or `None` if it is of a kind that a later release added.
     pub fn note(&self, position: u32) -> Option<Note<'_>> {
         Note::decode(self.notes.get(position as usize)?).ok()?
+    }
+
+    /// Gives the note of an [`Event::Note`] for which [`Self::note`] gives none, if this release knows its kind.
+    pub fn extra_note(&self, position: u32) -> Option<ExtraNote<'_>> {
+        ExtraNote::decode(self.notes.get(position as usize)?)
     }
 
     fn check_table_size(&self) -> Result<(), Error> {

@@ -17,6 +17,7 @@ use crate::replay::text::lossy_text;
 use anyhow::{Result, ensure};
 use std::sync::Arc;
 use track_format::event::{Event, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};
+use track_format::extra_note::ExtraNote;
 use track_format::note::{Direction, Ending, Note};
 use track_format::process::Origin;
 use track_format::unpack::Batch;
@@ -110,6 +111,8 @@ impl ProcessReplay {
                 Event::Note(position) => {
                     if let Some(note) = batch.note(position) {
                         self.note(note);
+                    } else if let Some(note) = batch.extra_note(position) {
+                        self.extra_note(note);
                     }
                 }
                 Event::Alloc { address, size, stack } if heap == MMAP_HEAP => {
@@ -352,6 +355,14 @@ impl ProcessReplay {
                 self.facts.gpu.dropped_records = self.facts.gpu.dropped_records.saturating_add(count);
             }
             Note::GpuTrouble { missing, reason } => self.facts.gpu.add_trouble(missing, reason),
+        }
+    }
+
+    fn extra_note(&mut self, note: ExtraNote) {
+        #[allow(clippy::single_match)]
+        match note {
+            ExtraNote::Scan(_) => {}
+            _ => {}
         }
     }
 

@@ -6,6 +6,7 @@ mod generate;
 mod journal;
 mod model;
 mod packing;
+mod scan;
 
 use proptest::test_runner::{Config, RngSeed};
 
