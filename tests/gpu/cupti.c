@@ -55,13 +55,21 @@ static void paging(CUpti_ActivityUnifiedMemoryCounterKind counter, CUdeviceptr a
     pthread_mutex_unlock(&lock);
 }
 
+static void *swap_buffer(void *given, size_t given_size) {
+    pthread_mutex_lock(&lock);
+    void *held = buffer;
+    buffer = given, size = given_size, used = 0;
+    pthread_mutex_unlock(&lock);
+    return held;
+}
+
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc function, void *data) {
     if (has_fault("old_driver")) return CUPTI_ERROR_NOT_INITIALIZED;
     if (subscriber || has_fault("subscriber")) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     from_subscribing = malloc(7777);
     subscriber = function;
     *handle = (CUpti_SubscriberHandle)&subscriber;
-    *stand_in_tool() = (struct stand_in_tool){callback, paging};
+    *stand_in_tool() = (struct stand_in_tool){callback, paging, swap_buffer};
     return CUPTI_SUCCESS;
 }
 

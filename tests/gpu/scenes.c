@@ -329,6 +329,39 @@ static void unseen(void) {
     DRIVER(cuMemcpyHtoDAsync_v2, block, site_host(64), 64);
 }
 
+// Copies within the device, and then as the second argument says, are put in a graph in both ways.
+static void graphs(void) {
+    CUgraphNode node;
+    start();
+    CUdeviceptr block = site_device("block", 64), other = site_device("other", 64), host = (CUdeviceptr)site_host(64);
+    CUDA_MEMCPY3D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED, .srcDevice = strcmp(argument, "node") ? other : host,
+                          .dstMemoryType = CU_MEMORYTYPE_DEVICE, .dstDevice = block, .WidthInBytes = 64, .Height = 1,
+                          .Depth = 1};
+    DRIVER(cuGraphAddMemcpyNode, &node, 0, 0, 0, &copy);
+    DRIVER(cuStreamBeginCapture_v2, 0);
+    DRIVER(cuMemcpyDtoDAsync_v2, block, other, 64), DRIVER(cuMemcpyAsync, other, block, 64);
+    if (!strcmp(argument, "stopped")) track_stop(), DRIVER(cuMemcpyAsync, block, host, 64), track_start();
+    if (!strcmp(argument, "allocation")) DRIVER(cuMemAllocAsync, &block, 10);
+    DRIVER(cuStreamEndCapture, 0);
+}
+
+// The program has a profiler of its own, and each side is handed buffers that the other has lent to CUPTI.
+static void buffers(void) {
+    static uint64_t fixed[64];
+    start();
+    CUdeviceptr at = site_managed("busy", MIB), spare = site_managed("spare", MIB);
+    void *own[] = {fixed, site_host(sizeof fixed)}, *foreign = 0;
+    for (int i = 0; i < 2; i++) {
+        free(stand_in_tool()->swap_buffer(own[i], sizeof fixed));
+        // More than it holds, so it is handed to the recorder. Those in the recorder's next buffer may be taken away.
+        for (int j = 0; j < 20; j++) PAGING(GPU_PAGE_FAULT, j ? spare : at, 1, stand_in_now());
+    }
+    free(own[1]);
+    while (!foreign) PAGING(GPU_PAGE_FAULT, spare, 1, stand_in_now()), foreign = stand_in_tool()->swap_buffer(0, 0);
+    free(foreign);
+    PAGING(GPU_PAGE_FAULT, at, 1, stand_in_now());
+}
+
 static void lookup(void) {
     struct track_block found;
     start();
@@ -341,6 +374,6 @@ int main(int count, char **arguments) {
     argument = count > 2 ? arguments[2] : "";
 #define SCENE(scene) if (!strcmp(arguments[1], #scene)) return scene(), 0;
     SCENE(kinds) SCENE(contexts) SCENE(mappings) SCENE(copies) SCENE(directions) SCENE(late) SCENE(ending)
-    SCENE(threads) SCENE(callers) SCENE(unseen) SCENE(lookup) SCENE(no_cuda)
+    SCENE(threads) SCENE(callers) SCENE(unseen) SCENE(graphs) SCENE(buffers) SCENE(lookup) SCENE(no_cuda)
     return 2;
 }

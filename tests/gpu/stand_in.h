@@ -30,6 +30,9 @@ struct CUctx_st {
 struct stand_in_tool {
     void (*callback)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
     void (*paging)(CUpti_ActivityUnifiedMemoryCounterKind counter, CUdeviceptr address, uint64_t value, uint64_t when);
+    // Returns CUPTI's buffer, if it has one, as it would to a program that has put in its own callbacks. Then it keeps
+    // the given one, if any, as if the program had lent that before the subscriber's callbacks came.
+    void *(*swap_buffer)(void *given, size_t size);
 };
 struct stand_in_tool *stand_in_tool(void);
 int stand_in_is_ready(void);

@@ -213,7 +213,7 @@ pub enum Call {
     CreateArray,
     BeginCapture,
     EndCapture,
-    AddGraphNode,
+    AddAllocationNode,
     Copy(CopyForm),
 }
 
@@ -232,6 +232,8 @@ pub enum CopyForm {
     Batch,
     DeepBatch,
     DeepBatchOfOne,
+    /// A node that is added to a graph, and copies at each launch.
+    Node,
 }
 
 /// Declares the driver's functions. Each line has a meaning, the leading arguments with a word each (or `/ 4`, the half
@@ -295,7 +297,8 @@ calls! {
     BeginCapture, []: cuStreamBeginCapture_v2 = 539, cuStreamBeginCapture_v2_ptsz = 540,
         cuStreamBeginCaptureToGraph = 720, cuStreamBeginCaptureToGraph_ptsz = 721;
     EndCapture, []: cuStreamEndCapture = 497, cuStreamEndCapture_ptsz = 498;
-    AddGraphNode, []: cuGraphAddMemcpyNode = 504, cuGraphAddMemAllocNode = 638;
+    AddAllocationNode, []: cuGraphAddMemAllocNode = 638;
+    Copy(Node), [phGraphNode, hGraph, dependencies, numDependencies, copyParams]: cuGraphAddMemcpyNode = 504;
 
     Copy(ToDevice), [dstDevice, srcHost, ByteCount]: cuMemcpyHtoD_v2 = 276, cuMemcpyHtoD_v2_ptds = 397,
         cuMemcpyHtoDAsync_v2 = 277, cuMemcpyHtoDAsync_v2_ptsz = 421;

@@ -136,9 +136,7 @@ impl CallbackContext {
     /// # Safety
     /// These are the arguments of this call, which has succeeded.
     unsafe fn returned(self, call: Call, arguments: Arguments, context: u64, began: Serial) {
-        if CAPTURES.load(Ordering::Relaxed) != 0
-            && matches!(call, Call::Copy(_) | Call::AllocateInStream | Call::AllocateFromPool)
-        {
+        if is_capturing() && matches!(call, Call::AllocateInStream | Call::AllocateFromPool) {
             report_graphs();
         }
         let device = || self.session.cupti.device_of(context).unwrap_or(0);
@@ -181,7 +179,7 @@ impl CallbackContext {
                 Call::Unmap => self.change(|memory, trace| memory.vacate(word(0), word(1), began, trace)),
                 Call::Copy(form) => self.copy(form, arguments),
                 Call::CreateArray => report_arrays(),
-                Call::AddGraphNode => report_graphs(),
+                Call::AddAllocationNode => report_graphs(),
                 Call::BeginCapture => _ = CAPTURES.fetch_add(1, Ordering::Relaxed),
                 Call::Begin | Call::End | Call::EndCapture => {}
             }
@@ -219,15 +217,24 @@ impl CallbackContext {
         let copies = unsafe {
             (0..copies::count(form, arguments)).map(|index| copies::decode(self.session, form, arguments, index))
         };
-        for copy in copies.take_while(|_| !mode().is_stopped()) {
+        // A graph that is built while recording is stopped may be launched afterwards.
+        let is_in_graph = form == CopyForm::Node || is_capturing();
+        let mut has_traffic = false;
+        for copy in copies.take_while(|_| is_in_graph || !mode().is_stopped()) {
             match copy {
                 Some(copy) => self.change(|memory, trace| {
-                    if let Some(note) = copy.note(memory) {
+                    let Some(note) = copy.note(memory) else { return };
+                    has_traffic = true;
+                    if form != CopyForm::Node && !mode().is_stopped() {
                         (trace.record)(Annotation::Note(note));
                     }
                 }),
                 None => report_arrays(),
             }
+        }
+        // A copy within a device counts nothing, however often it is launched.
+        if is_in_graph && has_traffic {
+            report_graphs();
         }
     }
 }
@@ -251,6 +258,10 @@ fn place_of(kind: u32, location: Location, current_device: impl FnOnce() -> u32)
         (_, None) => GpuMemory::Pinned,
     };
     GpuPlace { memory, device: device.unwrap_or_else(current_device) }
+}
+
+fn is_capturing() -> bool {
+    CAPTURES.load(Ordering::Relaxed) != 0
 }
 
 fn report_graphs() {

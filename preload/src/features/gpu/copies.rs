@@ -128,6 +128,7 @@ pub unsafe fn decode(session: &Session, form: CopyForm, arguments: Arguments, in
             CopyForm::Batch => linear((Side::Either, item(0)), (Side::Either, item(1)), item(2)),
             CopyForm::Flat => flat(&arguments.item(0, 0)),
             CopyForm::Deep => deep(&arguments.item(0, 0)),
+            CopyForm::Node => deep(&arguments.item(4, 0)),
             CopyForm::DeepPeer => {
                 let (mut copy, contexts) = (deep(&arguments.item(0, 0)), arguments.item::<PeerContexts>(0, 0));
                 for (end, context) in [(&mut copy.from, contexts.from), (&mut copy.to, contexts.to)] {

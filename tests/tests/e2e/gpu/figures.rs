@@ -221,3 +221,22 @@ fn what_cannot_be_counted_makes_the_trace_incomplete() {
         assert_warns(&scratch.report_with(&["trace.gz"]), "incomplete", words);
     }
 }
+
+#[test]
+fn a_graph_is_missed_only_if_it_allocates_or_copies_across_devices() {
+    assert_eq!(transfers(&cuda(13).play("graphs").report(), TRAFFIC), [0; 5]);
+    for what in ["node", "stopped", "allocation"] {
+        let scratch = Scratch::empty();
+        cuda(13).command(&scratch, &[], &format!("graphs {what}")).succeed();
+        let report = scratch.report_with(&["trace.gz"]);
+        assert_warns(&report, "incomplete", "CUDA graphs");
+        assert_eq!(transfers(&report, TRAFFIC), [0; 5], "{what}");
+    }
+}
+
+#[test]
+fn a_record_buffer_is_freed_only_by_its_owner_or_by_the_program() {
+    // The C library aborts the scene if the recorder frees one of its buffers, or lends one that it cannot free.
+    let scratch = cuda(13).play("buffers");
+    assert_eq!(by_name(&heap(&scratch, "cuda0-managed"), ["gpu_faults"])["busy"], [3]);
+}
