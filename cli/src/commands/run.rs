@@ -97,7 +97,10 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let status = child.wait().context("cannot wait for the program")?;
     // Whatever goes wrong with the trace, the status is the program's.
     let concluded = match destination.find(pid, obstacle.is_some()) {
-        Some(mut trace) => await_stragglers(&mut trace, status).and_then(|()| conclude(trace)),
+        Some(mut trace) => {
+            trace.add_own_child_exit(pid, status.code().is_none());
+            await_stragglers(&mut trace, status).and_then(|()| conclude(trace))
+        }
         None => Err(anyhow!("nothing was recorded in {}", destination.path(pid).display())),
     };
     if let Err(error) = concluded {

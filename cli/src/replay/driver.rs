@@ -227,7 +227,17 @@ impl Replay {
                     anyhow!("cannot replay {program} (pid {pid}) in {}: {error}", trace.path().display())
                 })
             },
-        )
+        )?;
+        // A parent may tell how its child ended long after the child's replay is over.
+        for (&(trace, process), slot) in &mut self.slots {
+            if let (Some(summary), Some(exit)) = (&mut slot.finished, traces[trace].processes()[process].exit)
+                && summary.facts.ended == Ended::Killed
+                && !exit.killed
+            {
+                Arc::make_mut(summary).note_unseen_exit();
+            }
+        }
+        Ok(())
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -279,6 +289,9 @@ impl ProcessSlot {
         if goes_on {
             self.replay = Some(replay);
         } else {
+            if !process.recording {
+                replay.note_gone(process.exit.is_some_and(|exit| exit.killed));
+            }
             self.finished = Some(Arc::new(replay.finish(process.recording)));
             self.observers = replay.end_watch();
             replay.claim_memory(false)?;

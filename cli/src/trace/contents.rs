@@ -6,6 +6,7 @@ use anyhow::Result;
 use hashbrown::{HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use track_format::child_exit::ChildExit;
 use track_format::member::{Index, Payload};
 use track_format::process::{ProcessId, ProcessStart, RunId};
 
@@ -34,6 +35,8 @@ pub struct TracedProcess {
     /// Whether the process may write more. Once this is false, `events` has all that the process wrote or left in a
     /// journal.
     pub recording: bool,
+    /// How it ended, if its parent has told.
+    pub(crate) exit: Option<ChildExit>,
     /// The lowest number that none of its members has.
     pub(super) next_sequence: u32,
 }
@@ -46,9 +49,13 @@ pub struct Trace {
     pub(super) scanned: u64,
     pub(super) processes: Vec<TracedProcess>,
     pub(super) positions: HashMap<ProcessId, usize>,
+    /// The position of the latest process with each pid.
+    pub(super) latest_by_pid: HashMap<(RunId, u32), usize>,
     pub(super) run_starts_us: HashMap<RunId, u64>,
     pub(super) symbols: Vec<Member>,
     pub(super) damage: Damage,
+    /// What the file's marks said at the last refresh.
+    pub(super) shortfall: Option<String>,
     /// Processes with events but no readable start.
     pub(super) startless: HashSet<ProcessId>,
     /// Dead processes whose journals have given all that they have.
@@ -112,7 +119,7 @@ impl Trace {
         self.symbols.iter().map(move |member| Ok(self.read(member, &mut buffers)?.body.to_vec()))
     }
 
-    /// The members that were made of each journal.
+    /// The members that were made of each journal, or of an exit that `tracker` saw.
     pub(super) fn recovered(&self) -> impl Iterator<Item = &[u8]> {
         self.sources.iter().filter_map(|source| match source {
             Source::Recovered(members) => Some(members.as_slice()),

@@ -31,7 +31,7 @@ impl Trace {
         let startless = (!self.startless.is_empty()).then(|| {
             format!("has lost the start, with the command and settings, of {} of its processes", self.startless.len())
         });
-        let all = remarks.iter().cloned().chain(flaws).chain(more).chain(startless);
+        let all = remarks.iter().chain(&self.shortfall).cloned().chain(flaws).chain(more).chain(startless);
         all.map(|remark| format!("{} {remark}", self.path.display())).collect()
     }
 }

@@ -4,6 +4,7 @@ mod append;
 mod batches;
 mod contents;
 mod damage;
+mod exits;
 mod files;
 mod flaws;
 mod foreign;
@@ -14,7 +15,9 @@ mod recompressed;
 mod recovery;
 mod refresh;
 mod scan;
+mod shortfall;
 mod source;
+mod starting;
 
 pub use contents::{Member, Trace, TracedProcess};
 pub(crate) use files::is_same_file;

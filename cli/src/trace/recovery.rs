@@ -57,7 +57,7 @@ impl Trace {
     }
 
     /// The events of a member. Replay reports a member that gives none.
-    fn batch(&self, member: &Member) -> Option<Batch> {
+    pub(super) fn batch(&self, member: &Member) -> Option<Batch> {
         Batch::decode(self.read(member, &mut Buffers::default()).ok()?.body).ok()
     }
 

@@ -4,9 +4,11 @@ use super::contents::{FILE, Trace};
 use super::flaws::Damage;
 use super::foreign;
 use super::source::Source;
+use super::starting::PATIENCE;
 use anyhow::{Context, Result, bail};
 use hashbrown::HashSet;
 use std::path::Path;
+use std::time::{Duration, Instant};
 use track_format::Error;
 
 impl Trace {
@@ -24,7 +26,10 @@ impl Trace {
         self.sources[FILE].read(0, 4096, &mut head)?;
         let Damage { flaws, tail, remarks, .. } = &self.damage;
         Ok(match (remarks.first(), flaws.first().or(tail.as_ref())) {
-            _ if head.is_empty() => "is empty".to_owned(),
+            _ if head.is_empty() => match &self.shortfall {
+                Some(shortfall) => format!("is empty, and {shortfall}"),
+                None => "is empty".to_owned(),
+            },
             (Some(remark), _) => remark.clone(),
             (_, Some(flaw)) if flaw.error == Error::NoMagic && flaw.offset == 0 && self.startless.is_empty() => {
                 foreign::describe(&self.path, &head).to_owned()
@@ -35,7 +40,29 @@ impl Trace {
     }
 
     /// Takes in what was appended since the last call, and the journals of the processes that have died since.
+    /// If all that is left of the run is a program that is just starting, it waits a moment for that to join.
     pub fn refresh(&mut self) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        self.read_on()?;
+        while !self.is_recording() && self.is_fresh() && Instant::now() < deadline {
+            let known = self.processes.len();
+            let is_awaited = self.awaits_a_program();
+            if is_awaited {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            // Also if it is not: a short program may have joined and ended since the scan.
+            if is_awaited || self.sources[FILE].size()? > self.scanned {
+                self.read_on()?;
+            }
+            if !is_awaited && self.processes.len() == known {
+                break;
+            }
+        }
+        self.shortfall = self.read_shortfall()?;
+        Ok(())
+    }
+
+    fn read_on(&mut self) -> Result<()> {
         // A lock is asked about before the scan that is trusted to hold all that its process wrote.
         // Each round finds fewer new processes; those of the last round count as recording until the next call.
         const ROUNDS: usize = 8;

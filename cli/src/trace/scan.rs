@@ -7,6 +7,7 @@ use super::source::GZIP_MAGIC;
 use anyhow::Result;
 use memchr::memmem;
 use track_format::Error;
+use track_format::child_exit::ChildExit;
 use track_format::member::{GZIP_PREFIX, HEADER_LEN, Header, Index, Kind, MAGIC};
 use track_format::process::{Origin, ProcessStart, RunId};
 
@@ -164,6 +165,7 @@ impl Trace {
             }
             (Kind::EVENTS, Some(process)) if index.sequence >= process.next_sequence => self.add_events(member),
             (Kind::EVENTS, Some(_)) => self.replace_if_damaged(member, &mut pass.buffers),
+            (Kind::CHILD_EXIT, _) => _ = self.add_exit(payload.header.run, ChildExit::decode(payload.body)?),
             (Kind::SYMBOLS, _) => {
                 self.keep(index)?;
                 self.symbols.push(member);
@@ -195,7 +197,9 @@ impl Trace {
             *run_start = start.monotonic_us.min(*run_start);
         }
         self.positions.insert(id, self.processes.len());
-        self.processes.push(TracedProcess { id, run, start, events: Vec::new(), recording: true, next_sequence: 1 });
+        self.latest_by_pid.insert((run, start.pid), self.processes.len());
+        let events = Vec::new();
+        self.processes.push(TracedProcess { id, run, start, events, recording: true, exit: None, next_sequence: 1 });
     }
 
     /// A second member with a number is usually a copy: two readers may each have folded the same journal in.

@@ -18,4 +18,5 @@ mod reading;
 mod run;
 mod sampling;
 mod shapes;
+mod unfinished;
 mod views;

@@ -5,6 +5,7 @@ use crate::base::sys;
 use crate::base::sys::descriptors::{File, read_file};
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fs::OFlags;
+use std::ffi::CStr;
 use std::sync::OnceLock;
 use track_format::process::{Origin, ProcessStart};
 
@@ -27,6 +28,30 @@ fn numbers(text: &[u8]) -> impl Iterator<Item = u64> {
     text.split(u8::is_ascii_whitespace).filter_map(|word| str::from_utf8(word).ok()?.parse().ok())
 }
 
+/// Puts the program's name before a title that the process has given itself, such as `redis-server unixsocket:/r.sock`.
+/// Readers name a process by the end of its first word.
+fn keep_name(start: &mut ProcessStart) {
+    let Some(first) = start.command.first() else { return };
+    let name = PROGRAM_NAME.get_or_init(|| {
+        // A program that is attached to may have had its title for long.
+        let may_be_title = start.origin == Origin::Attach && first.contains(&b' ');
+        let path = may_be_title.then(executed_path).flatten().filter(|path| !path.ends_with(first));
+        path.unwrap_or(first).to_vec()
+    });
+    if first != name {
+        start.command.insert(0, name.clone());
+    }
+}
+
+/// Gives the path that was passed to `execve`. It lies behind the variables, where titles do not reach.
+fn executed_path<'a>() -> Option<&'a [u8]> {
+    // SAFETY: the entry is null, or a string on the first stack, which lasts as long as the process.
+    unsafe {
+        let path = libc::getauxval(libc::AT_EXECFN) as *const libc::c_char;
+        (!path.is_null()).then(|| CStr::from_ptr(path).to_bytes())
+    }
+}
+
 impl ProcStats {
     pub fn open(directory: Option<File>) -> Self {
         Self { directory: directory.or_else(|| File::open(b"/proc/self", OFlags::DIRECTORY).ok()), ..Self::default() }
@@ -40,7 +65,13 @@ impl ProcStats {
         if self.leaderless { format!("task/{}/{name}", sys::tid()) } else { name.to_owned() }
     }
 
+    /// Fills in the process's command and executable.
     pub fn describe(&self, start: &mut ProcessStart) {
+        self.read_command(start);
+        keep_name(start);
+    }
+
+    fn read_command(&self, start: &mut ProcessStart) {
         let Some(directory) = self.directory() else { return };
         if let Ok(line @ [_, ..]) = read_file(directory, "cmdline").as_deref() {
             let line = &line[..line.len().min(LONGEST_COMMAND)];
@@ -49,12 +80,6 @@ impl ProcStats {
             let dropped =
                 if start.origin == Origin::First || start.origin == Origin::Exec { padding.min(1) } else { padding };
             start.command = line[..line.len() - dropped].split(|&byte| byte == 0).map(<[u8]>::to_vec).collect();
-        }
-        match (start.origin, start.command.first(), PROGRAM_NAME.get()) {
-            (Origin::First | Origin::Exec, Some(name), None) => _ = PROGRAM_NAME.set(name.clone()),
-            // Readers name a process by its first word, which a title is no good for.
-            (Origin::Fork(_), title, Some(name)) if title != Some(name) => start.command.insert(0, name.clone()),
-            _ => {}
         }
         start.executable =
             rustix::fs::readlinkat(directory, "exe", Vec::new()).map(|it| it.into_bytes()).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
-use tracker_tests::{Outcome, Run, Scratch, library, not_tested};
+use tracker_tests::{Outcome, Run, Scratch, library, not_tested, wait_until};
 
 fn unhindered() -> Scratch {
     let scratch = Scratch::with("driven/two_halves");
@@ -21,6 +21,7 @@ fn assert_unharmed_with_one_message(outcome: Outcome) {
 fn assert_incomplete(scratch: &Scratch) {
     let report = scratch.report_with(&["trace.gz"]);
     assert!(!report.is_complete() && report.warns("incomplete"), "{}", report.json["warnings"]);
+    assert!(!report.endings().contains(&"running"));
 }
 
 fn run_with_file_size_limit(scratch: &Scratch, blocks: u32) -> Outcome {
@@ -68,6 +69,66 @@ fn a_limit_on_file_size_that_is_never_lifted() {
     assert_incomplete(&scratch);
 }
 
+/// Runs `driven/short_of_space` in each way that the kernel allows, and copies its trace to `trace.gz`.
+fn run_short_of_space(way: &str, check: impl Fn(&Scratch, Outcome)) {
+    let scratch = Scratch::with("driven/short_of_space");
+    fs::create_dir(scratch.join("disk")).unwrap();
+    let run =
+        |obstacle| format!("LD_PRELOAD=$0 TRACK_OUTPUT=disk/trace.gz ./app {obstacle} {way} && cp disk/trace.gz* .");
+    check(&scratch, scratch.untraced(&["sh", "-c", &run("limit"), &library()]).succeed());
+    let mount = "mount -t tmpfs -o size=2m none disk";
+    if scratch.untraced(&["unshare", "-rm", "sh", "-c", mount]).run().status.success() {
+        let script = format!("{mount} && {}", run("disk"));
+        check(&scratch, scratch.untraced(&["unshare", "-rm", "sh", "-c", &script, &library()]).succeed());
+    } else {
+        not_tested("the kernel refused a small tmpfs in a new namespace");
+    }
+}
+
+#[test]
+fn workers_that_could_never_write_are_missed_with_one_message() {
+    for way in ["exit", "exec", "kill"] {
+        run_short_of_space(way, |scratch, outcome| {
+            assert_eq!(outcome.stdout, "done\n");
+            // A worker that is killed has no time to give up.
+            assert_eq!(outcome.stderr.lines().count(), usize::from(way != "kill"), "{way}: {outcome:?}");
+            assert_incomplete(scratch);
+            let warnings = scratch.report_with(&["trace.gz"]).json["warnings"].to_string();
+            assert!(warnings.contains("processes could not write"), "{way}: {warnings}");
+            scratch.tracker(&["check", "trace.gz", "--fail-on", "peak_bytes>1GiB"]).run().refused("");
+            scratch.untraced(&["gzip", "-t", "trace.gz"]).succeed();
+        });
+    }
+}
+
+#[test]
+fn a_worker_that_outlives_the_shortage_loses_nothing() {
+    run_short_of_space("outlive", |scratch, outcome| {
+        assert_eq!(outcome.stderr, "");
+        assert_eq!(scratch.report().figure("site_worker", "leaked_allocations"), 100);
+    });
+}
+
+#[test]
+fn a_trace_that_is_truncated_stops_growing() {
+    for (kept, mode) in [(0, "alone"), (0, "fork"), (100, "alone")] {
+        let scratch = Scratch::with("driven/two_halves");
+        let program = scratch.traced(&["./app", mode]).start();
+        program.wait_for_output("waiting");
+        let has_all = || scratch.report_with(&["trace.gz"]).figure("site_first", "allocations") == 200_001;
+        wait_until("the first half to be written", || has_all().then_some(()));
+        fs::File::options().write(true).open(scratch.join("trace.gz")).unwrap().set_len(kept).unwrap();
+        scratch.write("go", "");
+        let outcome = program.finish().succeeded();
+        assert!(outcome.only_message().contains("truncated"), "{outcome:?}");
+        scratch.tracker(&["check", "trace.gz", "--fail-on", "peak_bytes>1GiB"]).run().refused("");
+        if mode == "alone" {
+            // A few ticks may slip between the recorder's check and the cut. The second half takes 400 kB.
+            assert!(fs::metadata(scratch.join("trace.gz")).unwrap().len() < 10_000);
+        }
+    }
+}
+
 #[test]
 fn a_folder_that_is_deleted() {
     for mode in ["alone", "fork"] {
@@ -79,9 +140,7 @@ fn a_folder_that_is_deleted() {
         scratch.write("go", "");
         let outcome = program.finish().succeeded();
         assert_eq!(outcome.stdout, "waiting\ndone\n");
-        // Parent and child may each find out.
-        let messages = outcome.stderr.lines().filter(|line| line.starts_with("libtrack: ")).count();
-        assert!(messages == 1 || mode == "fork" && messages == 2, "{mode}: {outcome:?}");
+        assert!(outcome.only_message().contains("cannot write"), "{mode}: {outcome:?}");
     }
 }
 

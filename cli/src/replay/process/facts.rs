@@ -1,6 +1,7 @@
 //! What replay knows of a process at some point, without its blocks.
 
 use super::rss::RssParts;
+use crate::model::heap_kind::HeapKind;
 use crate::model::ids::{Birth, ProcessKey};
 use crate::replay::gpu::{GpuFacts, Transfers};
 use crate::replay::stacks::StackTable;
@@ -156,6 +157,14 @@ impl ProcessSummary {
     pub fn heap(&self, name: &str) -> Option<&HeapSummary> {
         self.heaps.iter().find(|heap| heap.name == name)
     }
+
+    /// Notes that a process that seemed killed has exited by a system call of its own, as Go's do.
+    pub(crate) fn note_unseen_exit(&mut self) {
+        self.facts.ended = Ended::Exit;
+        if self.heaps.iter().any(|heap| heap.kind == HeapKind::Managed) {
+            self.facts.gpu.add_trouble(true, b"it exited before its last migrations and page faults were written");
+        }
+    }
 }
 
 /// The position of the process in which this heap has its highest peak; the first of several.
@@ -169,8 +178,10 @@ pub fn program_name(start: &ProcessStart) -> String {
     lossy_text(file_name(start.command.first().filter(|name| !name.is_empty()).unwrap_or(&start.executable)))
 }
 
-/// Whether `wanted` is the process's pid, or the name or path of its program.
+/// Whether `wanted` is the process's pid, the name or path of its program, or the title that it gave itself.
 pub fn process_matches(start: &ProcessStart, wanted: &str) -> bool {
     let is_named = |path: &Vec<u8>| path == wanted.as_bytes() || file_name(path) == wanted.as_bytes();
-    wanted.parse() == Ok(start.pid) || is_named(&start.executable) || start.command.first().is_some_and(is_named)
+    let may_have_title = matches!(start.origin, Origin::Fork(_) | Origin::Attach) && wanted.contains(' ');
+    let names = start.command.iter().take(if may_have_title { 2 } else { 1 });
+    wanted.parse() == Ok(start.pid) || names.chain([&start.executable]).any(is_named)
 }

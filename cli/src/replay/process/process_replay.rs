@@ -410,6 +410,15 @@ impl ProcessReplay {
         facts.rss_doubt_bytes = allocated.saturating_sub(most.malloc_bytes).min(most.malloc_bytes);
     }
 
+    /// Notes that the process holds no lock any more. One whose recorder gave up could not say how it ended, and is
+    /// taken to have exited unless its parent saw it `killed`.
+    pub(crate) fn note_gone(&mut self, killed: bool) {
+        let has_given_up = self.ending == Some(Ending::Detached) && !self.facts.losses.is_empty();
+        if has_given_up && self.facts.start.origin != Origin::Attach {
+            self.ending = Some(if killed { Ending::Killed } else { Ending::Exit });
+        }
+    }
+
     /// The figures of a process that writes no more. `still_running` says that its replay stopped early instead.
     pub fn finish(&mut self, still_running: bool) -> ProcessSummary {
         if let Some(mut malloc) = self.heaps.get(MALLOC_HEAP) {

@@ -7,8 +7,8 @@ use crate::trace::Trace;
 use hashbrown::HashMap;
 use track_format::process::{Origin, ProcessId, RunId};
 
-/// A program that was started this recently may yet join.
-const PATIENCE_US: u64 = 1_000_000;
+/// While its run goes on, a program that was started this recently may yet join.
+const PATIENCE_US: u64 = 2_000_000;
 
 /// A pid with its trace and its run. Pids are unique only within one run.
 type RunPid = (usize, RunId, u32);
@@ -67,14 +67,22 @@ impl ProcessTree {
     pub fn untraced<'a>(&self, processes: impl Iterator<Item = &'a ProcessFacts>) -> Vec<Launch> {
         let mut waiting: HashMap<RunPid, Vec<&ExecStart>> =
             self.arrivals.iter().map(|(&pid, arrivals)| (pid, arrivals.iter().collect())).collect();
+        let processes: Vec<_> = processes.collect();
+        // How far each run that goes on has come. A process that has made an exec tells no time after that.
+        let mut now_us = HashMap::<_, u64>::new();
+        for process in processes.iter().filter(|process| process.ended == Ended::Running) {
+            let now_us = now_us.entry((process.key.0, process.run)).or_default();
+            *now_us = process.end_us.max(*now_us);
+        }
         let mut unanswered = Vec::new();
         // An attachment is to one program, and follows no exec.
-        for process in processes.filter(|process| process.start.origin != Origin::Attach) {
+        for process in processes.into_iter().filter(|process| process.start.origin != Origin::Attach) {
+            let now_us = now_us.get(&(process.key.0, process.run));
             for launch in &process.launches {
                 let arrivals = waiting.entry((process.key.0, process.run, launch.pid)).or_default();
                 match arrivals.iter().position(|arrival| arrival.key > process.key) {
                     Some(answer) => _ = arrivals.remove(answer),
-                    None if process.ended == Ended::Running && process.end_us - launch.time_us < PATIENCE_US => {}
+                    None if now_us.is_some_and(|now_us| now_us.saturating_sub(launch.time_us) < PATIENCE_US) => {}
                     None => unanswered.push((process, launch)),
                 }
             }
