@@ -1,6 +1,9 @@
-use super::finish::conclude;
+use super::finish::conclude_with;
 use super::flags::recording::{RecordingArgs, folder_of};
+use super::flags::symbols::SymbolArgs;
 use super::flags::values;
+use super::messages::{complain, warn};
+use crate::model::units;
 use crate::process::attach::{Attachment, BlockedInterrupts, TargetProcess, ensure_no_foreign_filter};
 use crate::process::launch;
 use crate::views::escape::printable;
@@ -13,6 +16,7 @@ use track_format::attach::Request;
 
 const EXAMPLES: &str = "Examples:
   tracker attach 4242
+  tracker attach 4242 --descendants
   tracker attach 4242 -o /tmp/server.gz --duration 5min --sample 512KiB";
 
 /// Record a process that was started without the library, until Ctrl-C, and leave it running
@@ -24,6 +28,9 @@ pub struct Args {
     /// Detach after this long, such as 30s
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     duration: Option<Duration>,
+    /// Also attach to the children that it has already, and to theirs; later ones are always recorded
+    #[arg(long)]
+    descendants: bool,
     #[command(flatten)]
     recording: RecordingArgs,
     /// Attach although the process has a seccomp filter, which kills it if it forbids a call of the recorder's
@@ -56,11 +63,26 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let library = launch::library_path()?.canonicalize()?;
     let mut attachment = Attachment::begin(process, &library, args.request(process)?, &interrupts)?;
     let path = attachment.path().display().to_string();
+    let (added, omissions) = if args.descendants {
+        attachment.add_descendants(args.despite_seccomp, &interrupts)?
+    } else {
+        (0, attachment.leave_out_descendants()?)
+    };
+    let others =
+        if added == 0 { String::new() } else { format!(" and {}", units::counted(added as i64, "descendant")) };
+    if let Err(error) = attachment.note_omissions(&omissions) {
+        complain(&error);
+    }
     // The recording goes on whether or not anyone reads this.
-    let _ = writeln!(io::stderr(), "Recording process {} to {}; Ctrl-C detaches", process.pid, printable(&path));
+    let _ =
+        writeln!(io::stderr(), "Recording process {}{others} to {}; Ctrl-C detaches", process.pid, printable(&path));
+    for omission in &omissions {
+        warn(&format!("leaving out {omission}"));
+    }
     attachment.wait(args.duration, &interrupts)?;
     // A second Ctrl-C ends tracker, which detaches as well.
     drop(interrupts);
-    conclude(attachment.end()?)?;
+    let (trace, binaries) = attachment.end()?;
+    conclude_with(trace, &SymbolArgs { debug_dir: binaries.replaced(), ..SymbolArgs::default() })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -22,8 +22,13 @@ pub fn make_self_contained(mut pipeline: Pipeline) -> Result<(Report, Result<()>
 
 /// Leaves one file that needs no other, and prints the summary.
 pub fn conclude(trace: Trace) -> Result<()> {
+    conclude_with(trace, &SymbolArgs::default())
+}
+
+/// Does the same, and looks for symbols in further places.
+pub fn conclude_with(trace: Trace, symbols: &SymbolArgs) -> Result<()> {
     let command = vec!["tracker".to_owned(), "report".to_owned(), trace.path().display().to_string()];
-    let (profile, stored) = make_self_contained(SymbolArgs::default().adopt(trace)?)?;
+    let (profile, stored) = make_self_contained(symbols.adopt(trace)?)?;
     if let Err(error) = stored {
         complain(&error);
     }

@@ -32,7 +32,8 @@ impl Pipeline {
             let is_same = |other: &Trace| is_same_file(trace.path().metadata(), other.path().metadata());
             ensure!(!traces[..position].iter().any(is_same), "{} is given twice", trace.path().display());
         }
-        for folder in symbols.debug_dirs.iter().chain(&symbols.sysroot) {
+        // A debug file may be given in place of its folder.
+        for folder in symbols.debug_dirs.iter().filter(|path| !path.is_file()).chain(&symbols.sysroot) {
             ensure!(folder.is_dir(), "{} is not a folder", folder.display());
         }
         let mut symbolizer = Symbolizer::new(symbols);

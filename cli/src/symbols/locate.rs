@@ -76,10 +76,12 @@ impl FileLocator {
     fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
         let Some((head, tail)) = build_id.split_at_checked(1) else { return Vec::new() };
         let mut paths = self.in_debug_dirs(Path::new(&format!(".build-id/{}/{}.debug", hex(head), hex(tail))));
-        paths.extend(
-            self.loose_files.get_or_init(|| self.list_loose_files()).get(build_id).into_iter().flatten().cloned(),
-        );
+        paths.extend(self.loose_files_with(build_id));
         paths
+    }
+
+    fn loose_files_with(&self, build_id: &[u8]) -> Vec<PathBuf> {
+        self.loose_files.get_or_init(|| self.list_loose_files()).get(build_id).cloned().unwrap_or_default()
     }
 
     fn list_loose_files(&self) -> HashMap<Vec<u8>, Vec<PathBuf>> {
@@ -112,7 +114,12 @@ impl FileLocator {
             }
             status = Status::Changed;
         }
-        open_all(self.in_debug_dirs(&module.path)).find(|elf| is_the_one_that_ran(elf, module)).ok_or(status)
+        let mut copies = self.in_debug_dirs(&module.path);
+        // Under another name, one that has a build id is found as its own debug file.
+        if module.build_id.is_empty() {
+            copies.extend(self.loose_files_with(&[]));
+        }
+        open_all(copies).find(|elf| is_the_one_that_ran(elf, module)).ok_or(status)
     }
 
     /// Opens a separate file with the module's DWARF or, failing that, its symbol table.

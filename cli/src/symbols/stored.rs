@@ -1,6 +1,8 @@
 //! Converts between locations and the bodies of `SYMBOLS` members.
 
+use super::demangle;
 use super::location::{Location, ModuleFile};
+use crate::parallel;
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -17,7 +19,10 @@ pub type StoredAddresses = Vec<(u64, Vec<Location>)>;
 /// Reads one body.
 pub fn decode(body: &[u8]) -> Result<(ModuleFile, StoredAddresses), track_format::Error> {
     let symbols = Symbols::decode(body)?;
-    let texts: Vec<Arc<str>> = symbols.texts.iter().map(|&text| text.into()).collect();
+    let mut texts: Vec<Arc<str>> = symbols.texts.iter().map(|&text| text.into()).collect();
+    if Symbols::is_raw(body) {
+        parallel::for_each_with_stack(demangle::STACK_BYTES, vec![&mut texts], |_| 1, |texts| demangle_all(texts));
+    }
     let text = |number: u32| texts.get(number.checked_sub(1)? as usize).cloned();
     let entries = symbols.entries.iter().map(|entry| {
         let locations = entry.places.iter().enumerate().map(|(depth, place)| Location {
@@ -29,6 +34,12 @@ pub fn decode(body: &[u8]) -> Result<(ModuleFile, StoredAddresses), track_format
         (entry.address, locations.collect())
     });
     Ok((ModuleFile::new(symbols.path, symbols.build_id, symbols.file_size, symbols.modified_ns), entries.collect()))
+}
+
+fn demangle_all(symbols: &mut [Arc<str>]) {
+    for symbol in symbols {
+        *symbol = demangle::display_name(symbol.as_bytes());
+    }
 }
 
 /// Writes a module's addresses into as many bodies as they need. Each can be read alone.

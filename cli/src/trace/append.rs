@@ -43,16 +43,27 @@ impl Trace {
 
     /// Appends a member of stored symbols for each body.
     pub fn append_symbols(&self, bodies: &[Vec<u8>]) -> Result<()> {
+        self.append_members(Kind::SYMBOLS, bodies)
+            .with_context(|| format!("cannot store names in {}", self.path.display()))
+    }
+
+    /// Makes every reader say that the trace leaves these out.
+    pub(crate) fn append_omissions(&self, omissions: &[String]) -> Result<()> {
+        self.append_members(Kind::OMISSION, omissions)
+            .with_context(|| format!("cannot note in {} what it leaves out", self.path.display()))
+    }
+
+    fn append_members(&self, kind: Kind, bodies: &[impl AsRef<[u8]>]) -> Result<()> {
         if bodies.is_empty() {
             return Ok(());
         }
-        let header = Header { kind: Kind::SYMBOLS, run: self.processes[0].run, process: 0, sequence: 0, watermark: 0 };
+        let run = self.processes.first().context("it has no process")?.run;
+        let header = Header { kind, run, process: 0, sequence: 0, watermark: 0 };
         let (mut framer, mut members) = (Framer::default(), Vec::new());
         for body in bodies {
-            framer.frame(&header, &[body], Effort::Thorough, &mut members);
+            framer.frame(&header, &[body.as_ref()], Effort::Thorough, &mut members);
         }
-        let appended = self.reopen().and_then(|file| self.append(&file, &members));
-        appended.with_context(|| format!("cannot store names in {}", self.path.display()))
+        self.append(&self.reopen()?, &members)
     }
 
     /// The file that was read, though a rerun may have moved it aside since.

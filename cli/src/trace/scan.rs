@@ -9,6 +9,7 @@ use memchr::memmem;
 use track_format::Error;
 use track_format::child_exit::ChildExit;
 use track_format::member::{GZIP_PREFIX, HEADER_LEN, Header, Index, Kind, MAGIC};
+use track_format::note::MAX_TEXT;
 use track_format::process::{Origin, ProcessStart, RunId};
 
 /// What a file may cost in some respect: a fixed amount, and a multiple of its size. Real traces stay far below these.
@@ -169,6 +170,10 @@ impl Trace {
             (Kind::SYMBOLS, _) => {
                 self.keep(index)?;
                 self.symbols.push(member);
+            }
+            (Kind::OMISSION, _) => {
+                let text = String::from_utf8_lossy(&payload.body[..payload.body.len().min(MAX_TEXT)]);
+                self.damage.remark(format!("leaves out {text}"));
             }
             _ => {}
         }

@@ -5,15 +5,15 @@ pub use crate::aliases::attach::*;
 use serde::{Deserialize, Serialize};
 
 /// The library's function that takes an exchange. The number changes with anything in this file.
-pub const ENTRY: &str = "track_attach_1";
+pub const ENTRY: &str = "track_attach_2";
 
 /// The size of the memory through which the two talk, the *exchange*. An exchange is a word that is 0, and an encoded
-/// [`Request`]. The library puts an encoded [`Reply`] in its place, sets the word to 1, and makes a system call, at
-/// which its tracer takes the attach lock.
+/// [`Request`] followed by an `Option` of the run to join, if the trace exists already. The library puts an encoded
+/// [`Reply`] in their place, sets the word to 1, and makes a system call, at which its tracer takes the attach lock.
 pub const EXCHANGE_BYTES: usize = 16 << 10;
 
-/// The byte of the trace on which `tracker attach` holds a read lock, the *attach lock*. The process detaches without
-/// it.
+/// The byte of the trace on which `tracker attach` holds a read lock, the *attach lock*. Every process of the run
+/// detaches without it.
 pub const ATTACH_LOCK_BYTE: u64 = crate::process::liveness_byte(0) - 1;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -30,6 +30,8 @@ impl Kind {
     pub const SYMBOLS: Self = Self(3);
     /// A [`crate::child_exit::ChildExit`], with sequence number 0. It belongs to the parent, or to process 0.
     pub const CHILD_EXIT: Self = Self(4);
+    /// UTF-8 text that names processes which an attachment has left out. It belongs to process 0.
+    pub const OMISSION: Self = Self(5);
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,6 +4,9 @@
 use crate::Error;
 use serde::{Deserialize, Serialize};
 
+/// The byte after the last field of a table whose names are not demangled.
+const RAW: u8 = 1;
+
 /// The stored symbols of one module. The first four fields repeat those of the [`crate::note::Module`] that the names
 /// belong to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +42,16 @@ impl<'a> Symbols<'a> {
         postcard::to_allocvec(self).expect("a vector has room for any value")
     }
 
+    /// Encodes a table whose functions are the linker's symbols, which a reader is to demangle.
+    pub fn encode_raw(&self) -> Vec<u8> {
+        [self.encode(), vec![RAW]].concat()
+    }
+
+    /// Tells whether a body is from [`Self::encode_raw`].
+    pub fn is_raw(body: &'a [u8]) -> bool {
+        body.last() == Some(&RAW) && postcard::take_from_bytes::<Self>(body).is_ok_and(|(_, rest)| rest == [RAW])
+    }
+
     /// Decodes a member's body. Bytes after the last field are ignored, so that a later release can append fields.
     pub fn decode(body: &'a [u8]) -> Result<Self, Error> {
         const MALFORMED: Error = Error::Malformed("a table of stored symbols");
@@ -71,6 +84,8 @@ mod tests {
         assert_eq!(sample().encode(), bytes);
         assert_eq!(Symbols::decode(bytes), Ok(sample()));
         assert_eq!(Symbols::decode(&[bytes, &b"later"[..]].concat()), Ok(sample()));
+        assert_eq!(sample().encode_raw(), [bytes, &b"\x01"[..]].concat());
+        assert!(Symbols::is_raw(&sample().encode_raw()) && !Symbols::is_raw(bytes));
     }
 
     #[test]

@@ -106,7 +106,7 @@ impl Config {
         Self {
             output: None,
             depth: request.depth.map_or(DEFAULT_DEPTH, |depth| MAX_DEPTH.min(depth as usize)),
-            children: false,
+            children: true,
             interval_us: request.interval_us.unwrap_or(DEFAULT_INTERVAL_US),
             unwinder: UnwinderChoice::Cached,
             stamps: StampSource::Auto,

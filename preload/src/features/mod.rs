@@ -9,5 +9,6 @@ pub mod gpu;
 
 /// Registers the features that wait for a program's start. The library's constructor calls it.
 pub fn register() {
+    attach::register();
     gpu::register();
 }

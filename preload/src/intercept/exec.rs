@@ -8,6 +8,7 @@ use crate::base::config::Run;
 use crate::base::real::Next;
 use crate::base::{environment, sys};
 use crate::core::{lifecycle, recorder};
+use crate::features::attach::following;
 use libc::{c_char, c_int, c_void, pid_t};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
@@ -22,7 +23,8 @@ type List = *const Text;
 enum Program {
     Path(Text),
     Searched(Text),
-    Descriptor,
+    /// A path that starts from a descriptor's folder, or is empty for the descriptor's own file.
+    Descriptor(c_int, Text),
 }
 
 impl Program {
@@ -48,16 +50,39 @@ impl Program {
         };
         let name = self.name();
         match self {
-            Self::Searched(_) if !name.contains(&b'/') => {
-                let directories = environment::variable(b"PATH").unwrap_or_else(|| b"/bin:/usr/bin:".to_vec());
-                let in_directory =
-                    |directory: &[u8]| [if directory.is_empty() { b"." } else { directory }, b"/", name].concat();
-                directories.split(|&byte| byte == b':').all(|directory| is_absent(&in_directory(directory)))
-            }
+            Self::Searched(_) if !name.contains(&b'/') => in_search_path(name).iter().all(|path| is_absent(path)),
             Self::Path(_) | Self::Searched(_) => is_absent(name),
-            Self::Descriptor => false,
+            Self::Descriptor(..) => false,
         }
     }
+
+    /// Gives the absolute path of the file that would run. It holds for the writer too, whose working directory and
+    /// descriptors may be others.
+    fn file(self) -> Option<Vec<u8>> {
+        let is_program = |path: &Vec<u8>| accessat(CWD, path.as_slice(), Access::EXEC_OK, AtFlags::EACCESS).is_ok();
+        let path = match self {
+            Self::Searched(_) if !self.name().contains(&b'/') => {
+                in_search_path(self.name()).into_iter().find(is_program)?
+            }
+            Self::Path(_) | Self::Searched(_) => self.name().to_vec(),
+            Self::Descriptor(fd, path) => match Self::Path(path).name() {
+                [] => format!("/proc/{}/fd/{fd}", sys::pid()).into_bytes(),
+                name if name.starts_with(b"/") || fd == libc::AT_FDCWD => name.to_vec(),
+                name => [format!("/proc/{}/fd/{fd}/", sys::pid()).as_bytes(), name].concat(),
+            },
+        };
+        if path.starts_with(b"/") {
+            return Some(path);
+        }
+        Some([rustix::process::getcwd(Vec::new()).ok()?.as_bytes(), b"/", &path].concat())
+    }
+}
+
+/// Gives the paths at which a program of this name is looked for.
+fn in_search_path(name: &[u8]) -> Vec<Vec<u8>> {
+    let directories = environment::variable(b"PATH").unwrap_or_else(|| b"/bin:/usr/bin:".to_vec());
+    let in_directory = |directory: &[u8]| [if directory.is_empty() { b"." } else { directory }, b"/", name].concat();
+    directories.split(|&byte| byte == b':').map(in_directory).collect()
 }
 
 /// Tells the writer that process `pid` starts `program` with the variables in `list`, and whether it was told.
@@ -81,10 +106,18 @@ fn note_launch(pid: u32, program: Program, list: List, certain: bool) -> bool {
     noted.flatten().is_some()
 }
 
-fn exec(program: Program, list: List, real: impl FnOnce() -> Option<c_int>) -> c_int {
+/// Makes an exec. `real` is given the environment to use in place of `list`, if there is one.
+fn exec(program: Program, list: List, real: impl FnOnce(Option<List>) -> Option<c_int>) -> c_int {
     if recorder::current().is_none() {
-        return real().unwrap_or_else(unsupported);
+        return real(None).unwrap_or_else(unsupported);
     }
+    // SAFETY: the program passed a list, which lasts for the call.
+    unsafe {
+        following::with_environment(list, || program.file(), |other| recorded_exec(program, list, || real(other)))
+    }
+}
+
+fn recorded_exec(program: Program, list: List, real: impl FnOnce() -> Option<c_int>) -> c_int {
     let pid = sys::pid();
     let noted = note_launch(pid, program, list, false);
     if noted {
@@ -99,14 +132,19 @@ fn exec(program: Program, list: List, real: impl FnOnce() -> Option<c_int>) -> c
 }
 
 macro_rules! execs {
-    ($($name:ident as $real:ident = $symbol:literal ($($arg:ident: $type:ty),*) of $program:expr, $list:expr;)*) => {
+    ($($name:ident as $real:ident = $symbol:literal ($($arg:ident: $type:ty),*) of $program:expr, $list:expr, or |$other:ident| $with_list:ident $passed:tt;)*) => {
         $(
             static $real: Next<unsafe extern "C" fn($($type),*) -> c_int> = Next::new($symbol);
 
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name($($arg: $type),*) -> c_int {
-                // SAFETY: the program's own call, passed on.
-                exec($program, $list, || $real.get().map(|real| unsafe { real($($arg),*) }))
+                // SAFETY: the program's own call, passed on, perhaps with another environment.
+                exec($program, $list, |other| unsafe {
+                    match other {
+                        None => $real.get().map(|real| real($($arg),*)),
+                        Some($other) => $with_list.get().map(|real| real $passed),
+                    }
+                })
             }
         )*
 
@@ -121,17 +159,25 @@ macro_rules! execs {
 }
 
 execs! {
-    execve as EXECVE = c"execve" (path: Text, args: List, list: List) of Program::Path(path), list;
-    execv as EXECV = c"execv" (path: Text, args: List) of Program::Path(path), environment::current();
-    execvp as EXECVP = c"execvp" (name: Text, args: List) of Program::Searched(name), environment::current();
-    execvpe as EXECVPE = c"execvpe" (name: Text, args: List, list: List) of Program::Searched(name), list;
-    fexecve as FEXECVE = c"fexecve" (fd: c_int, args: List, list: List) of Program::Descriptor, list;
-    execveat as EXECVEAT = c"execveat" (fd: c_int, path: Text, args: List, list: List, flags: c_int) of Program::Descriptor, list;
+    execve as EXECVE = c"execve" (path: Text, args: List, list: List) of Program::Path(path), list,
+        or |other| EXECVE(path, args, other);
+    execv as EXECV = c"execv" (path: Text, args: List) of Program::Path(path), environment::current(),
+        or |other| EXECVE(path, args, other);
+    execvp as EXECVP = c"execvp" (name: Text, args: List) of Program::Searched(name), environment::current(),
+        or |other| EXECVPE(name, args, other);
+    execvpe as EXECVPE = c"execvpe" (name: Text, args: List, list: List) of Program::Searched(name), list,
+        or |other| EXECVPE(name, args, other);
+    fexecve as FEXECVE = c"fexecve" (fd: c_int, args: List, list: List) of Program::Descriptor(fd, c"".as_ptr()), list,
+        or |other| FEXECVE(fd, args, other);
+    execveat as EXECVEAT = c"execveat" (fd: c_int, path: Text, args: List, list: List, flags: c_int)
+        of Program::Descriptor(fd, path), list, or |other| EXECVEAT(fd, path, args, other, flags);
 }
 
-/// Handles an exec that is made through `syscall`.
-pub fn exec_by_number(path: Option<usize>, list: usize, real: impl FnOnce() -> Option<c_int>) -> c_int {
-    exec(path.map_or(Program::Descriptor, |path| Program::Path(path as Text)), list as List, real)
+/// Handles an exec that is made through `syscall`, with a descriptor if it is `execveat`. `real` is given the
+/// environment.
+pub fn exec_by_number(fd: Option<usize>, path: usize, list: usize, real: impl FnOnce(usize) -> c_int) -> c_int {
+    let program = fd.map_or(Program::Path(path as Text), |fd| Program::Descriptor(fd as c_int, path as Text));
+    exec(program, list as List, |other| Some(real(other.map_or(list, |other| other as usize))))
 }
 
 export_with_list! {
@@ -141,20 +187,30 @@ export_with_list! {
 }
 
 unsafe extern "C" fn on_execl(path: Text, args: List) -> c_int {
-    // SAFETY: the program's own call, passed on.
-    exec(Program::Path(path), environment::current(), || EXECV.get().map(|real| unsafe { real(path, args) }))
+    // SAFETY: the program's own call, passed on, perhaps with another environment.
+    exec(Program::Path(path), environment::current(), |other| unsafe {
+        match other {
+            None => EXECV.get().map(|real| real(path, args)),
+            Some(other) => EXECVE.get().map(|real| real(path, args, other)),
+        }
+    })
 }
 
 unsafe extern "C" fn on_execlp(name: Text, args: List) -> c_int {
-    // SAFETY: the program's own call, passed on.
-    exec(Program::Searched(name), environment::current(), || EXECVP.get().map(|real| unsafe { real(name, args) }))
+    // SAFETY: the program's own call, passed on, perhaps with another environment.
+    exec(Program::Searched(name), environment::current(), |other| unsafe {
+        match other {
+            None => EXECVP.get().map(|real| real(name, args)),
+            Some(other) => EXECVPE.get().map(|real| real(name, args, other)),
+        }
+    })
 }
 
 unsafe extern "C" fn on_execle(path: Text, args: List) -> c_int {
     // SAFETY: the variables follow the null that ends the arguments; then the program's own call, passed on.
     unsafe {
         let list = *args.add(environment::strings(args).count() + 1) as List;
-        exec(Program::Path(path), list, || EXECVE.get().map(|real| real(path, args, list)))
+        exec(Program::Path(path), list, |other| EXECVE.get().map(|real| real(path, args, other.unwrap_or(list))))
     }
 }
 
@@ -163,14 +219,15 @@ static SPAWN: Spawn = Next::new(c"posix_spawn");
 static SPAWN_SEARCHING: Spawn = Next::new(c"posix_spawnp");
 
 macro_rules! spawns {
-    ($($name:ident => $real:ident;)*) => {$(
+    ($($name:ident => $real:ident, $naming:ident;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(out: *mut pid_t, name: Text, actions: *const c_void, attributes: *const c_void, args: List, list: List) -> c_int {
             let (Some(real), mut own) = ($real.get(), 0) else { return libc::ENOSYS };
             let out = if out.is_null() { &raw mut own } else { out };
             // SAFETY: the program's own call, passed on; success has written `out`.
             unsafe {
-                let error = real(out, name, actions, attributes, args, list);
+                let spawn = |other: Option<List>| real(out, name, actions, attributes, args, other.unwrap_or(list));
+                let error = following::with_environment(list, || Program::$naming(name).file(), spawn);
                 if error == 0 {
                     note_launch(*out as u32, Program::Path(name), list, true);
                 }
@@ -181,8 +238,8 @@ macro_rules! spawns {
 }
 
 spawns! {
-    posix_spawn => SPAWN;
-    posix_spawnp => SPAWN_SEARCHING;
+    posix_spawn => SPAWN, Path;
+    posix_spawnp => SPAWN_SEARCHING, Searched;
 }
 
 static SYSTEM: Next<unsafe extern "C" fn()> = Next::new(c"system");

@@ -18,12 +18,13 @@ pub fn prepare() {
 unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
     let Some(real) = SYSCALL.get() else { return unsupported() };
     // SAFETY: the program's own call, passed on.
-    let with_second = |b| unsafe { real(number, a, b, c, d, e, f) };
+    let with = |b, c, d| unsafe { real(number, a, b, c, d, e, f) };
+    let with_second = |b| with(b, c, d);
     let real = || with_second(b);
     match number {
         libc::SYS_unshare | libc::SYS_setns => as_only_thread(real),
-        libc::SYS_execve => exec::exec_by_number(Some(a), c, || Some(real() as c_int)).into(),
-        libc::SYS_execveat => exec::exec_by_number(None, d, || Some(real() as c_int)).into(),
+        libc::SYS_execve => exec::exec_by_number(None, a, c, |list| with(b, list, d) as c_int).into(),
+        libc::SYS_execveat => exec::exec_by_number(Some(a), b, d, |list| with(b, c, list) as c_int).into(),
         libc::SYS_exit_group => exit::exit_now(a as c_int),
         libc::SYS_exit => {
             lifecycle::before_bare_thread_exit();

@@ -401,6 +401,7 @@ mod tests {
             start: ProcessStart { interval_us: 10_000, ..ProcessStart::default() },
             platform: platform.clone(),
             location: TraceLocation { run: 3, path: path.as_os_str().as_bytes().to_vec() },
+            joins_attachment: false,
             stamps: StampSource::Counter,
             switch_recording: |_| {},
         };

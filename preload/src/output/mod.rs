@@ -15,6 +15,7 @@ pub mod lost_children;
 pub mod order;
 mod proc_stats;
 mod shortfall;
+mod stored_names;
 mod trace_file;
 mod writer;
 

@@ -10,6 +10,7 @@ use super::journal::Journal;
 use super::lost_children;
 use super::order::order;
 use super::proc_stats::ProcStats;
+use super::stored_names::StoredNames;
 use super::trace_file::{self, TraceFile};
 use crate::base::config::{Run, StampSource};
 use crate::base::status;
@@ -26,7 +27,7 @@ use track_format::event::Tick;
 use track_format::extra_note::ExtraNote;
 use track_format::member::{Effort, Framer, Header, Kind};
 use track_format::merge::Merged;
-use track_format::note::{Ending, Note};
+use track_format::note::{Ending, Module, Note};
 use track_format::pack::Packer;
 use track_format::process::{Origin, Platform, ProcessId, ProcessStart};
 
@@ -50,6 +51,8 @@ pub struct WriterSetup {
     pub start: ProcessStart,
     pub platform: Platform,
     pub location: TraceLocation,
+    /// Whether the trace is that of an attachment which another process has begun.
+    pub joins_attachment: bool,
     pub stamps: StampSource,
     /// The function that makes the hooks record allocations, or stop recording them.
     pub switch_recording: fn(on: bool),
@@ -61,6 +64,7 @@ pub struct Writer {
     backlog: Backlog,
     packer: Packer,
     framer: Framer,
+    names: StoredNames,
     trace_file: TraceFile,
     journal: Journal,
     proc_stats: ProcStats,
@@ -96,9 +100,10 @@ fn cannot_write_to(location: &TraceLocation, error: Errno) -> String {
 impl Writer {
     /// Opens the trace. The error is empty if another process of the run tells the user.
     pub(super) fn open(channels: &'static Channels, lent: Descriptors, setup: WriterSetup) -> Result<Self, String> {
-        let WriterSetup { process, mut start, platform, location, stamps, switch_recording } = setup;
+        let WriterSetup { process, mut start, platform, location, joins_attachment, stamps, switch_recording } = setup;
         let is_forked = matches!(start.origin, Origin::Fork(_));
         let is_root = match start.origin {
+            _ if joins_attachment => false,
             Origin::First | Origin::Attach => true,
             Origin::Exec => Run::inherited().is_none_or(|run| run.first_pid == start.pid),
             Origin::Fork(_) => false,
@@ -110,7 +115,9 @@ impl Writer {
         };
         let mut trace_file = match (start.origin, lent.trace) {
             (_, Some(trace)) => TraceFile::lent(trace, location.clone(), process),
-            (Origin::First | Origin::Attach, None) => TraceFile::create(&location, process).map_err(failure)?,
+            (Origin::First | Origin::Attach, None) if is_root => {
+                TraceFile::create(&location, process).map_err(failure)?
+            }
             (_, None) => TraceFile::join(&location, process).map_err(failure)?,
         };
         let proc_stats = ProcStats::open(None);
@@ -125,6 +132,7 @@ impl Writer {
             backlog: Backlog::default(),
             packer: Packer::new(0),
             framer,
+            names: StoredNames::default(),
             journal: Journal::open(trace_file.journal_location(), lent.journal, process),
             trace_file,
             proc_stats,
@@ -267,6 +275,7 @@ impl Writer {
             self.backlog.announce(self.header.sequence);
             self.frame(effort);
         }
+        self.frame_names();
         self.deliver();
         for chunk in self.backlog.take_spent() {
             if self.journal.has(chunk) {
@@ -344,7 +353,7 @@ impl Writer {
         if self.has_started {
             let _ = self.trace_file.append();
         }
-        if self.attached { self.release_all() } else { self.close_descriptors() }
+        if self.attached || self.on_detach.is_some() { self.release_all() } else { self.close_descriptors() }
     }
 
     fn offer_idle_chunks(&mut self) {
@@ -425,6 +434,22 @@ impl Writer {
         let header = Header { kind: Kind::CHILD_EXIT, sequence: 0, ..self.header };
         self.framer.frame(&header, &[&exit.encode()], Effort::Store, &mut self.trace_file.pending);
         self.deliver();
+    }
+
+    /// Stores the symbol at an address of a module's file, for readers that will not find the file.
+    pub fn store_name(&mut self, module: &Module, address: u64, symbol: &[u8]) {
+        if self.names.add(module, address, symbol) || self.ending_since_us.is_some() {
+            self.frame_names();
+            self.deliver();
+        }
+    }
+
+    fn frame_names(&mut self) {
+        let header = Header { kind: Kind::SYMBOLS, process: 0, sequence: 0, watermark: 0, ..self.header };
+        for body in self.names.take_bodies() {
+            let effort = if body.len() < STORED_BELOW { Effort::Store } else { Effort::Brisk };
+            self.framer.frame(&header, &[&body], effort, &mut self.trace_file.pending);
+        }
     }
 
     /// Ends the process's part of the trace. `alone` says that no other thread has ever recorded.

@@ -9,6 +9,9 @@ mod cache;
 mod cfi;
 mod fallback;
 mod foreign;
+mod function_table;
+mod module_file;
+mod module_names;
 mod previous;
 mod readable;
 mod registers;
@@ -20,5 +23,6 @@ mod unwinder;
 
 pub use cache::CacheHit;
 pub use fallback::comparisons;
+pub use module_names::{StartTimes, WriterAccess};
 pub use registry::ModuleRegistry;
 pub use unwinder::{Nesting, Unwinder};

@@ -104,6 +104,12 @@ impl RuleCache {
         self.used += usize::from(self.table.put(frame, rule.0));
     }
 
+    /// Gives the addresses that have a rule.
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        let frames = self.table.0.iter().map(|entry| Frame(entry.frame.load(Ordering::Relaxed)));
+        frames.filter(|frame| !matches!(frame.0, EMPTY | REMOVED)).map(|frame| frame.address())
+    }
+
     pub fn remove(&mut self, addresses: &std::ops::Range<usize>) {
         for entry in self.table.0 {
             if addresses.contains(&(Frame(entry.frame.load(Ordering::Relaxed)).address() as usize)) {

@@ -65,6 +65,14 @@ struct FakeThread {
     unwinder: Unwinder,
 }
 
+struct NoWriter;
+
+impl super::WriterAccess for NoWriter {
+    fn with_proc(&self, _: &crate::base::cold::Cold, _: &mut dyn FnMut(rustix::fd::BorrowedFd)) {}
+
+    fn store_name(&self, _: &crate::base::cold::Cold, _: &track_format::note::Module, _: u64, _: &[u8]) {}
+}
+
 impl FakeThread {
     fn with_depth(depth: usize) -> Self {
         let top = memory::map_stack(2 * PAGE).unwrap().as_ptr();
@@ -72,7 +80,7 @@ impl FakeThread {
         // SAFETY: the page is part of the new mapping, and nothing uses it.
         unsafe { rustix::mm::mprotect(upper_page.cast(), PAGE, rustix::mm::MprotectFlags::empty()) }.unwrap();
         // No recorder has this id, so the registry never asks the loader about an address.
-        let registry = &*Box::leak(Box::new(ModuleRegistry::new(1, Box::new(|_| None))));
+        let registry = &*Box::leak(Box::new(ModuleRegistry::new(1, super::StartTimes::now(true), Box::new(NoWriter))));
         let unwinder = cold(|cold| {
             registry.edit_rules(cold, |rules| {
                 for (return_address, rule) in RULES {

@@ -31,4 +31,5 @@ mod suppressions;
 mod top;
 mod unwinders;
 mod valgrind;
+mod vanished_files;
 mod without_writer;

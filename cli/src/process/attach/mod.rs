@@ -3,8 +3,11 @@
 mod arch;
 mod attachment;
 mod control;
+mod descendants;
 mod inject;
 mod interrupts;
+mod lent_trace;
+mod mapped_files;
 mod preflight;
 mod procfs;
 

@@ -122,6 +122,11 @@ impl TargetThread {
         Some(Self { tid: folder.file_name()?.to_str()?.parse().ok()?, folder, status })
     }
 
+    /// The thread with the status that it has now.
+    pub(super) fn read_again(&self) -> Option<Self> {
+        Self::read(self.folder.clone())
+    }
+
     /// The value of a line in the thread's `status`, or nothing if there is no such line.
     pub fn status(&self, name: &str) -> &str {
         self.status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or_default().trim()

@@ -14,6 +14,12 @@ pub(crate) fn launch_warnings(snapshot: &Snapshot) -> Vec<Warning> {
     }
     let message = |(path, (pid, count)): (&str, (u32, i64))| {
         let program = if path.is_empty() { "a program" } else { path };
+        if pid == 0 {
+            return format!(
+                "{program} was started by system or popen but not recorded; they are not followed after an attach, \
+                 or once the environment is cleared"
+            );
+        }
         let which = if count == 1 { format!("pid {pid}") } else { units::counted(count, "time") };
         format!(
             "{program} was started ({which}) but not recorded; it may be static, setuid or of another architecture, \

@@ -387,7 +387,9 @@ impl ProcessReplay {
         if let Some(since_us) = self.paused_since_us {
             facts.add_pause(since_us, facts.end_us);
         }
-        facts.detached = self.ending == Some(Ending::Detached) && facts.start.origin == Origin::Attach;
+        // A recorder that gives up ends in the same way, after a loss.
+        facts.detached =
+            self.ending == Some(Ending::Detached) && (facts.start.origin == Origin::Attach || facts.losses.is_empty());
         self.explain_rss(&mut facts);
         let mut heaps = self.heaps.summaries(&self.calls.clock, facts.ended != Ended::Running);
         if self.since.is_some() {

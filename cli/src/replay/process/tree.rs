@@ -70,13 +70,12 @@ impl ProcessTree {
         let processes: Vec<_> = processes.collect();
         // How far each run that goes on has come. A process that has made an exec tells no time after that.
         let mut now_us = HashMap::<_, u64>::new();
-        for process in processes.iter().filter(|process| process.ended == Ended::Running) {
+        for process in processes.iter().filter(|process| process.ended == Ended::Running && !process.detached) {
             let now_us = now_us.entry((process.key.0, process.run)).or_default();
             *now_us = process.end_us.max(*now_us);
         }
         let mut unanswered = Vec::new();
-        // An attachment is to one program, and follows no exec.
-        for process in processes.into_iter().filter(|process| process.start.origin != Origin::Attach) {
+        for process in processes {
             let now_us = now_us.get(&(process.key.0, process.run));
             for launch in &process.launches {
                 let arrivals = waiting.entry((process.key.0, process.run, launch.pid)).or_default();

@@ -15,6 +15,7 @@ pub fn end(how: Ending) {
     events::notify(&events::ON_END);
     with_recorder(|recorder, cold| {
         let compared = (recorder.config.unwinder == UnwinderChoice::Compare).then(stack::comparisons);
+        recorder.modules.name_removed_modules(cold);
         let alone = recorder.buffers.get(cold).len() <= 1;
         recorder.writer.call(cold, |writer| {
             if let Some((stacks, differences)) = compared {

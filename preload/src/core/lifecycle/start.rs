@@ -1,11 +1,12 @@
 //! Starting to record: in a new program, in a forked child, or on attaching.
 
+use super::invitation;
 use super::sandbox::is_sandboxed;
 use crate::base::cold::{self, Cold, ColdCell, cold};
 use crate::base::config::{self, Config, Run};
 use crate::base::local::local;
 use crate::base::status::{self, STATUS};
-use crate::base::sys::descriptors::{File, read_file};
+use crate::base::sys::descriptors::File;
 use crate::base::sys::stderr::{self, printable, say};
 use crate::base::sys::{self, heap, memory};
 use crate::base::{arch, environment, inherited, loader, real};
@@ -13,10 +14,11 @@ use crate::core::recorder::{self, Recorder};
 use crate::core::{events, sampler, selection};
 use crate::output::order::ORDER;
 use crate::output::{Descriptors, TraceLocation, WriterHandle, WriterSetup, lost_children};
-use crate::stack::{self, ModuleRegistry};
+use crate::stack::{self, ModuleRegistry, StartTimes};
+use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use track_format::process::{Origin, Platform, ProcessStart};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+use track_format::process::{Origin, Platform, ProcessStart, RunId};
 use track_format::settings::{OutputFacts, expand_output};
 
 /// The settings that a forked child inherits.
@@ -25,6 +27,7 @@ struct InheritedConfig {
     run: OnceLock<Run>,
     allocator: Vec<u8>,
     hiding_allocator: Vec<u8>,
+    started: StartTimes,
 }
 
 static INHERITED_CONFIG: OnceLock<InheritedConfig> = OnceLock::new();
@@ -32,6 +35,10 @@ static INHERITED_CONFIG: OnceLock<InheritedConfig> = OnceLock::new();
 pub(super) static LATEST_PROCESS: AtomicU64 = AtomicU64::new(0);
 /// Whether the library records only on request, here and in every forked child.
 static STANDING_BY: AtomicBool = AtomicBool::new(false);
+/// The settings of the latest attachment, which are never freed.
+static ATTACHMENT: AtomicPtr<InheritedConfig> = AtomicPtr::new(null_mut());
+/// Whether a child that is forked now joins that attachment.
+static PASSED_ON: AtomicBool = AtomicBool::new(false);
 
 /// Starts recording. The first hook or the constructor calls it, whichever comes first, and so does each forked child.
 #[cold]
@@ -39,18 +46,24 @@ pub fn start() {
     if is_sandboxed() {
         return recorder::install(None);
     }
-    // The child of a process that is or was attached to. It may be under a filter that no hook has seen.
-    if STANDING_BY.load(Ordering::Relaxed) {
+    // SAFETY: null, or settings that are never freed.
+    let attachment = unsafe { ATTACHMENT.load(Ordering::Acquire).as_ref() };
+    let attachment = attachment.filter(|_| PASSED_ON.load(Ordering::SeqCst));
+    // The child of a process that is not attached to just now. It may be under a filter that no hook has seen.
+    if is_standing_by() && attachment.is_none() {
         memory::forget_mapped_bytes();
         inherited::release_in_child();
         return recorder::install(None);
     }
-    real::resolve_allocator();
-    let hiding = if INHERITED_CONFIG.get().is_none() { real::overriding(c"malloc") } else { None };
+    if attachment.is_none() {
+        real::resolve_allocator();
+    }
+    let inherited = || attachment.or(INHERITED_CONFIG.get());
+    let hiding = if inherited().is_none() { real::overriding(c"malloc") } else { None };
     let started = cold(|cold| {
         if !status::was_tried() {
             arm_for_forks();
-            recorder::install(match INHERITED_CONFIG.get() {
+            recorder::install(match inherited() {
                 None => start_loaded(cold, hiding),
                 Some(settings) => start_forked(cold, settings),
             });
@@ -96,23 +109,62 @@ pub fn stand_by() {
     std::panic::set_hook(Box::new(|_| status::abandon()));
 }
 
-/// Opens a recorder with a run of its own, for the caller to install. `always_enter` makes a sampled call enter its
-/// hook.
+/// Tells whether the library came by way of `tracker attach`, to this process or to an ancestor.
+pub fn is_standing_by() -> bool {
+    STANDING_BY.load(Ordering::Relaxed)
+}
+
+/// Makes forked children join the latest attachment, or no longer. They may only while every call leads to the hooks.
+pub fn pass_on_attachment(on: bool) {
+    PASSED_ON.store(on, Ordering::SeqCst);
+}
+
+/// Opens a recorder that joins `run`, or else has a run of its own, for the caller to install. `always_enter` makes a
+/// sampled call enter its hook.
 pub fn open_attached(
     cold: &Cold,
     config: Config,
     path: &[u8],
+    run: Option<RunId>,
     always_enter: bool,
 ) -> Result<&'static Recorder, String> {
-    let allocator = module_name(real::malloc_address());
-    let settings =
-        Box::leak(Box::new(InheritedConfig { config, run: OnceLock::new(), allocator, hiding_allocator: Vec::new() }));
+    let location = TraceLocation { run: run.unwrap_or(0), path: path.to_vec() };
+    open_attachment(cold, config, Origin::Attach, location, None, always_enter)
+}
+
+/// Opens a recorder for an attachment. A location whose run is 0 asks for a new run.
+fn open_attachment(
+    cold: &Cold,
+    config: Config,
+    origin: Origin,
+    location: TraceLocation,
+    hiding: Option<usize>,
+    always_enter: bool,
+) -> Result<&'static Recorder, String> {
+    let settings: &InheritedConfig = Box::leak(Box::new(InheritedConfig {
+        config,
+        run: OnceLock::new(),
+        allocator: module_name(real::malloc_address()),
+        hiding_allocator: hiding.map(module_name).unwrap_or_default(),
+        started: StartTimes::now(origin == Origin::Exec),
+    }));
     selection::configure(&settings.config, always_enter || may_call_hooks(&settings.allocator));
-    let location = TraceLocation { run: sys::random(), path: path.to_vec() };
-    Ok(open(cold, settings, Origin::Attach, location, Descriptors::default())?.0)
+    let TraceLocation { run, path } = location;
+    let run_at = |id, path| Run { id, first_pid: 0, pattern_hash: 0, path };
+    let id = if run == 0 { sys::random() } else { settings.run.get_or_init(|| run_at(run, path.clone())).id };
+    let (recorder, path) = open(cold, settings, origin, TraceLocation { run: id, path }, Descriptors::default())?;
+    settings.run.get_or_init(|| run_at(id, path));
+    ATTACHMENT.store(std::ptr::from_ref(settings).cast_mut(), Ordering::Release);
+    Ok(recorder)
 }
 
 fn start_loaded(cold: &Cold, hiding: Option<usize>) -> Option<&'static Recorder> {
+    if let Some((config, location)) = invitation::received() {
+        stand_by();
+        let recorder = open_attachment(cold, config, Origin::Exec, location, hiding, false).ok();
+        pass_on_attachment(recorder.is_some());
+        return recorder;
+    }
     stderr::remember();
     std::panic::set_hook(Box::new(|_| status::abandon()));
     let inherited_run = Run::inherited();
@@ -121,6 +173,7 @@ fn start_loaded(cold: &Cold, hiding: Option<usize>) -> Option<&'static Recorder>
         run: OnceLock::new(),
         allocator: module_name(real::malloc_address()),
         hiding_allocator: hiding.map(module_name).unwrap_or_default(),
+        started: StartTimes::now(true),
     });
     selection::configure(&settings.config, may_call_hooks(&settings.allocator));
     let pattern = settings.config.output_pattern();
@@ -196,7 +249,7 @@ fn start_forked(cold: &Cold, settings: &'static InheritedConfig) -> Option<&'sta
         }
         Err(reason) => {
             lost_children::report();
-            if !reason.is_empty() {
+            if !reason.is_empty() && !is_standing_by() {
                 say(&format!("not recording process {}: {reason}", sys::pid()));
             }
             None
@@ -244,6 +297,7 @@ fn open(
         process,
         start,
         platform: Platform { architecture: arch::NAME.to_owned(), page_size: arch::PAGE as u64 },
+        joins_attachment: is_standing_by() && settings.run.get().is_some(),
         location,
         stamps: config.stamps,
         switch_recording: selection::set_recording,
@@ -253,8 +307,7 @@ fn open(
         say(&format!("{} belongs to another run; writing to {}", printable(&wanted), printable(&location.path)));
     }
     LATEST_PROCESS.store(process, Ordering::Relaxed);
-    let read_maps = |cold: &Cold| writer.call(cold, |writer| read_file(writer.proc_directory()?, "maps").ok())?;
-    let modules = ModuleRegistry::new(process, Box::new(read_maps));
+    let modules = ModuleRegistry::new(process, settings.started, Box::new(writer));
     let buffers = ColdCell::new(Default::default());
     let path = location.path.clone();
     Ok((Box::leak(Box::new(Recorder { config, location, process, pid, writer, buffers, modules, started_us })), path))

@@ -1,8 +1,10 @@
-//! Recording in a process into which `tracker attach` has loaded the library.
+//! Recording in a process into which `tracker attach` has loaded the library, and in those that it starts.
 
+pub mod following;
 mod loader_lock;
 mod modules;
 mod own_memory;
+mod preloadable;
 mod redirect;
 mod retired;
 
@@ -20,6 +22,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use track_format::attach::{Reply, Request};
+use track_format::process::RunId;
 
 /// The modules that are never unloaded. Set only if the library came after them, by `dlopen`.
 static PERMANENT: OnceLock<Vec<ModuleTables>> = OnceLock::new();
@@ -29,6 +32,8 @@ static LOADER_LOCKS: OnceLock<[u64; 2]> = OnceLock::new();
 static REDIRECTED: AtomicBool = AtomicBool::new(false);
 /// The pid while the writer restores slots, so that a child that is forked meanwhile does not wait for it.
 static WRITER_RESTORING: AtomicU32 = AtomicU32::new(0);
+/// The mean of the sampled attachments so far, or `u64::MAX` once they have differed.
+static MEAN_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// Tells the constructor whether the library was loaded into a running program, and if so prepares to wait for a
 /// request.
@@ -40,11 +45,38 @@ pub fn notice_late_load() -> bool {
         lifecycle::stand_by();
         PERMANENT.get_or_init(modules::permanent);
         real::set_resolver(bound_to);
-        events::ON_NEW_BUFFER.add(leave_old_buffers);
         events::ON_IDLE.add(restore_when_idle);
     });
     recorder::install(None);
     true
+}
+
+/// Prepares a library that was loaded late, or that an attached process has preloaded into a program that it started.
+pub fn register() {
+    if !lifecycle::is_standing_by() {
+        return;
+    }
+    events::ON_NEW_BUFFER.add(leave_old_buffers);
+    events::ON_FORK.add(watch_attach_lock);
+    if is_late() {
+        return;
+    }
+    following::remove_variables();
+    recorder::with_recorder(|recorder, cold| {
+        MEAN_BYTES.store(recorder.config.sample_bytes, Ordering::Relaxed);
+        following::prepare(recorder, cold);
+        watch_attach_lock(recorder, cold);
+    });
+}
+
+/// Makes the writer detach, now or later, once `tracker attach` has let go.
+fn watch_attach_lock(recorder: &'static Recorder, cold: &Cold) {
+    recorder.writer.call(cold, |writer| writer.watch_attach_lock(on_detach));
+}
+
+fn on_detach() {
+    lifecycle::pass_on_attachment(false);
+    restore_permanent();
 }
 
 pub fn is_late() -> bool {
@@ -59,13 +91,13 @@ fn bound_to(name: &CStr) -> *mut c_void {
     if real::own_module().contains(&address) { std::ptr::null_mut() } else { address as *mut c_void }
 }
 
-/// Starts recording. `reply` returns once `tracker attach` has taken the attach lock.
+/// Starts recording, as part of `run` if there is one. `reply` returns once `tracker attach` has taken the attach lock.
 ///
 /// # Safety
 /// The request has the addresses of the loader's locks, and the caller holds the first.
-pub unsafe fn attach(request: &Request, reply: impl FnOnce(&Reply)) {
+pub unsafe fn attach(request: &Request, run: Option<RunId>, reply: impl FnOnce(&Reply)) {
     // SAFETY: by the caller.
-    let opened = cold(|cold| unsafe { redirect_and_open(cold, request) });
+    let opened = cold(|cold| unsafe { redirect_and_open(cold, request, run) });
     match opened.unwrap_or_else(|| Err(Reply::Refused("the recorder in it has run out of memory".to_owned()))) {
         Ok(recorder) => {
             reply(&Reply::Recording(recorder.location.path.clone()));
@@ -74,9 +106,11 @@ pub unsafe fn attach(request: &Request, reply: impl FnOnce(&Reply)) {
                 // SAFETY: by the caller.
                 let _ = unsafe { redirection.apply_to_all(Towards::Hooks) };
             }
+            cold(|cold| following::prepare(recorder, cold));
             // Only now, so that no allocation is recorded whose free could still pass the hooks by.
             recorder::install(Some(recorder));
-            cold(|cold| recorder.writer.call(cold, |writer| writer.watch_attach_lock(restore_permanent)));
+            lifecycle::pass_on_attachment(true);
+            cold(|cold| watch_attach_lock(recorder, cold));
         }
         Err(refusal) => reply(&refusal),
     }
@@ -84,9 +118,13 @@ pub unsafe fn attach(request: &Request, reply: impl FnOnce(&Reply)) {
 
 /// # Safety
 /// As for [`attach`].
-unsafe fn redirect_and_open(cold: &Cold, request: &Request) -> Result<&'static Recorder, Reply> {
-    let permanent = PERMANENT.get().ok_or_else(|| Reply::Refused("it was started with the library".to_owned()))?;
+unsafe fn redirect_and_open(cold: &Cold, request: &Request, run: Option<RunId>) -> Result<&'static Recorder, Reply> {
+    if !lifecycle::is_standing_by() {
+        return Err(Reply::Refused("it was started with the library".to_owned()));
+    }
     retire_previous(cold).map_err(Reply::Refused)?;
+    // Where an earlier attachment has preloaded the library, the program's calls lead to the hooks already.
+    let Some(permanent) = PERMANENT.get() else { return open(cold, request, run).map_err(Reply::CannotWrite) };
     let redirection = match REDIRECTION.get() {
         Some(redirection) => redirection,
         None => {
@@ -99,7 +137,7 @@ unsafe fn redirect_and_open(cold: &Cold, request: &Request) -> Result<&'static R
     REDIRECTED.store(true, Ordering::SeqCst);
     // SAFETY: by the caller.
     let opened = match unsafe { redirection.apply_to_all(Towards::Hooks) } {
-        Ok(()) => open(cold, request).map_err(Reply::CannotWrite),
+        Ok(()) => open(cold, request, run).map_err(Reply::CannotWrite),
         Err(error) => Err(Reply::Refused(format!("its modules cannot be changed: {}", sys::describe(error)))),
     };
     if opened.is_err() {
@@ -112,21 +150,20 @@ unsafe fn redirect_and_open(cold: &Cold, request: &Request) -> Result<&'static R
 /// Clears away the previous attachment, or says why that cannot be done.
 fn retire_previous(cold: &Cold) -> Result<(), String> {
     if let Some(previous) = recorder::installed() {
-        previous.writer.call(cold, |writer| writer.watch_attach_lock(restore_permanent));
+        watch_attach_lock(previous, cold);
         if !status::has_stopped() {
             return Err("it is already being recorded".to_owned());
         }
         previous.writer.close(cold);
         retired::add(previous, cold);
     }
+    lifecycle::pass_on_attachment(false);
     status::forget_stop();
     retired::reclaim(cold, None);
     Ok(())
 }
 
-fn open(cold: &Cold, request: &Request) -> Result<&'static Recorder, String> {
-    /// The mean of the sampled attachments so far, or `u64::MAX` once they have differed.
-    static MEAN_BYTES: AtomicU64 = AtomicU64::new(0);
+fn open(cold: &Cold, request: &Request, run: Option<RunId>) -> Result<&'static Recorder, String> {
     let config = Config::of_attachment(request);
     if config.sample_bytes != 0 {
         sampled_blocks::clear();
@@ -135,7 +172,7 @@ fn open(cold: &Cold, request: &Request) -> Result<&'static Recorder, String> {
     }
     // A thread's countdown may then be from another mean, and it draws anew only inside a hook.
     let always_enter = MEAN_BYTES.load(Ordering::Relaxed) == u64::MAX;
-    lifecycle::open_attached(cold, config, &request.path, always_enter)
+    lifecycle::open_attached(cold, config, &request.path, run, always_enter)
 }
 
 /// Frees what the calling thread had in earlier attachments, now that it has a buffer of the current one.
@@ -163,6 +200,7 @@ fn restore_permanent() {
 /// # Safety
 /// The caller holds the loader's main lock.
 unsafe fn restore_all(redirection: &Redirection) {
+    lifecycle::pass_on_attachment(false);
     // SAFETY: by the caller. A slot that cannot be restored leads to a hook that passes its calls on.
     let _ = unsafe { redirection.apply_to_all(Towards::Originals) };
     REDIRECTED.store(false, Ordering::SeqCst);

@@ -87,26 +87,21 @@ fn operators_are_counted_and_an_exit_ends_the_trace_after_the_destructors() {
 }
 
 #[test]
-fn a_fork_is_not_followed_and_an_exec_or_a_death_ends_the_trace() {
+fn a_program_that_was_replaced_on_disk_keeps_its_names_and_lines() {
     let scratch = Scratch::with("driven/obedient");
-    let mut app = ScriptedChild::start(&mut scratch.untraced(&["./app"]));
-    let tracker = attach(&scratch, &app.pid, &[]);
-    app.send("kxk");
-    tracker.finish().succeeded();
-    assert_eq!((scratch.report().endings(), scratch.report().figure("site_kept", "allocations")), (vec!["exec"], 10));
-
-    app.send("b");
-    let of_parent = attach(&scratch, &app.pid, &[]);
-    app.send("kfbk");
-    let of_child = attach(&scratch, &app.pid, &["-o", "child.gz"]);
-    app.send("kkk");
-    let bindings = app.running.messages();
-    assert_eq!(bindings.lines().next(), bindings.lines().nth(1), "the child is not redirected");
-    app.running.signal_group(libc::SIGKILL);
-    for (tracker, trace, kept) in [(of_parent, "trace.gz", 10), (of_child, "child.gz", 30)] {
+    for build_id in ["-Wl,--build-id=sha1", "-Wl,--build-id=none"] {
+        scratch.compile(&programs().join("driven/obedient.c"), "app", &[build_id]);
+        scratch.compile(&programs().join("driven/preoccupied.c"), "newer", &[build_id]);
+        let mut app = ScriptedChild::start(&mut scratch.untraced(&["./app"]));
+        std::fs::rename(scratch.join("newer"), scratch.join("app")).unwrap();
+        let tracker = attach(&scratch, &app.pid, &[]);
+        app.send("k");
+        app.quit();
         tracker.finish().succeeded();
-        let report = scratch.report_with(&[trace]).complete();
-        assert_eq!((report.endings(), report.figure("site_kept", "allocations")), (vec!["killed"], kept));
+        let report = scratch.report();
+        assert_eq!((allocated(&report, "site_kept"), report.warns("changed_binary")), ([10, 1000, 1000], false));
+        let stacks = report.stacks_of("site_kept");
+        assert!(stacks[0].frames().iter().any(|frame| frame["function"] == "site_kept" && frame["line"].is_u64()));
     }
 }
 

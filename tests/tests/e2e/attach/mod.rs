@@ -1,5 +1,6 @@
 //! `tracker attach`.
 
+mod family;
 mod figures;
 mod refusals;
 mod unharmed;
@@ -9,7 +10,12 @@ use tracker_tests::{Outcome, Run, Running, Scratch, wait_until};
 /// Returns once it is recording.
 #[track_caller]
 fn attach(scratch: &Scratch, pid: &str, flags: &[&str]) -> Running {
-    let tracker = scratch.tracker(&[&["attach", pid], flags].concat()).start();
+    await_recording(&mut scratch.tracker(&[&["attach", pid], flags].concat()))
+}
+
+#[track_caller]
+fn await_recording(command: &mut std::process::Command) -> Running {
+    let tracker = command.start();
     let message = wait_until("the attachment", || Some(tracker.messages()).filter(|text| text.contains('\n')));
     assert!(message.starts_with("Recording process"), "{message}");
     tracker

@@ -53,6 +53,40 @@ fn a_thread_is_borrowed_and_given_back_whatever_it_is_doing() {
 }
 
 #[test]
+fn a_child_that_is_forked_at_any_moment_can_use_the_loader() {
+    let scratch = Scratch::with("driven/delicate");
+    let (app, pid) = preoccupied(&scratch, "fork");
+    // The first attach is a `dlopen`, which no fork is safe from.
+    attach_and_kill(&scratch, &pid, Duration::ZERO);
+    app.signal(libc::SIGUSR2);
+    for _ in 0..10 {
+        await_no_recorder(&pid);
+        attach_and_kill(&scratch, &pid, Duration::from_millis(10));
+    }
+    assert_eq!(dismiss(app).stderr, "");
+}
+
+#[test]
+fn an_exception_may_leave_the_c_library_at_any_moment() {
+    let scratch = Scratch::with("driven/delicate");
+    let (app, pid) = preoccupied(&scratch, "throw");
+    (0..6).for_each(|_| attach_and_kill(&scratch, &pid, Duration::ZERO));
+    assert_eq!(dismiss(app).stderr, "");
+}
+
+#[test]
+fn a_callback_of_dl_iterate_phdr_may_be_waiting_for_the_borrowed_thread() {
+    let scratch = Scratch::with("driven/delicate");
+    let (app, pid) = preoccupied(&scratch, "callback");
+    let tracker = scratch.tracker(&["attach", &pid, "--duration", "0s"]).start();
+    wait_until("the first try", || (!proc_file(&pid, "status").contains("TracerPid:\t0\n")).then_some(()));
+    assert_eq!(tracker.messages(), "");
+    app.signal(libc::SIGUSR2);
+    tracker.finish().succeeded();
+    assert_eq!(dismiss(app).stderr, "");
+}
+
+#[test]
 fn a_sleep_ends_when_it_would_have() {
     let scratch = Scratch::with("driven/preoccupied");
     let (app, pid) = preoccupied(&scratch, "nanosleep");

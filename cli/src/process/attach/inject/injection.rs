@@ -15,6 +15,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::{Duration, Instant};
 use track_format::attach::{ENTRY, EXCHANGE_BYTES, Reply, Request, put};
+use track_format::process::RunId;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const HALT_TIMEOUT: Duration = Duration::from_millis(500);
@@ -28,24 +29,27 @@ struct Injection<'a> {
     process: TargetProcess,
     library: &'a Path,
     request: Request,
+    run: Option<RunId>,
     on_reply: &'a mut (dyn FnMut(&Reply) + Send),
     address_space: Option<AddressSpace>,
     /// The kernel has let some thread be traced.
     permitted: bool,
 }
 
-/// Has the process load `library` and pass it `request`. `on_reply` runs while the library waits for it.
+/// Has the process load `library` and pass it `request`, with the `run` to join. `on_reply` runs while the library
+/// waits for it.
 pub fn call_library(
     process: TargetProcess,
     library: &Path,
     request: Request,
+    run: Option<RunId>,
     interrupts: &BlockedInterrupts,
     on_reply: &mut (dyn FnMut(&Reply) + Send),
 ) -> Result<Reply> {
     // Ctrl-Z would leave the thread halted. While SIGCHLD is ignored, the kernel sends none for a stop.
     let original_mask = change_mask(libc::SIG_BLOCK, &signal_set([libc::SIGCHLD, libc::SIGTSTP]));
     set_ignored(libc::SIGCHLD, false);
-    let mut injection = Injection { process, library, request, on_reply, address_space: None, permitted: false };
+    let mut injection = Injection { process, library, request, run, on_reply, address_space: None, permitted: false };
     let reply = injection.run(interrupts);
     change_mask(libc::SIG_SETMASK, &original_mask);
     reply
@@ -148,9 +152,11 @@ impl Injection<'_> {
 
         let own_id = thread.status_number("NSpid").unwrap_or(thread.tid);
         let judge = |tracee: &Tracee| io::Result::Ok(safety::judge(tracee, space, &tracee.registers()?, own_id));
+        // The processor would find the detour's address missing from its own copy of the stack, and fault.
+        let has_shadow_stack = thread.read_again().is_none_or(|now| arch::has_shadow_stack(|name| now.status(name)));
         let return_slot = match judge(tracee)? {
             Safety::Safe => None,
-            Safety::AfterReturn(slot) if may_detour => Some(slot),
+            Safety::AfterReturn(slot) if may_detour && !has_shadow_stack => Some(slot),
             _ => return Ok(CallOutcome::Postponed),
         };
         let stub = Stub::install(tracee, space.code_padding.clone())?.context("its code has no room for tracker's")?;
@@ -161,7 +167,7 @@ impl Injection<'_> {
         }
 
         self.request.loader_locks = space.loader_locks;
-        let arguments = stub_arguments(space, self.library, &self.request).context("a path is too long")?;
+        let arguments = stub_arguments(space, self.library, &self.request, self.run).context("a path is too long")?;
         match remote_call::run(tracee, &stub, tracee.registers()?, &arguments, self.on_reply) {
             Err(error) if error.kind() == ErrorKind::TimedOut => bail!("it is stopped or too slow; it will not record"),
             outcome => Ok(outcome?),
@@ -170,9 +176,14 @@ impl Injection<'_> {
 }
 
 /// Returns `None` if the library's path or the request does not fit.
-fn stub_arguments(space: &AddressSpace, library: &Path, request: &Request) -> Option<StubArguments> {
+fn stub_arguments(
+    space: &AddressSpace,
+    library: &Path,
+    request: &Request,
+    run: Option<RunId>,
+) -> Option<StubArguments> {
     let mut exchange = [0; EXCHANGE_BYTES];
-    put(request, &mut exchange)?;
+    put(&(request, run), &mut exchange)?;
     Some(StubArguments {
         ready: 0,
         cpu_features: arch::cpu_features(),
@@ -201,6 +212,8 @@ fn fix_for(message: &str) -> &'static str {
         "it has loaded the library of another release; use that one, or restart it"
     } else if message.contains("static TLS") {
         "start it with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=4096"
+    } else if message.contains("SHSTK") {
+        "start it without a shadow stack, by GLIBC_TUNABLES=glibc.cpu.x86_shstk=off"
     } else if message.contains("GLIBC_") {
         "build tracker against its C library"
     } else {
