@@ -57,7 +57,7 @@ struct track_counts {
 enum track_call_ {
     TRACK_IS_ACTIVE_, TRACK_RECORD_, TRACK_MARK_, TRACK_HEAP_CREATE_, TRACK_HEAP_DESTROY_, TRACK_ALLOC_, TRACK_FREE_,
     TRACK_FREE_ALL_, TRACK_FREE_RANGE_, TRACK_SPLIT_, TRACK_UNALLOCATED_, TRACK_MOVE_, TRACK_NAME_, TRACK_TRANSFER_,
-    TRACK_FIND_, TRACK_LIVE_, TRACK_THREAD_ALLOCATED_
+    TRACK_FIND_, TRACK_LIVE_, TRACK_THREAD_ALLOCATED_, TRACK_SCAN_ = 20
 };
 
 typedef uintptr_t track_entry_(uint32_t call, uint32_t heap, const void *p, uintptr_t a, uintptr_t b);
@@ -141,6 +141,10 @@ TRACK_INLINE_ void track_stop(void) { track_call_(TRACK_RECORD_, 0, TRACK_NULL_,
 
 /* Names this moment, for `--since mark:LABEL` and `--at mark:LABEL`. */
 TRACK_INLINE_ void track_mark(const char *label) { track_call_(TRACK_MARK_, 0, label, 0, 0); }
+
+/* Stores the process's pointers as they are now, so that a report can tell lost blocks from reachable ones. It also sets
+ * a mark, whose label is "scan" if `label` is null. All threads pause briefly, and the scan is stored as they run on. */
+TRACK_INLINE_ void track_scan(const char *label) { track_call_(TRACK_SCAN_, 0, label, 0, 0); }
 
 /* ---- Heaps ---- */
 

@@ -31,6 +31,12 @@ pub struct Args {
     /// How stacks are taken; `compare` runs both ways and reports differences [default: cached]
     #[arg(long, value_parser = ["cached", "backtrace", "compare"])]
     unwinder: Option<String>,
+    /// Scan for lost blocks at exit whatever it costs, and clear new blocks [default: scan where that is cheap and safe]
+    #[arg(long, overrides_with = "no_scan")]
+    scan: bool,
+    /// Scan only on `tracker ctl PID scan` or `track_scan`
+    #[arg(long, overrides_with = "scan")]
+    no_scan: bool,
     /// Keep live blocks in the process, for `track_find` and `track_live`
     #[arg(long, conflicts_with = "sample")]
     lookup: bool,
@@ -54,6 +60,15 @@ fn existing_path(text: &str) -> io::Result<PathBuf> {
 }
 
 impl Args {
+    /// Gives the value for `TRACK_SCAN`, unless the user's own is to stand.
+    fn scan_setting(&self) -> Option<&'static str> {
+        match (self.scan, self.no_scan) {
+            (true, _) => Some("1"),
+            (_, true) => Some("0"),
+            _ => std::env::var_os("TRACK_SCAN").is_none_or(|value| value.is_empty()).then_some("auto"),
+        }
+    }
+
     fn child_command(&self, destination: &TraceDestination) -> Result<Command> {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
@@ -68,6 +83,8 @@ impl Args {
             ("TRACK_UNWINDER", self.unwinder.clone()),
             ("TRACK_SAMPLE", self.recording.sample.map(|bytes| bytes.to_string())),
             ("TRACK_PAUSED", self.recording.paused.then(|| "1".to_owned())),
+            ("TRACK_SCAN", self.scan_setting().map(str::to_owned)),
+            ("TRACK_SCAN_FILTERS", launch::filters_that_bear_a_scan().map(|count| count.to_string())),
             ("TRACK_LOOKUP", self.lookup.then(|| "1".to_owned())),
             ("TRACK_LOG", self.log.map(|level| level.to_string())),
             ("TRACK_GPU", (self.gpu || self.cupti.is_some()).then(|| "1".to_owned())),

@@ -26,6 +26,7 @@ pub enum ApiCall {
     AllocThrough,
     ReallocThrough,
     FreeThrough,
+    Scan,
 }
 
 type EntryPoint = unsafe extern "C" fn(ApiCall, u32, usize, usize, usize) -> usize;

@@ -23,6 +23,13 @@ pub fn mark(label: &str) {
     call(ApiCall::Mark, 0, [label, 0, length]);
 }
 
+/// Stores the process's pointers as they are now, so that a report can tell lost blocks from reachable ones. It also
+/// sets a [`mark`]. All threads pause briefly, and the scan is stored as they run on.
+pub fn scan(label: &str) {
+    let [label, length] = text(label);
+    call(ApiCall::Scan, 0, [label, 0, length]);
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     ToDevice,

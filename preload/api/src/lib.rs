@@ -23,7 +23,7 @@ mod measure;
 mod search;
 
 pub use adapter::Tracked;
-pub use control::{Direction, is_active, mark, start, stop, transfer};
+pub use control::{Direction, is_active, mark, scan, start, stop, transfer};
 pub use counts::Counts;
 pub use heap::{Heap, Kind};
 pub use lookup::{Block, find};

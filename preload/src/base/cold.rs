@@ -11,10 +11,12 @@ use super::sys::{signals, task};
 use std::cell::{RefCell, RefMut};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering};
 
 const STACK: usize = 512 << 10;
 static STACK_TOP: AtomicPtr<u8> = AtomicPtr::new(null_mut());
+/// The signal that a thread takes while it waits for the lock, or 0.
+static ADMITTED_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 pub struct ColdState {
     lock: Lock,
@@ -52,7 +54,10 @@ fn run(mut work: &mut dyn FnMut()) {
         return work();
     }
     let _blocked = signals::Blocked::most();
+    let admitted = ADMITTED_SIGNAL.load(Ordering::Relaxed);
+    let open = (admitted != 0).then(|| signals::Blocked::without(admitted));
     STATE.0.lock.acquire();
+    drop(open);
     if STACK_TOP.load(Ordering::Relaxed).is_null() {
         STACK_TOP.store(memory::map_stack(STACK).map_or(null_mut(), |top| top.as_ptr()), Ordering::Relaxed);
     }
@@ -64,6 +69,11 @@ fn run(mut work: &mut dyn FnMut()) {
         });
     }
     STATE.0.lock.release();
+}
+
+/// Lets threads take a signal while they wait for their turn. Its handler must enter no hook.
+pub fn admit_while_waiting(signal: libc::c_int) {
+    ADMITTED_SIGNAL.store(signal, Ordering::Relaxed);
 }
 
 pub fn was_abandoned() -> bool {

@@ -26,6 +26,14 @@ pub enum StampSource {
     Clock,
 }
 
+/// Whether a process is scanned as it exits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ScanAtExit {
+    Never,
+    IfCheap,
+    Always,
+}
+
 /// The settings of a recording.
 pub struct Config {
     /// The pattern in `TRACK_OUTPUT`, if one was given.
@@ -41,6 +49,9 @@ pub struct Config {
     pub paused: bool,
     pub lookup: bool,
     pub log: u8,
+    pub scan: ScanAtExit,
+    /// The number of seccomp filters under which `tracker run` has found a scan's system calls to be harmless.
+    pub probed_filters: Option<u64>,
     pub gpu: bool,
     /// The CUPTI library, or a folder that holds it.
     pub cupti: Option<Vec<u8>>,
@@ -66,6 +77,12 @@ impl Config {
             "clock" => Some(StampSource::Clock),
             _ => None,
         };
+        let scan = |text: &str| match text {
+            "0" => Some(ScanAtExit::Never),
+            "auto" => Some(ScanAtExit::IfCheap),
+            "1" => Some(ScanAtExit::Always),
+            _ => None,
+        };
         let lookup = read.switch("TRACK_LOOKUP").unwrap_or(false);
         let sample = |text: &str| if text == "off" { Some(0) } else { settings::parse_size(text) };
         let sample_bytes = if lookup {
@@ -81,6 +98,8 @@ impl Config {
             seed: read.value("TRACK_SEED", "a whole number", |text| text.parse().ok()),
             paused: read.switch("TRACK_PAUSED").unwrap_or(false),
             lookup,
+            scan: read.value("TRACK_SCAN", "0, 1 or auto", scan).unwrap_or(ScanAtExit::Never),
+            probed_filters: read.value("TRACK_SCAN_FILTERS", "a whole number", |text| text.parse().ok()),
             gpu: read.switch("TRACK_GPU").unwrap_or(false),
             cupti: variable(b"TRACK_CUPTI"),
             is_first: complain,
@@ -115,6 +134,8 @@ impl Config {
             paused: request.paused,
             lookup: false,
             log: 0,
+            scan: ScanAtExit::Never,
+            probed_filters: None,
             gpu: false,
             cupti: None,
             is_first: true,

@@ -24,6 +24,12 @@ pub fn current() -> *const *const c_char {
     unsafe { environ }
 }
 
+/// Gives the address at which the first thread's frames end, and `argc` and the arguments follow.
+pub fn first_stack_end() -> usize {
+    // SAFETY: the loader sets it before any code of the program's runs.
+    unsafe { __libc_stack_end as usize }
+}
+
 fn value_in<'a>(entry: &'a CStr, name: &[u8]) -> Option<&'a [u8]> {
     entry.to_bytes().strip_prefix(name)?.strip_prefix(b"=")
 }

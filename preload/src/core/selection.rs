@@ -3,7 +3,7 @@
 use super::{sampled_blocks, sampler};
 use crate::base::arch::Caller;
 use crate::base::cold::Cold;
-use crate::base::config::Config;
+use crate::base::config::{Config, ScanAtExit};
 use crate::base::loader::ModuleRange;
 use crate::base::local::local;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
@@ -16,6 +16,8 @@ const NEVER_STARTED: u8 = 4;
 const ALWAYS_ENTER: u8 = 8;
 /// What the code in [`IGNORED_MODULE`] allocates is left out.
 const IGNORES_MODULE: u8 = 16;
+/// The start of each new block is cleared, so that a scan finds no pointer of its last owner there.
+const CLEARS: u8 = 32;
 
 /// The flags above. A forked child keeps its parent's.
 static MODE: AtomicU8 = AtomicU8::new(ALWAYS_ENTER);
@@ -41,6 +43,7 @@ pub fn configure(config: &Config, reentrant: bool) {
         (sampled, SAMPLED),
         (config.paused, STOPPED | NEVER_STARTED),
         (config.lookup || sampled && reentrant, ALWAYS_ENTER),
+        (config.scan == ScanAtExit::Always && !sampled, CLEARS),
     ];
     sampler::configure(config.sample_bytes, config.seed);
     MODE.store(flags.iter().filter(|(set, _)| *set).fold(0, |mode, (_, flag)| mode | flag), Ordering::Release);
@@ -78,6 +81,10 @@ impl Mode {
 
     pub fn is_sampled(self) -> bool {
         self.0 & SAMPLED != 0
+    }
+
+    pub fn clears_blocks(self) -> bool {
+        self.0 & CLEARS != 0
     }
 
     pub fn is_stopped(self) -> bool {

@@ -6,9 +6,11 @@
 pub mod annotations;
 pub mod attach;
 pub mod gpu;
+pub mod scan;
 
 /// Registers the features that wait for a program's start. The library's constructor calls it.
 pub fn register() {
     attach::register();
     gpu::register();
+    scan::register();
 }

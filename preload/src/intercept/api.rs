@@ -36,6 +36,7 @@ const THREAD_ALLOCATED: u32 = 16;
 const ALLOC_THROUGH: u32 = 17;
 const REALLOC_THROUGH: u32 = 18;
 const FREE_THROUGH: u32 = 19;
+const SCAN: u32 = 20;
 
 /// The handle of the malloc heap. Every higher one is its heap's id, and 0 is none.
 const MALLOC_HANDLE: u32 = 1;
@@ -62,7 +63,7 @@ unsafe extern "C" fn on_call(call: u32, handle: u32, p: u64, a: u64, b: u64, cal
     let untagged = (p & MAX_VALUE) as Pointer;
     match (call, handle) {
         (ALLOC | FREE, _) if p == 0 => {}
-        (ALLOC, MALLOC_HANDLE) => _ = blocks::allocate(a as usize, caller, |_| untagged),
+        (ALLOC, MALLOC_HANDLE) => blocks::announce(untagged, a as usize, caller),
         (FREE, MALLOC_HANDLE) => blocks::release(untagged, caller, drop),
         (ALLOC, 2..) => annotate(Annotation::Alloc { heap: handle, address: p, size: a }, caller),
         (FREE, 2..) => annotate(Annotation::Free { heap: handle, address: p }, caller),
@@ -134,6 +135,11 @@ unsafe fn less_usual(call: u32, handle: u32, [p, a, b]: [u64; 3], caller: Caller
         }
         // SAFETY: by the caller.
         MARK => Note::Mark { label: unsafe { text(p, b) }.ok_or("a null label")?, time_us: recorder.time_us() },
+        SCAN => {
+            // SAFETY: by the caller.
+            crate::features::scan::on_call(unsafe { text(p, b) }.unwrap_or_default());
+            return Ok(0);
+        }
         FREE_ALL => Note::FreeAll { heap: own_heap()? },
         FREE_RANGE => Note::FreeRange { heap: own_heap()?, address: p, size: a },
         SPLIT => Note::Split { heap: own_heap()?, address: p, old_size: a, new_size: b },

@@ -10,6 +10,9 @@ use crate::core::thread_buffer::ThreadBuffer;
 use crate::features::annotations::lookup;
 use track_format::journal::record::{self, head};
 
+/// The most bytes of a new block that are cleared for a scan. Clearing more would make untouched pages resident.
+const MOST_CLEARED: usize = 4096;
+
 #[inline(always)]
 pub fn allocate(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
     match mode() {
@@ -29,8 +32,30 @@ fn allocate_plainly(size: usize, caller: Caller, real: impl FnOnce(usize) -> Poi
     block
 }
 
+/// Records a block that the program says it has allocated. Its memory is not touched.
+#[inline(always)]
+pub fn announce(block: Pointer, size: usize, caller: Caller) {
+    match mode() {
+        mode if mode.is_plain() => _ = allocate_plainly(size, caller, |_| block),
+        mode if mode.skips_allocation(size) => {}
+        _ => _ = record_allocation(size, caller, |_| block),
+    }
+}
+
 #[inline(never)]
 fn allocate_in_general(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
+    record_allocation(size, caller, move |size| {
+        let block = real(size);
+        if mode().clears_blocks() && !block.is_null() {
+            // SAFETY: the allocator has just handed out this many bytes, whose contents are unspecified or zero.
+            unsafe { block.cast::<u8>().write_bytes(0, size.min(MOST_CLEARED)) };
+        }
+        block
+    })
+}
+
+#[inline(always)]
+fn record_allocation(size: usize, caller: Caller, real: impl FnOnce(usize) -> Pointer) -> Pointer {
     with_buffer(caller, move |buffer| {
         // Decided whatever follows: a draw that was due and is left would make the next block likelier.
         let taken = mode().takes_allocation(size, caller);

@@ -4,6 +4,7 @@ use crate::base::local::local;
 use crate::base::real::Next;
 use crate::core::lifecycle;
 use crate::features::attach;
+use crate::features::scan::{self, Entry};
 use libc::{c_int, c_void};
 use std::ptr::null_mut;
 
@@ -15,8 +16,13 @@ unsafe extern "C" {
     fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void), module: *mut c_void) -> c_int;
 }
 
-extern "C" fn on_exit(_: *mut c_void) {
+fn after_handlers() {
+    scan::at_exit(Entry::ExitHandler);
     lifecycle::exit();
+}
+
+extern "C" fn on_exit(_: *mut c_void) {
+    after_handlers();
 }
 
 /// The library's destructor. A library that was loaded late registers its handler only now, so that it too runs after
@@ -26,7 +32,7 @@ extern "C" fn on_exit(_: *mut c_void) {
 static DESTRUCTOR: extern "C" fn() = {
     extern "C" fn destruct() {
         if attach::is_late() {
-            crate::base::real::at_exit(lifecycle::exit);
+            crate::base::real::at_exit(after_handlers);
         }
     }
     destruct
@@ -38,7 +44,7 @@ pub fn prepare() {
     BARE_FORK.resolve();
     if !attach::is_late() {
         // Registered this early, it runs after every destructor.
-        crate::base::real::at_exit(lifecycle::exit);
+        crate::base::real::at_exit(after_handlers);
     }
     // SAFETY: the handler stays loaded.
     unsafe { __cxa_at_quick_exit(on_exit, null_mut()) };
@@ -52,6 +58,7 @@ extern "C" fn _exit(status: c_int) -> ! {
 /// Ends the trace and the process. In a library that was loaded late, a call to `_exit` by its name would skip the
 /// hook.
 pub fn exit_now(status: c_int) -> ! {
+    scan::at_exit(Entry::Hook);
     lifecycle::exit();
     loop {
         // SAFETY: the program's own call, passed on.

@@ -194,6 +194,19 @@ impl Journal {
         (serial != own[control::ANSWERED].load(Ordering::Relaxed)).then(|| (serial, Command::decode(words)))
     }
 
+    /// Gives the label of the command that is pending, if it asks for a scan.
+    pub fn label_of_scan(&self) -> Option<Vec<u8>> {
+        control::decode_scan(self.own?[control::COMMAND..].iter().map(|word| word.load(Ordering::Relaxed)))
+    }
+
+    /// Answers a command, and leaves its outcome in its place.
+    pub fn answer_with(&self, serial: u64, outcome: u64) {
+        if let Some(own) = self.own {
+            own[control::COMMAND].store(outcome, Ordering::Relaxed);
+        }
+        self.answer(serial);
+    }
+
     pub fn answer(&self, serial: u64) {
         if let Some(own) = self.own {
             own[control::ANSWERED].store(serial, Ordering::Release);

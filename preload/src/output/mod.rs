@@ -22,4 +22,4 @@ mod writer;
 pub use claim::TraceLocation;
 pub use descriptors::Descriptors;
 pub use handle::WriterHandle;
-pub use writer::{Writer, WriterSetup};
+pub use writer::{ON_SCAN_COMMAND, RunningScan, ScanProgress, Writer, WriterSetup};

@@ -1,5 +1,9 @@
 //! The writer: merges what the buffers have committed, compresses it, and appends it to the trace.
 
+mod scans;
+
+pub use scans::{ON_SCAN_COMMAND, RunningScan, ScanProgress};
+
 use super::backlog::Backlog;
 use super::channels::Channels;
 use super::chunk::Chunk;
@@ -91,6 +95,7 @@ pub struct Writer {
     /// Whether allocations are left out for now. Only the writer changes that, so that the trace's notes agree.
     paused: bool,
     switch_recording: fn(on: bool),
+    scans: scans::Scans,
 }
 
 fn cannot_write_to(location: &TraceLocation, error: Errno) -> String {
@@ -152,6 +157,7 @@ impl Writer {
             on_detach: None,
             paused: start.paused,
             switch_recording,
+            scans: scans::Scans::default(),
         };
         writer.deliver();
         writer.refill();
@@ -179,13 +185,17 @@ impl Writer {
         if now >= self.next_flush_us || self.backlog.spent() >= CHUNKS_PER_MEMBER {
             self.flush(self.affordable_effort());
         }
+        let scan_pause_us = self.advance_scan();
         self.refill();
-        self.next_tick_us.min(self.next_flush_us).saturating_sub(self.now_us())
+        self.next_tick_us.min(self.next_flush_us).saturating_sub(self.now_us()).min(scan_pause_us)
     }
 
     /// Carries out a command from `tracker ctl`, if one is waiting.
     fn run_command(&mut self) {
         let Some((serial, command)) = self.journal.pending_command() else { return };
+        if let Some(label) = self.journal.label_of_scan() {
+            return self.run_scan_command(serial, &label);
+        }
         match command {
             Some(Command::Mark(label)) => {
                 self.gather(true);
@@ -208,8 +218,13 @@ impl Writer {
 
     /// Packs every event that was committed before this call.
     fn gather(&mut self, with_tick: bool) {
+        self.gather_below(None, with_tick);
+    }
+
+    /// Packs the events below a stamp, which is by default a new one.
+    fn gather_below(&mut self, stamp: Option<u64>, with_tick: bool) {
         let tick = with_tick.then(|| self.read_tick());
-        let watermark = self.next_watermark();
+        let watermark = stamp.unwrap_or_else(|| self.next_watermark());
         while let Ok((buffer, chunk)) = self.channels.opened.1.try_recv() {
             self.backlog.add(buffer, chunk);
         }
@@ -454,6 +469,7 @@ impl Writer {
 
     /// Ends the process's part of the trace. `alone` says that no other thread has ever recorded.
     pub fn end(&mut self, how: Ending, alone: bool) {
+        self.finish_scan();
         self.gather(true);
         // The kernel's peak may be from before an attachment.
         let (time_us, peak_rss_kib) =
@@ -554,6 +570,7 @@ impl Writer {
     }
 
     pub(super) fn close_descriptors(&mut self) {
+        self.finish_scan();
         self.trace_file.file = None;
         self.journal.file = None;
         self.proc_stats = ProcStats::default();

@@ -24,6 +24,7 @@ mod renaming;
 mod run;
 mod running;
 mod sampling;
+mod scans;
 mod settings;
 mod shut_out;
 mod sites;

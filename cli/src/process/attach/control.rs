@@ -44,6 +44,21 @@ impl ControlChannel {
 
     /// Sends a command, and returns once it has taken effect and is in the trace.
     pub fn send(&self, command: &Command, timeout: Duration) -> Result<()> {
+        self.exchange(&command.encode(), timeout).map(drop)
+    }
+
+    /// Asks for a scan, and returns once it is in the trace.
+    pub fn scan(&self, label: &[u8], timeout: Duration) -> Result<()> {
+        let pid = self.process.pid;
+        match control::decode_scan_outcome(self.exchange(&control::encode_scan(label), timeout)?) {
+            Some(Ok(())) => Ok(()),
+            Some(Err(why)) => bail!("process {pid} was not scanned, because {}", why.describe()),
+            None => bail!("process {pid} has an older libtrack.so, which cannot scan"),
+        }
+    }
+
+    /// Sends an encoded command, and gives the word that is in the place of its kind once it is answered.
+    fn exchange(&self, command: &[u8], timeout: Duration) -> Result<u64> {
         // SAFETY: the mapping is this long and page-aligned, and the recorder too uses it only as atomics.
         let words = unsafe { &*self.header.as_ptr().cast::<HeaderWords>() };
         let asked = &words[control::ASKED];
@@ -55,7 +70,7 @@ impl ControlChannel {
         self.process.ensure_not_stopped()?;
         let is_free = || !matches!(self.journal.try_lock(), Err(TryLockError::WouldBlock)) && is_empty();
         ensure!(self.wait(deadline, is_free)?, "process {pid} has not answered an earlier command");
-        for (word, bytes) in words[control::COMMAND..].iter().zip(command.encode().chunks(8)) {
+        for (word, bytes) in words[control::COMMAND..].iter().zip(command.chunks(8)) {
             let mut padded = [0; 8];
             padded[..bytes.len()].copy_from_slice(bytes);
             word.store(u64::from_le_bytes(padded), Ordering::Relaxed);
@@ -65,7 +80,7 @@ impl ControlChannel {
             self.wait(deadline, is_empty)?,
             "process {pid} is not answering: it may be frozen or in a debugger, and will obey if it goes on"
         );
-        Ok(())
+        Ok(words[control::COMMAND].load(Ordering::Relaxed))
     }
 
     /// Polls `is_done` until the deadline, and tells whether it became true. Fails if the process ends first.

@@ -3,9 +3,11 @@
 mod destination;
 mod library;
 mod preflight;
+mod seccomp_probe;
 mod supervise;
 
 pub use destination::TraceDestination;
 pub use library::{library_path, preload_list};
 pub use preflight::why_not_preloadable;
+pub use seccomp_probe::filters_that_bear_a_scan;
 pub use supervise::{SupervisedChild, exit_like};

@@ -1,5 +1,6 @@
 //! The recorder's own mappings, which no hook sees.
 
+use super::own_ranges;
 use crate::base::arch::{self, PAGE, PageAligned};
 use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 use std::ptr::{NonNull, null_mut};
@@ -42,6 +43,7 @@ pub fn mapped_bytes() -> usize {
 /// Resets that count, in a forked child, which uses none of its parent's mappings.
 pub fn forget_mapped_bytes() {
     MAPPED.store(0, Ordering::Relaxed);
+    own_ranges::forget_uninherited();
 }
 
 /// Maps zeroed pages.
@@ -49,13 +51,16 @@ pub fn map(bytes: usize) -> Option<NonNull<u8>> {
     // SAFETY: the kernel picks an unused range.
     let start = unsafe { mm::mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::PRIVATE) }.ok()?;
     MAPPED.fetch_add(bytes, Ordering::Relaxed);
+    own_ranges::add(start as usize, bytes);
     NonNull::new(start.cast())
 }
 
 /// Maps zeroed pages that forked children share.
 pub fn map_for_family(bytes: usize) -> Option<NonNull<u8>> {
     // SAFETY: the kernel picks an unused range.
-    NonNull::new(unsafe { mm::mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::SHARED) }.ok()?.cast())
+    let start = unsafe { mm::mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::SHARED) }.ok()?;
+    own_ranges::add(start as usize, bytes);
+    NonNull::new(start.cast())
 }
 
 /// Keeps a mapping out of forked children.
@@ -65,13 +70,21 @@ pub fn map_for_family(bytes: usize) -> Option<NonNull<u8>> {
 pub unsafe fn keep_from_children(start: NonNull<u8>, bytes: usize) {
     // SAFETY: by the caller.
     let _ = unsafe { mm::madvise(start.as_ptr().cast(), bytes, Advice::LinuxDontFork) };
+    own_ranges::keep_from_children(start.addr().get());
 }
 
 /// # Safety
 /// The range came from [`map`], and nothing else points into it.
 pub unsafe fn remap(start: NonNull<u8>, bytes: usize, new_bytes: usize) -> Option<NonNull<u8>> {
+    let is_inherited = own_ranges::remove(start.addr().get());
     // SAFETY: by the caller.
-    let moved = unsafe { mm::mremap(start.as_ptr().cast(), bytes, new_bytes, MremapFlags::MAYMOVE) }.ok()?;
+    let moved = unsafe { mm::mremap(start.as_ptr().cast(), bytes, new_bytes, MremapFlags::MAYMOVE) }.ok();
+    let (address, length) = moved.map_or((start.addr().get(), bytes), |moved| (moved as usize, new_bytes));
+    own_ranges::add(address, length);
+    if !is_inherited {
+        own_ranges::keep_from_children(address);
+    }
+    let moved = moved?;
     MAPPED.fetch_add(new_bytes.wrapping_sub(bytes), Ordering::Relaxed);
     NonNull::new(moved.cast())
 }
@@ -79,6 +92,7 @@ pub unsafe fn remap(start: NonNull<u8>, bytes: usize, new_bytes: usize) -> Optio
 /// # Safety
 /// The range came from [`map`], and is not used again.
 pub unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
+    own_ranges::remove(start.addr().get());
     // SAFETY: by the caller.
     let _ = unsafe { mm::munmap(start.as_ptr().cast(), bytes) };
     MAPPED.fetch_sub(bytes, Ordering::Relaxed);

@@ -4,6 +4,7 @@ pub mod descriptors;
 pub mod futex;
 pub mod heap;
 pub mod memory;
+pub mod own_ranges;
 pub mod seccomp;
 pub mod signals;
 pub mod stderr;

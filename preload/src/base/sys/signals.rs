@@ -20,9 +20,18 @@ impl Blocked {
         Self::these(!0)
     }
 
+    /// Unblocks one signal, and leaves the others as they are.
+    pub fn without(signal: libc::c_int) -> Self {
+        Self::change(libc::SIG_UNBLOCK, bit(signal))
+    }
+
     fn these(signals: u64) -> Self {
+        Self::change(libc::SIG_BLOCK, signals)
+    }
+
+    fn change(how: libc::c_int, signals: u64) -> Self {
         let mut before = 0_u64;
-        let args = [libc::SIG_BLOCK as usize, &raw const signals as usize, &raw mut before as usize, 8];
+        let args = [how as usize, &raw const signals as usize, &raw mut before as usize, 8];
         // SAFETY: the kernel reads one mask and writes one.
         unsafe { syscall(libc::SYS_rt_sigprocmask, args) };
         Self(before)

@@ -3,7 +3,7 @@
 //! A pthread would switch the whole program to glibc's slower multi-threaded paths, keep it alive after its last
 //! thread, and call its allocator. The price is that this one may call nothing in libc but the string functions.
 
-use super::{futex, memory, signals};
+use super::{futex, memory, own_ranges, signals};
 use crate::base::arch::{self, PAGE};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -28,12 +28,17 @@ pub struct BareThread {
 // SAFETY: the pointers are only handed to the kernel.
 unsafe impl Sync for BareThread {}
 
+/// Gives the room, in whole pages, that such a thread's thread-locals need.
+pub fn locals_bytes() -> usize {
+    // Thread-locals lie below the thread pointer, at the same distances in every thread.
+    // SAFETY: it only computes an address.
+    let lowest = (unsafe { libc::__errno_location() } as usize).min(arch::local_block() as usize);
+    (arch::thread_pointer() - lowest + PAGE).next_multiple_of(PAGE)
+}
+
 impl BareThread {
     pub fn new() -> Option<Self> {
-        // Thread-locals lie below the thread pointer, at the same distances in every thread.
-        // SAFETY: it only computes an address.
-        let lowest = (unsafe { libc::__errno_location() } as usize).min(arch::local_block() as usize);
-        let locals = (arch::thread_pointer() - lowest + PAGE).next_multiple_of(PAGE);
+        let locals = locals_bytes();
         let end = memory::map_stack(STACK + locals + PAGE)?;
         // SAFETY: all within the new mapping, whose last page is the control block.
         unsafe {
@@ -51,6 +56,7 @@ impl BareThread {
         // SAFETY: by the caller; this is what `new` mapped, with the guard page.
         unsafe {
             let (start, end) = (self.stack_top.sub(STACK + PAGE), self.thread_pointer.cast::<u8>().add(PAGE));
+            own_ranges::remove(start.addr().get());
             let _ = rustix::mm::munmap(start.as_ptr().cast(), end.offset_from_unsigned(start));
         }
     }

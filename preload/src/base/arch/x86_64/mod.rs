@@ -1,6 +1,7 @@
 //! x86-64 under the System V ABI.
 
 mod calls;
+mod context;
 mod entry;
 mod instructions;
 mod platform;
@@ -8,6 +9,7 @@ mod rule;
 mod thread_local;
 
 pub(crate) use calls::*;
+pub(crate) use context::*;
 pub(crate) use entry::*;
 pub(crate) use instructions::*;
 pub(crate) use platform::*;
