@@ -7,5 +7,6 @@ pub mod block_exports;
 pub mod find;
 mod growth;
 mod profile_with_analyses;
+pub(crate) mod reachability;
 mod resident_memory;
 pub mod timelines;

@@ -1,5 +1,6 @@
 //! Builds a profile with the analyses that every one has. A new analysis is added to the list here.
 
+use super::reachability::{ReachabilityAnalysis, ScanQuery};
 use super::resident_memory::UntrackedMemory;
 use crate::model::ids::NodeId;
 use crate::profile::{Analysis, GrowthSurvey, NamedStacks, ProfileOptions, Report, name_stacks, name_stacks_of};
@@ -10,9 +11,19 @@ use anyhow::Result;
 impl Report {
     /// Names only the stacks that it has figures for.
     pub fn build(snapshot: &Snapshot, symbolizer: &mut Symbolizer, options: &ProfileOptions) -> Result<Self> {
+        Self::answering(snapshot, symbolizer, options, &ScanQuery::default())
+    }
+
+    /// Like [`Self::build`], with more asked of the scans.
+    pub fn answering(
+        snapshot: &Snapshot,
+        symbolizer: &mut Symbolizer,
+        options: &ProfileOptions,
+        query: &ScanQuery,
+    ) -> Result<Self> {
         snapshot.peak_of(&options.heap)?;
         let named = name_stacks_of(&options.heap, &snapshot.processes, symbolizer, &options.plumbing);
-        Ok(Self::of_named(snapshot, named, symbolizer, options)?.0)
+        Ok(Self::analysed(snapshot, named, symbolizer, options, query)?.0)
     }
 
     /// Names every stack, and gives for each process the tree's node for each of its own.
@@ -31,8 +42,21 @@ impl Report {
         symbolizer: &mut Symbolizer,
         options: &ProfileOptions,
     ) -> Result<(Self, Vec<Vec<NodeId>>)> {
-        let analyses: &mut [&mut dyn Analysis] =
-            &mut [&mut GrowthSurvey::default(), &mut UntrackedMemory::find(snapshot, &named)];
+        Self::analysed(snapshot, named, symbolizer, options, &ScanQuery::default())
+    }
+
+    fn analysed(
+        snapshot: &Snapshot,
+        named: NamedStacks,
+        symbolizer: &mut Symbolizer,
+        options: &ProfileOptions,
+        query: &ScanQuery,
+    ) -> Result<(Self, Vec<Vec<NodeId>>)> {
+        let analyses: &mut [&mut dyn Analysis] = &mut [
+            &mut GrowthSurvey::default(),
+            &mut UntrackedMemory::find(snapshot, &named),
+            &mut ReachabilityAnalysis::new(snapshot, &named, symbolizer, options, query),
+        ];
         Self::assemble(snapshot, named, symbolizer, options, analyses)
     }
 }

@@ -16,7 +16,7 @@ const EXAMPLES: &str = "Examples:
   tracker find trace.gz 0x7f3a5c001040
   tracker find trace.gz 0x7f3a5c001040 --at mark:solved --heap device --format json";
 
-/// Show the blocks that held an address: their names, sizes, threads, times and stacks
+/// Show the blocks that held an address: their names, sizes, threads, times and stacks, and what holds them
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -67,11 +67,11 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         without_shapes: true,
         ..ReplayOptions::default()
     };
-    let found = with_progress_bar(|progress| pipeline.find(&search, &options, progress))?;
+    let (found, states) = with_progress_bar(|progress| pipeline.find(&search, &options, progress))?;
     let output = Output::open(None)?;
     match args.format {
-        Format::Text => output.write_styled(|out| found::write_text(out, &found))?,
-        Format::Json => output.write(|out| found::write_json(out, &found))?,
+        Format::Text => output.write_styled(|out| found::write_text_with(out, &found, &states))?,
+        Format::Json => output.write(|out| found::write_json_with(out, &found, &states))?,
     }
     Ok(ExitCode::SUCCESS)
 }

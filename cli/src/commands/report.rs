@@ -1,15 +1,17 @@
 use super::flags::query::Query;
 use super::flags::values;
+use super::group_by::Grouping;
 use super::messages::warn;
 use super::output::{Output, refuse_to_overwrite};
 use super::page;
 use super::progress::with_progress_bar;
+use crate::analyses::reachability::ScanQuery;
 use crate::model::metrics::Metric;
 use crate::profile::{Ended, GroupBy, Report};
 use crate::replay::ReplayOptions;
 use crate::views::listing::Listing;
 use crate::views::{csv, html, json, markdown, omissions, text};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use track_format::settings::DEFAULT_OUTPUT;
@@ -17,6 +19,7 @@ use track_format::settings::DEFAULT_OUTPUT;
 const EXAMPLES: &str = "Examples:
   tracker report trace.gz
   tracker report trace.gz --sort leaked_bytes --stacks 3
+  tracker report trace.gz --group-by root
   tracker report trace.gz --since 10s --at 60s
   tracker report rank*.gz --format json -o heap.json
   tracker report trace.gz --format html -o heap.html";
@@ -44,8 +47,8 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     stacks: Option<usize>,
     /// What one row stands for
-    #[arg(long, value_name = "WHAT", value_enum, default_value_t)]
-    group_by: GroupBy,
+    #[arg(long, value_name = "WHAT", value_enum, default_value = "site")]
+    group_by: Grouping,
     /// Put the source lines around each frame into the HTML page, for all who get the page to read
     #[arg(long)]
     sources: bool,
@@ -64,7 +67,9 @@ enum Format {
 }
 
 fn save_page(args: &Args) -> Result<ExitCode> {
-    let group = (args.group_by != GroupBy::Site).then(|| format!("view=sites&group={}", args.group_by.noun()));
+    ensure!(args.group_by.of_scan().is_none(), "the page cannot group by {}; use another format", args.group_by.noun());
+    let group =
+        (args.group_by.of_stacks() != GroupBy::Site).then(|| format!("view=sites&group={}", args.group_by.noun()));
     let opening = Vec::from_iter(group.into_iter().chain(args.sort.map(|figure| format!("figure={figure}")))).join("&");
     let page = page::saved(&args.traces, &args.query, args.sources, opening)?;
     Output::open(args.output.as_deref())?.write(|out| html::write(out, &page))?;
@@ -107,11 +112,23 @@ fn profile(args: &Args) -> Result<Report> {
         Format::Json | Format::Html => true,
         Format::Csv => false,
     };
-    let replay = ReplayOptions { without_shapes: !shows_histograms, ..args.query.replay_options(args.group_by) };
-    let options = args.query.profile_options(args.group_by)?;
+    let replay =
+        ReplayOptions { without_shapes: !shows_histograms, ..args.query.replay_options(args.group_by.of_stacks()) };
+    let options = args.query.profile_options(args.group_by.of_stacks())?;
     let mut pipeline = args.query.symbols.open(&args.traces)?;
     let snapshot = with_progress_bar(|progress| pipeline.replay(&replay, progress))?;
-    pipeline.profile(&snapshot, &options)
+    let query = ScanQuery { grouping: args.group_by.of_scan(), ..ScanQuery::default() };
+    let report = pipeline.profile_answering(&snapshot, &options, &query)?;
+    if query.grouping.is_some() {
+        let noun = args.group_by.noun();
+        if let Some(why) = report.why_unknown(Metric::ReachableBytes) {
+            bail!("cannot group by {noun}: {why}");
+        }
+        if let Some(metric) = args.sort.filter(|metric| !Metric::OF_POINTERS.contains(metric)) {
+            bail!("a {noun} has no {metric}; sort by one of {}", Metric::OF_POINTERS.map(Metric::name).join(", "));
+        }
+    }
+    Ok(report)
 }
 
 /// Prints what a table has no place for.

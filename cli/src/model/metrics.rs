@@ -11,6 +11,15 @@ impl Metric {
     pub const COUNTED: &[Self] = Self::ALL.split_at(Figure::ALL.len()).0;
     /// The metrics that analyses find.
     pub const FOUND: &[Self] = Self::ALL.split_at(Figure::ALL.len()).1;
+    /// The metrics that a scan's pointers give.
+    pub const OF_POINTERS: [Self; 6] = [
+        Self::LostBytes,
+        Self::LostAllocations,
+        Self::IndirectBytes,
+        Self::ReachableBytes,
+        Self::ReachableAllocations,
+        Self::RetainedBytes,
+    ];
 
     /// The name in JSON, in rules, in baselines and on the command line.
     pub const fn name(self) -> &'static str {

@@ -1,8 +1,9 @@
 //! Opens traces, replays them and names their stacks.
 
-use crate::analyses::find::{AddressSearch, Found};
+use crate::analyses::find::{AddressSearch, Found, scanned_states};
+use crate::analyses::reachability::ScanQuery;
 use crate::analyses::timelines::{Breakdown, StackTimelines};
-use crate::profile::{Findings, NodeId, ProfileOptions, Report};
+use crate::profile::{BlockState, Findings, NodeId, ProfileOptions, Report};
 use crate::replay::{Observers, ProcessFacts, Progress, Replay, ReplayOptions, Snapshot};
 use crate::symbols::{SymbolOptions, Symbolizer};
 use crate::trace::{Trace, is_same_file};
@@ -86,6 +87,16 @@ impl Pipeline {
         Report::build(snapshot, &mut self.symbolizer, options)
     }
 
+    /// Like [`Self::profile`], with more asked of the scans.
+    pub fn profile_answering(
+        &mut self,
+        snapshot: &Snapshot,
+        options: &ProfileOptions,
+        query: &ScanQuery,
+    ) -> Result<Report> {
+        Report::answering(snapshot, &mut self.symbolizer, options, query)
+    }
+
     /// Builds a profile that names every stack, and gives for each process the tree's node for each of its stacks.
     pub fn full_profile(
         &mut self,
@@ -105,10 +116,16 @@ impl Pipeline {
         Breakdown::with_findings(snapshot, timelines, &mut self.symbolizer, options)
     }
 
-    /// Finds and names the blocks that held an address.
-    pub fn find(&mut self, search: &AddressSearch, options: &ReplayOptions, progress: Progress) -> Result<Found> {
+    /// Finds and names the blocks that held an address, and gives for each what the last scan says of it.
+    pub fn find(
+        &mut self,
+        search: &AddressSearch,
+        options: &ReplayOptions,
+        progress: Progress,
+    ) -> Result<(Found, Vec<Option<BlockState>>)> {
         let holders = search.run(&self.traces, options, progress)?;
-        Ok(Found::build(search, holders, &mut self.symbolizer))
+        let states = scanned_states(&holders, &mut self.symbolizer)?;
+        Ok((Found::build(search, holders, &mut self.symbolizer), states))
     }
 
     /// Folds journals into the traces and stores every name in them, so that they need no other file.

@@ -1,5 +1,6 @@
 //! What analyses find that a [`Profile`](super::Profile) has no field for.
 
+use super::reachability::Reachability;
 use super::warnings::Notice;
 use crate::model::metrics::{Metric, Metrics};
 use hashbrown::HashMap;
@@ -12,8 +13,9 @@ pub(crate) struct Findings {
     /// The warnings whose codes are not [`WarningCode`](super::WarningCode)s.
     pub warnings: Vec<Notice>,
     /// The reachable bytes that each root holds, by a name that is the same in every scan and every run.
-    #[allow(dead_code)]
     pub bytes_by_root: BTreeMap<String, i64>,
+    /// What the scans show, if any was ever due.
+    pub reachability: Option<Reachability>,
 }
 
 /// The blocks that a value is of. The numbers are positions in the profile's sites, and in that site's stacks.
@@ -31,7 +33,6 @@ pub(crate) struct FoundMetrics {
     values: HashMap<Part, Metrics>,
 }
 
-#[allow(dead_code)]
 impl FoundMetrics {
     pub fn set_known(&mut self, metric: Metric) {
         self.states.insert(metric, Ok(()));

@@ -132,6 +132,11 @@ impl<'a> Grouper<'a> {
 }
 
 impl Site {
+    /// A group that has only a label, and no figures yet.
+    pub(crate) fn labelled(label: &str) -> Self {
+        Self { id: id(label), label: Some(label.to_owned()), ..Self::default() }
+    }
+
     /// The id of the site that a frame would be.
     pub fn id_of(frame: Option<&Frame>) -> String {
         site_of_frame(frame, GroupBy::Site).id

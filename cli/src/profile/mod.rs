@@ -12,6 +12,7 @@ mod heap_profile;
 mod naming;
 mod options;
 mod ranking;
+mod reachability;
 mod report;
 mod site;
 mod suppressed;
@@ -26,8 +27,7 @@ pub use crate::replay::{
     UnwinderComparison, Window,
 };
 pub(crate) use analysis::{Analysis, PlacedRow};
-#[allow(unused_imports)]
-pub(crate) use findings::{Findings, Part};
+pub(crate) use findings::{Findings, FoundMetrics, Part};
 pub use grouping::GroupBy;
 pub use growth::{GrowingStack, Growth, GrowthSurvey};
 pub use heap_profile::{HeapTotals, ProcessTotals, Profile, TimelinePoint};
@@ -35,6 +35,10 @@ pub(crate) use naming::{NamedStacks, name_stacks, name_stacks_of};
 pub use options::ProfileOptions;
 pub(crate) use options::frame_matches;
 pub use ranking::Ranked;
+pub(crate) use reachability::{
+    Amount, BlockKind, BlockState, HeldPath, LostOwner, PathStep, Reachability, Root, RootClass, RootShare, ScanFacts,
+    ScanGrouping,
+};
 pub(crate) use report::{Leaders, MeasuredSite, MeasuredStack, Report};
 pub use site::{Site, Stack};
 pub(crate) use suppressed::Suppressed;

@@ -42,8 +42,8 @@ impl<'a> Wanted<'a> {
         Self { table, nodes: vec![true; table.nodes.len()], frames: vec![true; table.frames.len()] }
     }
 
-    /// Wants the stacks of the shown heap. Of other heaps it wants those with GPU traffic, and those that leak, which
-    /// the suppressions must see.
+    /// Wants the stacks of the shown heap. Of other heaps it wants those with GPU traffic, and those that leak or
+    /// are in a scan, which the suppressions must see.
     fn for_heap(process: &'a ProcessSummary, shown: &str) -> Self {
         let table = &*process.stacks;
         let (mut nodes, mut frames) = (vec![false; table.nodes.len()], vec![false; table.frames.len()]);
@@ -56,6 +56,9 @@ impl<'a> Wanted<'a> {
             for row in rows {
                 nodes[row.stack as usize] = true;
             }
+        }
+        for stack in table.scanned_stacks() {
+            nodes[stack as usize] = true;
         }
         for (position, node) in table.nodes.iter().enumerate().skip(1).rev() {
             if nodes[position] {

@@ -22,6 +22,7 @@ impl<'a> Suppressed<'a> {
         for (process, nodes) in snapshot.processes.iter().zip(&named.nodes) {
             let rows = process.heaps.iter().flat_map(|heap| &heap.rows);
             stacks.extend(rows.filter(|row| row.figures.leaked_allocations != 0).map(|row| nodes[row.stack as usize]));
+            stacks.extend(process.stacks.scanned_stacks().map(|stack| nodes[stack as usize]));
         }
         let mut clues = vec![None; named.tree.frames.len()];
         let mut clue = |&id: &FrameId| {
@@ -35,6 +36,11 @@ impl<'a> Suppressed<'a> {
         stacks
             .retain(|&node| suppressions.cover(named.tree.calls_of(node).flat_map(|call| &call.frames).map(&mut clue)));
         Self { named, stacks, sampled: snapshot.sample_bytes().is_some() }
+    }
+
+    /// Whether the suppressions cover a stack that leaks, or that has blocks in a scan.
+    pub fn covers(&self, node: NodeId) -> bool {
+        self.stacks.contains(&node)
     }
 
     /// The figures of a row of the process at this position.

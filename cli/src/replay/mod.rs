@@ -6,10 +6,12 @@
 //! | Folder | Job |
 //! | --- | --- |
 //! | `blocks` | Keeps the live blocks by address |
+//! | `scanned` | Holds a scan: its blocks, the pointers between them, and its roots |
 //! | `series` | Keeps live bytes over time, in a bounded size |
 //! | `stats` | Keeps the figures of one heap, for each stack |
 //! | `gpu` | Finds the blocks that a copy, a migration or a page fault belongs to |
 //! | `heaps` | Applies allocations, frees and the other calls to blocks and figures |
+//! | `scans` | Reads a scan's words against the blocks that were live at its instant |
 //! | `process` | Feeds one process's events to its heaps, and keeps what the process says about itself |
 
 mod blocks;
@@ -23,6 +25,8 @@ mod moments;
 mod observer;
 mod options;
 mod process;
+mod scanned;
+mod scans;
 mod series;
 mod snapshot;
 mod stacks;
@@ -43,6 +47,7 @@ pub use process::{
     Ended, Launch, Mark, Parent, ProcessFacts, ProcessSummary, RssParts, ThreadName, UnwinderComparison, highest_peak,
     process_matches, program_name,
 };
+pub(crate) use scanned::{BlockOrigin, ProcessScans, RootWord, Scan, ScanModule};
 pub use series::{History, MAX_POINTS, Point, SeriesKind, Timeline};
 pub(crate) use series::{PeakTracked, SlotWidth};
 pub use snapshot::Snapshot;

@@ -1,9 +1,11 @@
 //! A process's stacks, as addresses.
 
 use super::limits::{MAX_DEPTH, MAX_FRAMES, MAX_NODES, at_most};
+use super::scanned::ProcessScans;
 use crate::trace::ModuleFile;
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
+use std::sync::Arc;
 use track_format::event::{EMPTY_STACK, Frame, ModuleId, Node, StackId};
 use track_format::unpack::Batch;
 
@@ -21,6 +23,8 @@ pub struct StackTable {
     /// The first is a placeholder for [`EMPTY_STACK`].
     pub nodes: Vec<Node>,
     pub modules: HashMap<ModuleId, LoadedModule>,
+    /// The process's scans, in a summary's table. They travel here since a `ProcessSummary` can gain no field.
+    pub(crate) scans: Option<Arc<ProcessScans>>,
     /// The trace's number for the latest table, and how many frames and nodes came before it.
     table: Option<u32>,
     frame_base: u32,
@@ -36,6 +40,7 @@ impl Default for StackTable {
             frames: Vec::new(),
             nodes,
             modules: HashMap::new(),
+            scans: None,
             table: None,
             frame_base: 0,
             node_base: 0,
@@ -56,6 +61,18 @@ impl Renumbering {
 }
 
 impl StackTable {
+    /// The stacks of the blocks in the last scan.
+    pub(crate) fn scanned_stacks(&self) -> impl Iterator<Item = StackId> {
+        let scan = self.scans.iter().flat_map(|scans| &scans.last);
+        scan.flat_map(|scan| &scan.blocks.origins).map(|origin| origin.stack)
+    }
+
+    /// The frame that called the allocator.
+    pub(crate) fn innermost_frame(&self, stack: StackId) -> Option<Frame> {
+        let node = self.nodes.get(stack as usize).filter(|_| stack != EMPTY_STACK)?;
+        self.frames.get(node.frame as usize).copied()
+    }
+
     pub(crate) fn extend(&mut self, batch: &Batch) -> Result<Renumbering> {
         if self.table.replace(batch.table) != Some(batch.table) {
             self.frame_base = self.frames.len() as u32;

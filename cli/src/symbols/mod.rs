@@ -23,7 +23,7 @@ mod symtab;
 mod tail_calls;
 
 pub use allocator_frames::AllocatorFrames;
-pub(crate) use allocators::is_system_allocator;
+pub(crate) use allocators::{is_allocator_library, is_system_allocator};
 pub use debuginfod::Debuginfod;
 pub(crate) use eh_frame::{SectionAt, UnwindTables};
 pub(crate) use elf::hex;
@@ -32,6 +32,7 @@ pub use location::{Location, ModuleFile, Resolved, Status};
 pub(crate) use origin::{is_standard_code, library_name, listed};
 pub use shorten::shorten;
 pub use symbolizer::Symbolizer;
+pub(crate) use symbolizer::data::DataAddress;
 
 #[doc(hidden)]
 pub use crate::aliases::symbols::*;

@@ -1,5 +1,7 @@
 //! Caches every look-up, and decides between the names stored in a trace and the files on disk.
 
+pub(super) mod data;
+
 use super::debuginfod::Debuginfod;
 use super::demangle;
 use super::locate::{FileLocator, SymbolOptions};

@@ -1,6 +1,7 @@
 //! The report for a spreadsheet: a row for each site, and one for the sites left out.
 
 use super::escape::csv_cell;
+use super::holders;
 use super::listing::Listing;
 use crate::model::figures::Variances;
 use crate::model::metrics::{Metric, Metrics};
@@ -51,7 +52,8 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
     let mut table = csv::Writer::from_writer(Vec::new());
     let columns = columns(report);
     table.write_record(NAMES.into_iter().map(str::to_owned).chain(columns.iter().map(|column| column.title())))?;
-    let sites = Leaders::of_sites(report.measured_sites(), listing.order(report), listing.top.unwrap_or(0));
+    let knows = |metric| report.knows(metric) && holders::sites_have(report, metric);
+    let sites = Leaders::of_sites(report.measured_sites(), listing.order_of(report), listing.top.unwrap_or(0));
     for MeasuredSite { site, metrics, .. } in &sites.top {
         let names = [
             Some(site.id.clone()),
@@ -63,12 +65,12 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
             site.label.clone(),
         ];
         let names = names.into_iter().map(|name| csv_cell(&name.unwrap_or_default()));
-        let cells = columns.iter().map(|column| column.cell(metrics, &site.errors, |metric| report.knows(metric)));
+        let cells = columns.iter().map(|column| column.cell(metrics, &site.errors, knows));
         table.write_record(names.chain(cells))?;
     }
     if sites.others != 0 {
         let names = NAMES.map(|name| if name == "id" { "other".to_owned() } else { String::new() });
-        let is_known = |metric: Metric| report.knows(metric) && metric.info().adds_up;
+        let is_known = |metric: Metric| knows(metric) && metric.info().adds_up;
         let cells = columns.iter().map(|column| column.cell(&sites.other_metrics, &sites.other_errors, is_known));
         table.write_record(names.into_iter().chain(cells))?;
     }

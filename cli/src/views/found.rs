@@ -3,15 +3,24 @@
 use super::document::styles::{FAINT, STRONG};
 use super::document::terminal::{stack_lines, write_warning};
 use super::escape::printable;
+use super::holders;
 use super::json::{FrameEntry, SCHEMA, frame_entry};
+use super::scan_json::{StateEntry, state_entry};
 use crate::analyses::find::{Found, FoundBlock, FoundThread};
 use crate::model::units;
-use crate::profile::{Ended, Truncation, Warning};
+use crate::profile::{BlockState, Ended, Truncation, Warning};
 use crate::replay::{Began, Ending};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
 
+/// What a scan says of each of the blocks. It may be shorter than their list.
+type States = [Option<BlockState>];
+
 pub fn write_text(out: &mut dyn Write, found: &Found) -> io::Result<()> {
+    write_text_with(out, found, &[])
+}
+
+pub(crate) fn write_text_with(out: &mut dyn Write, found: &Found, states: &States) -> io::Result<()> {
     let count = found.blocks.len() + found.left_out;
     let who = if count == 0 { "No recorded block".to_owned() } else { units::counted(count as i64, "block") };
     let when = found.at.as_ref().map(|at| format!(" at {at}")).unwrap_or_default();
@@ -27,8 +36,11 @@ pub fn write_text(out: &mut dyn Write, found: &Found) -> io::Result<()> {
     };
     let remarks = Vec::from_iter(found.running.then(|| "still running".to_owned()).into_iter().chain(gaps)).join("; ");
     writeln!(out, "{}", if remarks.is_empty() { remarks } else { format!(" ({remarks})") })?;
-    for block in &found.blocks {
+    for (position, block) in found.blocks.iter().enumerate() {
         write_block(out, found, block)?;
+        if let Some(Some(state)) = states.get(position) {
+            writeln!(out, "  at the last scan, {}", printable(&state_text(state)))?;
+        }
     }
     if !found.warnings.is_empty() {
         writeln!(out)?;
@@ -37,6 +49,20 @@ pub fn write_text(out: &mut dyn Write, found: &Found) -> io::Result<()> {
         write_warning(out, &warning.message)?;
     }
     Ok(())
+}
+
+fn state_text(state: &BlockState) -> String {
+    match state {
+        BlockState::Reachable { path, retained_bytes } => {
+            format!("retaining {}, held by {}", units::bytes(*retained_bytes), holders::holders(path))
+        }
+        BlockState::Lost { owner, .. } if owner.is_empty() => "lost: nothing points to it".to_owned(),
+        BlockState::Lost { owner, in_cycle } => {
+            let kinds = owner.iter().map(|kind| holders::kind(kind, true)).collect::<Vec<_>>().join(" and ");
+            format!("lost {} {kinds}", if *in_cycle { "in a cycle of" } else { "with its owner:" })
+        }
+        BlockState::Unknown => "no known root led to it, but the scan cannot tell what is lost".to_owned(),
+    }
 }
 
 fn write_block(out: &mut dyn Write, found: &Found, block: &FoundBlock) -> io::Result<()> {
@@ -88,7 +114,7 @@ struct FoundEntry<'a> {
     address: String,
     at: Option<String>,
     #[serde(serialize_with = "block_entries")]
-    blocks: &'a Found,
+    blocks: (&'a Found, &'a States),
     earlier_blocks: usize,
 }
 
@@ -107,6 +133,7 @@ struct BlockEntry<'a> {
     ended: Ending,
     until_ms: Option<u64>,
     ending_thread: Option<ThreadEntry<'a>>,
+    scan: Option<StateEntry<'a>>,
     truncated: Option<Truncation>,
     frames: Vec<FrameEntry<'a>>,
 }
@@ -121,27 +148,34 @@ fn thread_entry(thread: &FoundThread) -> ThreadEntry<'_> {
     ThreadEntry { tid: thread.tid, name: thread.name.as_deref() }
 }
 
-fn block_entries<S: Serializer>(found: &&Found, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(found.blocks.iter().map(|block @ FoundBlock { holder, .. }| BlockEntry {
-        pid: block.pid,
-        heap: &holder.heap,
-        start: format!("{:#x}", holder.start),
-        size: holder.size,
-        offset: found.address - holder.start,
-        name: holder.name.as_deref(),
-        thread: thread_entry(&block.thread),
-        allocated_ms: holder.allocated_us / 1000,
-        began: holder.began,
-        from_ms: holder.from_us / 1000,
-        ended: holder.ended,
-        until_ms: (holder.ended != Ending::Live).then_some(holder.until_us / 1000),
-        ending_thread: block.ending_thread.as_ref().map(thread_entry),
-        truncated: found.tree.truncation(block.node),
-        frames: found.tree.frames_of(block.node).map(frame_entry).collect(),
+fn block_entries<S: Serializer>(&(found, states): &(&Found, &States), serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(found.blocks.iter().enumerate().map(|(position, block @ FoundBlock { holder, .. })| {
+        BlockEntry {
+            pid: block.pid,
+            heap: &holder.heap,
+            start: format!("{:#x}", holder.start),
+            size: holder.size,
+            offset: found.address - holder.start,
+            name: holder.name.as_deref(),
+            thread: thread_entry(&block.thread),
+            allocated_ms: holder.allocated_us / 1000,
+            began: holder.began,
+            from_ms: holder.from_us / 1000,
+            ended: holder.ended,
+            until_ms: (holder.ended != Ending::Live).then_some(holder.until_us / 1000),
+            ending_thread: block.ending_thread.as_ref().map(thread_entry),
+            scan: states.get(position).and_then(Option::as_ref).map(state_entry),
+            truncated: found.tree.truncation(block.node),
+            frames: found.tree.frames_of(block.node).map(frame_entry).collect(),
+        }
     }))
 }
 
 pub fn write_json(out: &mut dyn Write, found: &Found) -> io::Result<()> {
+    write_json_with(out, found, &[])
+}
+
+pub(crate) fn write_json_with(out: &mut dyn Write, found: &Found, states: &States) -> io::Result<()> {
     let answer = FoundEntry {
         schema: SCHEMA,
         complete: found.complete,
@@ -150,7 +184,7 @@ pub fn write_json(out: &mut dyn Write, found: &Found) -> io::Result<()> {
         warnings: &found.warnings,
         address: format!("{:#x}", found.address),
         at: found.at.as_ref().map(ToString::to_string),
-        blocks: found,
+        blocks: (found, states),
         earlier_blocks: found.left_out,
     };
     serde_json::to_writer(&mut *out, &answer)?;

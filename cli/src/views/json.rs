@@ -1,12 +1,14 @@
 //! The report for programs. Stacks are expanded one at a time, as they are written.
 
 use super::escape::shell_command;
+use super::holders;
 use super::listing::Listing;
+use super::scan_json::{PathEntry, ReachabilityEntry, path_entries, reachability_entry};
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::model::metrics::{Metric, Metrics};
 use crate::profile::{
-    Ended, Frame, Fullness, GroupBy, Growth, HeapKind, HeapTotals, Leaders, MeasuredSite, MeasuredStack, Module,
-    Notice, ProcessTotals, Reallocs, Report, RssParts, Site, Traffic, Transfers, Truncation, UnwinderComparison,
+    Ended, Frame, Fullness, Growth, HeapKind, HeapTotals, Leaders, MeasuredSite, MeasuredStack, Module, Notice,
+    ProcessTotals, Reallocs, Report, RssParts, Site, Traffic, Transfers, Truncation, UnwinderComparison,
 };
 use crate::replay::HistogramBin;
 use serde::{Serialize, Serializer};
@@ -69,9 +71,11 @@ impl FiguresEntry {
     }
 }
 
-/// Every metric of the total, a site or a stack.
+/// Every metric of a site or a stack.
 fn metrics_entry(report: &Report, metrics: &Metrics, errors: &Variances) -> FiguresEntry {
-    FiguresEntry::new(Metric::ALL, metrics, errors, |metric| knows(report, metric, errors))
+    FiguresEntry::new(Metric::ALL, metrics, errors, |metric| {
+        knows(report, metric, errors) && holders::sites_have(report, metric)
+    })
 }
 
 /// What the replay counted in a process or a heap.
@@ -96,12 +100,13 @@ struct ReportEntry<'a, Sites> {
     heap: &'a str,
     since: String,
     at: String,
-    group_by: GroupBy,
+    group_by: &'static str,
     duration_ms: u64,
     peak_time_ms: u64,
     processes: Vec<ProcessEntry<'a>>,
     heaps: Vec<HeapEntry<'a>>,
     totals: FiguresEntry,
+    reachability: Option<ReachabilityEntry<'a>>,
     transfers: Transfers,
     traffic: Vec<TrafficEntry<'a>>,
     timeline: Vec<PointEntry>,
@@ -132,6 +137,8 @@ struct GrowingEntry<'a> {
     from_ms: u64,
     until_ms: u64,
     until_idle: bool,
+    lost_bytes: Option<i64>,
+    held_by: Option<Vec<PathEntry<'a>>>,
     stacks: Vec<GrowingStackEntry<'a>>,
 }
 
@@ -221,6 +228,7 @@ struct SiteEntry<'a, Stacks> {
     sizes: Vec<SizeEntry>,
     lifetimes: Vec<LifetimeEntry>,
     reallocs: Option<Reallocs>,
+    held_by: Option<Vec<PathEntry<'a>>>,
     stacks: Stacks,
     other_stacks: Option<OthersEntry>,
 }
@@ -245,7 +253,7 @@ pub(super) struct FrameEntry<'a> {
 }
 
 pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listing) -> io::Result<()> {
-    let by = listing.order(report);
+    let by = listing.order_of(report);
     let stacks = listing.stacks.unwrap_or(DEFAULT_STACKS);
     let sites = Leaders::of_sites(report.measured_sites(), by, listing.top.unwrap_or(0));
     let points = report.timeline.iter().map(|point| PointEntry {
@@ -263,12 +271,15 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
         heap: &report.heap,
         since: report.window.since.to_string(),
         at: report.window.at.to_string(),
-        group_by: report.group_by,
+        group_by: holders::noun(report),
         duration_ms: report.duration_us / 1000,
         peak_time_ms: report.peak_time_us / 1000,
         processes: report.processes.iter().map(|process| process_entry(report, process)).collect(),
         heaps: report.heaps.iter().map(|heap| heap_entry(report, heap)).collect(),
-        totals: metrics_entry(report, &report.total_metrics(), &report.errors),
+        totals: FiguresEntry::new(Metric::ALL, &report.total_metrics(), &report.errors, |metric| {
+            knows(report, metric, &report.errors)
+        }),
+        reachability: report.findings.reachability.as_ref().map(|it| reachability_entry(it, listing.top.unwrap_or(0))),
         transfers: report.transfers,
         traffic: report.traffic.iter().map(traffic_entry).collect(),
         timeline: points.collect(),
@@ -288,7 +299,9 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
 }
 
 fn others<T>(report: &Report, ranked: &Leaders<T>) -> Option<OthersEntry> {
-    let has_sum = |metric: Metric| metric.info().adds_up && knows(report, metric, &ranked.other_errors);
+    let has_sum = |metric: Metric| {
+        metric.info().adds_up && holders::sites_have(report, metric) && knows(report, metric, &ranked.other_errors)
+    };
     let figures = FiguresEntry::new(Metric::ALL, &ranked.other_metrics, &ranked.other_errors, has_sum);
     (ranked.others != 0).then_some(OthersEntry { count: ranked.others, figures })
 }
@@ -355,6 +368,10 @@ fn growing_entry<'a>(report: &'a Report, site: &'a Site, growth: &Growth, count:
         from_ms: growth.from_us / 1000,
         until_ms: growth.until_us / 1000,
         until_idle: growth.until_idle,
+        lost_bytes: holders::verdict(report)
+            .filter(|found| found.why_no_verdict.is_none())
+            .map(|found| found.lost_by_site.get(&site.id).copied().unwrap_or(0)),
+        held_by: holders::held_by(report, site).map(path_entries),
         stacks: stacks.collect(),
     }
 }
@@ -374,7 +391,8 @@ fn site_entry<'a>(report: &'a Report, measured: &MeasuredSite<'a>, by: Metric, c
         figures: metrics_entry(report, &measured.metrics, &site.errors),
         sizes: site.shape.sizes().into_iter().map(size).collect(),
         lifetimes: site.shape.lifetimes().into_iter().map(lifetime).collect(),
-        reallocs: (!site.errors.is_estimate()).then_some(site.shape.reallocs),
+        reallocs: (!site.errors.is_estimate() && holders::grouping(report).is_none()).then_some(site.shape.reallocs),
+        held_by: holders::held_by(report, site).map(path_entries),
         other_stacks: others(report, &stacks),
         stacks: LazyArray(move || stacks.top.clone().into_iter().map(move |stack| stack_entry(report, stack))),
     }

@@ -10,6 +10,7 @@ pub mod export;
 pub mod found;
 mod frame_tree;
 mod histograms;
+mod holders;
 pub mod html;
 pub mod json;
 pub(crate) mod listing;
@@ -17,6 +18,7 @@ pub mod markdown;
 pub mod names;
 mod overview;
 mod report;
+mod scan_json;
 pub mod text;
 pub mod top;
 

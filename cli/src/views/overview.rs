@@ -40,6 +40,8 @@ pub fn heading(profile: &Profile, metric: impl Into<Metric>) -> String {
     match metric.into() {
         Metric::LiveBytes if *at == Moment::End && is_detached(profile) => "Live at the detach".to_owned(),
         Metric::LiveBytes if *at == Moment::End && is_running(profile) => "Live now".to_owned(),
+        Metric::LeakedBytes => "Not freed".to_owned(),
+        Metric::LeakedAllocations => "Blocks not freed".to_owned(),
         metric => metric.info().heading_for(&since.to_string(), &at.to_string()),
     }
 }

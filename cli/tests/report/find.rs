@@ -66,7 +66,7 @@ fn json_has_whole_stacks() {
         "pid": 100, "heap": "malloc", "start": "0x1000", "size": 32, "offset": 31, "name": "tokens",
         "thread": { "tid": 100, "name": "main" }, "allocated_ms": 0, "began": "allocated", "from_ms": 0,
         "ended": "freed", "until_ms": 10, "ending_thread": { "tid": 102, "name": "pool" },
-        "truncated": null, "frames": null,
+        "scan": null, "truncated": null, "frames": null,
     });
     assert_eq!(first, expected);
 }

@@ -17,6 +17,7 @@ mod processes;
 mod reading;
 mod run;
 mod sampling;
+mod scans;
 mod shapes;
 mod unfinished;
 mod views;

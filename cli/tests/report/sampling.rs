@@ -96,14 +96,18 @@ fn every_view_marks_estimates_and_leaves_out_what_a_sample_cannot_tell() {
     assert_eq!(site.get("reallocs"), Some(&Value::Null));
 
     let text = folder.report("--stacks 1");
-    for part in ["sampled every 1000 B", "Leaked ~3.5 KiB ±1.7 KiB", "peak tends high", "~48.8 KiB ±0 B ", "4.0 KiB  "]
+    for part in
+        ["sampled every 1000 B", "Not freed ~3.5 KiB ±1.7 KiB", "peak tends high", "~48.8 KiB ±0 B ", "4.0 KiB  "]
     {
         assert!(text.contains(part), "{part} in {text}");
     }
     let markdown = folder.report("--format markdown");
-    assert!(markdown.contains("Leaked **\\~3.5 KiB ±1.7 KiB**") && markdown.contains("peak tends high"), "{markdown}");
+    assert!(
+        markdown.contains("Not freed **\\~3.5 KiB ±1.7 KiB**") && markdown.contains("peak tends high"),
+        "{markdown}"
+    );
     assert!(!text.contains("temporary") && !markdown.contains("temporary"));
-    assert!(folder.report("--heap mmap").contains("Leaked 4.0 KiB in 1 block"));
+    assert!(folder.report("--heap mmap").contains("Not freed 4.0 KiB in 1 block"));
     assert!(folder.refusal("--sort temporary_allocations").contains("a sample cannot tell"));
 
     let csv = folder.report("--format csv --sort leaked_bytes");

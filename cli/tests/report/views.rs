@@ -19,15 +19,16 @@ fn server() -> Folder {
 fn text_puts_totals_first_and_its_rows_add_up() {
     let expected = "\
 ./app 'an argument'    40 ms, exact
-Peak 4.0 MiB at 10 ms    Leaked 1.0 MiB in 1 block    6 allocations (4.0 MiB, 50% temporary)
+Peak 4.0 MiB at 10 ms    Not freed 1.0 MiB in 1 block    6 allocations (4.0 MiB, 50% temporary)
 Peak RSS 8.0 KiB: malloc 8.0, unexplained 0.0
+To tell what is lost from what is still reachable, record with `tracker run --scan`
 Heap  ▃██▃▃
 
 At the peak
     3.0 MiB   75%  parse    app.c:30  < serve < main
     1.0 MiB   25%  1 other site
 
-Leaked
+Not freed
     1.0 MiB  100%  cache    app.c:40  < main
 
 Most allocations

@@ -171,10 +171,10 @@ impl Session<'_> {
         let search = AddressSearch { address, heap: None, at_closing: false, limit: BLOCKS_FOUND };
         let options =
             ReplayOptions { process: self.query.process.clone(), without_shapes: true, ..ReplayOptions::default() };
-        let found = self.follower.pipeline.find(&search, &options, SILENT)?;
+        let (found, states) = self.follower.pipeline.find(&search, &options, SILENT)?;
         self.note_places(&found.tree);
         let mut body = Vec::new();
-        found::write_json(&mut body, &found)?;
+        found::write_json_with(&mut body, &found, &states)?;
         Ok(Response::new(JSON, body))
     }
 

@@ -103,6 +103,18 @@ impl BlockStore {
         hashed.chain(pieces.into_iter().flatten().map(|(&address, &piece)| (address, piece)))
     }
 
+    /// Shows the blocks with their addresses, the lowest first.
+    pub fn for_each_in_order(&self, mut visit: impl FnMut(u64, Block)) {
+        match self {
+            Self::Hashed(table) | Self::Indexed(table, _) => table.for_each_in_order(visit),
+            Self::Ordered(pieces) => {
+                for (&address, piece) in pieces {
+                    visit(address, piece.block);
+                }
+            }
+        }
+    }
+
     /// The block that an address lies in, and where it starts.
     pub fn holding(&mut self, address: u64) -> Option<(u64, Block)> {
         let holds = |&(start, block): &(u64, Block)| address < end_of(start, block.size);

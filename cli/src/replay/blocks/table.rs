@@ -148,6 +148,20 @@ impl BlockTable {
         }
     }
 
+    /// Shows each block with its address, the lowest first. It sorts one region at a time.
+    pub fn for_each_in_order(&self, mut visit: impl FnMut(u64, Block)) {
+        let mut regions: Vec<_> = self.directory.iter().filter(|(_, region)| !region.is_empty()).collect();
+        regions.sort_unstable_by_key(|(number, _)| *number);
+        let mut blocks = Vec::new();
+        for (number, region) in regions {
+            blocks.extend(region.iter());
+            blocks.sort_unstable_by_key(|&(offset, _)| offset);
+            for (offset, value) in blocks.drain(..) {
+                visit(number << Offset::BITS | u64::from(offset), Block::unpack(value));
+            }
+        }
+    }
+
     /// Each block with its address, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, Block)> {
         self.directory.iter().flat_map(|(number, region)| {

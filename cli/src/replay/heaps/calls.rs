@@ -7,6 +7,7 @@ use crate::replay::clock::Clock;
 use crate::replay::stacks::Renumbering;
 use crate::replay::stats::ReallocChains;
 use hashbrown::HashMap;
+use std::ops::Range;
 use track_format::event::{Event, StackId, ThreadId};
 
 /// How many events ahead a block's slot is fetched.
@@ -22,6 +23,16 @@ struct ThreadState {
     remaps_unknown: bool,
 }
 
+/// A `realloc` that had begun and not ended at a scan's instant.
+pub struct ReallocInProgress {
+    /// The latest birth before that scan.
+    scan: Birth,
+    thread: usize,
+    pub old: Range<u64>,
+    /// The new block, once the call has returned. It is empty if the call gave none.
+    pub new: Option<Range<u64>>,
+}
+
 pub struct Calls {
     pub clock: Clock,
     /// Frees of blocks that were not live, since this was last reset.
@@ -30,6 +41,7 @@ pub struct Calls {
     positions: HashMap<ThreadId, usize>,
     current: usize,
     chains: ReallocChains,
+    watched: Vec<ReallocInProgress>,
     pub by_thread: bool,
     /// The current thread if threads are kept apart, else 0.
     owner: ThreadId,
@@ -45,6 +57,7 @@ impl Calls {
             positions,
             current: 0,
             chains: ReallocChains::default(),
+            watched: Vec::new(),
             by_thread,
             owner: 0,
         }
@@ -97,8 +110,12 @@ impl Calls {
                     let block = self.take(heap, address, Ending::Reallocated);
                     self.threads[self.current].reallocating = block.map(|block| (address, block));
                 }
-                Event::ReallocFreed => _ = self.end_realloc(heap),
+                Event::ReallocFreed => {
+                    self.note_returned(0..0);
+                    self.end_realloc(heap);
+                }
                 Event::ReallocFailed => {
+                    self.note_returned(0..0);
                     self.undo_realloc(heap, self.current);
                     if self.clock.birth == last {
                         return position + 1;
@@ -123,6 +140,7 @@ impl Calls {
 
     #[inline(never)]
     fn reallocate(&mut self, heap: &mut impl CallTarget, address: u64, size: u64, stack: StackId) {
+        self.note_returned(address..address.saturating_add(size));
         let (old, new) = (self.end_realloc(heap), self.allocate(heap, address, size, stack));
         let old = old.filter(|_| heap.stats().follows_chains());
         if let Some(call) = old.and_then(|old| self.chains.extend(old, (address, new), heap.table())) {
@@ -162,6 +180,34 @@ impl Calls {
             // The block keeps its own birth, but its return may be the peak, which needs a number too.
             self.clock.birth += 1;
             heap.add(address, block, Began::Restored, &self.clock);
+        }
+    }
+
+    /// Follows the `realloc` calls now in progress for a scan, and gives their old blocks. Of earlier scans' calls it
+    /// keeps those of `kept`.
+    pub fn watch_reallocs(&mut self, kept: Option<Birth>) -> Vec<Range<u64>> {
+        self.watched.retain(|call| Some(call.scan) == kept);
+        let mut old_blocks = Vec::new();
+        for (thread, state) in self.threads.iter().enumerate() {
+            let Some((address, block)) = state.reallocating else { continue };
+            let (scan, old) = (self.clock.birth, address..address.saturating_add(block.size));
+            old_blocks.push(old.clone());
+            if kept != Some(scan) || !self.watched.iter().any(|call| call.thread == thread && call.new.is_none()) {
+                self.watched.push(ReallocInProgress { scan, thread, old, new: None });
+            }
+        }
+        old_blocks
+    }
+
+    /// The calls that were in progress at the scan after this birth.
+    pub fn watched_reallocs(&self, scan: Birth) -> impl Iterator<Item = &ReallocInProgress> {
+        self.watched.iter().filter(move |call| call.scan == scan)
+    }
+
+    #[inline]
+    fn note_returned(&mut self, new: Range<u64>) {
+        for call in self.watched.iter_mut().filter(|call| call.thread == self.current && call.new.is_none()) {
+            call.new = Some(new.clone());
         }
     }
 

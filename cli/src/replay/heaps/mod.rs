@@ -6,7 +6,7 @@ mod process_heaps;
 mod shares;
 mod usage;
 
-pub use calls::Calls;
+pub use calls::{Calls, ReallocInProgress};
 pub use heap::HeapMut;
 pub use process_heaps::Heaps;
 pub use usage::BuiltInUsage;

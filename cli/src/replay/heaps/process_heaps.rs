@@ -136,6 +136,23 @@ impl Heaps {
         Some(HeapMut { id, space, layer, below, managed, watch: self.watch.as_mut(), knows_all })
     }
 
+    /// The live blocks of each handle, a heap after those that it may be carved from.
+    pub fn spaces(&self) -> impl Iterator<Item = (HeapId, &HeapStats, &BlockStore)> {
+        let mut custom: Vec<_> = self.custom.iter().map(|(&id, space)| (id, space)).collect();
+        custom.sort_unstable_by_key(|&(id, _)| id);
+        let all = [(MMAP_HEAP, &self.mmap), (MALLOC_HEAP, &self.malloc)].into_iter().chain(custom);
+        all.map(|(id, space)| (id, &self.layers[space.layer].stats, &space.blocks))
+    }
+
+    /// The live blocks of one handle, unless its heap was destroyed.
+    pub fn store(&self, id: HeapId) -> Option<&BlockStore> {
+        match id {
+            MALLOC_HEAP => Some(&self.malloc.blocks),
+            MMAP_HEAP => Some(&self.mmap.blocks),
+            _ => self.custom.get(&id).map(|space| &space.blocks),
+        }
+    }
+
     /// The malloc heap, if it can take the fast way.
     pub fn plain_malloc(&mut self) -> Option<PlainHeap<'_>> {
         let is_exact = self.malloc_stats().sample().is_none();

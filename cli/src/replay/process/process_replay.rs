@@ -11,6 +11,7 @@ use crate::replay::heaps::{Calls, HeapMut, Heaps};
 use crate::replay::limits::{LimitExceeded, MAX_ACCOUNTS, MAX_THREADS, MemoryBudget, at_most};
 use crate::replay::observer::Observers;
 use crate::replay::options::ReplayOptions;
+use crate::replay::scans::{Instant, ScanReader};
 use crate::replay::stacks::{LoadedModule, Renumbering, StackTable};
 use crate::replay::stats::Fault;
 use crate::replay::text::lossy_text;
@@ -20,6 +21,7 @@ use track_format::event::{Event, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};
 use track_format::extra_note::ExtraNote;
 use track_format::note::{Direction, Ending, Note};
 use track_format::process::Origin;
+use track_format::scan::ScanNote;
 use track_format::unpack::Batch;
 
 /// Bounds the memory that a program can claim by marking in a loop, or by losing events for ever new reasons.
@@ -44,6 +46,7 @@ pub struct ProcessReplay {
     ages: Ages,
     paused_since_us: Option<u64>,
     counted: CountedSpans,
+    scans: ScanReader,
     budget: MemoryBudget,
     /// How many names, labels and paths it keeps, and their bytes.
     texts: (usize, usize),
@@ -60,6 +63,7 @@ impl ProcessReplay {
             paused_since_us: start.paused.then_some(facts.start_us),
             ages: Ages::default(),
             counted: CountedSpans::default(),
+            scans: ScanReader::default(),
             budget,
             texts: (0, 0),
             facts: ProcessFacts { end_us: facts.start_us, missed_allocations, ..facts },
@@ -140,6 +144,7 @@ impl ProcessReplay {
             ("code addresses", frames, frames * 384),
             ("threads", threads, threads * 192),
             ("names, labels and paths", self.texts.0, 2 * self.texts.1),
+            self.scans.holdings(),
         ];
         holdings.extend(with_blocks.then(|| self.heaps.live_holdings()).into_iter().flatten());
         self.budget.claim(&holdings)
@@ -361,9 +366,22 @@ impl ProcessReplay {
     fn extra_note(&mut self, note: ExtraNote) {
         #[allow(clippy::single_match)]
         match note {
-            ExtraNote::Scan(_) => {}
+            ExtraNote::Scan(note) => self.scan_note(note),
             _ => {}
         }
+    }
+
+    fn scan_note(&mut self, note: ScanNote) {
+        let instant = Instant {
+            heaps: &self.heaps,
+            stacks: &self.stacks,
+            calls: &mut self.calls,
+            start_us: self.facts.start_us,
+            is_after_window: self.at.is_none(),
+            has_unseen_blocks: self.facts.has_unseen_blocks(),
+            has_lost_events: !self.facts.losses.is_empty(),
+        };
+        self.scans.read(note, instant);
     }
 
     /// Records that events are missing.
@@ -397,7 +415,13 @@ impl ProcessReplay {
                 heap.empty_window();
             }
         }
-        ProcessSummary { facts, stacks: Arc::clone(&self.stacks), heaps }
+        let mut stacks = Arc::clone(&self.stacks);
+        if stacks.scans.is_none()
+            && let Some(scans) = self.scans.summary(&self.heaps, &self.calls)
+        {
+            Arc::make_mut(&mut stacks).scans = Some(Arc::new(scans));
+        }
+        ProcessSummary { facts, stacks, heaps }
     }
 
     fn explain_rss(&self, facts: &mut ProcessFacts) {
@@ -431,6 +455,11 @@ impl ProcessReplay {
             if self.facts.losses.is_empty() {
                 self.lose("it was killed, or the trace was cut, before its last events were written".to_owned());
             }
+        }
+        self.scans.cut_short();
+        // The table is now the summary's own, so it need not be copied.
+        if let Some(scans) = self.scans.summary(&self.heaps, &self.calls) {
+            Arc::make_mut(&mut self.stacks).scans = Some(Arc::new(scans));
         }
         self.summary()
     }

@@ -90,10 +90,12 @@ impl MarkdownWriter<'_> {
             self.sentence(scope)?;
         }
         self.line(String::new())?;
-        for Headline { before, value, after } in header.heap_totals.iter().chain(&header.run_totals) {
+        for Headline { before, value, after } in
+            header.verdict.iter().chain(&header.heap_totals).chain(&header.run_totals)
+        {
             self.line(format!("- {before}**{}**{}", self.text(value), self.text(after)))?;
         }
-        for note in header.caveats.iter().copied().chain(header.advice.as_deref()) {
+        for note in header.caveats.iter().chain(&header.advice) {
             self.sentence(note)?;
         }
         Ok(())
@@ -182,6 +184,9 @@ impl MarkdownWriter<'_> {
         for row in &list.rows {
             let callers = row.site.callers[..row.site.callers.len().min(most_callers)].join(" < ");
             self.row(cells(&row.amount, [&row.site.name.what, &row.site.name.place, &callers]))?;
+            for (title, text) in &row.notes {
+                self.row(cells(&AmountText::default(), [&format!("└ {title} {text}"), "", ""]))?;
+            }
         }
         if let Some((amount, name)) = &list.others {
             self.row(cells(amount, [name, "", ""]))?;

@@ -25,12 +25,14 @@ pub struct RunHeader {
     pub scope: Option<String>,
     /// Whether amounts come with a standard error.
     pub estimated: bool,
+    /// What is lost and what is still reachable, if a scan tells.
+    pub verdict: Vec<Headline>,
     /// The totals of the heap that is shown.
     pub heap_totals: Vec<Headline>,
     /// The totals of the whole run, such as its RSS.
     pub run_totals: Vec<Headline>,
     pub advice: Option<String>,
-    pub caveats: Vec<&'static str>,
+    pub caveats: Vec<String>,
 }
 
 /// A total in words. Its value stands between the two other parts.
@@ -160,6 +162,8 @@ impl AmountText {
 pub struct SiteRow<'a> {
     pub amount: AmountText,
     pub site: SiteLabel,
+    /// The title and the text of each line that says whether its blocks are lost, or what holds them.
+    pub notes: Vec<(String, String)>,
     /// The details that `--stacks` asks for.
     pub details: Option<SiteDetails<'a>>,
 }

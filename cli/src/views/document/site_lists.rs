@@ -32,7 +32,8 @@ impl SiteColumns {
         for section in body {
             let Section::Sites(list) = section else { continue };
             // A rare long name takes a line of its own, rather than push every row's callers off the line.
-            for row in &list.rows {
+            // A name with nothing after it needs no column.
+            for row in list.rows.iter().filter(|row| row.notes.is_empty() || !row.site.name.place.is_empty()) {
                 let what = length(&printable(&row.site.name.what));
                 if what <= longest_name {
                     columns.what = columns.what.max(what);
@@ -63,6 +64,9 @@ pub fn write_sites(out: &mut dyn Write, list: &SiteList, columns: &SiteColumns) 
     for row in &list.rows {
         let callers = if row.details.is_some() { &[][..] } else { &row.site.callers };
         writeln!(out, "{}{}", columns.numbers(&row.amount, STRONG), site_line(&row.site, callers, columns))?;
+        for (title, text) in &row.notes {
+            write_detail(out, title, &printable(text), columns)?;
+        }
         if let Some(details) = &row.details {
             write_details(out, details, columns)?;
         }

@@ -47,6 +47,9 @@ fn write_run_header(out: &mut dyn Write, header: &RunHeader, width: usize) -> io
         writeln!(out, "{}", printable(scope))?;
     }
     let styled = |line: &Headline| format!("{}{STRONG}{}{STRONG:#}{}", line.before, line.value, printable(&line.after));
+    if !header.verdict.is_empty() {
+        writeln!(out, "{}", header.verdict.iter().map(styled).collect::<Vec<_>>().join("    "))?;
+    }
     // With their errors, estimates do not fit on one line.
     let separator = if header.estimated { "\n" } else { "    " };
     writeln!(out, "{}", header.heap_totals.iter().map(styled).collect::<Vec<_>>().join(separator))?;
@@ -57,7 +60,7 @@ fn write_run_header(out: &mut dyn Write, header: &RunHeader, width: usize) -> io
         writeln!(out, "{WARNING}{advice}{WARNING:#}")?;
     }
     for caveat in &header.caveats {
-        writeln!(out, "{FAINT}{caveat}{FAINT:#}")?;
+        writeln!(out, "{FAINT}{}{FAINT:#}", printable(caveat))?;
     }
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! The list of the sites that are still growing.
 
-use super::sites::{label, other_sites_name, other_stacks_row};
+use super::sites::{PATHS, label, other_sites_name, other_stacks_row};
 use crate::model::units;
-use crate::profile::{CallTree, GrowingStack, Growth, Profile, Site};
+use crate::profile::{CallTree, GrowingStack, Growth, Profile, Report, Site};
 use crate::views::document::{AmountText, Quantity, SiteDetails, SiteList, SiteRow, StackRow};
 use crate::views::listing::Listing;
-use crate::views::{histograms, names, overview};
+use crate::views::{histograms, holders, names, overview};
 
 /// The sites whose live bytes keep rising, the fastest first.
 pub struct GrowingSites<'a> {
@@ -49,12 +49,13 @@ impl<'a> GrowingSites<'a> {
         }
     }
 
-    pub fn list(&self, profile: &'a Profile, listing: &Listing) -> SiteList<'a> {
+    pub fn list(&self, profile: &'a Report, listing: &Listing) -> SiteList<'a> {
         let row = |&(site, growth): &(&Site, &Growth)| {
             let stacks = joined_stacks(&profile.tree, growth);
             SiteRow {
                 amount: self.rate(profile, growth.bytes_per_second, growth.error),
                 site: label(site, names::callers_in(profile, stacks[0].node)),
+                notes: holders::fate(profile, site, PATHS),
                 details: listing.stacks.map(|count| self.details(profile, site, &stacks, count)),
             }
         };

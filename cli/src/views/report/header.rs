@@ -1,9 +1,11 @@
 //! The top of a report: what ran, and its totals in words.
 
+use super::reachability;
 use crate::model::figures::Figure;
 use crate::model::units;
 use crate::profile::{ProcessTotals, Profile, Report, Transfers};
 use crate::views::document::{Headline, RunHeader};
+use crate::views::holders;
 use crate::views::overview::{self, main_figures};
 
 pub fn header(report: &Report) -> RunHeader {
@@ -12,14 +14,19 @@ pub fn header(report: &Report) -> RunHeader {
         facts: overview::run_facts(report),
         scope: overview::scope(report),
         estimated: report.errors.is_estimate(),
+        verdict: reachability::headlines(report),
         heap_totals: heap_totals(report),
         run_totals: [resident(report), transfers(report)].into_iter().flatten().collect(),
         advice: mappings_advice(report),
-        caveats: overview::caveats(report),
+        caveats: overview::caveats(report)
+            .into_iter()
+            .map(str::to_owned)
+            .chain(reachability::caveats(report))
+            .collect(),
     }
 }
 
-fn heap_totals(profile: &Profile) -> Vec<Headline> {
+fn heap_totals(profile: &Report) -> Vec<Headline> {
     let totals = &profile.totals;
     let amount = |figure| units::estimate(figure, totals[figure], &profile.errors);
     let line =
@@ -38,7 +45,10 @@ fn heap_totals(profile: &Profile) -> Vec<Headline> {
     };
     let mut lines = vec![line(Figure::PeakBytes, when)];
     lines.extend(main_figures(profile).iter().filter_map(|&figure| match figure {
-        Figure::LeakedBytes => Some(line(figure, blocks(Figure::LeakedAllocations) + &suppressed)),
+        Figure::LeakedBytes if !holders::replaces_leaks(profile) => Some(Headline {
+            before: "Not freed ".to_owned(),
+            ..line(figure, blocks(Figure::LeakedAllocations) + &suppressed)
+        }),
         Figure::LiveBytes => Some(line(figure, blocks(Figure::LiveAllocations))),
         Figure::GrowthBytes => Some(line(figure, String::new())),
         _ => None,

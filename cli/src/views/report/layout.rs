@@ -1,10 +1,10 @@
 //! The parts of a report, in their order.
 
-use super::{growth, header, heaps, processes, sites, traffic};
+use super::{growth, header, heaps, processes, reachability, sites, traffic};
 use crate::profile::{Report, Site};
 use crate::views::document::{Document, DocumentHeader, Section};
 use crate::views::listing::Listing;
-use crate::views::overview;
+use crate::views::{holders, overview};
 
 /// The choices in which the formats of a report differ.
 pub struct ReportLayout {
@@ -26,6 +26,7 @@ pub fn summary(report: &Report) -> Document<'_> {
 pub fn document<'a>(report: &'a Report, listing: &Listing, layout: &ReportLayout) -> (Document<'a>, Option<&'a Site>) {
     let mut body = Vec::new();
     body.extend(layout.graph_width.and_then(|width| graph(report, width)));
+    body.extend(reachability::lists(report, listing, layout.rows).into_iter().map(Section::Sites));
     body.extend(heaps::table(report, listing).map(Section::SummaryTable));
     body.extend(processes::table(report).map(Section::SummaryTable));
 
@@ -36,7 +37,9 @@ pub fn document<'a>(report: &'a Report, listing: &Listing, layout: &ReportLayout
 
     let mut lists: Vec<_> = rankings.iter().map(|ranking| ranking.list(report, listing)).collect();
     let mut first_site = rankings.iter().find_map(|ranking| ranking.sites.top.first().map(|measured| measured.site));
-    if let Some(growing) = growth::growing_sites(report, listing, layout.rows) {
+    if let Some(growing) =
+        growth::growing_sites(report, listing, layout.rows).filter(|_| holders::grouping(report).is_none())
+    {
         first_site = growing.first_site().or(first_site);
         lists.insert(layout.rankings_before_growth.min(lists.len()), growing.list(report, listing));
     }
@@ -46,7 +49,11 @@ pub fn document<'a>(report: &'a Report, listing: &Listing, layout: &ReportLayout
         body.extend(sites::realloc_chains(report, layout.rows));
     }
     if is_empty {
-        body.push(Section::Paragraph(overview::why_empty(report)));
+        body.push(Section::Paragraph(if holders::grouping(report).is_some() {
+            "No block was live at the scan."
+        } else {
+            overview::why_empty(report)
+        }));
     }
     (Document { body, ..summary(report) }, first_site)
 }

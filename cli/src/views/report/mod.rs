@@ -5,6 +5,7 @@ mod header;
 pub mod heaps;
 mod layout;
 mod processes;
+mod reachability;
 mod sites;
 mod traffic;
 

@@ -9,7 +9,10 @@ use crate::views::document::{
     AmountText, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, SiteRow, StackRow,
 };
 use crate::views::listing::Listing;
-use crate::views::{histograms, names, overview};
+use crate::views::{histograms, holders, names, overview};
+
+/// How many paths from roots are shown under a site.
+pub const PATHS: usize = 2;
 
 /// The sites with the most of one metric.
 pub struct Ranking<'a> {
@@ -28,9 +31,14 @@ pub fn rankings<'a>(report: &'a Report, listing: &Listing, usual_rows: usize) ->
         // The list of the GPU's blocks says it all.
         Some(metric) if report.heap == MALLOC && metric.figure().is_some_and(is_gpu_traffic) => Vec::new(),
         Some(metric) => vec![ranking(metric)],
+        None if holders::grouping(report).is_some() => {
+            let all = [Metric::LostBytes, Metric::ReachableBytes, Metric::RetainedBytes].map(ranking);
+            all.into_iter().filter(|ranking| !ranking.sites.top.is_empty()).collect()
+        }
         None => {
+            let is_told = |metric| metric == Metric::LeakedBytes && holders::replaces_leaks(report);
             let metrics = overview::main_figures(report).iter().copied().chain(Figure::TRAFFIC).map(Metric::from);
-            let all = metrics.filter(|&metric| report.knows(metric)).map(ranking);
+            let all = metrics.filter(|&metric| report.knows(metric) && !is_told(metric)).map(ranking);
             all.filter(|ranking| !ranking.sites.top.is_empty()).collect()
         }
     }
@@ -39,7 +47,9 @@ pub fn rankings<'a>(report: &'a Report, listing: &Listing, usual_rows: usize) ->
 impl Ranking<'_> {
     pub fn list<'a>(&self, report: &'a Report, listing: &Listing) -> SiteList<'a> {
         let metric = self.metric;
+        let tells_fate = matches!(metric, Metric::ReachableBytes | Metric::ReachableAllocations | Metric::LeakedBytes);
         let row = |measured: &MeasuredSite| SiteRow {
+            notes: if tells_fate { holders::fate(report, measured.site, PATHS) } else { Vec::new() },
             amount: self.amount(report, measured.metrics[metric], &measured.site.errors),
             site: label(measured.site, callers(report, measured, metric)),
             details: listing.stacks.map(|count| details(report, measured, metric, count)),
@@ -49,12 +59,12 @@ impl Ranking<'_> {
             if metric.info().adds_up {
                 amount = self.amount(report, self.sites.other_metrics[metric], &self.sites.other_errors);
             }
-            (amount, other_sites_name(report, self.sites.others))
+            (amount, units::counted(self.sites.others as i64, &format!("other {}", holders::noun(report))))
         });
         SiteList {
             title: overview::heading(report, metric),
             quantity: if metric.is_bytes() { Quantity::Size } else { Quantity::Count },
-            noun: report.group_by.noun(),
+            noun: holders::noun(report),
             rows: self.sites.top.iter().map(row).collect(),
             others,
             remarks: Vec::new(),
@@ -74,6 +84,7 @@ impl Ranking<'_> {
 /// The callers in the site's stack with the most of a metric.
 fn callers(report: &Report, site: &MeasuredSite, by: Metric) -> Vec<String> {
     let largest = Leaders::of_stacks(report.stacks_of(site), by, 1).top.pop();
+    let largest = largest.filter(|_| holders::grouping(report).is_none());
     largest.map(|stack| names::callers_in(report, stack.node)).unwrap_or_default()
 }
 
@@ -104,7 +115,7 @@ fn details<'a>(report: &'a Report, site: &MeasuredSite, by: Metric, count: usize
     });
     let others = if adds_up { by.estimate(ranked.other_metrics[by], &ranked.other_errors) } else { String::new() };
     SiteDetails {
-        histograms: histograms::lines(site.site),
+        histograms: if holders::grouping(report).is_none() { histograms::lines(site.site) } else { Vec::new() },
         stacks: stacks.collect(),
         other_stacks: other_stacks_row(others, ranked.others),
     }

@@ -1,0 +1,11 @@
+//! What is asked of a graph of blocks. Nothing here recurses, or knows of addresses and names.
+
+mod dominators;
+mod marking;
+mod owners;
+#[cfg(test)]
+mod tests;
+
+pub use dominators::DominatorTree;
+pub use marking::Marking;
+pub use owners::for_each_lost_group;

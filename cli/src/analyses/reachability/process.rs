@@ -1,0 +1,270 @@
+//! Analyses the scan of one process.
+
+use super::algorithms::{DominatorTree, Marking, for_each_lost_group};
+use super::figures::{Place, Sums};
+use super::lost::{LostBlock, OwnerTallies};
+use super::names::{Interner, block_kind, site_frame};
+use super::paths::{PathId, PathTree};
+use super::roots::Rooted;
+use crate::model::graph::{Graph, Vertex};
+use crate::model::ids::NodeId;
+use crate::profile::{Amount, BlockState, CallTree, Part, Root, ScanGrouping};
+use crate::replay::Scan;
+use hashbrown::HashMap;
+use std::sync::Arc;
+
+const NO_CLASS: u32 = u32::MAX;
+
+/// What the analyses of all processes add to.
+#[derive(Default)]
+pub struct Totals {
+    pub paths: PathTree,
+    pub owners: OwnerTallies,
+    pub sums: Sums,
+}
+
+/// A scan, and what the profile makes of each origin of its blocks.
+pub struct ScannedProcess<'a> {
+    pub scan: &'a Scan,
+    pub tree: &'a CallTree,
+    /// For each origin, its stack.
+    pub nodes: Vec<NodeId>,
+    /// For each origin, its place among the sites, unless it is of another heap, suppressed or filtered out.
+    pub places: Vec<Option<Place>>,
+    /// For each origin, whether its blocks count towards what others retain: they are in the heap and not suppressed.
+    pub has_weight: Vec<bool>,
+    /// The blocks that count for nothing, since the figures are of the process's end and they were freed before it.
+    pub gone: Option<&'a [bool]>,
+    /// For each of the scan's first words, its C++ class.
+    pub classes: &'a [Option<Arc<str>>],
+    pub grouping: Option<ScanGrouping>,
+    /// Whether a block that no root leads to is lost.
+    pub is_judged: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Fate {
+    Held(PathId),
+    Lost { is_indirect: bool },
+}
+
+/// The blocks that no figure tells apart: those of one origin, one first word and one fate.
+struct Cohort {
+    origin: u32,
+    kind: u32,
+    fate: Fate,
+    amount: Amount,
+    place: Option<Place>,
+}
+
+/// What decides a block's cohort: its origin, its class, and its own fate or the path of the block before it.
+type CohortKey = (u32, u32, Fate);
+
+struct Cohorts {
+    /// For each block, its cohort. Until it has one, that is its first word's position, or [`NO_CLASS`].
+    of_block: Vec<u32>,
+    all: Vec<Cohort>,
+    known: HashMap<CohortKey, u32>,
+    latest: Option<(CohortKey, u32)>,
+}
+
+impl Cohorts {
+    fn of(&self, block: Vertex) -> &Cohort {
+        &self.all[self.of_block[block as usize] as usize]
+    }
+}
+
+impl ScannedProcess<'_> {
+    /// Adds the process to the totals. Gives the state of each of the `asked` blocks, and what is lost.
+    pub fn analyse(
+        &self,
+        rooted: Rooted,
+        asked: &[Vertex],
+        totals: &mut Totals,
+    ) -> (Vec<BlockState>, Vec<(Place, Amount)>) {
+        let Rooted { marking, roots, targets } = rooted;
+        let starts: Vec<_> = roots.into_iter().map(|root| totals.paths.start(root)).collect();
+        let mut cohorts = self.new_cohorts();
+        for &block in marking.order() {
+            let parent = marking.parent(block);
+            let before = match parent.checked_sub(marking.block_count()) {
+                Some(root) => Fate::Held(starts[root as usize]),
+                None => cohorts.of(parent).fate,
+            };
+            self.enrol(&mut cohorts, block, before, &mut totals.paths);
+        }
+        let mut states = vec![BlockState::Unknown; asked.len()];
+        if self.is_judged && marking.order().len() < self.scan.graph.node_count() {
+            self.sort_lost(&marking, &mut cohorts, asked, &mut states, totals);
+        }
+        let is_reached: Vec<_> = asked.iter().map(|&block| marking.is_reached(block)).collect();
+        drop(marking);
+
+        let lost = self.add_cohorts(&mut cohorts, totals);
+        let retained = self.add_retained(&cohorts, (&starts, &targets), asked, totals);
+        for (position, &block) in asked.iter().enumerate().filter(|&(position, _)| is_reached[position]) {
+            if let Fate::Held(path) = cohorts.of(block).fate {
+                let amount = Amount { bytes: self.scan.blocks.size(block) as i64, blocks: 1 };
+                let path = totals.paths.describe(path, amount, self.tree);
+                states[position] = BlockState::Reachable { path, retained_bytes: retained[position] as i64 };
+            }
+        }
+        (states, lost)
+    }
+
+    fn new_cohorts(&self) -> Cohorts {
+        let mut of_block = vec![NO_CLASS; self.scan.graph.node_count()];
+        for &(block, first_word) in &self.scan.first_words {
+            if self.classes[first_word as usize].is_some() {
+                of_block[block as usize] = first_word;
+            }
+        }
+        Cohorts { of_block, all: Vec::new(), known: HashMap::new(), latest: None }
+    }
+
+    fn amount_of(&self, block: Vertex) -> Amount {
+        let is_gone = self.gone.is_some_and(|gone| gone[block as usize]);
+        if is_gone { Amount::default() } else { Amount { bytes: self.scan.blocks.size(block) as i64, blocks: 1 } }
+    }
+
+    /// Puts a block in its cohort. For one that is held, `fate` is that of the block or root before it.
+    #[inline]
+    fn enrol(&self, cohorts: &mut Cohorts, block: Vertex, fate: Fate, paths: &mut PathTree) {
+        let key @ (origin, first_word, _) = (self.scan.blocks.origin_id(block), cohorts.of_block[block as usize], fate);
+        let cohort = match cohorts.latest {
+            Some((latest, cohort)) if latest == key => cohort,
+            _ => *cohorts.known.entry(key).or_insert_with(|| {
+                let class = self.classes.get(first_word as usize).cloned().flatten();
+                let kind = paths.kinds.id((site_frame(self.tree, self.nodes[origin as usize]), class));
+                let fate = if let Fate::Held(before) = fate { Fate::Held(paths.extend(before, kind)) } else { fate };
+                let place = self.places[origin as usize];
+                cohorts.all.push(Cohort { origin, kind, fate, amount: Amount::default(), place });
+                cohorts.all.len() as u32 - 1
+            }),
+        };
+        cohorts.latest = Some((key, cohort));
+        cohorts.of_block[block as usize] = cohort;
+        cohorts.all[cohort as usize].amount += self.amount_of(block);
+    }
+
+    fn sort_lost(
+        &self,
+        marking: &Marking,
+        cohorts: &mut Cohorts,
+        asked: &[Vertex],
+        states: &mut [BlockState],
+        totals: &mut Totals,
+    ) {
+        for_each_lost_group(
+            &self.scan.graph,
+            |block| !marking.is_reached(block),
+            |group| {
+                for &block in group.owners {
+                    self.enrol(cohorts, block, Fate::Lost { is_indirect: group.is_cycle() }, &mut totals.paths);
+                }
+                for &block in group.held {
+                    self.enrol(cohorts, block, Fate::Lost { is_indirect: true }, &mut totals.paths);
+                }
+                totals.owners.add(group.owners, group.held, |block| {
+                    let Cohort { origin, kind, place, .. } = *cohorts.of(block);
+                    let amount = if place.is_some() { self.amount_of(block) } else { Amount::default() };
+                    LostBlock { kind, node: self.nodes[origin as usize], amount }
+                });
+                for (block, state) in asked.iter().zip(&mut *states) {
+                    let is_owner = group.owners.contains(block);
+                    if is_owner || group.held.contains(block) {
+                        let mut kinds = Interner::default();
+                        for &owner in group.owners.iter().filter(|_| group.is_cycle() || !is_owner) {
+                            kinds.id(cohorts.of(owner).kind);
+                        }
+                        let kinds = kinds.values.iter().map(|&kind| totals.paths.kinds.get(kind));
+                        let owner = kinds.map(|kind| block_kind(self.tree, kind)).collect();
+                        *state = BlockState::Lost { owner, in_cycle: is_owner && group.is_cycle() };
+                    }
+                }
+            },
+        );
+    }
+
+    /// Adds each cohort to its site, which under a grouping by root or type is a new one.
+    fn add_cohorts(&self, cohorts: &mut Cohorts, totals: &mut Totals) -> Vec<(Place, Amount)> {
+        let Totals { paths, sums, .. } = totals;
+        let mut lost = Vec::new();
+        for Cohort { origin, kind, fate, amount, place } in &mut cohorts.all {
+            if let Fate::Held(path) = *fate {
+                paths.count_blocks(path, amount.blocks);
+            }
+            *place = place.filter(|_| amount.blocks != 0);
+            let Some(place) = place else { continue };
+            if let Some(grouping) = self.grouping {
+                let label = match (grouping, *fate) {
+                    (ScanGrouping::Type, _) => paths.kinds.get(*kind).1.as_deref().unwrap_or(UNTYPED).to_owned(),
+                    (ScanGrouping::Root, Fate::Held(path)) => Root::label(paths.roots.get(paths.root_of(path))),
+                    (ScanGrouping::Root, Fate::Lost { .. }) => "(lost)".to_owned(),
+                };
+                *place = sums.groups.place(label, self.nodes[*origin as usize]);
+            }
+            match *fate {
+                Fate::Held(path) => {
+                    *sums.paths.entry((path, place.site)).or_default() += *amount;
+                    if self.is_judged && !self.counts_rows() {
+                        sums.add_reachable(*place, *amount);
+                    }
+                }
+                Fate::Lost { is_indirect } => {
+                    sums.add_lost(*place, *amount, is_indirect);
+                    lost.push((*place, *amount));
+                }
+            }
+        }
+        lost
+    }
+
+    /// Whether the reachable blocks are all that the rows leak and is not lost. Threads may allocate after a scan at exit.
+    pub fn counts_rows(&self) -> bool {
+        self.gone.is_some() && self.grouping.is_none()
+    }
+
+    /// Adds what each stack, site and root retains, and gives what each of the `asked` blocks does.
+    fn add_retained(
+        &self,
+        cohorts: &Cohorts,
+        (starts, targets): (&[PathId], &Graph),
+        asked: &[Vertex],
+        totals: &mut Totals,
+    ) -> Vec<u64> {
+        let blocks = &self.scan.blocks;
+        let weight = |block| {
+            if self.has_weight[blocks.origin_id(block) as usize] { self.amount_of(block).bytes as u64 } else { 0 }
+        };
+        let dominators = DominatorTree::new(&self.scan.graph, targets, weight);
+
+        // The sets are the roots, then the asked blocks, then the parts of the profile.
+        let first_part = starts.len() + asked.len();
+        let mut parts = Interner::default();
+        let parts_of = |cohort: &Cohort| {
+            let Some(Place { site, stack }) = cohort.place else { return [None; 3] };
+            [Part::Total, Part::Site(site), Part::Stack(site, stack)].map(|it| Some(first_part + parts.id(it) as usize))
+        };
+        let sets: Vec<_> = cohorts.all.iter().map(parts_of).collect();
+        let retained = dominators.retained(first_part + parts.values.len(), |vertex| {
+            if let Some(root) = vertex.checked_sub(blocks.count()) {
+                return [Some(root as usize), None, None, None].into_iter().flatten();
+            }
+            let [total, site, stack] = sets[cohorts.of_block[vertex as usize] as usize];
+            let own = asked.iter().position(|&block| block == vertex).map(|position| starts.len() + position);
+            [total, site, stack, own].into_iter().flatten()
+        });
+        for (&start, &bytes) in starts.iter().zip(&retained) {
+            let sum = totals.sums.retained_by_root.entry(totals.paths.root_of(start)).or_default();
+            *sum = sum.wrapping_add(bytes as i64);
+        }
+        for (&part, &bytes) in parts.values.iter().zip(&retained[first_part..]) {
+            totals.sums.add_retained(part, bytes);
+        }
+        retained[starts.len()..first_part].to_vec()
+    }
+}
+
+/// The label of the blocks that have no vtable.
+pub const UNTYPED: &str = "(no type)";
