@@ -78,6 +78,34 @@ static void call_mcount(void) {
     }
 }
 
+static void stay_in_handler(int signal) {
+    dprintf(1, "ready\n");
+    while (!done) usleep(1000 + signal);
+}
+
+// Stays long enough for every kind of try, none of which may load the library.
+static void linger_in_handler(int signal) {
+    dprintf(1, "ready\n");
+    for (int i = 0; i < 500; i++) usleep(1000 + signal);
+    char maps[1 << 14] = "";
+    FILE *file = fopen("/proc/self/maps", "r");
+    CHECK(fread(maps, 1, sizeof maps - 1, file) && !strstr(maps, "libtrack"));
+}
+
+// Has a signal interrupt `sigprocmask`, or else `raise`, which is not known to hold nothing.
+static void enter_handler(void (*handler)(int), int flags, int in_sigprocmask) {
+    static char alternate[1 << 17];
+    CHECK(sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL) == 0);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    if (in_sigprocmask) sigprocmask(SIG_BLOCK, &alarm, NULL);
+    raise(SIGALRM);
+    CHECK(sigprocmask(SIG_UNBLOCK, &alarm, NULL) == 0);
+    while (!done) usleep(1000);
+}
+
 static void allow_everything(void) {
     struct sock_filter allow = BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
@@ -98,7 +126,7 @@ int main(int argc, char **argv) {
     if (IS("traced")) CHECK(ptrace(PTRACE_TRACEME, 0, 0, 0) == 0);
     int ends[2];
     CHECK(pipe(ends) == 0);
-    dprintf(1, "ready\n");
+    if (strncmp(argv[1], "handler", 7) != 0) dprintf(1, "ready\n");
 
     if (IS("read")) CHECK(read(ends[0], ends, 1) == -1 && errno == EINTR);
     else if (IS("nanosleep")) sleep_once();
@@ -110,6 +138,9 @@ int main(int argc, char **argv) {
     else if (IS("mcount")) call_mcount();
     else if (IS("dlopen")) load_and_unload(NULL);
     else if (IS("dlopen_beside")) join_thread(start_thread(load_and_unload, NULL));
+    else if (IS("handler")) enter_handler(stay_in_handler, 0, 1);
+    else if (IS("handler_on_alternate_stack")) enter_handler(linger_in_handler, SA_ONSTACK, 1);
+    else if (IS("handler_in_other_call")) enter_handler(linger_in_handler, 0, 0);
     else while (!done) usleep(1000);
 
     CHECK(done && sigprocmask(SIG_BLOCK, NULL, &pending) == 0 && memcmp(&mask, &pending, 8) == 0);

@@ -87,6 +87,16 @@ fn a_callback_of_dl_iterate_phdr_may_be_waiting_for_the_borrowed_thread() {
 }
 
 #[test]
+fn a_thread_in_a_signal_handler_is_borrowed_only_if_what_it_interrupted_holds_nothing() {
+    let scratch = Scratch::with("driven/preoccupied");
+    for occupation in ["handler", "handler_on_alternate_stack", "handler_in_other_call"] {
+        let (app, pid) = preoccupied(&scratch, occupation);
+        attach_and_kill(&scratch, &pid, Duration::ZERO);
+        assert_eq!(dismiss(app).stderr, "", "{occupation}");
+    }
+}
+
+#[test]
 fn a_sleep_ends_when_it_would_have() {
     let scratch = Scratch::with("driven/preoccupied");
     let (app, pid) = preoccupied(&scratch, "nanosleep");

@@ -24,6 +24,13 @@ const LOCKING_FUNCTIONS: &[&str] = &[
 /// More such functions, which also read their return address first of all.
 const LOADER_FUNCTIONS: &[&str] = &["dlopen", "dlmopen", "dlclose", "dlsym", "dlvsym", "dl_iterate_phdr"];
 
+/// Functions of the C library in which a signal finds its thread holding nothing of that library's.
+#[rustfmt::skip]
+const QUIET_FUNCTIONS: &[&str] = &[
+    "select", "pselect", "poll", "ppoll", "epoll_wait", "epoll_pwait", "accept", "accept4", "read", "wait", "waitpid",
+    "wait4", "pause", "sigsuspend", "sleep", "usleep", "nanosleep", "clock_nanosleep", "sigprocmask", "pthread_sigmask",
+];
+
 /// What a module is to the process.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ModuleRole {
@@ -59,6 +66,8 @@ pub struct AddressSpace {
     pub locking_functions: Vec<Range<u64>>,
     /// The code of [`LOADER_FUNCTIONS`].
     pub loader_functions: Vec<Range<u64>>,
+    /// The code of [`QUIET_FUNCTIONS`].
+    pub quiet_functions: Vec<Range<u64>>,
     /// The code of the one locking function through which a program may throw.
     pub dl_iterate_phdr: Range<u64>,
     /// The code of the C library's `syscall`.
@@ -153,6 +162,7 @@ impl AddressSpace {
             stub_functions,
             locking_functions: LOCKING_FUNCTIONS.iter().chain(LOADER_FUNCTIONS).filter_map(code_of).collect(),
             loader_functions: LOADER_FUNCTIONS.iter().filter_map(code_of).collect(),
+            quiet_functions: QUIET_FUNCTIONS.iter().filter_map(code_of).collect(),
             dl_iterate_phdr: code_of(&"dl_iterate_phdr").unwrap_or_default(),
             syscall_function: code_of(&"syscall").unwrap_or_default(),
             loader_locks,

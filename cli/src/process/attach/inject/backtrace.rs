@@ -1,7 +1,9 @@
 //! Unwinds the stack of a stopped thread, as far as plain DWARF rules lead.
 
 use super::address_space::{AddressSpace, TargetModule};
-use crate::process::attach::arch::{DwarfValues, RETURN_ADDRESS, STACK_POINTER, ThreadRegisters, WORD_BYTES};
+use crate::process::attach::arch::{
+    DwarfValues, RETURN_ADDRESS, STACK_POINTER, ThreadRegisters, WORD_BYTES, interrupted_values,
+};
 use gimli::{CfaRule, Register, RegisterRule, UnwindContext};
 use track_format::image::Memory;
 
@@ -13,20 +15,20 @@ pub struct RemoteFrame {
     pub address: u64,
     /// The address of the word that holds the frame's return address, if that is on the stack.
     pub return_slot: Option<u64>,
-    /// The frame is the kernel's, beneath a signal handler. The walk ends at it.
+    /// The frame is the kernel's, beneath a signal handler. The walk ends at one on an alternate stack.
     pub is_signal: bool,
 }
 
 /// Returns the thread's frames, innermost first.
 pub fn backtrace(memory: &impl Memory, space: &AddressSpace, registers: &ThreadRegisters) -> Vec<RemoteFrame> {
     let mut values = registers.dwarf_values();
-    let mut frames = Vec::new();
+    let mut frames = Vec::<RemoteFrame>::new();
     let mut context = UnwindContext::new();
     while let Some(pc) = values[usize::from(RETURN_ADDRESS.0)]
         && pc != 0
         && frames.len() < MAX_FRAMES
     {
-        let address = if frames.is_empty() { pc } else { pc - 1 };
+        let address = if frames.last().is_none_or(|inner| inner.is_signal) { pc } else { pc - 1 };
         let mut frame = RemoteFrame { address, return_slot: None, is_signal: false };
         let caller =
             space.module_at(address).and_then(|module| step(memory, module, &values, &mut frame, &mut context));
@@ -49,7 +51,7 @@ fn step(
     let fde = tables.fde_at(frame.address)?;
     if fde.is_signal_trampoline() {
         frame.is_signal = true;
-        return None;
+        return interrupted_values(memory, values[usize::from(STACK_POINTER.0)]?);
     }
     let row = tables.row_at(&fde, frame.address, context)?;
     let value = |register: Register| *values.get(usize::from(register.0))?;

@@ -23,6 +23,8 @@ const HALT_TIMEOUT: Duration = Duration::from_millis(500);
 const LOCK_TRIES: u64 = 200 * arch::TRIES_PER_PAUSE;
 /// Each further kind of thread, and then a detour, is tried after this many rounds without success.
 const ROUNDS_PER_STAGE: usize = 4;
+/// Most signal handlers have returned by this round. A child that was forked in one, as PostgreSQL's are, never does.
+const ROUNDS_BEFORE_HANDLERS: usize = 5 * ROUNDS_PER_STAGE;
 
 /// The state that lasts from one attempt to the next.
 struct Injection<'a> {
@@ -78,7 +80,7 @@ impl Injection<'_> {
                     break;
                 }
                 // Only its tracer's end releases a thread that never came to a stop.
-                let attempt = || self.attempt(&thread, round >= ROUNDS_PER_STAGE);
+                let attempt = || self.attempt(&thread, round);
                 let outcome = std::thread::scope(|scope| scope.spawn(attempt).join());
                 let outcome = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 match outcome.with_context(|| format!("cannot attach to process {pid}"))? {
@@ -119,9 +121,9 @@ impl Injection<'_> {
     }
 
     /// Tries one thread. Returns `None` if the kernel refuses to have it traced.
-    fn attempt(&mut self, thread: &TargetThread, may_detour: bool) -> Result<Option<CallOutcome>> {
+    fn attempt(&mut self, thread: &TargetThread, round: usize) -> Result<Option<CallOutcome>> {
         let outcome = match Tracee::seize(thread.tid, &thread.folder) {
-            Ok(mut tracee) => self.borrow(&mut tracee, thread, may_detour),
+            Ok(mut tracee) => self.borrow(&mut tracee, thread, round),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(None),
             Err(error) => Err(error.into()),
         };
@@ -138,7 +140,7 @@ impl Injection<'_> {
     }
 
     /// Stops a seized thread and, if it is at a safe point or can be brought to one, has it call the library.
-    fn borrow(&mut self, tracee: &mut Tracee, thread: &TargetThread, may_detour: bool) -> Result<CallOutcome> {
+    fn borrow(&mut self, tracee: &mut Tracee, thread: &TargetThread, round: usize) -> Result<CallOutcome> {
         if tracee.halt(false, Instant::now() + HALT_TIMEOUT)? != Stop::Trap {
             return Ok(CallOutcome::Postponed);
         }
@@ -151,7 +153,9 @@ impl Injection<'_> {
         let Some(space) = &self.address_space else { return Ok(CallOutcome::Postponed) };
 
         let own_id = thread.status_number("NSpid").unwrap_or(thread.tid);
-        let judge = |tracee: &Tracee| io::Result::Ok(safety::judge(tracee, space, &tracee.registers()?, own_id));
+        let (may_detour, in_handlers) = (round >= ROUNDS_PER_STAGE, round >= ROUNDS_BEFORE_HANDLERS);
+        let judge =
+            |tracee: &Tracee| io::Result::Ok(safety::judge(tracee, space, &tracee.registers()?, own_id, in_handlers));
         // The processor would find the detour's address missing from its own copy of the stack, and fault.
         let has_shadow_stack = thread.read_again().is_none_or(|now| arch::has_shadow_stack(|name| now.status(name)));
         let return_slot = match judge(tracee)? {

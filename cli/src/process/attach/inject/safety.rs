@@ -17,17 +17,34 @@ pub enum Safety {
 }
 
 /// Judges the thread that has these registers. `own_id` is its id in its own pid namespace.
-pub fn judge(tracee: &Tracee, space: &AddressSpace, registers: &ThreadRegisters, own_id: u32) -> Safety {
+/// `in_handlers` allows a thread that is in a signal handler, where that is safe.
+pub fn judge(
+    tracee: &Tracee,
+    space: &AddressSpace,
+    registers: &ThreadRegisters,
+    own_id: u32,
+    in_handlers: bool,
+) -> Safety {
     let frames = backtrace(tracee, space, registers);
+    let role = |frame: &RemoteFrame| space.module_at(frame.address).map_or(ModuleRole::Other, |module| module.role);
+    let has_interrupted_quiet_call = |depth: usize| {
+        let interrupted = &frames[depth + 1..];
+        let in_library = interrupted.iter().position(|frame| role(frame) != ModuleRole::CLibrary || frame.is_signal);
+        in_library.is_some_and(|count| {
+            count != 0
+                && role(&interrupted[count]) == ModuleRole::Other
+                && is_in(&space.quiet_functions, &interrupted[count - 1])
+        })
+    };
+    let mut signals = (0..frames.len()).filter(|&depth| frames[depth].is_signal);
     // A thread that the C library did not start has no thread-locals for it.
     if !registers.is_pthread(tracee)
-        || frames.iter().any(|frame| frame.is_signal)
+        || !signals.all(|depth| in_handlers && has_interrupted_quiet_call(depth))
         || tracee.is_in_restartable_sequence(registers.program_counter())
     {
         return Safety::Unsafe;
     }
 
-    let role = |frame: &RemoteFrame| space.module_at(frame.address).map_or(ModuleRole::Other, |module| module.role);
     let may_hold_lock = |(depth, frame): (usize, &RemoteFrame)| match role(frame) {
         ModuleRole::Loader | ModuleRole::Allocator => true,
         ModuleRole::CLibrary => is_in(&space.locking_functions, frame) || depth == 0 && !is_waiting(space, registers),

@@ -4,7 +4,7 @@ mod registers;
 mod stub;
 mod syscalls;
 
-pub use registers::{DwarfValues, RETURN_ADDRESS, STACK_POINTER, ThreadRegisters};
+pub use registers::{DwarfValues, RETURN_ADDRESS, STACK_POINTER, ThreadRegisters, interrupted_values};
 pub use stub::{DETOUR_BYTES, DETOUR_TARGET_OFFSET, cpu_features, detour_code, stub_code, stub_entry, stub_offsets};
 pub use syscalls::{REPEATABLE_SYSCALLS, SENDING_SYSCALLS, SLEEPING_SYSCALLS};
 

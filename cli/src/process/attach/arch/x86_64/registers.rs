@@ -85,3 +85,21 @@ impl ThreadRegisters {
         [rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, rip].map(Some)
     }
 }
+
+/// The registers of the code that a signal has interrupted, from the context that the kernel has put at `context`.
+/// Returns `None` if the handler runs on an alternate stack.
+pub fn interrupted_values(memory: &impl Memory, context: u64) -> Option<DwarfValues> {
+    use libc::*;
+    use std::mem::offset_of;
+    #[rustfmt::skip]
+    const SAVED: [c_int; 17] = [
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
+        REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+    ];
+    let word = |offset: usize| memory.number(context.wrapping_add(offset as u64), size_of::<u64>());
+    let alternate_start = word(offset_of!(ucontext_t, uc_stack.ss_sp))?;
+    if context.wrapping_sub(alternate_start) < word(offset_of!(ucontext_t, uc_stack.ss_size))? {
+        return None;
+    }
+    Some(SAVED.map(|index| word(offset_of!(ucontext_t, uc_mcontext.gregs) + index as usize * size_of::<u64>())))
+}
