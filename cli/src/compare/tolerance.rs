@@ -1,6 +1,6 @@
 //! All that decides whether a difference is real: the spread of runs, sampling error, and the noise floor.
 
-use crate::model::figures::{Figure, Figures, Variances};
+use crate::model::figures::{Figure, Figures, Variances, combined_error};
 use std::ops::AddAssign;
 
 /// Figures, and how far they can be trusted.
@@ -30,7 +30,7 @@ impl Measurement {
             let spread = errors.variance(figure).sqrt() * if figure.info().is_maximum { 5.0 } else { 3.0 };
             // This much may be missing from the other side's sample altogether, which then shows no error for it.
             let unseen = if figure.is_bytes() { 6.0 * sample_bytes as f64 } else { 3.0 };
-            measure.error[figure] = spread.hypot(unseen).ceil() as i64;
+            measure.error[figure] = combined_error(spread, unseen).ceil() as i64;
         }
         measure
     }
@@ -73,7 +73,7 @@ impl AddAssign for Measurement {
         self.high += other.high;
         // Sites are sampled independently, so their errors add as squares.
         for &figure in Figure::ALL {
-            self.error[figure] = (self.error[figure] as f64).hypot(other.error[figure] as f64).ceil() as i64;
+            self.error[figure] = combined_error(self.error[figure] as f64, other.error[figure] as f64).ceil() as i64;
         }
     }
 }

@@ -137,3 +137,8 @@ impl Rounder {
         whole as i64
     }
 }
+
+/// The error of a sum of two independent estimates. `f64::hypot` would make the binary need glibc 2.35.
+pub(crate) fn combined_error(one: f64, other: f64) -> f64 {
+    (one * one + other * other).sqrt()
+}

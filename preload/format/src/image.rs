@@ -93,21 +93,23 @@ impl Image {
         let mut image = Self { bias, headers, header_count, ..Self::default() };
         let dynamic = image.segments(memory).find(|it| it.kind == elf::PT_DYNAMIC.0).map_or(0..0, |it| it.range);
         image.dynamic = dynamic.start;
+        let placed = image;
         for entry in dynamic.step_by(size_of::<ElfDynamic>()).map_while(|at| read::<ElfDynamic>(memory, at)) {
             let value = entry.d_val.get(LittleEndian);
-            // The loader adds the bias where the section is writable.
-            let address = if value < bias { value.wrapping_add(bias) } else { value };
+            // The loader adds the bias only where the section is writable. A module may lie below the address that it was
+            // linked for, as gVisor's vDSO does, so the size of the value does not tell.
+            let address = || if placed.segment_at(memory, value).is_some() { value } else { value.wrapping_add(bias) };
             match entry.d_tag.get(LittleEndian) {
                 elf::DT_NULL => break,
                 elf::DT_PLTRELSZ => image.relocations[1].1 = value,
-                elf::DT_HASH => image.old_hash = address,
-                elf::DT_STRTAB => image.names = address,
-                elf::DT_SYMTAB => image.symbols = address,
-                elf::DT_RELA => image.relocations[0].0 = address,
+                elf::DT_HASH => image.old_hash = address(),
+                elf::DT_STRTAB => image.names = address(),
+                elf::DT_SYMTAB => image.symbols = address(),
+                elf::DT_RELA => image.relocations[0].0 = address(),
                 elf::DT_RELASZ => image.relocations[0].1 = value,
-                elf::DT_JMPREL => image.relocations[1].0 = address,
-                elf::DT_GNU_HASH => image.gnu_hash = address,
-                elf::DT_VERSYM => image.versions = address,
+                elf::DT_JMPREL => image.relocations[1].0 = address(),
+                elf::DT_GNU_HASH => image.gnu_hash = address(),
+                elf::DT_VERSYM => image.versions = address(),
                 elf::DT_RELACOUNT => image.relative = value,
                 _ => {}
             }
@@ -212,5 +214,38 @@ impl Image {
             let name = read::<ElfSymbol>(memory, symbol_at)?.st_name.get(LittleEndian);
             Some((self.bias.wrapping_add(relocation.r_offset.get(LittleEndian)), self.names + u64::from(name)))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: u64 = 0x7f00_0000_0000;
+
+    /// One module's bytes, mapped at [`START`].
+    struct Mapped(Vec<u8>);
+
+    impl Memory for Mapped {
+        fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+            let at = address.checked_sub(START)? as usize;
+            into.copy_from_slice(self.0.get(at..at.checked_add(into.len())?)?);
+            Some(())
+        }
+    }
+
+    #[test]
+    fn tables_are_found_wherever_a_module_was_linked_and_whether_or_not_it_was_relocated() {
+        for linked_at in [0, 0x40_0000, 0xffff_ffff_ff70_0000_u64] {
+            for base in [linked_at, START] {
+                let header = |kind: u32, offset, size| [kind.into(), offset, linked_at + offset, 0, size, size, 8];
+                let words = [&header(PT_LOAD, 0, 4096)[..], &header(elf::PT_DYNAMIC.0, 112, 32)].concat();
+                // A `DT_STRTAB` and the end.
+                let words = words.into_iter().chain([5, base + 1000, 0, 0]);
+                let memory = Mapped(words.flat_map(u64::to_le_bytes).collect());
+                let image = Image::new(&memory, START.wrapping_sub(linked_at), START, 2);
+                assert_eq!(image.names, START + 1000, "linked at {linked_at:#x}, table based on {base:#x}");
+            }
+        }
     }
 }

@@ -48,6 +48,8 @@ pub struct Config {
     pub seed: Option<u64>,
     pub paused: bool,
     pub lookup: bool,
+    /// Whether the writer may have a thread.
+    pub thread: bool,
     pub log: u8,
     pub scan: ScanAtExit,
     /// The number of seccomp filters under which `tracker run` has found a scan's system calls to be harmless.
@@ -98,6 +100,7 @@ impl Config {
             seed: read.value("TRACK_SEED", "a whole number", |text| text.parse().ok()),
             paused: read.switch("TRACK_PAUSED").unwrap_or(false),
             lookup,
+            thread: read.switch("TRACK_THREAD").unwrap_or(true),
             scan: read.value("TRACK_SCAN", "0, 1 or auto", scan).unwrap_or(ScanAtExit::Never),
             probed_filters: read.value("TRACK_SCAN_FILTERS", "a whole number", |text| text.parse().ok()),
             gpu: read.switch("TRACK_GPU").unwrap_or(false),
@@ -133,6 +136,7 @@ impl Config {
             seed: None,
             paused: request.paused,
             lookup: false,
+            thread: true,
             log: 0,
             scan: ScanAtExit::Never,
             probed_filters: None,

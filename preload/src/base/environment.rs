@@ -1,11 +1,10 @@
 //! The environment, reached directly: shells define their own `getenv` and `setenv`, and the real one allocates.
 
+use super::glibc::first_stack;
 use std::ffi::{CStr, c_char};
 
 unsafe extern "C" {
     static mut environ: *const *const c_char;
-    /// The address of `argc` on the first stack, which `argv` and the original environment follow.
-    static __libc_stack_end: *const usize;
 }
 
 /// Gives the strings of a null-terminated array, which may itself be null.
@@ -26,8 +25,7 @@ pub fn current() -> *const *const c_char {
 
 /// Gives the address at which the first thread's frames end, and `argc` and the arguments follow.
 pub fn first_stack_end() -> usize {
-    // SAFETY: the loader sets it before any code of the program's runs.
-    unsafe { __libc_stack_end as usize }
+    first_stack() as usize
 }
 
 fn value_in<'a>(entry: &'a CStr, name: &[u8]) -> Option<&'a [u8]> {
@@ -45,7 +43,7 @@ pub unsafe fn find<'a>(list: *const *const c_char, name: &[u8]) -> Option<&'a [u
 pub fn variable(name: &[u8]) -> Option<Vec<u8>> {
     // SAFETY: the program has one thread yet. Before the C library has started, only the first stack has the list.
     let found = unsafe {
-        find(if current().is_null() { __libc_stack_end.add(*__libc_stack_end + 2).cast() } else { current() }, name)
+        find(if current().is_null() { first_stack().add(*first_stack() + 2).cast() } else { current() }, name)
     };
     found.filter(|value| !value.is_empty()).map(<[u8]>::to_vec)
 }
@@ -53,7 +51,7 @@ pub fn variable(name: &[u8]) -> Option<Vec<u8>> {
 /// Gives the first argument that the program was started with.
 pub fn program_name() -> Vec<u8> {
     // SAFETY: `argv` lies on the first stack for the life of the process.
-    unsafe { strings(__libc_stack_end.add(1).cast()) }.next().map_or_else(Vec::new, |name| name.to_bytes().to_vec())
+    unsafe { strings(first_stack().add(1).cast()) }.next().map_or_else(Vec::new, |name| name.to_bytes().to_vec())
 }
 
 /// Sets a variable, in memory that is never freed. Only for start-up, when the program has one thread.

@@ -4,6 +4,7 @@ use super::arch::PAGE;
 use super::sys::memory::is_readable;
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize, Ordering};
@@ -102,6 +103,23 @@ fn find_object(address: usize) -> Option<FoundObject> {
     let find = unsafe { std::mem::transmute::<*mut c_void, FindObject>(FIND_OBJECT.load(Ordering::Relaxed)) }?;
     let mut found = FoundObject { flags: 0, start: 0, end: 0, link_map: null(), eh_frame_hdr: 0, reserved: [0; 7] };
     (find(address, &mut found) == 0).then_some(found)
+}
+
+// The linked copy of libgcc's unwinder calls this, and would otherwise keep the library from loading before glibc 2.35.
+#[cfg(all(feature = "hooks", not(test)))]
+super::arch::define_hidden!("_dl_find_object" => find_object_for_unwinder);
+
+extern "C" fn find_object_for_unwinder(address: usize, found: &mut MaybeUninit<FoundObject>) -> c_int {
+    let from_list = |LoadedModule { range, link_map, eh_frame_hdr }| FoundObject {
+        flags: 0,
+        start: range.start,
+        end: range.end,
+        link_map,
+        eh_frame_hdr,
+        reserved: [0; 7],
+    };
+    let object = if is_lock_free() { find_object(address) } else { find_in_list(address).map(from_list) };
+    object.map(|object| found.write(object)).map_or(-1, |_| 0)
 }
 
 fn is_program(link_map: &LinkMap) -> bool {

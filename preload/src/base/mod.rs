@@ -5,6 +5,7 @@ pub mod callbacks;
 pub mod cold;
 pub mod config;
 pub mod environment;
+pub mod glibc;
 pub mod inherited;
 pub mod loader;
 pub mod local;

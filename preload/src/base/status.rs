@@ -1,5 +1,6 @@
 //! Whether this process is recording, and why it stopped. A forked child finds all of it reset.
 
+use super::callbacks::Callbacks;
 use super::cold;
 use super::sys::memory::WipedOnFork;
 use super::sys::{signals, stderr};
@@ -18,6 +19,7 @@ pub struct Status {
     stopped: AtomicBool,
     /// The reason why recording stopped, until a thread of the program has printed it.
     stop_reason: AtomicPtr<String>,
+    abandoning: AtomicBool,
     fault_reported: AtomicBool,
     /// A word of the journal that tells its reader that events are missing.
     fault_flag: AtomicPtr<AtomicU64>,
@@ -29,6 +31,7 @@ pub static STATUS: WipedOnFork<Status> = WipedOnFork::new(Status {
     tried: AtomicBool::new(false),
     stopped: AtomicBool::new(false),
     stop_reason: AtomicPtr::new(null_mut()),
+    abandoning: AtomicBool::new(false),
     fault_reported: AtomicBool::new(false),
     fault_flag: AtomicPtr::new(null_mut()),
 });
@@ -98,11 +101,22 @@ pub fn flag_on_fault(flag: &'static AtomicU64) {
     STATUS.0.fault_flag.store(std::ptr::from_ref(flag).cast_mut(), Ordering::Release);
 }
 
+/// The functions that give memory back as recording is abandoned. They may neither allocate nor wait for cold work.
+// SAFETY: the type is a function pointer.
+pub static BEFORE_ABANDONING: Callbacks<unsafe fn()> = unsafe { Callbacks::new() };
+
 /// Ends recording after a panic or a failed allocation in the recorder, which the program must survive.
 pub fn abandon() -> ! {
     // SAFETY: null, or the `&'static` that `flag_on_fault` was given.
     if let Some(flag) = unsafe { STATUS.0.fault_flag.load(Ordering::Acquire).as_ref() } {
         flag.store(1, Ordering::Release);
+    }
+    // Before the stop, which lets waiting threads go on to their next allocation.
+    if !STATUS.0.abandoning.swap(true, Ordering::AcqRel) {
+        for callback in BEFORE_ABANDONING.iter() {
+            // SAFETY: the caller's work never resumes.
+            unsafe { callback() };
+        }
     }
     STATUS.0.stopped.store(true, Ordering::Release);
     next_epoch();

@@ -113,6 +113,10 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<SlowEntry> {
     if local.role.get() != Role::Program && !(in_allocator && local.role.get() == Role::Allocator) {
         return None;
     }
+    if local.forking.get() {
+        // SAFETY: this thread is between the fork handlers.
+        unsafe { lifecycle::notice_fork() };
+    }
     if !status::was_tried() {
         lifecycle::start();
     }
@@ -142,7 +146,7 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<SlowEntry> {
         events::notify(&events::ON_NEW_BUFFER);
     }
     local.guard.set(caller.stack_pointer());
-    local.ticket.set(if local.exiting.get() { 0 } else { epoch - u64::from(!watches_clock) });
+    local.ticket.set(if local.exiting.get() || local.forking.get() { 0 } else { epoch - u64::from(!watches_clock) });
     // SAFETY: the buffer is this thread's, and no hook is running on it.
     unsafe { (*buffer.as_ptr()).announce_thread() };
     Some(SlowEntry { interrupted: None })

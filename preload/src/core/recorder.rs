@@ -3,6 +3,7 @@
 use super::buffer_pool::BufferPool;
 use crate::base::cold::{Cold, ColdCell, cold};
 use crate::base::config::Config;
+use crate::base::local::{Role, local};
 use crate::base::{status, sys};
 use crate::output::{TraceLocation, WriterHandle};
 use crate::stack::ModuleRegistry;
@@ -62,6 +63,23 @@ pub fn installed() -> Option<&'static Recorder> {
 pub fn current() -> Option<&'static Recorder> {
     // In this order, since a stop is forgotten only after its recorder.
     if status::has_stopped() { None } else { installed() }
+}
+
+/// Gives the id of the writer's thread, if it has one and the caller is the program.
+pub fn writer_tid() -> Option<u32> {
+    let recorder = current().filter(|_| local().role.get() == Role::Program)?;
+    Some(recorder.writer.tid()).filter(|&tid| tid != 0)
+}
+
+/// Frees the writer of a recording that is being abandoned. Its tables are nearly all of the recorder's memory.
+///
+/// # Safety
+/// As for [`WriterHandle::drop_writer`].
+pub unsafe fn drop_writer() {
+    if let Some(recorder) = current().filter(|recorder| recorder.is_this_process()) {
+        // SAFETY: by the caller.
+        unsafe { recorder.writer.drop_writer() };
+    }
 }
 
 /// Runs `work` in cold work if this very process is recording, and then says if that made it stop.

@@ -11,6 +11,8 @@ use track_format::event::{HeapId, MALLOC_HEAP, ThreadId};
 use track_format::journal::record::{self, MAX_SHAPE_SIZE, MAX_VALUE, head, shape};
 use track_format::note::Note;
 
+crate::base::sys::seccomp::system_calls![SYS_prctl];
+
 /// A thread's log and unwinder. When the thread is gone, a new thread takes the buffer over.
 ///
 /// It is aligned to keep it off the cache lines of its neighbours, which other threads write.

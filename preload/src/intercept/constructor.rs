@@ -1,10 +1,13 @@
 //! What the library brings with it, and what it does as it is loaded.
 
-use super::{cxx, exec, exit, identity, mapping, sandbox, syscall, threads, unload, wait};
+use super::{clone, cxx, exec, exit, identity, mapping, sandbox, syscall, thread_count, threads, unload, wait};
+use crate::base::cold::cold;
+use crate::base::config::Run;
 use crate::base::local::{Role, local};
-use crate::base::status;
 use crate::base::sys::heap::OwnAllocator;
-use crate::core::lifecycle;
+use crate::base::sys::stderr;
+use crate::base::{environment, glibc, status};
+use crate::core::{lifecycle, recorder};
 use crate::features;
 
 // The private copy of the unwinder comes first, so that the program is not made to load libgcc_s.
@@ -20,7 +23,10 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 
 /// Does what is not safe inside an allocator call, which is where recording usually starts.
 extern "C" fn construct() {
-    if features::attach::notice_late_load() {
+    status::BEFORE_ABANDONING.add(recorder::drop_writer);
+    if !glibc::is_present() {
+        stand_aside();
+    } else if features::attach::notice_late_load() {
         crate::base::real::resolve_allocator();
     } else if !status::was_tried() {
         lifecycle::start();
@@ -28,29 +34,32 @@ extern "C" fn construct() {
     features::register();
     lifecycle::finish_start();
     // Now, because a look-up is not safe in a signal handler or a vfork child.
+    clone::prepare();
     cxx::prepare();
     exec::prepare();
     identity::prepare();
     mapping::prepare();
     sandbox::prepare();
     syscall::prepare();
+    thread_count::prepare();
     threads::prepare();
     unload::prepare();
     wait::prepare();
     local().acting_as(Role::Recorder, || {
         exit::prepare();
-        let (before, parent, child) =
-            (lifecycle::before_fork, lifecycle::after_fork_in_parent, lifecycle::after_fork_in_child);
-        // SAFETY: the handlers stay loaded. With no module named, the library's finalisers do not remove them.
-        unsafe { __register_atfork(before, parent, child, std::ptr::null()) };
+        glibc::at_fork(lifecycle::before_fork, lifecycle::after_fork_in_parent, lifecycle::after_fork_in_child);
     });
 }
 
-unsafe extern "C" {
-    fn __register_atfork(
-        before: extern "C" fn(),
-        parent: extern "C" fn(),
-        child: extern "C" fn(),
-        module: *const u8,
-    ) -> libc::c_int;
+/// Says that a program without glibc is not recorded. In a run the report says so instead, and a script says it once:
+/// the variable that it leaves names no run, so a descendant with glibc still starts its own.
+fn stand_aside() {
+    lifecycle::start();
+    cold(|_| {
+        if environment::variable(Run::VARIABLE).is_none() {
+            stderr::remember();
+            stderr::say("not recording: the program uses another C library than glibc, such as musl");
+            environment::export(Run::VARIABLE, b"-");
+        }
+    });
 }

@@ -15,6 +15,16 @@ use rustix::io::Errno;
 use std::ffi::CStr;
 use track_format::note::{Ending, MAX_TEXT, Note};
 
+crate::base::sys::seccomp::system_calls![
+    SYS_faccessat2,
+    SYS_faccessat,
+    SYS_getuid,
+    SYS_geteuid,
+    SYS_getgid,
+    SYS_getegid,
+    SYS_getcwd
+];
+
 type Text = *const c_char;
 type List = *const Text;
 

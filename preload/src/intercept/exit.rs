@@ -6,15 +6,10 @@ use crate::core::lifecycle;
 use crate::features::attach;
 use crate::features::scan::{self, Entry};
 use libc::{c_int, c_void};
-use std::ptr::null_mut;
 
 static EXIT: Next<unsafe extern "C" fn(c_int) -> !> = Next::new(c"_exit");
 static DAEMON: Next<unsafe extern "C" fn(c_int, c_int) -> c_int> = Next::new(c"daemon");
 static BARE_FORK: Next<unsafe extern "C" fn() -> libc::pid_t> = Next::new(c"_Fork");
-
-unsafe extern "C" {
-    fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void), module: *mut c_void) -> c_int;
-}
 
 fn after_handlers() {
     scan::at_exit(Entry::ExitHandler);
@@ -46,8 +41,7 @@ pub fn prepare() {
         // Registered this early, it runs after every destructor.
         crate::base::real::at_exit(after_handlers);
     }
-    // SAFETY: the handler stays loaded.
-    unsafe { __cxa_at_quick_exit(on_exit, null_mut()) };
+    crate::base::glibc::at_quick_exit(on_exit);
 }
 
 #[unsafe(no_mangle)]

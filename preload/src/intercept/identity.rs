@@ -12,6 +12,8 @@ type Change = Next<unsafe extern "C" fn(usize, usize, usize) -> c_int>;
 /// Makes a change, and then replaces the writer's thread. A writer that kept the old identity would keep privileges
 /// that the program has given up.
 fn followed(change: impl Fn() -> c_int) -> c_int {
+    // While it can still open the trace.
+    with_recorder(|recorder, cold| recorder.writer.come_back(cold));
     let result = change();
     if result == 0 {
         with_recorder(|recorder, cold| recorder.writer.without_thread(cold, || ()));

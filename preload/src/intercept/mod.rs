@@ -6,6 +6,7 @@
 mod api;
 mod attach;
 mod blocks;
+mod clone;
 mod constructor;
 mod cuda;
 mod cxx;
@@ -18,6 +19,7 @@ mod malloc;
 mod mapping;
 mod sandbox;
 mod syscall;
+mod thread_count;
 mod threads;
 mod unload;
 mod wait;

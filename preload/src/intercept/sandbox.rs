@@ -3,6 +3,7 @@
 use super::errno::unsupported;
 use crate::base::cold::cold;
 use crate::base::real::Next;
+use crate::base::status;
 use crate::base::sys::{memory, seccomp};
 use crate::core::{lifecycle, recorder};
 use libc::c_int;
@@ -23,9 +24,21 @@ unsafe extern "C" fn prctl(option: usize, a: usize, b: usize, c: usize, d: usize
     result
 }
 
+/// Starts the recording of a child that was forked past the handlers, so that the trace says why it has ended.
+fn start_if_new() {
+    if !status::was_tried() {
+        lifecycle::start();
+    }
+}
+
+fn enter_strict_mode() {
+    start_if_new();
+    lifecycle::enter_sandbox();
+}
+
 pub fn before_prctl(option: usize, mode: usize, program: usize) {
     match (option as c_int, mode as u32) {
-        (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) => lifecycle::enter_sandbox(),
+        (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) => enter_strict_mode(),
         (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER) => before_filter(program),
         // Reading the processor's clock may raise a signal from here on.
         (libc::PR_SET_TSC, _) => {
@@ -38,7 +51,7 @@ pub fn before_prctl(option: usize, mode: usize, program: usize) {
 pub fn before_seccomp(operation: usize, flags: usize, program: usize) {
     match operation as u32 {
         // libseccomp probes for the call with arguments that make it fail.
-        libc::SECCOMP_SET_MODE_STRICT if (flags as u32, program) == (0, 0) => lifecycle::enter_sandbox(),
+        libc::SECCOMP_SET_MODE_STRICT if (flags as u32, program) == (0, 0) => enter_strict_mode(),
         libc::SECCOMP_SET_MODE_FILTER => before_filter(program),
         _ => {}
     }
@@ -50,10 +63,15 @@ fn before_filter(program: usize) {
         let filter = memory::is_readable(program).then(|| unsafe { *(program as *const libc::sock_fprog) });
         filter.filter(|it| memory::is_readable(it.filter as usize)).is_some_and(|it| {
             // SAFETY: as above.
-            seccomp::may_kill_recorder(unsafe { std::slice::from_raw_parts(it.filter, it.len.into()) })
+            seccomp::forbids_recorder(unsafe { std::slice::from_raw_parts(it.filter, it.len.into()) })
         })
     };
-    if recorder::current().is_some() && cold(is_fatal) == Some(true) {
+    if lifecycle::is_sandboxed() {
+        return;
+    }
+    start_if_new();
+    // Even if nothing is recording now: a forked child would start to.
+    if cold(is_fatal) != Some(false) {
         lifecycle::enter_sandbox();
     }
 }

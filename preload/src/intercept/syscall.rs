@@ -2,7 +2,7 @@
 
 use super::errno::unsupported;
 use super::identity::as_only_thread;
-use super::{exec, exit, sandbox, threads, wait};
+use super::{clone, exec, exit, sandbox, thread_count, threads, wait};
 use crate::base::real::Next;
 use crate::core::lifecycle;
 use libc::{c_int, c_long};
@@ -44,6 +44,20 @@ unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: us
         libc::SYS_wait4 => unsafe { wait::with_status(b as *mut c_int, |status| with_second(status as usize)) },
         // SAFETY: that argument is the place for what was found.
         libc::SYS_waitid => unsafe { wait::after_waitid(real(), c as *const libc::siginfo_t) },
+        // SAFETY: it is that call's result.
+        libc::SYS_fork | libc::SYS_clone | libc::SYS_clone3 => unsafe { clone::after_call(number, a, real()) },
+        libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat | libc::SYS_newfstatat | libc::SYS_statx => {
+            // SAFETY: these are that call's arguments.
+            unsafe { thread_count::examine(number, &[a, b, c, d, e], real) }
+        }
+        // SAFETY: that argument is the path.
+        libc::SYS_open => unsafe { thread_count::after_open(a, real()) },
+        // SAFETY: that argument is the path.
+        libc::SYS_openat => unsafe { thread_count::after_open(b, real()) },
+        libc::SYS_close => {
+            thread_count::bring_writer_back();
+            real()
+        }
         _ => real(),
     }
 }

@@ -8,6 +8,8 @@ use libc::{c_char, c_int};
 use std::ffi::CStr;
 use track_format::note::Note;
 
+crate::base::sys::seccomp::system_calls![SYS_prctl];
+
 static SET_NAME: Next<unsafe extern "C" fn(usize, *const c_char) -> c_int> = Next::new(c"pthread_setname_np");
 
 pub fn prepare() {

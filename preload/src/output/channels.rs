@@ -4,6 +4,8 @@ use super::chunk::Chunk;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::sync::atomic::AtomicU32;
 
+crate::base::sys::seccomp::system_calls![SYS_sched_yield];
+
 const CAPACITY: usize = 256;
 
 type Channel<T> = (Sender<T>, Receiver<T>);

@@ -5,7 +5,6 @@
 
 use crate::base::arch::{self, PAGE};
 use crate::base::sys::descriptors::{File, for_each_name};
-use crate::base::sys::memory;
 use rustix::fs::{self, Access, AtFlags, FileType, OFlags, Stat};
 use rustix::io::{Errno, Result};
 use rustix::mm::{MapFlags, ProtFlags};
@@ -14,6 +13,23 @@ use track_format::journal;
 use track_format::member::Header;
 use track_format::process::{ProcessId, RunId, liveness_byte};
 use track_format::shortfall;
+
+crate::base::sys::seccomp::system_calls![
+    SYS_faccessat2,
+    SYS_faccessat,
+    SYS_getuid,
+    SYS_geteuid,
+    SYS_getgid,
+    SYS_getegid,
+    SYS_fcntl,
+    SYS_fstat,
+    SYS_madvise,
+    SYS_mmap,
+    SYS_munmap,
+    SYS_newfstatat,
+    SYS_pread64,
+    SYS_prlimit64
+];
 
 const APPEND: OFlags = OFlags::RDWR.union(OFlags::APPEND).union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK);
 const OLD: &[u8] = b".old";
@@ -94,8 +110,12 @@ pub fn hold_for_life(path: &[u8], file: &File, process: ProcessId) -> Option<Loc
     // SAFETY: the kernel picks an unused range, which is never accessed.
     unsafe {
         let lock_mapping = rustix::mm::mmap(std::ptr::null_mut(), PAGE, ProtFlags::empty(), MapFlags::PRIVATE, &own, 0);
-        let start = std::ptr::NonNull::new(lock_mapping.ok()?.cast())?;
-        memory::keep_from_children(start, PAGE);
+        let start = std::ptr::NonNull::new(lock_mapping.ok()?.cast::<u8>())?;
+        // A child that got the mapping would show this process as running for as long as it lived itself.
+        if rustix::mm::madvise(start.as_ptr().cast(), PAGE, rustix::mm::Advice::LinuxDontFork).is_err() {
+            LockMapping(start).release();
+            return None;
+        }
         Some(LockMapping(start))
     }
 }

@@ -16,15 +16,21 @@ use crate::base::sys::descriptors::{self, DescriptorReceiver, File};
 use crate::base::sys::task::{self, BareThread, DescriptorTable};
 use crate::base::sys::{self, futex};
 use rustix::fd::RawFd;
+use rustix::fs::{AtFlags, statat};
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use track_format::note::Ending;
 
+crate::base::sys::seccomp::system_calls![SYS_newfstatat, SYS_prctl];
+
 /// The number of opened chunks at which the writer is woken. Waking the writer costs about as much as a few hundred
 /// events.
 const CHUNKS_PER_WAKE: usize = 16;
+
+/// The time for which the thread steps aside, if the program keeps the file open.
+const ASIDE_US: u64 = 100_000;
 
 type WriterRequest<'a> = &'a mut dyn FnMut(&mut Option<Writer>);
 
@@ -37,6 +43,8 @@ pub struct WriterHandle {
     threaded: AtomicBool,
     /// The monotonic time at which a writer without a thread has work to do.
     due_us: AtomicU64,
+    /// The monotonic time at which a thread that has stepped aside comes back at the latest, or 0.
+    aside_until_us: AtomicU64,
     wakeups: AtomicU32,
     asleep: AtomicBool,
     /// A `WriterRequest` on the stack of the cold work that waits for it.
@@ -62,23 +70,20 @@ struct ThreadArguments {
 
 impl WriterHandle {
     /// Opens the trace, and gives the location that it turned out to have.
-    pub fn open(cold: &Cold, lent: Descriptors, setup: WriterSetup) -> Result<(&'static Self, TraceLocation), String> {
-        Self::open_on(BareThread::new(), cold, lent, setup)
-    }
-
-    /// Opens the trace with the writer on `task`. Without one, cold work runs the writer.
-    fn open_on(
-        task: Option<BareThread>,
+    /// Without a thread, cold work runs the writer.
+    pub fn open(
         cold: &Cold,
         lent: Descriptors,
         setup: WriterSetup,
+        with_thread: bool,
     ) -> Result<(&'static Self, TraceLocation), String> {
         let handle: &'static Self = Box::leak(Box::new(Self {
             channels: Channels::new(),
-            task,
+            task: with_thread.then(BareThread::new).flatten(),
             writer: UnsafeCell::new(None),
             threaded: AtomicBool::new(false),
             due_us: AtomicU64::new(0),
+            aside_until_us: AtomicU64::new(0),
             wakeups: AtomicU32::new(0),
             asleep: AtomicBool::new(false),
             request: AtomicPtr::new(null_mut()),
@@ -150,9 +155,14 @@ impl WriterHandle {
         self.threaded.load(Relaxed)
     }
 
+    /// Gives the id of the writer's thread, or 0 if none is running.
+    pub fn tid(&self) -> u32 {
+        self.task.as_ref().map_or(0, BareThread::tid)
+    }
+
     /// Lets a writer without a thread take its tick, obey commands and write, if it is time for that. A `vfork` child
     /// of process `pid` does nothing.
-    pub fn work_if_due(&self, pid: u32) {
+    pub fn work_if_due(&'static self, pid: u32) {
         let is_due = || sys::monotonic_us() >= self.due_us.load(Relaxed);
         if is_due() && sys::pid() == pid {
             cold(|cold| {
@@ -161,6 +171,9 @@ impl WriterHandle {
                     let began_us = sys::monotonic_us();
                     let pause_us = self.call(cold, Writer::work).unwrap_or(0);
                     self.due_us.store(began_us + pause_us, Relaxed);
+                    if began_us >= self.aside_until_us.load(Relaxed) {
+                        self.come_back(cold);
+                    }
                 }
             });
         }
@@ -241,6 +254,7 @@ impl WriterHandle {
     /// Runs `change` while the writer has no thread, and starts a new one that inherits the caller's user,
     /// capabilities and namespaces.
     pub fn without_thread<T>(&'static self, cold: &Cold, change: impl FnOnce() -> T) -> T {
+        self.come_back(cold);
         if !self.threaded.load(Relaxed) {
             return change();
         }
@@ -251,6 +265,27 @@ impl WriterHandle {
             self.start(cold, borrowed, |slot, given| slot.as_mut().map(|writer| writer.adopt(given)));
         }
         result
+    }
+
+    /// Dismisses the thread until [`Self::come_back`], if the program has only one of its own.
+    pub fn step_aside(&self, cold: &Cold) {
+        const LINKS_WITH_TWO_THREADS: u64 = 4;
+        let links =
+            |writer: &mut Writer| Some(statat(writer.proc_directory()?, "task", AtFlags::empty()).ok()?.st_nlink);
+        if self.call(cold, links) == Some(Some(LINKS_WITH_TWO_THREADS)) && self.dismiss_thread(cold) {
+            self.aside_until_us.store(sys::monotonic_us() + ASIDE_US, Relaxed);
+        }
+    }
+
+    pub fn is_aside(&self) -> bool {
+        self.aside_until_us.load(Relaxed) != 0
+    }
+
+    /// Starts a thread in the place of one that has stepped aside, if one has.
+    pub fn come_back(&'static self, cold: &Cold) {
+        if self.aside_until_us.swap(0, Relaxed) != 0 && !status::has_stopped() {
+            self.start(cold, Descriptors::default(), |slot, given| slot.as_mut().map(|writer| writer.adopt(given)));
+        }
     }
 
     /// Leaves the writer to be run by whoever needs it, and tells whether it had a thread.
@@ -290,6 +325,20 @@ impl WriterHandle {
         self.wake();
         while self.task.as_ref().is_some_and(|task| task.tid() != 0) {
             futex::sleep(20);
+        }
+    }
+
+    /// Drops the writer, and so ends its thread. The chunks stay, since other threads may be appending to them.
+    ///
+    /// # Safety
+    /// The work that the calling thread was doing, after a panic or a failed allocation, never resumes.
+    pub unsafe fn drop_writer(&self) {
+        match local().role.get() {
+            Role::Cold if self.has_thread() => self.ask(&mut |slot| drop(slot.take()), || self.wake()),
+            // SAFETY: the writer is this thread's, and its earlier borrow is dead by the caller. It is in a state in which
+            // unwinding would have dropped it.
+            Role::Cold | Role::Writer => drop(unsafe { &mut *self.writer.get() }.take()),
+            Role::Program | Role::Allocator | Role::Recorder => {}
         }
     }
 
@@ -406,7 +455,7 @@ mod tests {
             switch_recording: |_| {},
         };
         let calls = cold(|cold| {
-            let (handle, _) = WriterHandle::open_on(None, cold, Descriptors::default(), setup).ok()?;
+            let (handle, _) = WriterHandle::open(cold, Descriptors::default(), setup, false).ok()?;
             Some((handle.call(cold, |_| handle.call(cold, |_| ())), handle.call(cold, |_| ())))
         });
         let trace = std::fs::read(&path);

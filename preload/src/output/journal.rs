@@ -15,6 +15,8 @@ use track_format::event::Tick;
 use track_format::journal::{SLOT_BYTES, file_suffix, header};
 use track_format::process::ProcessId;
 
+crate::base::sys::seccomp::system_calls![SYS_fallocate, SYS_madvise, SYS_mmap, SYS_munmap, SYS_pwrite64, SYS_unlinkat];
+
 /// The number of slots that a short process needs, its header included.
 const FIRST_SLOTS: usize = 4;
 

@@ -9,6 +9,8 @@ use std::ffi::CStr;
 use std::sync::OnceLock;
 use track_format::process::{Origin, ProcessStart};
 
+crate::base::sys::seccomp::system_calls![SYS_pread64, SYS_readlinkat];
+
 const LONGEST_COMMAND: usize = 64 << 10;
 
 /// The name that the program was started by, which a forked child finds here even if it has been overwritten since.

@@ -8,6 +8,8 @@ use track_format::member::Header;
 use track_format::process::RunId;
 use track_format::shortfall::{self, COUNT_OFFSET, MAX_COUNT, MODE_BIT};
 
+crate::base::sys::seccomp::system_calls![SYS_fchmod, SYS_fstat, SYS_pread64, SYS_pwrite64];
+
 /// The bytes of the trace that a process locks while it changes the count, and the mode.
 const COUNT_LOCK_BYTE: u64 = 0;
 const MODE_LOCK_BYTE: u64 = 1;

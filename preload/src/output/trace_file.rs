@@ -10,6 +10,8 @@ use track_format::member::Header;
 use track_format::process::ProcessId;
 use track_format::settings::diverted_output;
 
+crate::base::sys::seccomp::system_calls![SYS_fstat, SYS_ftruncate, SYS_lseek, SYS_pread64, SYS_write];
+
 const MOST_HELD: usize = 8 << 20;
 /// The error for a trace that no longer has what was written to it.
 const TRUNCATED: Errno = Errno::NODATA;

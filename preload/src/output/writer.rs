@@ -368,6 +368,8 @@ impl Writer {
         if self.has_started {
             let _ = self.trace_file.append();
         }
+        self.framer = Framer::default();
+        self.trace_file.pending = Vec::new();
         if self.attached || self.on_detach.is_some() { self.release_all() } else { self.close_descriptors() }
     }
 

@@ -11,6 +11,8 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use track_format::image::{Image, Memory};
 use track_format::note::MAX_TEXT;
 
+crate::base::sys::seccomp::system_calls![SYS_pread64];
+
 struct Function {
     /// Its address in the ELF file.
     start: u64,

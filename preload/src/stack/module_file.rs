@@ -7,6 +7,8 @@ use rustix::fs::{OFlags, Stat};
 use std::ops::Range;
 use track_format::note::MAX_TEXT;
 
+crate::base::sys::seccomp::system_calls![SYS_fstat, SYS_getcwd, SYS_newfstatat, SYS_readlinkat];
+
 const DELETED: &[u8] = b" (deleted)";
 
 /// What `/proc/self/maps` says of a mapped file.

@@ -14,6 +14,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use track_format::event::{ModuleId, NO_MODULE};
 use track_format::note::{Module, Note};
 
+crate::base::sys::seccomp::system_calls![SYS_fstat];
+
 /// The most memory that all function tables together may take.
 const MOST_TABLE_BYTES: usize = 64 << 20;
 /// How far a file's times may lag behind the clock.

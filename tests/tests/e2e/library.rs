@@ -1,6 +1,6 @@
 //! What loading `libtrack.so` brings into a process.
 
-use tracker_tests::{Run, Scratch, library};
+use tracker_tests::{Run, Scratch, library, not_tested, tracker};
 
 /// Loading libgcc_s would slow every start, and would hide from a program that it lacks the library.
 #[test]
@@ -12,6 +12,25 @@ fn it_needs_only_the_c_library() {
     let of_glibc =
         |name: &&str| ["libc.so", "ld-linux", "libdl.so", "libpthread.so"].iter().any(|n| name.starts_with(n));
     assert!(needed.iter().all(of_glibc), "{needed:?}");
+}
+
+/// The packages must load on RHEL 9, whatever they were built on. A missing version stops even a weak reference.
+#[test]
+fn the_binaries_need_no_glibc_after_2_34() {
+    let minor = |line: &str| line.split_once("GLIBC_2.")?.1.split(['.', ')', ' ']).next()?.parse::<u32>().ok();
+    let scratch = Scratch::empty();
+    let own = scratch.untraced(&["getconf", "GNU_LIBC_VERSION"]).succeed().stdout;
+    if minor(&own.trim().replace("glibc ", "GLIBC_")) > Some(36) {
+        return not_tested(
+            "a later glibc than Debian 12's has later versions of common functions: package with a sysroot",
+        );
+    }
+    for file in [library(), tracker()] {
+        let symbols = scratch.untraced(&["objdump", "--dynamic-syms", &file]).succeed().stdout;
+        assert!(symbols.lines().any(|line| minor(line).is_some()), "{symbols}");
+        let newer: Vec<_> = symbols.lines().filter(|line| minor(line) > Some(34)).collect();
+        assert!(newer.is_empty(), "{file} needs {newer:#?}");
+    }
 }
 
 #[test]

@@ -29,6 +29,7 @@ mod settings;
 mod shut_out;
 mod sites;
 mod suppressions;
+mod surroundings;
 mod top;
 mod unwinders;
 mod valgrind;

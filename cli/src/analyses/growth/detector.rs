@@ -3,6 +3,7 @@
 use super::series::{StackSeries, accumulate};
 use super::trend;
 use super::trend::{LEAST_SLOTS, Rise};
+use crate::model::figures::combined_error;
 use crate::profile::{GrowingStack, Growth};
 use crate::replay::{Ended, HeapSummary, History, ProcessFacts, SeriesKind};
 
@@ -95,7 +96,7 @@ impl<'a> GrowthDetector<'a> {
         });
         growth.bytes_per_second += bytes_per_second;
         if self.heap.sampled {
-            growth.error = Some(growth.error.unwrap_or(0.0).hypot(rise.error * per_second));
+            growth.error = Some(combined_error(growth.error.unwrap_or(0.0), rise.error * per_second));
         }
         growth.bytes = growth.bytes.saturating_add(rise.bytes.round() as i64);
         growth.from_us = growth.from_us.min(from_us);

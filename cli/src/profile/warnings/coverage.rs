@@ -22,8 +22,8 @@ pub(crate) fn launch_warnings(snapshot: &Snapshot) -> Vec<Warning> {
         }
         let which = if count == 1 { format!("pid {pid}") } else { units::counted(count, "time") };
         format!(
-            "{program} was started ({which}) but not recorded; it may be static, setuid or of another architecture, \
-             or its environment was cleared"
+            "{program} was started ({which}) but not recorded; it may be static, setuid, linked to musl or of \
+             another architecture, or its environment was cleared"
         )
     };
     first_few(WarningCode::Incomplete, programs.into_iter().map(message).collect()).collect()

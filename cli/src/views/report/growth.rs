@@ -1,6 +1,7 @@
 //! The list of the sites that are still growing.
 
 use super::sites::{PATHS, label, other_sites_name, other_stacks_row};
+use crate::model::figures::combined_error;
 use crate::model::units;
 use crate::profile::{CallTree, GrowingStack, Growth, Profile, Report, Site};
 use crate::views::document::{AmountText, Quantity, SiteDetails, SiteList, SiteRow, StackRow};
@@ -61,7 +62,7 @@ impl<'a> GrowingSites<'a> {
         };
         let others = (!self.others.is_empty()).then(|| {
             let sum = self.others.iter().map(|growth| growth.bytes_per_second).sum();
-            let error = self.others.iter().filter_map(|growth| growth.error).reduce(f64::hypot);
+            let error = self.others.iter().filter_map(|growth| growth.error).reduce(combined_error);
             (self.rate(profile, sum, error), other_sites_name(profile, self.others.len()))
         });
         SiteList {

@@ -3,19 +3,16 @@
 use super::allocator::own_module;
 use super::next::{has_resolver, lookup};
 use crate::base::arch::PAGE;
+use crate::base::glibc;
 use rustix::mm::{MprotectFlags, mprotect};
-use std::ffi::{CStr, c_int};
+use std::ffi::CStr;
 use std::ops::Range;
-use std::ptr::{NonNull, null_mut};
+use std::ptr::NonNull;
 
 /// Finds the first definition of `name` in the search order, and its entry in its module's symbol table.
 fn first_definition(name: &CStr, wanted: impl Fn(usize) -> bool) -> Option<(usize, NonNull<libc::Elf64_Sym>)> {
-    const RTLD_DL_SYMENT: c_int = 1;
     let first = NonNull::new(lookup(libc::RTLD_DEFAULT, name)).filter(|first| wanted(first.addr().get()))?;
-    let (mut info, mut symbol) = (std::mem::MaybeUninit::uninit(), null_mut());
-    // SAFETY: `dladdr1` fills both.
-    unsafe { libc::dladdr1(first.as_ptr(), info.as_mut_ptr(), &raw mut symbol, RTLD_DL_SYMENT) };
-    Some((first.addr().get(), NonNull::new(symbol.cast())?))
+    Some((first.addr().get(), NonNull::new(glibc::symbol_at(first.as_ptr()))?))
 }
 
 /// Gives the address of a definition that comes before the hook of this name, as one in the program itself does.

@@ -7,6 +7,19 @@ use rustix::io::{Errno, IoSlice, IoSliceMut, Result};
 use rustix::net::{self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, SocketAddrAny, SocketFlags};
 use std::mem::MaybeUninit;
 
+super::seccomp::system_calls![
+    SYS_openat,
+    SYS_close,
+    SYS_close_range,
+    SYS_getdents64,
+    SYS_read,
+    SYS_socket,
+    SYS_bind,
+    SYS_getsockname,
+    SYS_sendmsg,
+    SYS_recvmsg
+];
+
 /// An open descriptor. `OwnedFd` would close it through the C library.
 pub struct File(RawFd);
 
@@ -77,6 +90,10 @@ pub fn make_private(keep: &[RawFd]) -> Result<()> {
 
 /// Does the work of [`make_private`] on kernels before 5.9.
 fn make_private_slowly(keep: &[RawFd]) -> Result<()> {
+    // Many filters kill for `unshare` whatever its flags, and the writer has other ways.
+    if super::seccomp::may_be_filtered() {
+        return Err(Errno::PERM);
+    }
     // SAFETY: this thread uses no descriptor of the program's.
     unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FILES) }?;
     close_all_but(keep)

@@ -4,6 +4,8 @@ use crate::base::arch;
 use rustix::thread::futex::{self, Flags, Timespec};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
+super::seccomp::system_calls![SYS_futex, SYS_restart_syscall];
+
 /// The thread pointer of a thread that `tracker attach` has borrowed, or 0.
 static BORROWED: AtomicUsize = AtomicUsize::new(0);
 

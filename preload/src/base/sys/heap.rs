@@ -118,16 +118,18 @@ unsafe impl GlobalAlloc for OwnAllocator {
         // SAFETY: the caller vouches for the block and the new size; the copy fits both blocks.
         unsafe {
             let new_layout = Layout::from_size_align_unchecked(new_size, layout.align());
-            match (class_of(layout), class_of(new_layout)) {
-                (None, None) => self.or_give_up(memory::remap(NonNull::new_unchecked(block), layout.size(), new_size)),
-                (old, new) if old == new => block,
-                _ => {
-                    let moved = self.alloc(new_layout);
-                    moved.copy_from_nonoverlapping(block, layout.size().min(new_size));
-                    self.dealloc(block, layout);
-                    moved
-                }
+            let resized = match (class_of(layout), class_of(new_layout)) {
+                // A sandbox may refuse this and still have memory to give.
+                (None, None) => memory::remap(NonNull::new_unchecked(block), layout.size(), new_size),
+                (old, new) => NonNull::new(block).filter(|_| old == new),
+            };
+            if let Some(resized) = resized {
+                return resized.as_ptr();
             }
+            let moved = self.alloc(new_layout);
+            moved.copy_from_nonoverlapping(block, layout.size().min(new_size));
+            self.dealloc(block, layout);
+            moved
         }
     }
 }

@@ -4,7 +4,9 @@ use super::own_ranges;
 use crate::base::arch::{self, PAGE, PageAligned};
 use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 use std::ptr::{NonNull, null_mut};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+super::seccomp::system_calls![SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_rt_sigprocmask];
 
 pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
@@ -20,10 +22,12 @@ impl<T> WipedOnFork<T> {
     /// Asks the kernel to wipe the value at each fork from now on.
     pub fn arm(&'static self) {
         // SAFETY: the pages are this static's alone, and zeroes are a valid value of it.
-        let _ = unsafe { mm::madvise(std::ptr::from_ref(self) as *mut _, size_of::<Self>(), Advice::LinuxWipeOnFork) };
+        let armed =
+            unsafe { mm::madvise(std::ptr::from_ref(self) as *mut _, size_of::<Self>(), Advice::LinuxWipeOnFork) };
+        WIPE_REFUSED.fetch_or(armed.is_err(), Ordering::Relaxed);
     }
 
-    /// Does in a forked child what a kernel before 4.14 does not.
+    /// Does in a forked child what the kernel has refused to.
     ///
     /// # Safety
     /// No other thread exists, and `T` is wholly interior-mutable.
@@ -31,6 +35,13 @@ impl<T> WipedOnFork<T> {
         // SAFETY: by the caller.
         unsafe { std::ptr::from_ref(&self.0).cast_mut().write_bytes(0, 1) };
     }
+}
+
+static WIPE_REFUSED: AtomicBool = AtomicBool::new(false);
+
+/// Tells whether the kernel has refused to wipe a static, as gVisor and Linux before 4.14 do. The hooks must then.
+pub fn wipe_was_refused() -> bool {
+    WIPE_REFUSED.load(Ordering::Relaxed)
 }
 
 static MAPPED: AtomicUsize = AtomicUsize::new(0);

@@ -13,6 +13,8 @@ pub mod task;
 use crate::base::arch;
 use rustix::io::Errno;
 
+seccomp::system_calls![SYS_getpid, SYS_gettid, SYS_clock_gettime, SYS_getrandom];
+
 pub fn pid() -> u32 {
     rustix::process::getpid().as_raw_pid() as u32
 }

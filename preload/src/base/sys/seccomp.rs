@@ -2,26 +2,65 @@
 
 use libc::*;
 
-/// Every system call that the recorder makes once it has started, on any thread and in a forked child.
-#[rustfmt::skip]
-const USED: &[c_long] = &[
-    SYS_bind, SYS_clock_gettime, SYS_clone, SYS_close, SYS_close_range, SYS_exit, SYS_faccessat, SYS_faccessat2,
-    SYS_fallocate, SYS_fcntl, SYS_fstat, SYS_ftruncate, SYS_futex, SYS_getcwd, SYS_getpid, SYS_getppid, SYS_getrandom,
-    SYS_getsockname, SYS_gettid, SYS_lseek, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_newfstatat,
-    SYS_openat, SYS_prctl, SYS_pread64, SYS_prlimit64, SYS_read, SYS_readlinkat, SYS_recvmsg, SYS_rt_sigprocmask,
-    SYS_sched_yield, SYS_sendmsg, SYS_socket, SYS_tgkill, SYS_uname, SYS_unlinkat, SYS_write, SYS_writev,
-    SYS_fchmod, SYS_pwrite64,
-];
+/// Declares the system calls that a file makes once recording has started, on any thread or in a forked child. A filter
+/// that may kill one of them ends recording. The linker gathers the lists.
+macro_rules! system_calls {
+    ($($name:ident),* $(,)?) => {$(
+        const _: () = {
+            #[used]
+            #[unsafe(link_section = "track_system_calls")]
+            static NUMBER: libc::c_long = libc::$name;
+        };
+    )*};
+}
+pub(crate) use system_calls;
 
-/// Tells whether the filter may kill or trap one of the recorder's calls. The recorder can bear calls that only fail.
-pub fn may_kill_recorder(filter: &[sock_filter]) -> bool {
-    USED.iter().any(|&number| may_kill(filter, number as u32))
+system_calls![SYS_prctl];
+
+/// The calls that must also succeed. Without them the recorder would spin, be re-entered, or record nonsense.
+const VITAL: [c_long; 6] = [SYS_clock_gettime, SYS_exit, SYS_futex, SYS_getpid, SYS_gettid, SYS_rt_sigprocmask];
+
+// The linker would export the ends of the section.
+std::arch::global_asm!(".hidden __start_track_system_calls", ".hidden __stop_track_system_calls");
+
+/// Gives the numbers of all declared calls, some of them several times.
+fn declared() -> &'static [c_long] {
+    unsafe extern "C" {
+        static __start_track_system_calls: [c_long; 0];
+        static __stop_track_system_calls: [c_long; 0];
+    }
+    let (start, stop) = (&raw const __start_track_system_calls, &raw const __stop_track_system_calls);
+    // SAFETY: the linker puts these names at the ends of the section, which holds only such numbers.
+    unsafe { std::slice::from_raw_parts(start.cast(), (stop.addr() - start.addr()) / size_of::<c_long>()) }
+}
+
+/// Tells whether the calling thread may be under any filter, so that a call that is not declared must not be made.
+pub fn may_be_filtered() -> bool {
+    // SAFETY: the call only asks. A kernel without seccomp does not know the question.
+    let mode = unsafe { crate::base::arch::syscall(SYS_prctl, [PR_GET_SECCOMP as usize]) };
+    mode != 0 && mode != -EINVAL as isize
+}
+
+/// Tells whether the filter may kill or trap one of the recorder's calls, or refuses one that it cannot do without.
+pub fn forbids_recorder(filter: &[sock_filter]) -> bool {
+    declared().iter().any(|number| {
+        let Verdicts { may_kill, may_pass } = verdicts(filter, *number as u32);
+        may_kill || !may_pass && VITAL.contains(number)
+    })
+}
+
+/// What a filter may do to a call.
+#[derive(Default)]
+struct Verdicts {
+    may_kill: bool,
+    may_pass: bool,
 }
 
 /// Follows every path that the call's arguments could take. What it does not understand counts as unknown.
-fn may_kill(filter: &[sock_filter], number: u32) -> bool {
+fn verdicts(filter: &[sock_filter], number: u32) -> Verdicts {
     const LOAD: u32 = BPF_LD | BPF_W | BPF_ABS;
     let mut seen = std::collections::BTreeSet::new();
+    let mut verdicts = Verdicts::default();
     let mut paths = vec![(0, None)];
     while let Some((at, value)) = paths.pop() {
         let Some(&sock_filter { code, jt, jf, k }) = filter.get(at).filter(|_| seen.insert((at, value))) else {
@@ -32,9 +71,11 @@ fn may_kill(filter: &[sock_filter], number: u32) -> bool {
                 at + 1,
                 [(0, number), (4, crate::base::arch::AUDIT_ARCH)].iter().find(|it| it.0 == k).map(|it| it.1),
             )),
-            (BPF_RET, _)
-                if matches!(k & SECCOMP_RET_ACTION_FULL, SECCOMP_RET_ALLOW | SECCOMP_RET_LOG | SECCOMP_RET_ERRNO) => {}
-            (_, BPF_RET) => return true,
+            (BPF_RET, _) if matches!(k & SECCOMP_RET_ACTION_FULL, SECCOMP_RET_ALLOW | SECCOMP_RET_LOG) => {
+                verdicts.may_pass = true;
+            }
+            (BPF_RET, _) if k & SECCOMP_RET_ACTION_FULL == SECCOMP_RET_ERRNO => {}
+            (_, BPF_RET) => verdicts.may_kill = true,
             (BPF_JMP, _) => paths.push((at + 1 + k as usize, value)),
             (code, BPF_JMP) => {
                 let taken = value.and_then(|value| match code & !BPF_JMP {
@@ -50,7 +91,7 @@ fn may_kill(filter: &[sock_filter], number: u32) -> bool {
             _ => paths.push((at + 1, None)),
         }
     }
-    false
+    verdicts
 }
 
 #[cfg(test)]
@@ -70,9 +111,16 @@ mod tests {
 
     #[test]
     fn only_a_filter_that_kills_a_call_of_the_recorder_is_fatal() {
-        assert!(!may_kill_recorder(&filter(SYS_reboot, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW)));
-        assert!(!may_kill_recorder(&filter(SYS_socket, SECCOMP_RET_ERRNO | 1, SECCOMP_RET_ALLOW)));
-        assert!(may_kill_recorder(&filter(SYS_futex, SECCOMP_RET_TRAP, SECCOMP_RET_ALLOW)));
-        assert!(may_kill_recorder(&filter(SYS_write, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_THREAD)));
+        assert!(!forbids_recorder(&filter(SYS_reboot, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW)));
+        assert!(!forbids_recorder(&filter(SYS_socket, SECCOMP_RET_ERRNO | 1, SECCOMP_RET_ALLOW)));
+        assert!(forbids_recorder(&filter(SYS_futex, SECCOMP_RET_TRAP, SECCOMP_RET_ALLOW)));
+        assert!(forbids_recorder(&filter(SYS_write, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_THREAD)));
+    }
+
+    #[test]
+    fn a_filter_that_only_refuses_a_vital_call_is_fatal_too() {
+        for number in VITAL {
+            assert!(forbids_recorder(&filter(number, SECCOMP_RET_ERRNO | 1, SECCOMP_RET_ALLOW)), "call {number}");
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use crate::base::arch::syscall;
 
+super::seccomp::system_calls![SYS_rt_sigprocmask, SYS_rt_sigtimedwait];
+
 const fn bit(signal: libc::c_int) -> u64 {
     1 << (signal - 1)
 }

@@ -4,6 +4,8 @@ use super::signals;
 use rustix::io::Errno;
 use std::sync::OnceLock;
 
+super::seccomp::system_calls![SYS_fstat, SYS_writev];
+
 static AT_START: OnceLock<Option<(u64, u64)>> = OnceLock::new();
 
 fn stream() -> rustix::fd::BorrowedFd<'static> {

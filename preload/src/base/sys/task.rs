@@ -8,6 +8,8 @@ use crate::base::arch::{self, PAGE};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+super::seccomp::system_calls![SYS_clone, SYS_exit, SYS_munmap, SYS_tgkill];
+
 const STACK: usize = 512 << 10;
 
 /// The descriptor table that a new thread starts with.

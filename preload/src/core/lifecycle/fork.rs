@@ -22,6 +22,8 @@ pub extern "C" fn before_fork() {
     with_recorder(|recorder, cold| {
         lost_children::prepare(cold);
         inherited::hold_for_fork(cold);
+        // Other handlers may allocate in the child before the recorder's has run.
+        local().ticket.set(0);
         if recorder.config.children && !recorder.location.is_reachable() {
             let Descriptors { trace, journal, .. } = recorder.writer.borrow(cold, Writer::admit_guest);
             if trace.is_none() {
@@ -41,6 +43,28 @@ pub extern "C" fn after_fork_in_parent() {
     }
 }
 
+/// Forgets the parent's recorder, if this is a forked child and the kernel has not seen to that.
+///
+/// # Safety
+/// The caller is the thread that forks, in either process, and has not been outside the fork since.
+pub unsafe fn notice_fork() {
+    if !is_sandboxed() && recorder::installed().is_some_and(|recorder| !recorder.is_this_process()) {
+        // SAFETY: by the caller, the child has one thread.
+        unsafe { wipe_after_fork() };
+    }
+}
+
+/// Does as [`notice_fork`] after a fork that runs no handlers. The child starts recording at its first hook.
+///
+/// # Safety
+/// This is a child with memory of its own, that has done nothing else yet.
+pub unsafe fn after_raw_fork_in_child() {
+    if status::was_tried() {
+        // SAFETY: by the caller.
+        unsafe { wipe_after_fork() };
+    }
+}
+
 /// Starts the child's own recording.
 pub extern "C" fn after_fork_in_child() {
     let local = local();
@@ -50,10 +74,8 @@ pub extern "C" fn after_fork_in_child() {
     if is_sandboxed() {
         return;
     }
-    if recorder::installed().is_some_and(|recorder| !recorder.is_this_process()) {
-        // SAFETY: the child has one thread.
-        unsafe { wipe_after_fork() };
-    }
+    // SAFETY: this is the child.
+    unsafe { notice_fork() };
     if status::was_tried() {
         return;
     }

@@ -9,7 +9,7 @@ use crate::base::status::{self, STATUS};
 use crate::base::sys::descriptors::File;
 use crate::base::sys::stderr::{self, printable, say};
 use crate::base::sys::{self, heap, memory};
-use crate::base::{arch, environment, inherited, loader, real};
+use crate::base::{arch, environment, glibc, inherited, loader, real};
 use crate::core::recorder::{self, Recorder};
 use crate::core::{events, sampler, selection};
 use crate::output::order::ORDER;
@@ -20,6 +20,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use track_format::process::{Origin, Platform, ProcessStart, RunId};
 use track_format::settings::{OutputFacts, expand_output};
+
+crate::base::sys::seccomp::system_calls![SYS_getppid, SYS_uname];
 
 /// The settings that a forked child inherits.
 struct InheritedConfig {
@@ -44,6 +46,10 @@ static PASSED_ON: AtomicBool = AtomicBool::new(false);
 #[cold]
 pub fn start() {
     if is_sandboxed() {
+        return recorder::install(None);
+    }
+    if !glibc::is_present() {
+        real::resolve_allocator();
         return recorder::install(None);
     }
     // SAFETY: null, or settings that are never freed.
@@ -302,7 +308,7 @@ fn open(
         stamps: config.stamps,
         switch_recording: selection::set_recording,
     };
-    let (writer, location) = WriterHandle::open(cold, lent, setup)?;
+    let (writer, location) = WriterHandle::open(cold, lent, setup, config.thread)?;
     if origin == Origin::First && location.path != wanted {
         say(&format!("{} belongs to another run; writing to {}", printable(&wanted), printable(&location.path)));
     }

@@ -17,6 +17,8 @@ use rustix::mm::{MapFlags, ProtFlags};
 use std::collections::BTreeMap;
 use track_format::event::{Frame, ModuleId};
 
+crate::base::sys::seccomp::system_calls![SYS_fstat, SYS_mmap, SYS_munmap];
+
 /// The size and name of each function, by its address in the file.
 type Functions = BTreeMap<u64, (u64, String)>;
 

@@ -9,9 +9,12 @@ use crate::base::cold::{Cold, cold};
 use crate::base::{environment, loader, real};
 use crate::core::lifecycle::{self, invitation};
 use crate::core::recorder::{self, Recorder};
+use rustix::fs::{Access, AtFlags, CWD, accessat};
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicPtr, Ordering};
+
+crate::base::sys::seccomp::system_calls![SYS_faccessat];
 
 type List = *const *const c_char;
 
@@ -68,7 +71,7 @@ pub unsafe fn with_environment<T>(
     let preloaded = entries().filter_map(|entry| entry.to_bytes().strip_prefix(PRELOAD)).last().unwrap_or_default();
     let can_join = |cold: &Cold| {
         let path = program().filter(|_| recorder.location.is_reachable())?;
-        rustix::fs::access(variables.library.as_slice(), rustix::fs::Access::READ_OK).ok()?;
+        accessat(CWD, variables.library.as_slice(), Access::READ_OK, AtFlags::empty()).ok()?;
         recorder.writer.call(cold, |_| preloadable::takes_library(&path, variables.loader))?
     };
     // Such a program has a recording of the user's own.

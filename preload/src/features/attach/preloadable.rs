@@ -5,6 +5,8 @@ use object::LittleEndian as LE;
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64};
 use rustix::fs::{self, FileType, Mode, OFlags};
 
+crate::base::sys::seccomp::system_calls![SYS_newfstatat, SYS_pread64];
+
 /// The kernel's limits on a script's first line, and on interpreters that are scripts themselves.
 const HEAD_BYTES: u64 = 256;
 const MOST_INTERPRETERS: usize = 4;

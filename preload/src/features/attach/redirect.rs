@@ -11,6 +11,8 @@ use rustix::mm::{MprotectFlags, mprotect};
 use std::sync::atomic::{AtomicU64, Ordering};
 use track_format::image::Symbol;
 
+crate::base::sys::seccomp::system_calls![SYS_futex, SYS_mprotect];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Towards {
     Hooks,

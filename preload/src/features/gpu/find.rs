@@ -5,6 +5,8 @@ use crate::base::environment::{program_name, variable};
 use rustix::fs::{FileType, stat};
 use std::ffi::CString;
 
+crate::base::sys::seccomp::system_calls![SYS_getcwd, SYS_newfstatat, SYS_readlinkat];
+
 /// The library's file names, newest first: a driver that is too old refuses one, and the next is tried.
 pub const NAMES: [&std::ffi::CStr; 2] = [c"libcupti.so.13", c"libcupti.so.12"];
 

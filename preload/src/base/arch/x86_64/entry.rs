@@ -128,4 +128,33 @@ macro_rules! export_with_list {
     )*};
 }
 
+/// Gives the address of a symbol that the C library may lack, or null. The library loads without it.
+macro_rules! weak_symbol {
+    ($name:literal) => {{
+        let address: *mut std::ffi::c_void;
+        // SAFETY: it reads a slot that the loader has filled.
+        unsafe {
+            std::arch::asm!(
+                concat!(".weak ", $name), concat!("mov {}, qword ptr [rip + ", $name, "@GOTPCREL]"),
+                out(reg) address, options(nostack, pure, nomem, preserves_flags)
+            );
+        }
+        address
+    }};
+}
+
+/// Makes `$body` the function `$name` for all that is linked into the library, and for nothing else.
+macro_rules! define_hidden {
+    ($name:literal => $body:path) => {
+        std::arch::global_asm!(
+            concat!(".pushsection .text.", $name, ",\"ax\",@progbits"),
+            concat!(".globl ", $name), concat!(".hidden ", $name), concat!(".type ", $name, ", @function"),
+            concat!($name, ":"), ".cfi_startproc", "jmp {}", ".cfi_endproc",
+            ".popsection",
+            sym $body
+        );
+    };
+}
+
 pub(crate) use {announce_with_caller, export_or_forward, export_with_caller, export_with_list, pass_caller};
+pub(crate) use {define_hidden, weak_symbol};
