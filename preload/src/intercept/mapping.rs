@@ -7,6 +7,7 @@ use crate::base::real::{self, Next, Pointer};
 use crate::core::entry::with_buffer;
 use crate::core::selection::mode;
 use crate::core::thread_buffer::ThreadBuffer;
+use crate::features::scan;
 use libc::{MAP_FAILED, c_int};
 use track_format::event::MMAP_HEAP;
 use track_format::note::Note;
@@ -59,6 +60,9 @@ unsafe extern "C" fn on_mmap(
     with_buffer_unless_allocator(caller, |buffer| {
         // SAFETY: the program's own call, passed on.
         let start = unsafe { real(at, length, protection, flags, fd, offset) };
+        if buffer.is_none() && flags & libc::MAP_ANONYMOUS != 0 {
+            scan::notice_allocator_mapping();
+        }
         if let Some(buffer) =
             buffer.filter(|_| start != MAP_FAILED && flags & (libc::MAP_FIXED | libc::MAP_ANONYMOUS) != 0)
         {

@@ -9,12 +9,15 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 
 MALLOC_SITE(site_kept)
 MALLOC_SITE(site_lost)
 MALLOC_SITE(site_request)
 MALLOC_SITE(site_in_register)
 MALLOC_SITE(site_from_withheld)
+MALLOC_SITE(site_result)
+MALLOC_SITE(site_hidden)
 HEAP_SITE(site_cell)
 
 static void *volatile kept[1000];
@@ -42,7 +45,7 @@ static void *serve(void *unused) {
         }
         for (int i = 0; i < 40; i++) free(__atomic_exchange_n(&passed_on, table[i], __ATOMIC_ACQ_REL));
         free(table);
-        usleep(50);
+        usleep(200);
     }
 }
 
@@ -91,6 +94,42 @@ FRAME void fill_arena(void) {
     keep(arena + 8);
 }
 
+static void *return_block(void *tid) {
+    *(volatile pid_t *)tid = gettid();
+    return site_result(66);
+}
+
+// Lets a thread end, and never collects its result.
+static void leave_unjoined(void) {
+    static volatile pid_t tid;
+    start_thread(return_block, (void *)&tid);
+    while (!tid || tgkill(getpid(), tid, 0) == 0) usleep(100);
+}
+
+FRAME void map_past_hooks(void) {
+    long protection = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    void **page = (void **)syscall(SYS_mmap, 0L, 4096L, protection, flags, -1L, 0L);
+    page[3] = site_hidden(88);
+}
+
+static void take_commands(void);
+static ucontext_t context;
+
+static void run_coroutine(void) {
+    void *volatile block = site_hidden(99);
+    memset(&context, 0, sizeof context);
+    take_commands();
+    exit(!block);
+}
+
+// Goes on with the commands on a stack that is a block, to which nothing but the stack pointer leads.
+static void switch_to_coroutine(void) {
+    CHECK(getcontext(&context) == 0);
+    context.uc_stack = (stack_t){.ss_sp = site_hidden(100 << 10), .ss_size = 100 << 10};
+    makecontext(&context, run_coroutine, 0);
+    setcontext(&context);
+}
+
 FRAME void obey(char letter) {
     pid_t child;
     switch (letter) {
@@ -99,6 +138,9 @@ FRAME void obey(char letter) {
     case 'a': fill_arena(); break;
     case 'b': keep(memset(malloc(300 << 20), 1, 300 << 20)); break;
     case 'd': withhold_from_children(); break;
+    case 'j': leave_unjoined(); break;
+    case 'r': map_past_hooks(); break;
+    case 'o': switch_to_coroutine(); break;
     case 't': for (int i = 0; i < 3; i++) start_thread(serve, NULL); break;
     case 'e': start_waiter(); break;
     case 's': track_scan("own"); break;
@@ -119,6 +161,17 @@ FRAME void obey(char letter) {
     }
 }
 
+static void take_commands(void) {
+    static int step;
+    char letter = 0;
+    while (letter != 'q') {
+        obey(letter);
+        wipe_stack();
+        dprintf(1, "step %d in %d.\n", step++, getpid());
+        CHECK(read(0, &letter, 1) == 1);
+    }
+}
+
 // With arguments, it runs a command under a filter that kills (`kill`) or refuses (`refuse`) a scan's calls.
 int main(int count, char **arguments) {
     if (count > 2) {
@@ -126,12 +179,6 @@ int main(int count, char **arguments) {
         CHECK(execv(arguments[2], arguments + 2) == 0);
     }
     signal(SIGCHLD, count_signal);
-    char letter = 0;
-    for (int step = 0; letter != 'q'; step++) {
-        obey(letter);
-        wipe_stack();
-        dprintf(1, "step %d in %d.\n", step, getpid());
-        CHECK(read(0, &letter, 1) == 1);
-    }
+    take_commands();
     return 0;
 }

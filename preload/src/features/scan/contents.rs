@@ -5,7 +5,7 @@ use super::mappings::{self, Mapping};
 use super::pages::{Memory, PAGES_AT_ONCE};
 use super::ranges::RangeSet;
 use super::roots::{self, Roots, ThreadState};
-use super::{MOST_UNASKED_KIB, Request};
+use super::{MOST_UNASKED_KIB, Request, unrecorded};
 use crate::base::arch::{ADDRESS_LIMIT, PAGE};
 use crate::base::loader::{self, LoadedModule};
 use crate::base::sys::descriptors::read_file;
@@ -34,7 +34,8 @@ pub struct Survey<'a> {
     own: RangeSet,
     /// The program's memory that this process, being a copy, has not got.
     pub withheld: Vec<Range<usize>>,
-    has_unknown_blocks: bool,
+    /// Whether CUPTI may be loaded. Its blocks are left out of the trace, may lie anywhere, and point to others.
+    has_gpu: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -49,8 +50,8 @@ impl<'a> Survey<'a> {
         let own = RangeSet::new(own_ranges::all().chain([crate::base::real::own_module()]));
         let layout = glibc::layout().ok_or(Obstacle::Unsupported)?;
         let memory = Memory::open(process, is_confined)?;
-        let has_unknown_blocks = request.has_unknown_blocks();
-        Ok(Self { process, layout, memory, mappings, own, withheld: Vec::new(), has_unknown_blocks })
+        let has_gpu = request.recorder.config.gpu;
+        Ok(Self { process, layout, memory, mappings, own, withheld: Vec::new(), has_gpu })
     }
 
     /// Finds the start of the control block that holds `address`, by the word that points to itself.
@@ -95,7 +96,7 @@ impl<'a> Survey<'a> {
             let what = Missing::Memory { start: part.start as u64, end: part.end as u64 };
             sink(ScanNote::Missing { what, why: Obstacle::NotInherited })?;
         }
-        roots.add_thread_results(threads);
+        roots.add_threads_not_running(threads);
         roots.add_environment();
         let ignored = self.announce_roots(roots, sink)?;
 
@@ -147,10 +148,10 @@ impl<'a> Survey<'a> {
         let ignored = RangeSet::new(ignored.into_iter().chain(self.own.ranges().iter().cloned()));
         let rooted = RangeSet::new(found.iter().map(|(range, _)| range.clone()));
         let explained = RangeSet::new(ignored.ranges().iter().chain(rooted.ranges()).cloned());
-        // The mmap heap has no files, and a block that the trace lacks may be anywhere.
-        let is_root = |it: &&Mapping| it.is_worth_reading() && (it.is_file() || self.has_unknown_blocks);
-        for mapping in self.mappings.iter().filter(is_root) {
-            found.extend(explained.parts_outside(mapping.range.clone()).into_iter().map(|it| (it, RootKind::Mapping)));
+        let whole = self.mappings.iter().filter(|it| it.is_worth_reading() && (it.is_file() || self.has_gpu));
+        let unrecorded = unrecorded::find(&self.memory, &self.mappings, self.layout);
+        for range in RangeSet::new(whole.map(|it| it.range.clone()).chain(unrecorded)).ranges() {
+            found.extend(explained.parts_outside(range.clone()).into_iter().map(|it| (it, RootKind::Mapping)));
         }
         found.sort_unstable_by_key(|(range, _)| range.start);
         let mut covered = 0;

@@ -14,17 +14,21 @@ pub struct Layout {
     pub static_tls_bytes: usize,
     /// The offset in the loader's record of a module of the distance from its thread-locals to the thread pointer.
     pub tls_offset_field: Option<usize>,
-    pub thread_list: Option<ThreadList>,
+    pub thread_lists: Option<ThreadLists>,
     /// The addresses of `exit` and `quick_exit`.
     pub exit_functions: [usize; 2],
 }
 
-/// The list of the threads that are running or have not been joined.
-pub struct ThreadList {
-    /// The address of its head.
-    pub head: usize,
-    /// The offsets in a control block of its link, and of the value that its thread returned.
+/// The addresses of the heads of the lists of control blocks, and the offsets of some fields in those.
+pub struct ThreadLists {
+    /// The threads that have not been joined, on stacks of glibc's and on stacks of the program's.
+    pub on_own_stacks: usize,
+    pub on_given_stacks: usize,
+    /// The stacks that are kept for later threads.
+    pub cached: usize,
     pub link_field: usize,
+    /// The flags that tell whether the thread has ended, and the value that it returned.
+    pub flags_field: usize,
     pub result_field: usize,
 }
 
@@ -61,14 +65,20 @@ pub fn look_up() {
         control_block_bytes,
         static_tls_bytes: static_bytes.saturating_sub(control_block_bytes),
         tls_offset_field: exported.and_then(|_| offset_of(c"_thread_db_link_map_l_tls_offset")),
-        thread_list: exported.and_then(|_| thread_list()),
+        thread_lists: exported.and_then(|_| thread_lists()),
         exit_functions: [c"exit", c"quick_exit"].map(|name| real::following(name) as usize),
     });
 }
 
-fn thread_list() -> Option<ThreadList> {
-    Some(ThreadList {
-        head: address_of(c"_rtld_global")? + offset_of(c"_thread_db_rtld_global__dl_stack_used")?,
+fn thread_lists() -> Option<ThreadLists> {
+    let loader = address_of(c"_rtld_global")?;
+    let on_given_stacks = loader + offset_of(c"_thread_db_rtld_global__dl_stack_user")?;
+    Some(ThreadLists {
+        on_own_stacks: loader + offset_of(c"_thread_db_rtld_global__dl_stack_used")?,
+        on_given_stacks,
+        // It has no description, and follows the other's two links.
+        cached: on_given_stacks + 16,
+        flags_field: offset_of(c"_thread_db_pthread_cancelhandling")?,
         link_field: offset_of(c"_thread_db_pthread_list")?,
         // The result has no description, and is the field before this one.
         result_field: offset_of(c"_thread_db_pthread_schedparam_sched_priority")?.checked_sub(8)?,

@@ -60,6 +60,11 @@ impl Mapping {
         self.name.starts_with(b"/")
     }
 
+    /// Tells whether it is of no file, and not the first heap or stack.
+    pub fn is_anonymous(&self) -> bool {
+        self.name.is_empty() || self.name.starts_with(b"[anon")
+    }
+
     pub fn is_journal(&self) -> bool {
         self.is_shared && self.name.ends_with(b".journal")
     }

@@ -18,8 +18,10 @@ mod proc_status;
 mod ranges;
 mod roots;
 mod threads;
+mod unrecorded;
 
 pub use caller::Entry;
+pub use unrecorded::notice_allocator_mapping;
 
 use crate::base::cold::cold;
 use crate::base::config::ScanAtExit;
@@ -42,7 +44,7 @@ const MOST_UNASKED_KIB: u64 = 256 << 10;
 const WORKING_BYTES: usize = 32 << 20;
 const DEFAULT_LABEL: &[u8] = b"scan";
 
-/// Whether this process was forked, and so has blocks that its trace lacks.
+/// Whether this process was forked.
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 /// The process whose exit has been dealt with. Several threads may exit at once.
 static EXITED: AtomicU64 = AtomicU64::new(0);
@@ -60,14 +62,6 @@ impl Request {
     /// Tells whether nobody asked for the scan, so that it must be cheap and go unnoticed.
     fn is_unasked(&self) -> bool {
         self.trigger == Trigger::Exit && self.recorder.config.scan == ScanAtExit::IfCheap
-    }
-
-    /// Tells whether the program may have blocks that the trace lacks, which may lie in any memory.
-    fn has_unknown_blocks(&self) -> bool {
-        let config = self.recorder.config;
-        let is_partial = config.sample_bytes != 0 || config.paused || selection::stops() > 0;
-        // What CUPTI allocates is left out, and points to the driver's blocks.
-        is_partial || config.gpu || IS_FORKED.load(Ordering::Relaxed) || super::attach::is_late()
     }
 
     /// Puts the scan's first notes in the trace.

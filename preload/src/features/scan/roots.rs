@@ -116,11 +116,7 @@ impl<'a> Roots<'a> {
     /// Adds a thread's memory, and tells whether it was found.
     pub fn add_thread(&mut self, thread: &ThreadState) -> bool {
         let ThreadState { tid, thread_pointer, stack_start, .. } = *thread;
-        let mut control_block = vec![0; self.layout.control_block_bytes / 8];
-        let is_whole = self.memory.read(thread_pointer, &mut control_block) == control_block.len();
-        if !is_whole || control_block.first() != Some(&thread_pointer) {
-            return false;
-        }
+        let Some(control_block) = self.control_block(thread_pointer) else { return false };
         let tls_start = thread_pointer.saturating_sub(self.layout.static_tls_bytes);
         let end = thread_pointer + self.layout.control_block_bytes;
         self.ignored.push(tls_start..end);
@@ -168,21 +164,42 @@ impl<'a> Roots<'a> {
         start..end
     }
 
-    /// Adds the values that threads have returned and that `pthread_join` has yet to collect.
-    pub fn add_thread_results(&mut self, threads: &[ThreadState]) {
-        let Some(list) = &self.layout.thread_list else { return };
+    /// Adds what is held for threads that have yet to start or to be joined, and ignores the rest of their memory.
+    pub fn add_threads_not_running(&mut self, threads: &[ThreadState]) {
+        const EXITING: usize = 0x10;
+        let Some(lists) = &self.layout.thread_lists else { return };
         let mut running: Vec<_> = threads.iter().map(|thread| thread.thread_pointer).collect();
         running.sort_unstable();
-        let links = std::iter::successors(self.memory.word(list.head), |&link| self.memory.word(link));
-        let links: Vec<_> = links.take_while(|&link| link != list.head).take(LONGEST_LIST).collect();
-        for link in links {
-            let control_block = link.wrapping_sub(list.link_field);
-            if running.binary_search(&control_block).is_err() && self.memory.word(control_block) == Some(control_block)
-            {
-                let result = control_block + list.result_field;
-                self.add(result..result + 8, RootKind::ControlBlock { tid: 0 });
+        for head in [lists.on_own_stacks, lists.on_given_stacks, lists.cached] {
+            let memory = self.memory;
+            let links = std::iter::successors(memory.word(head), |&link| memory.word(link));
+            for link in links.take_while(|&link| link != head).take(LONGEST_LIST) {
+                let start = link.wrapping_sub(lists.link_field);
+                let Some(words) = self.control_block(start).filter(|_| running.binary_search(&start).is_err()) else {
+                    continue;
+                };
+                let end = start + self.layout.control_block_bytes;
+                let has_ended = memory.word(start + lists.flags_field).is_some_and(|flags| flags & EXITING != 0);
+                let result = start + lists.result_field;
+                if head != lists.cached {
+                    // One that is about to start has its argument there.
+                    self.add(
+                        if has_ended { result..result + 8 } else { start..end },
+                        RootKind::ControlBlock { tid: 0 },
+                    );
+                }
+                if head == lists.cached || head == lists.on_own_stacks && has_ended {
+                    self.ignored.extend(stack_block(&words, start, end).map(|bottom| bottom..end));
+                }
             }
         }
+    }
+
+    /// Reads the control block at this address, if there is one.
+    fn control_block(&self, start: usize) -> Option<Vec<usize>> {
+        let mut words = vec![0; self.layout.control_block_bytes / 8];
+        let is_whole = self.memory.read(start, &mut words) == words.len();
+        (is_whole && words.first() == Some(&start)).then_some(words)
     }
 
     /// Adds the arguments, the first environment and the present one.

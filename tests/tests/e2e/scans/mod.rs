@@ -1,6 +1,7 @@
 //! Making scans: when there is one, and that the program and its trace come to no harm.
 
 mod stored;
+mod verdicts;
 
 use std::process::Command;
 use stored::{Scan, scans};
