@@ -1,10 +1,9 @@
 //! Notices a run that only seems to be over: during an exec, neither the old program nor the new one holds a lock.
 
-use super::contents::{Trace, TracedProcess};
+use super::contents::Trace;
 use std::path::Path;
 use std::time::Duration;
 use track_format::note::Note;
-use track_format::process::Origin;
 
 /// How long after the last write to the file a new program is waited for.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
@@ -23,10 +22,9 @@ impl Trace {
         // Decoding every process's last member would take long, and a launch by any other one is older.
         let last_writer = (0..self.processes.len()).max_by_key(last_offset);
         let alive = self.latest_by_pid.iter().filter(|((_, pid), _)| is_alive(*pid)).map(|(_, &position)| position);
-        alive.chain(last_writer).any(|position| {
-            let TracedProcess { start, .. } = &self.processes[position];
-            start.host == host.trim_ascii() && start.origin != Origin::Attach && self.has_open_launch(position)
-        })
+        alive
+            .chain(last_writer)
+            .any(|position| self.processes[position].start.host == host.trim_ascii() && self.has_open_launch(position))
     }
 
     fn has_open_launch(&self, position: usize) -> bool {
