@@ -12,8 +12,8 @@ use super::suppressed::Suppressed;
 use super::timeline::sum_timelines;
 use super::traffic::traffic_of;
 use super::warnings::{
-    WarningCode, broken_stack_warning, download_warnings, event_warnings, gpu_warnings, launch_warnings,
-    symbol_warnings,
+    StrippedModules, WarningCode, broken_stack_warning, download_warnings, event_warnings, gpu_warnings,
+    launch_warnings, symbol_warnings,
 };
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::model::heap_kind::MMAP;
@@ -52,7 +52,9 @@ impl Report {
             differences: sum.differences.saturating_add(more.differences),
         });
         let mut warnings = event_warnings(snapshot, unwinders);
-        warnings.extend(symbol_warnings(&named.modules, &sites));
+        let stacks = sites.iter().flat_map(|site| &site.stacks).map(|stack| stack.node);
+        warnings.extend(symbol_warnings(&named.modules, &named.tree, stacks));
+        let about_suppressions = suppressed.warnings(snapshot, &named, &options.suppressions);
         warnings.extend(download_warnings(symbolizer.take_problems()));
         for analysis in analyses.iter_mut() {
             warnings.extend(analysis.take_warnings());
@@ -100,6 +102,8 @@ impl Report {
             tree: named.tree,
         };
         let mut report = Self::from(profile);
+        report.findings.warnings = about_suppressions;
+        report.findings.stripped = StrippedModules::among(&named.modules);
         for analysis in analyses {
             analysis.finish(&mut report);
         }

@@ -1,7 +1,7 @@
 //! What analyses find that a [`Profile`](super::Profile) has no field for.
 
 use super::reachability::Reachability;
-use super::warnings::Notice;
+use super::warnings::{Notice, StrippedModules};
 use crate::model::metrics::{Metric, Metrics};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Findings {
     pub metrics: FoundMetrics,
+    pub stripped: StrippedModules,
     /// The warnings whose codes are not [`WarningCode`](super::WarningCode)s.
     pub warnings: Vec<Notice>,
     /// The reachable bytes that each root holds, by a name that is the same in every scan and every run.

@@ -6,9 +6,11 @@
 mod analysis;
 mod build;
 mod findings;
+mod folding;
 mod grouping;
 mod growth;
 mod heap_profile;
+mod leak_evidence;
 mod naming;
 mod options;
 mod ranking;

@@ -1,5 +1,7 @@
 //! Gives the addresses in the processes' stack tables their names, and joins the tables into one tree.
 
+use super::folding::{FoldedAddress, FoldedAddresses, told_apart};
+use super::leak_evidence::LeakEvidence;
 use super::tree::{Call, CallTree, Frame, Module, TreeBuilder, Truncation};
 use crate::model::figures::Figure;
 use crate::model::ids::{CallId, NodeId};
@@ -9,7 +11,7 @@ use hashbrown::HashMap;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use track_format::event;
+use track_format::event::{self, StackId};
 
 /// The module of a frame, and the address in its file.
 fn locate(table: &StackTable, frame: event::Frame) -> Option<(&ModuleFile, u64)> {
@@ -97,6 +99,8 @@ pub(crate) struct NamedStacks {
     /// For each process, the tree's node for each of its own. Those that were not named have the root.
     pub nodes: Vec<Vec<NodeId>>,
     pub modules: Vec<(Arc<Module>, Status)>,
+    /// For each process, what else its suppressions depend on.
+    pub evidence: Vec<LeakEvidence>,
 }
 
 pub(crate) fn name_stacks(
@@ -104,7 +108,8 @@ pub(crate) fn name_stacks(
     symbolizer: &mut Symbolizer,
     plumbing: &AllocatorFrames,
 ) -> NamedStacks {
-    name(&processes.iter().map(|process| Wanted::all(process)).collect::<Vec<_>>(), symbolizer, plumbing)
+    let wanted: Vec<_> = processes.iter().map(|process| Wanted::all(process)).collect();
+    name(processes, &wanted, symbolizer, plumbing)
 }
 
 /// Names only the stacks that a profile of this heap needs.
@@ -114,24 +119,44 @@ pub(crate) fn name_stacks_of(
     symbolizer: &mut Symbolizer,
     plumbing: &AllocatorFrames,
 ) -> NamedStacks {
-    name(&processes.iter().map(|process| Wanted::for_heap(process, heap)).collect::<Vec<_>>(), symbolizer, plumbing)
+    let wanted: Vec<_> = processes.iter().map(|process| Wanted::for_heap(process, heap)).collect();
+    name(processes, &wanted, symbolizer, plumbing)
 }
 
-fn name(wanted: &[Wanted], symbolizer: &mut Symbolizer, plumbing: &AllocatorFrames) -> NamedStacks {
+fn name(
+    processes: &[Arc<ProcessSummary>],
+    wanted: &[Wanted],
+    symbolizer: &mut Symbolizer,
+    plumbing: &AllocatorFrames,
+) -> NamedStacks {
     let requests = requests_for(wanted);
     let mut namer = Namer { builder: TreeBuilder::new(), plumbing, calls: HashMap::new() };
-    let mut modules = Vec::new();
+    let (mut modules, mut folded) = (Vec::new(), FoldedAddresses::new());
     for ((file, addresses), resolved) in requests.iter().zip(symbolizer.resolve(&requests)) {
         let name = file.path.file_name().unwrap_or(file.path.as_os_str()).to_string_lossy().into_owned();
         let module = Arc::new(Module { path: file.path.clone(), name, build_id: file.build_id.clone() });
-        let named = addresses.iter().zip(&resolved.locations);
-        let calls =
-            named.map(|(&address, locations)| (address, namer.call(Some(&module), address, locations))).collect();
+        let mut calls = HashMap::with_capacity(addresses.len());
+        for (&address, mut locations) in addresses.iter().zip(resolved.locations) {
+            if let Some(candidates) = symbolizer.candidates(file, address).map(<[_]>::to_vec) {
+                let shared = FoldedAddress { module: module.clone(), address, surviving: locations, candidates };
+                locations = shared.locations(None);
+                folded.insert((file, address), shared);
+            }
+            calls.insert(address, namer.call(Some(&module), address, &locations));
+        }
         namer.calls.insert(file, calls);
         modules.push((module, resolved.status));
     }
-    let nodes = wanted.iter().map(|wanted| namer.add_table(wanted)).collect();
-    NamedStacks { tree: namer.builder.finish(), nodes, modules }
+    let mut nodes = Vec::new();
+    for (process, wanted) in processes.iter().zip(wanted) {
+        let mut own_calls = HashMap::new();
+        for (stack, shared, callee) in told_apart(process, &wanted.nodes, &folded, symbolizer) {
+            own_calls.insert(stack, namer.call(Some(&shared.module), shared.address, &shared.locations(Some(&callee))));
+        }
+        nodes.push(namer.add_table(wanted, &own_calls));
+    }
+    let evidence = LeakEvidence::of_each(processes, symbolizer);
+    NamedStacks { tree: namer.builder.finish(), nodes, modules, evidence }
 }
 
 struct Namer<'a> {
@@ -164,7 +189,8 @@ impl Namer<'_> {
         self.builder.call(Call { frames: Vec::new(), truncation: Some(truncation) })
     }
 
-    fn add_table(&mut self, wanted: &Wanted) -> Vec<NodeId> {
+    /// `own_calls` has the nodes whose names depend on their callers.
+    fn add_table(&mut self, wanted: &Wanted, own_calls: &HashMap<StackId, CallId>) -> Vec<NodeId> {
         let table = wanted.table;
         let modules: HashMap<_, _> =
             table.modules.iter().filter_map(|(&id, module)| Some((id, self.calls.get(&module.file)?))).collect();
@@ -183,7 +209,8 @@ impl Namer<'_> {
         nodes.push(CallTree::ROOT);
         for (node, &wanted) in table.nodes.iter().zip(&wanted.nodes).skip(1) {
             let parent = nodes[node.parent as usize];
-            let mut child = || calls[node.frame as usize].map_or(parent, |call| self.builder.child(parent, call));
+            let call = own_calls.get(&(nodes.len() as StackId)).copied().or(calls[node.frame as usize]);
+            let mut child = || call.map_or(parent, |call| self.builder.child(parent, call));
             nodes.push(if wanted { child() } else { CallTree::ROOT });
         }
         nodes

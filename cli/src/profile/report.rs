@@ -4,7 +4,7 @@ use super::findings::{Findings, Part};
 use super::heap_profile::Profile;
 use super::ranking::split_off_others;
 use super::site::Site;
-use super::warnings::Notice;
+use super::warnings::{Notice, StrippedModules};
 use crate::model::figures::{Figures, Variances};
 use crate::model::ids::NodeId;
 use crate::model::metrics::{Metric, Metrics};
@@ -64,6 +64,17 @@ impl Report {
     /// The profile's warnings, and then those of the findings.
     pub fn all_warnings(&self) -> Vec<Notice> {
         self.findings.all_warnings(&self.profile)
+    }
+
+    /// The warnings for a view of only these sites. It is not told of stripped modules that matter only to others.
+    pub fn warnings_for<'a>(&self, shown: impl Iterator<Item = &'a Site>) -> Vec<Notice> {
+        let mut warnings = self.all_warnings();
+        if let Some(at) = warnings.iter().position(|warning| StrippedModules::is_warning(&warning.message)) {
+            let stacks = shown.flat_map(|site| &site.stacks).map(|stack| stack.node);
+            let narrowed = self.findings.stripped.warning(&self.tree, stacks);
+            warnings.splice(at..=at, narrowed.as_ref().map(Notice::from));
+        }
+        warnings
     }
 
     /// Why the trace cannot give a metric and what to do about it, or `None` if it can.

@@ -29,6 +29,13 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Pattern>, LineError> {
     Ok(patterns)
 }
 
+/// Returns the patterns of a text that cannot be corrected, such as a binary's, and its first mistake.
+pub fn parse_leniently(text: &str) -> (Vec<Pattern>, Option<String>) {
+    let lines: Vec<_> = text.lines().map(parse_line).collect();
+    let mistake = lines.iter().find_map(|line| line.clone().err());
+    (lines.into_iter().flatten().flatten().collect(), mistake)
+}
+
 /// Returns the line's pattern, or `None` for a comment, an empty line or a line for another sanitizer.
 fn parse_line(line: &str) -> Result<Option<Pattern>, String> {
     // A `#` inside a word is part of it, as in `{lambda#1}`.

@@ -4,12 +4,14 @@
 //! frame to a [`FrameMatch`], and judges a stack by those.
 
 mod file;
+mod libraries;
 mod pattern;
 mod rules;
 mod runtime;
 
 pub use pattern::Pattern;
 pub use rules::{FrameMatch, Suppressions};
+pub(crate) use runtime::Cover;
 
 #[doc(hidden)]
 pub use crate::aliases::suppressions::*;

@@ -1,5 +1,12 @@
 //! LeakSanitizer's patterns: a substring, in which `*` stands for any text, and `^` and `$` tie it to the ends.
 
+/// What glibc and the sanitizers put before the public name of a function.
+#[rustfmt::skip]
+const ALIAS_PREFIXES: &[&str] = &[
+    "__", "___", "__GI_", "__GI___", "__GI___libc_", "__GI__IO_", "__libc_", "_IO_", "_IO_new_", "__interceptor_",
+    "___interceptor_", "interceptor_",
+];
+
 /// A pattern for a function's name, a source file or a module.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pattern(String);
@@ -16,6 +23,14 @@ impl Pattern {
     /// Whether the pattern matches anywhere in `text`. Nothing matches an empty text.
     pub fn matches(&self, text: &str) -> bool {
         !text.is_empty() && self.rest_after_match(text).is_some()
+    }
+
+    /// Whether the pattern names this function of the C library by one of the aliases that LeakSanitizer shows, such as
+    /// `__strdup` for `strdup`. The rest must match the whole name, or a prefix alone would match every function.
+    pub(super) fn matches_alias_of(&self, function: &str) -> bool {
+        let text = self.0.trim_start_matches('^').trim_end_matches('$');
+        let mut rests = ALIAS_PREFIXES.iter().filter_map(|prefix| text.strip_prefix(prefix));
+        rests.any(|rest| !rest.starts_with('*') && Self(format!("^{rest}$")).matches(function))
     }
 
     fn rest_after_match<'a>(&self, mut text: &'a str) -> Option<&'a str> {
@@ -39,6 +54,20 @@ impl Pattern {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_alias_names_one_function() {
+        for (pattern, function, matches) in [
+            ("__strdup", "strdup", true),
+            ("^__GI___strdup$", "strdup", true),
+            ("__interceptor_*alloc", "calloc", false),
+            ("__interceptor_c*", "calloc", true),
+            ("__str", "strdup", false),
+            ("_IO_", "strdup", false),
+        ] {
+            assert_eq!(Pattern::new(pattern).matches_alias_of(function), matches, "{pattern} on {function}");
+        }
+    }
 
     #[test]
     fn wildcards_and_anchors() {

@@ -2,8 +2,8 @@
 
 use super::file;
 use super::pattern::Pattern;
-use super::runtime::{FrameRole, RuntimeRules};
-use crate::symbols::Location;
+use super::runtime::{Cover, FrameRole, RuntimeRules};
+use crate::symbols::{Location, alternatives, library_name};
 use anyhow::Context;
 use std::path::Path;
 
@@ -48,11 +48,26 @@ impl Suppressions {
         (!patterns.is_empty()).then(|| crc32fast::hash(Vec::from_iter(patterns).join("\n").as_bytes()))
     }
 
+    /// Whether a program's own suppressions apply. They count as built in.
+    pub(crate) fn takes_embedded(&self) -> bool {
+        self.built_in
+    }
+
+    /// Adds the text that a program has for LeakSanitizer, and returns its first mistake.
+    pub(crate) fn add_embedded(&mut self, text: &str) -> Option<String> {
+        let (patterns, mistake) = file::parse_leniently(text);
+        self.patterns.extend(patterns);
+        mistake
+    }
+
+    pub(crate) fn patterns(&self) -> &[Pattern] {
+        &self.patterns
+    }
+
     /// Matches one frame against the rules. `module` is empty for code that lies in none.
     pub fn clue(&self, location: &Location, module: &Path) -> FrameMatch {
-        let texts = [location.function.as_deref(), location.file.as_deref(), module.to_str()];
         FrameMatch {
-            matches_pattern: texts.iter().flatten().any(|text| self.patterns.iter().any(|rule| rule.matches(text))),
+            matches_pattern: self.patterns.iter().any(|pattern| pattern.matches_frame(location, module)),
             role: if self.built_in { FrameRole::of(location, module) } else { FrameRole::Program },
             inlined: location.inlined,
         }
@@ -60,19 +75,40 @@ impl Suppressions {
 
     /// Whether the blocks of a stack, innermost frame first, are suppressed. The stack is read only as far as is
     /// needed.
-    pub fn cover(&self, mut stack: impl Iterator<Item = FrameMatch>) -> bool {
+    pub fn cover(&self, stack: impl Iterator<Item = FrameMatch>) -> bool {
+        self.judge(stack).is_some()
+    }
+
+    /// Why the blocks of a stack are suppressed, if they are. A pattern comes before the built-in rules.
+    pub(crate) fn judge(&self, stack: impl Iterator<Item = FrameMatch>) -> Option<Cover> {
         let mut rules = RuntimeRules::default();
-        for frame in stack.by_ref() {
+        let mut is_open = true;
+        for frame in stack {
             if frame.matches_pattern {
-                return true;
+                return Some(Cover::Pattern);
             }
-            match rules.judge(frame.role, frame.inlined) {
-                Some(true) => return true,
-                Some(false) => break,
-                None => {}
+            is_open = is_open && rules.take(frame.role, frame.inlined);
+            if !is_open && self.patterns.is_empty() {
+                break;
             }
         }
-        !self.patterns.is_empty() && stack.any(|frame| frame.matches_pattern)
+        rules.verdict()
+    }
+}
+
+impl Pattern {
+    /// Whether the pattern matches a frame's function, file or module.
+    pub(crate) fn matches_frame(&self, location: &Location, module: &Path) -> bool {
+        let function = location.function.as_deref();
+        let mut texts =
+            function.into_iter().flat_map(alternatives).chain(location.file.as_deref()).chain(module.to_str());
+        texts.any(|text| self.matches(text))
+            || (library_name(module) == "libc" && function.is_some_and(|name| self.matches_alias_of(name)))
+    }
+
+    /// Whether the pattern matches the allocation function, which LeakSanitizer has as the first frame of each stack.
+    pub(crate) fn matches_allocator(&self, function: &str) -> bool {
+        self.matches(function) || self.matches_alias_of(function)
     }
 }
 
@@ -110,6 +146,19 @@ mod tests {
             ("libstdc++.so.6 operator new(unsigned long) < ld-linux-x86-64.so.2", false),
             ("libc.so.6 < libc.so.6 newlocale < app main", true),
             ("libc.so.6 newlocale < app main", false),
+            ("libgomp.so.1 < libgomp.so.1 GOMP_parallel < app main", true),
+            ("libomp.so.5 < libomp.so.5 < libc.so.6 start_thread", true),
+            ("libgomp.so.1 < libgomp.so.1 omp_aligned_alloc < app main", false),
+            ("libc.so.6 asprintf < libgomp.so.1 GOMP_parallel < app main", false),
+            ("libgfortran.so.5 < libgfortran.so.5 _gfortran_reshape < app main", false),
+            ("libglib-2.0.so.0 g_malloc < libglib-2.0.so.0 < ld-linux-x86-64.so.2", true),
+            ("libglib-2.0.so.0 g_malloc < libglib-2.0.so.0 g_main_context_dispatch < app main", true),
+            ("libglib-2.0.so.0 g_malloc < libgio-2.0.so.0 < libglib-2.0.so.0 g_main_context_dispatch", false),
+            ("libglib-2.0.so.0 g_malloc < libglib-2.0.so.0 g_slice_alloc < app main", false),
+            ("libQt6Core.so.6 < libQt6Core.so.6 QCoreApplication::QCoreApplication(int&, char**, int)", true),
+            ("libQt6Core.so.6 QArrayData::allocate < libQt6Core.so.6 < libQt6Core.so.6 QEventLoop::exec", true),
+            ("libQt6Core.so.6 < libQt6Core.so.6 QObject::event < libQt6Core.so.6 QEventLoop::exec", false),
+            ("libQt6Core.so.6 QObject::QObject(QObject*) < app slot < libQt6Core.so.6", false),
         ] {
             assert_eq!(covers(&Suppressions::built_in(), stack), permanent, "{stack}");
             assert!(!covers(&Suppressions::none(), stack));

@@ -4,6 +4,7 @@
 //! functions, so that it holds when the runtime has no debug symbols. A function whose result the caller must free,
 //! such as `strdup` or `fopen`, never belongs in [`PERMANENT`].
 
+use super::libraries::LibraryRole;
 use crate::symbols::{Location, is_standard_code, library_name, listed, shorten};
 use std::path::Path;
 
@@ -34,6 +35,8 @@ const PERMANENT: &[&str] = &[
     "pthread_setspecific", "__cxa_thread_atexit_impl", "__cxa_get_globals", "__emutls_get_address", "_Unwind_Find_FDE",
     // Exit and fork handlers.
     "__cxa_atexit", "__internal_atexit", "__cxa_at_quick_exit", "on_exit", "__register_atfork",
+    // Extensions of `printf`.
+    "register_printf_*",
     // The environment.
     "setenv", "putenv", "__add_to_environ",
     // Locales, messages and character sets.
@@ -71,6 +74,17 @@ pub enum FrameRole {
     UnnamedCpp,
     /// Any other code of the runtimes.
     Runtime,
+    /// Code of one of the [further libraries](super::libraries).
+    Library(LibraryRole),
+}
+
+/// Why the blocks of a stack are not leaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cover {
+    Pattern,
+    Runtime,
+    /// They are pages of GLib's slice allocator, which keeps them whether or not the slices were freed.
+    Slices,
 }
 
 impl FrameRole {
@@ -78,6 +92,9 @@ impl FrameRole {
         let library = library_name(module);
         let is_converter = module.parent().is_some_and(|folder| folder.ends_with("gconv"));
         let name = shorten(location.function.as_deref().unwrap_or_default());
+        if let Some(role) = LibraryRole::of(&name, library, module) {
+            return if role == LibraryRole::Permanent { Self::Permanent } else { Self::Library(role) };
+        }
         let is_linked_in = || listed(LINKED_IN, name.trim_start_matches(['<', '&'])) || is_standard_code(location);
         match &*name {
             _ if listed(LOADERS, library) => Self::Loader,
@@ -99,26 +116,59 @@ pub struct RuntimeRules {
     calls: usize,
     /// The role of the last of those.
     callee: Option<FrameRole>,
+    /// What covers the blocks unless a later frame decides otherwise.
+    so_far: Option<Cover>,
+    has_glib_malloc: bool,
+    /// Some frame may have made an object, where the others only grow tables.
+    has_maker: bool,
 }
 
 impl RuntimeRules {
-    /// Takes the next frame. Returns whether the blocks are permanent, or `None` if further frames must decide.
-    pub fn judge(&mut self, role: FrameRole, inlined: bool) -> Option<bool> {
-        match role {
-            FrameRole::Permanent => Some(true),
-            FrameRole::PermanentCallees if self.calls > 0 => Some(true),
-            // The loader keeps all its own blocks, and libstdc++'s constructor makes the emergency exception pool.
-            // All else that the loader calls is the program's constructors, even where a tail call hides their frames.
-            FrameRole::Loader => {
-                Some(self.calls == 0 || (self.calls == 1 && self.callee == Some(FrameRole::UnnamedCpp)))
+    /// Takes the next frame, and tells whether further frames can change the [verdict](Self::verdict).
+    pub fn take(&mut self, role: FrameRole, inlined: bool) -> bool {
+        let is_permanent = match role {
+            FrameRole::Permanent => true,
+            FrameRole::PermanentCallees if self.calls > 0 => true,
+            FrameRole::Library(LibraryRole::SetsUpState) if self.calls > 1 => true,
+            FrameRole::Library(LibraryRole::GrowsTables) if !self.has_maker && self.so_far.is_none() => true,
+            // The loader keeps all its own blocks, the libraries keep those of their constructors, and libstdc++'s
+            // makes the emergency exception pool. All else that the loader calls is the program's constructors, even
+            // where a tail call hides their frames.
+            FrameRole::Loader => match self.callee {
+                None | Some(FrameRole::Library(_)) => true,
+                Some(callee) => self.calls == 1 && callee == FrameRole::UnnamedCpp,
+            },
+            FrameRole::Library(LibraryRole::OpenMpResult) => {
+                self.so_far = None;
+                false
             }
-            FrameRole::Program => Some(false),
-            _ if inlined => None,
+            FrameRole::Program => false,
             _ => {
-                self.calls += 1;
-                self.callee = Some(role);
-                None
+                self.pass(role, inlined);
+                return true;
             }
+        };
+        if is_permanent {
+            self.so_far = Some(Cover::Runtime);
         }
+        false
+    }
+
+    fn pass(&mut self, role: FrameRole, inlined: bool) {
+        match role {
+            FrameRole::Library(LibraryRole::OpenMp) if self.calls == 0 => self.so_far = Some(Cover::Runtime),
+            FrameRole::Library(LibraryRole::Slices) if !self.has_glib_malloc => self.so_far = Some(Cover::Slices),
+            FrameRole::Library(LibraryRole::GlibMalloc) => self.has_glib_malloc = true,
+            FrameRole::Library(LibraryRole::Helper) => {}
+            _ => self.has_maker = true,
+        }
+        if !inlined {
+            self.calls += 1;
+            self.callee = Some(role);
+        }
+    }
+
+    pub fn verdict(&self) -> Option<Cover> {
+        self.so_far
     }
 }

@@ -1,6 +1,7 @@
 //! Recognises allocator frames: those that only pass an allocation on. The innermost other frame is its site.
 
 use super::allocators::is_allocator_library;
+use super::folded;
 use super::location::Location;
 use super::origin::{is_standard_code, library_name, listed};
 use super::shorten::shorten;
@@ -79,8 +80,11 @@ impl AllocatorFrames {
         if !self.built_in {
             return false;
         }
-        let in_library = is_allocator_library(module_path) || listed(LIBRARIES, library_name(module_path));
-        if in_library || is_standard_code(location) {
+        if let Some(function) = location.function.as_deref().filter(|name| name.contains(folded::SEPARATOR)) {
+            let alone = |name: &str| Location { function: Some(name.into()), ..location.clone() };
+            return folded::alternatives(function).all(|name| self.matches(&alone(name), module_path));
+        }
+        if is_runtime_library(module_path) || is_standard_code(location) {
             return true;
         }
         let Some(function) = location.function.as_deref() else { return false };
@@ -90,6 +94,11 @@ impl AllocatorFrames {
             || is_cuda_runtime(function, location)
             || self.extra.iter().any(|pattern| pattern.is_match(&short) || pattern.is_match(function))
     }
+}
+
+/// Whether all of the module at `path` allocates only for its callers.
+pub fn is_runtime_library(path: &Path) -> bool {
+    is_allocator_library(path) || listed(LIBRARIES, library_name(path))
 }
 
 /// Whether a function belongs to CUDA's runtime. Its hundreds of functions are all named alike, and unlike a program's

@@ -6,14 +6,18 @@
 
 mod allocator_frames;
 mod allocators;
+mod constraints;
 mod debuginfod;
 mod demangle;
 mod dwarf;
 mod eh_frame;
 mod elf;
 pub(crate) mod excerpts;
+mod facts;
+mod folded;
 mod locate;
 mod location;
+mod machine_code;
 mod origin;
 mod shorten;
 mod sources;
@@ -27,6 +31,8 @@ pub(crate) use allocators::{is_allocator_library, is_system_allocator};
 pub use debuginfod::Debuginfod;
 pub(crate) use eh_frame::{SectionAt, UnwindTables};
 pub(crate) use elf::hex;
+pub(crate) use facts::DEFAULT_SUPPRESSIONS;
+pub(crate) use folded::{alternatives, locations as folded_locations};
 pub use locate::SymbolOptions;
 pub use location::{Location, ModuleFile, Resolved, Status};
 pub(crate) use origin::{is_standard_code, library_name, listed};

@@ -1,5 +1,7 @@
 //! Cuts a demangled name down to its scopes and the function's own name.
 
+use super::folded;
+
 const ANONYMOUS: &str = "(anonymous namespace)";
 const DECLTYPE: &str = "decltype (";
 
@@ -13,7 +15,16 @@ const OPERATORS: &[&str] = &[
 
 /// Drops template arguments, parameter lists, return types and ABI tags. What cannot be parsed is kept whole.
 pub fn shorten(name: &str) -> String {
-    parse(name).path
+    if !name.contains(folded::SEPARATOR) {
+        return parse(name).path;
+    }
+    let mut paths = Vec::new();
+    for path in folded::alternatives(name).map(|name| parse(name).path) {
+        if !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+    paths.join(folded::SEPARATOR)
 }
 
 /// A name cut down to its scopes and its own last part.
@@ -185,6 +196,7 @@ mod tests {
             ("<app::Tree<u8>>::map::<fn(u8) -> u8>::{closure#0}", "<app::Tree>::map::{closure#0}"),
             ("alloc::slice::<impl [T]>::to_vec", "alloc::slice::<impl [T]>::to_vec"),
             ("app::main::{{closure}}", "app::main::{{closure}}"),
+            ("int* a<int>(int) or int* a<long>(long) or b()", "a or b"),
             ("[vdso]", "[vdso]"),
             ("broken<(", "broken<("),
         ] {

@@ -4,12 +4,15 @@ pub(super) mod data;
 
 use super::debuginfod::Debuginfod;
 use super::demangle;
+use super::facts::{self, Fact};
 use super::locate::{FileLocator, SymbolOptions};
 use super::location::{DetailLevel, Location, ModuleFile, Resolved, Status};
-use super::sources::SymbolSources;
+use super::machine_code::MachineCode;
+use super::sources::{AddressNames, SymbolSources};
 use super::stored;
 use crate::parallel;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Looks up code addresses. It keeps every result and every file that it opens, so asking again is cheap.
 pub struct Symbolizer {
@@ -21,6 +24,9 @@ pub struct Symbolizer {
 #[derive(Default)]
 struct ModuleCache {
     cache: BTreeMap<u64, CachedAddress>,
+    facts: BTreeMap<Fact, CachedAddress>,
+    /// The binary has been searched for suppressions.
+    searched: bool,
     /// Some stored address has a line, so whoever stored the names had the debug information.
     stored_lines: bool,
     /// The module's files, or why they cannot be used. They are opened only when an address needs them.
@@ -56,7 +62,14 @@ impl Symbolizer {
     pub fn add_stored(&mut self, body: &[u8]) -> anyhow::Result<()> {
         let (file, entries) = stored::decode(body)?;
         let module = self.modules.entry(file).or_default();
-        for (address, locations) in entries {
+        for (address, mut locations) in entries {
+            if let Some(fact) = Fact::from_key(address) {
+                for location in &mut locations {
+                    location.inlined = false;
+                }
+                module.facts.insert(fact, CachedAddress { locations, in_trace: true, looked_up: false });
+                continue;
+            }
             let detail = DetailLevel::of(&locations);
             module.stored_lines |= detail >= DetailLevel::Line;
             let known = module.cache.get(&address);
@@ -96,14 +109,59 @@ impl Symbolizer {
         requests.iter().map(|(file, addresses)| self.modules[file].resolved(file, addresses)).collect()
     }
 
+    /// The functions that were folded into the one at an address that has been resolved, if any were.
+    pub(crate) fn candidates(&self, file: &ModuleFile, address: u64) -> Option<&[Location]> {
+        Some(&self.modules.get(file)?.facts.get(&Fact::Candidates(address))?.locations)
+    }
+
+    /// Returns, for each of the sorted addresses, the function that the call there names. The code tells it for an
+    /// imported function. For another it takes DWARF, which is slow, and is read only `with_dwarf`.
+    pub(crate) fn callees(&mut self, file: &ModuleFile, addresses: &[u64], with_dwarf: bool) -> Vec<Option<Arc<str>>> {
+        let module = self.modules.entry(file.clone()).or_default();
+        let new_places = self.locator.has_own_places();
+        let is_missing = |&address: &u64| {
+            let known = module.facts.get(&Fact::Callee(address));
+            known.is_none_or(|known| new_places && !known.looked_up && known.text().is_none())
+        };
+        let missing: Vec<_> = addresses.iter().copied().filter(is_missing).collect();
+        if !missing.is_empty() {
+            parallel::for_each_with_stack(
+                demangle::STACK_BYTES,
+                vec![&mut *module],
+                |_| 1,
+                |module| module.find_callees(file, &missing, with_dwarf, &self.locator),
+            );
+        }
+        addresses.iter().map(|&address| module.facts.get(&Fact::Callee(address))?.text()).collect()
+    }
+
+    /// The text of the suppressions that a module has for LeakSanitizer, if it has any. The inner `None` is for a text
+    /// that cannot be read.
+    pub(crate) fn suppressions(&mut self, file: &ModuleFile) -> Option<Option<Arc<str>>> {
+        let module = self.modules.entry(file.clone()).or_default();
+        if !std::mem::replace(&mut module.searched, true)
+            && !module.facts.contains_key(&Fact::Suppressions)
+            && let Ok(binary) = self.locator.binary(file)
+        {
+            let sources = module.sources.as_ref().and_then(|sources| sources.as_ref().ok());
+            let in_debug_file = || sources.filter(|it| !it.were_overwritten())?.suppressions_function();
+            if let Some(address) = facts::suppressions_function(&binary).or_else(in_debug_file) {
+                module.learn(Fact::Suppressions, facts::suppressions_text(&binary, address));
+            }
+        }
+        module.facts.get(&Fact::Suppressions).map(CachedAddress::text)
+    }
+
     /// Returns the bodies of `SYMBOLS` members for all that was found and the trace lacks. That counts as stored from
     /// here on.
     pub fn unstored(&mut self) -> Vec<Vec<u8>> {
         let mut bodies = Vec::new();
         for (file, module) in &mut self.modules {
-            let fresh = module.cache.iter().filter(|(_, cached)| !cached.in_trace);
-            bodies.extend(stored::encode(file, fresh.map(|(&address, cached)| (address, &cached.locations[..]))));
-            for cached in module.cache.values_mut() {
+            let facts = module.facts.iter().map(|(fact, cached)| (fact.key(), cached));
+            let all = module.cache.iter().map(|(&address, cached)| (address, cached)).chain(facts);
+            let fresh = all.filter(|(_, cached)| !cached.in_trace);
+            bodies.extend(stored::encode(file, fresh.map(|(key, cached)| (key, &cached.locations[..]))));
+            for cached in module.cache.values_mut().chain(module.facts.values_mut()) {
                 cached.in_trace = true;
             }
         }
@@ -111,7 +169,43 @@ impl Symbolizer {
     }
 }
 
+impl CachedAddress {
+    fn fresh(locations: Vec<Location>) -> Self {
+        Self { locations, in_trace: false, looked_up: true }
+    }
+
+    /// The answer of a fact that is one text.
+    fn text(&self) -> Option<Arc<str>> {
+        self.locations.first()?.function.clone()
+    }
+}
+
 impl ModuleCache {
+    fn learn(&mut self, fact: Fact, text: Option<Arc<str>>) {
+        self.facts.insert(fact, CachedAddress::fresh(vec![Location { function: text, ..Location::default() }]));
+    }
+
+    fn open(&mut self, file: &ModuleFile, locator: &FileLocator) -> Option<&mut SymbolSources> {
+        if matches!(&self.sources, Some(Ok(sources)) if sources.were_overwritten()) {
+            self.sources = None;
+        }
+        self.sources.get_or_insert_with(|| SymbolSources::open(file, locator)).as_mut().ok()
+    }
+
+    fn find_callees(&mut self, file: &ModuleFile, addresses: &[u64], with_dwarf: bool, locator: &FileLocator) {
+        let binary = locator.binary(file).ok();
+        let code = binary.as_ref().and_then(|binary| MachineCode::new(binary.parse()?));
+        let sources = if with_dwarf { self.open(file, locator) } else { None };
+        if code.is_none() && sources.is_none() {
+            return;
+        }
+        let described = sources.map_or(vec![None; addresses.len()], |sources| sources.callees(addresses, locator));
+        for (&address, described) in addresses.iter().zip(described) {
+            let imported = || code.as_ref()?.imported_callee(address.checked_add(1)?).map(demangle::display_name);
+            self.learn(Fact::Callee(address), described.or_else(imported));
+        }
+    }
+
     /// Whether the files must be asked about `address`. One with stored names is looked up again only where the files
     /// could add to them. `new_places` says that the user has named further folders to search.
     fn needs(&self, address: u64, new_places: bool) -> bool {
@@ -126,17 +220,21 @@ impl ModuleCache {
     fn look_up(&mut self, file: &ModuleFile, mut addresses: Vec<u64>, locator: &FileLocator) {
         addresses.sort_unstable();
         addresses.dedup();
-        if matches!(&self.sources, Some(Ok(sources)) if sources.were_overwritten()) {
-            self.sources = None;
-        }
-        let Ok(sources) = self.sources.get_or_insert_with(|| SymbolSources::open(file, locator)) else { return };
-        for (&address, locations) in addresses.iter().zip(sources.look_up(&addresses, locator)) {
+        let Some(sources) = self.open(file, locator) else { return };
+        let found = sources.look_up(&addresses, locator);
+        for (&address, AddressNames { locations, candidates }) in addresses.iter().zip(found) {
+            let fact = Fact::Candidates(address);
+            let is_better =
+                |known: &CachedAddress| DetailLevel::of(&candidates[..1]) > DetailLevel::of(&known.locations[..1]);
+            if !candidates.is_empty() && self.facts.get(&fact).is_none_or(is_better) {
+                self.facts.insert(fact, CachedAddress::fresh(candidates));
+            }
             match self.cache.get_mut(&address) {
                 Some(stored) if DetailLevel::of(&stored.locations) >= DetailLevel::of(&locations) => {
                     stored.looked_up = true
                 }
                 _ => {
-                    self.cache.insert(address, CachedAddress { locations, in_trace: false, looked_up: true });
+                    self.cache.insert(address, CachedAddress::fresh(locations));
                 }
             }
         }

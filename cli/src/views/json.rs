@@ -266,7 +266,7 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
         schema: SCHEMA,
         complete: report.complete,
         sample_bytes: report.sample_bytes,
-        warnings: report.all_warnings(),
+        warnings: report.warnings_for(sites.top.iter().map(|measured| measured.site)),
         unwinders_compared: report.unwinders,
         heap: &report.heap,
         since: report.window.since.to_string(),

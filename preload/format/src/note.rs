@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// The longest text. The recorder cuts names, labels and paths to this many bytes.
 pub const MAX_TEXT: usize = 4096;
 
+/// The name that the recorder gives the `malloc` block of each thread that ended and was never joined.
+pub const UNJOINED_THREAD: &str = "unjoined thread";
+
 /// A rare event. Text is bytes, since nothing makes a program's paths and names UTF-8. Times are as in
 /// [`crate::event::Tick`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,10 +7,12 @@ pub mod annotations;
 pub mod attach;
 pub mod gpu;
 pub mod scan;
+pub mod unjoined;
 
 /// Registers the features that wait for a program's start. The library's constructor calls it.
 pub fn register() {
     attach::register();
+    unjoined::register();
     gpu::register();
     scan::register();
 }

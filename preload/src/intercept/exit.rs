@@ -5,6 +5,7 @@ use crate::base::real::Next;
 use crate::core::lifecycle;
 use crate::features::attach;
 use crate::features::scan::{self, Entry};
+use crate::features::unjoined;
 use libc::{c_int, c_void};
 
 static EXIT: Next<unsafe extern "C" fn(c_int) -> !> = Next::new(c"_exit");
@@ -12,6 +13,7 @@ static DAEMON: Next<unsafe extern "C" fn(c_int, c_int) -> c_int> = Next::new(c"d
 static BARE_FORK: Next<unsafe extern "C" fn() -> libc::pid_t> = Next::new(c"_Fork");
 
 fn after_handlers() {
+    unjoined::at_exit();
     scan::at_exit(Entry::ExitHandler);
     lifecycle::exit();
 }
@@ -52,6 +54,7 @@ extern "C" fn _exit(status: c_int) -> ! {
 /// Ends the trace and the process. In a library that was loaded late, a call to `_exit` by its name would skip the
 /// hook.
 pub fn exit_now(status: c_int) -> ! {
+    unjoined::at_exit();
     scan::at_exit(Entry::Hook);
     lifecycle::exit();
     loop {

@@ -14,6 +14,7 @@ mod gate;
 mod gpu;
 mod library;
 mod manual;
+mod names;
 mod output_file;
 mod page;
 mod pipeline;

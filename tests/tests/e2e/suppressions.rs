@@ -76,13 +76,144 @@ fn rust_with_only_a_symbol_table() {
     check(&scratch, &["runtime_rust::read"]);
 }
 
+/// Builds a program as `./app` with the flags that pkg-config has for a library.
+fn with_package(program: &str, extension: &str, package: &str) -> Scratch {
+    let scratch = Scratch::empty();
+    let flags = scratch.untraced(&["pkg-config", "--cflags", "--libs", package]).succeed().stdout;
+    let flags: Vec<_> = flags.split_whitespace().chain(["-fPIC"]).collect();
+    scratch.compile(&programs().join(program).with_extension(extension), "app", &flags);
+    scratch
+}
+
+/// `./app` must have no leak, and `./app leak` some in each of the sites. Returns the bytes that it leaks elsewhere.
+fn check_library(scratch: &Scratch, setting: Option<(&str, &str)>, sites: &[&str]) -> i64 {
+    scratch.traced(&["./app"]).envs(setting).succeed();
+    let tidy = scratch.report();
+    assert_eq!(leaking_stacks(&tidy), Vec::<Vec<&str>>::new());
+    assert!(tidy.total("suppressed_bytes") > 0);
+
+    scratch.traced(&["./app", "leak"]).envs(setting).succeed();
+    let leaky = scratch.report();
+    let leaked: Vec<_> = sites.iter().map(|site| leaky.figure(site, "leaked_bytes")).collect();
+    assert!(!leaked.contains(&0), "{sites:?}: {leaked:?}");
+    leaky.total("leaked_bytes") - leaked.iter().sum::<i64>()
+}
+
+#[test]
+fn openmp() {
+    let scratch = Scratch::with("driven/runtime_openmp");
+    assert_eq!(check_library(&scratch, None, &["site_region", "site_task", "site_omp_alloc", "site_omp_allocator"]), 0);
+    assert!(!scratch.report().warns("missing_symbols"));
+}
+
+#[test]
+fn fortran() {
+    let scratch = Scratch::empty();
+    let source = programs().join("driven/runtime_fortran").with_extension("f90");
+    scratch.untraced(&["gfortran", "-g", "-o", "app"]).arg(source).succeed();
+    assert_eq!(check_library(&scratch, None, &["site_pointer", "site_result"]), 0);
+}
+
+#[test]
+fn glib() {
+    let scratch = with_package("driven/runtime_glib", "c", "gobject-2.0");
+    let sites =
+        ["class_init", "string", "list", "table", "object", "source", "context", "pool"].map(|it| format!("site_{it}"));
+    assert_eq!(check_library(&scratch, Some(("G_SLICE", "always-malloc")), &sites.each_ref().map(String::as_str)), 0);
+    assert!(!scratch.report().warns("glib_slices"));
+
+    scratch.traced(&["./app"]).env_remove("G_SLICE").succeed();
+    let has_slices = !scratch.untraced(&["pkg-config", "--atleast-version=2.76", "glib-2.0"]).run().status.success();
+    let report = scratch.report();
+    assert_eq!((leaking_stacks(&report), report.warns("glib_slices")), (Vec::new(), has_slices));
+}
+
+#[test]
+fn qt() {
+    // The leaked object keeps its thread's data alive too.
+    check_library(
+        &with_package("driven/runtime_qt", "cpp", "Qt5Core"),
+        None,
+        &["site_object", "site_text", "site_slot"],
+    );
+}
+
+#[test]
+fn only_threads_that_ended_and_were_never_joined_are_leaks() {
+    let scratch = Scratch::with("driven/threads_left");
+    scratch.traced(&["./app"]).succeed();
+    let report = scratch.report();
+    assert_eq!((report.figure("site_unjoined", "leaked_allocations"), report.total("leaked_allocations")), (40, 40));
+    for site in ["site_running", "site_joined"] {
+        assert_eq!(report.figure(site, "suppressed_allocations"), 40, "{site}");
+    }
+    scratch.tracker(&["run", "--scan", "--", "./app"]).succeed();
+    let scanned = scratch.report();
+    assert_eq!(scanned.total("lost_allocations") + scanned.total("reachable_allocations"), 40);
+    scratch.write("leaks.supp", "leak:site_unjoined");
+    assert_eq!(scratch.report_with(&["trace.gz", "--suppressions", "leaks.supp"]).total("leaked_bytes"), 0);
+
+    scratch.tracker(&["run", "--sample", "1MiB", "--", "./app"]).succeed();
+    assert!(!scratch.report().warns("heap_misuse"));
+}
+
+/// Records leaks of 1, 20, 300 and 4,000 bytes, and removes the program.
+fn record_lsan_names(flags: &[&str]) -> Scratch {
+    let scratch = Scratch::empty();
+    scratch.compile(&programs().join("driven/lsan_names").with_extension("cpp"), "app", flags);
+    scratch.tracker(&["run", "--", "./app"]).env("TEXT", "x".repeat(3999)).succeed();
+    std::fs::remove_file(scratch.join("app")).unwrap();
+    scratch
+}
+
+#[test]
+fn a_pattern_may_name_what_leak_sanitizer_shows() {
+    for flags in [&[][..], &["-fno-plt"]] {
+        let scratch = record_lsan_names(flags);
+        for (pattern, hidden) in [
+            ("calloc", 20),
+            ("__interceptor_calloc", 20),
+            ("operator new", 300),
+            ("__strdup", 4000),
+            ("^malloc$", 4001),
+            ("_IO_", 0),
+        ] {
+            scratch.write("leaks.supp", format!("leak:{pattern}"));
+            let report = scratch.report_with(&["trace.gz", "--suppressions", "leaks.supp"]);
+            assert_eq!(report.total("leaked_bytes"), 4321 - hidden, "{pattern} {flags:?}");
+            assert_eq!(report.warns("unused_suppressions"), hidden == 0, "{pattern} {flags:?}");
+        }
+    }
+}
+
+#[test]
+fn a_pattern_that_matches_nothing_is_named() {
+    let scratch = record_lsan_names(&[]);
+    scratch.write("leaks.supp", "leak:site_a\nleak:main\nleak:site_gone\n");
+    let report = scratch.tracker(&["report", "--suppressions", "leaks.supp"]).succeed().stdout;
+    assert!(report.contains("the suppression `site_gone` matches no leak"), "{report}");
+}
+
+#[test]
+fn a_programs_own_suppressions_are_read() {
+    for flags in ["-O0", "-O2", "-no-pie"] {
+        let scratch = record_lsan_names(&[flags, r#"-DOWN="leak:site_b\n# why\nleak:site_c""#]);
+        assert_eq!(scratch.report().total("leaked_bytes"), 4001, "{flags}");
+        let raw = scratch.report_with(&["trace.gz", "--no-builtin-suppressions"]);
+        assert_eq!(raw.total("suppressed_bytes"), 0, "{flags}");
+    }
+    let computed = record_lsan_names(&[r#"-DOWN=getenv("OWN")"#]).report();
+    assert_eq!((computed.total("leaked_bytes"), computed.warns("unread_suppressions")), (4321, true));
+}
+
 #[test]
 fn a_file_moves_leaks_to_the_suppressed_figures_and_changes_nothing_else() {
     let scratch = Scratch::with("driven/runtime_cxx");
     scratch.traced(&["./app", "leak"]).succeed();
     scratch.write("leaks.supp", "\u{feff}# ours\r\nrace:other\r\nleak:^site_c*tor$\r\n");
     let (before, after) = (scratch.report(), scratch.report_with(&["trace.gz", "--suppressions", "leaks.supp"]));
-    for figure in before.json["totals"].as_object().unwrap().keys() {
+    // Without a scan, its figures are unknown.
+    for (figure, _) in before.json["totals"].as_object().unwrap().iter().filter(|(_, value)| !value.is_null()) {
         let change = match figure.as_str() {
             "leaked_bytes" => -77,
             "leaked_allocations" => -1,

@@ -79,8 +79,9 @@ impl Found {
                 holder,
             }
         };
+        let blocks: Vec<_> = found.into_iter().map(block).collect();
         let mut warnings = event_warnings(&snapshot, None);
-        warnings.extend(symbol_warnings(&named.modules, &[]));
+        warnings.extend(symbol_warnings(&named.modules, &named.tree, blocks.iter().map(|block| block.node)));
         warnings.extend(download_warnings(symbolizer.take_problems()).chain(launch_warnings(&snapshot)));
         Self {
             address: search.address,
@@ -91,7 +92,7 @@ impl Found {
             running: snapshot.processes.iter().any(|process| process.facts.ended == Ended::Running),
             warnings,
             several_processes: snapshot.processes.len() > 1,
-            blocks: found.into_iter().map(block).collect(),
+            blocks,
             left_out,
             tree: named.tree,
         }

@@ -14,7 +14,7 @@ use crate::profile::{
     Amount, Analysis, CallTree, Ended, HeldPath, Moment, NamedStacks, Notice, Part, PlacedRow, ProfileOptions,
     Reachability, Report, Root, RootClass, RootShare, ScanFacts, ScanGrouping, Site, Suppressed,
 };
-use crate::replay::{HeapSummary, ProcessFacts, ProcessScans, ProcessSummary, Scan, Snapshot};
+use crate::replay::{HeapSummary, MALLOC, ProcessFacts, ProcessScans, ProcessSummary, Scan, Snapshot};
 use crate::symbols::Symbolizer;
 use hashbrown::{HashMap, HashSet};
 use std::cmp::Reverse;
@@ -62,8 +62,8 @@ pub(crate) struct ReachabilityAnalysis<'a> {
     query: &'a ScanQuery,
     /// For each process, its named scan and its rows. It is empty if no scan was ever due.
     processes: Vec<(Option<NamedScan>, Vec<RowFacts>)>,
-    /// The suppressed stacks of the profile's heap.
-    suppressed: HashSet<NodeId>,
+    /// The suppressed rows of the profile's heap, each as the position of its process and its account.
+    suppressed: HashSet<(usize, u32)>,
     totals: Totals,
     found: Reachability,
     warnings: Vec<String>,
@@ -92,18 +92,25 @@ impl<'a> ReachabilityAnalysis<'a> {
         }
         names::look_up(snapshot.processes.iter().filter_map(|process| last_scan(process)), symbolizer);
         let suppressed = Suppressed::find(snapshot, named, &options.suppressions);
-        for (process, nodes) in snapshot.processes.iter().zip(&named.nodes) {
+        for (position, (process, nodes)) in snapshot.processes.iter().zip(&named.nodes).enumerate() {
+            let named_rows = process.heap(MALLOC).into_iter().flat_map(|heap| &heap.rows);
+            let block_names: HashMap<_, _> =
+                named_rows.filter_map(|row| Some((row.account, row.name.as_deref()?))).collect();
             let name = |scan: &Scan| {
                 let nodes: Vec<_> = scan.blocks.origins.iter().map(|origin| nodes[origin.stack as usize]).collect();
                 NamedScan {
                     roots: names::root_targets(scan, &process.facts, symbolizer),
                     classes: names::classes(scan, symbolizer),
-                    suppressed: nodes.iter().map(|&node| suppressed.covers(node)).collect(),
+                    suppressed: Vec::from_iter(scan.blocks.origins.iter().map(|origin| {
+                        let name = block_names.get(&origin.account).filter(|_| &*origin.heap == MALLOC);
+                        suppressed.covers(position, origin.stack, name.copied())
+                    })),
                     nodes,
                 }
             };
             let rows = process.heap(&options.heap).into_iter().flat_map(|heap| &heap.rows);
-            analysis.suppressed.extend(rows.map(|row| nodes[row.stack as usize]).filter(|&it| suppressed.covers(it)));
+            let covered = rows.filter(|row| suppressed.covers(position, row.stack, row.name.as_deref()));
+            analysis.suppressed.extend(covered.map(|row| (position, row.account)));
             analysis.processes.push((last_scan(process).map(name), Vec::new()));
         }
         analysis
@@ -293,7 +300,7 @@ impl Analysis for ReachabilityAnalysis<'_> {
         let Some((_, kept)) = self.processes.get_mut(position) else { return };
         for &PlacedRow { row, site, stack, node } in rows {
             let figures = &row.figures;
-            let counts = !self.suppressed.contains(&node);
+            let counts = !self.suppressed.contains(&(position, row.account));
             let leaked = Amount { bytes: figures.leaked_bytes, blocks: figures.leaked_allocations };
             kept.push(RowFacts {
                 account: row.account,

@@ -37,7 +37,7 @@ pub struct Query {
     /// Do not count as leaks the blocks that this file's `leak:` lines match, as in LeakSanitizer
     #[arg(long, value_name = "FILE")]
     pub suppressions: Vec<PathBuf>,
-    /// Count as leaks even the blocks that the C, C++ and Rust runtimes keep for good
+    /// Count as leaks even the blocks that runtimes keep for good, or that the program itself suppresses
     #[arg(long)]
     pub no_builtin_suppressions: bool,
     #[command(flatten)]

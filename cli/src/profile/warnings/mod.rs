@@ -10,6 +10,6 @@ mod warning;
 pub(crate) use coverage::{broken_stack_warning, launch_warnings};
 pub(crate) use events::event_warnings;
 pub(crate) use gpu::gpu_warnings;
-pub(crate) use symbols::{download_warnings, symbol_warnings};
+pub(crate) use symbols::{StrippedModules, download_warnings, symbol_warnings};
 pub(crate) use warning::first_few;
 pub use warning::{Notice, Warning, WarningCode};

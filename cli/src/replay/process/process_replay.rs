@@ -19,7 +19,7 @@ use anyhow::{Result, ensure};
 use std::sync::Arc;
 use track_format::event::{Event, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};
 use track_format::extra_note::ExtraNote;
-use track_format::note::{Direction, Ending, Note};
+use track_format::note::{Direction, Ending, Note, UNJOINED_THREAD};
 use track_format::process::Origin;
 use track_format::scan::ScanNote;
 use track_format::unpack::Batch;
@@ -327,6 +327,10 @@ impl ProcessReplay {
             Note::Move { heap, from, to, size } => {
                 self.change(heap, |calls, heap| calls.move_block(heap, from, to, size))
             }
+            // The block may be one that a sample, a pause or a fork left out, which is no misuse.
+            Note::Name { heap: MALLOC_HEAP, address, name }
+                if name == UNJOINED_THREAD.as_bytes()
+                    && !self.heaps.get(MALLOC_HEAP).is_some_and(|mut heap| heap.holds(address)) => {}
             Note::Name { heap, address, name } => {
                 let name = self.heaps.block_name(name);
                 self.change(heap, |calls, heap| heap.name(address, name, &calls.clock));

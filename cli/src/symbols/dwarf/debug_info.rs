@@ -1,5 +1,6 @@
 //! Looks up batches of addresses in the DWARF of one module.
 
+use super::calls;
 use super::lines::{self, FileTable, LinePosition};
 use super::names::FunctionNames;
 use super::scopes;
@@ -10,7 +11,8 @@ use crate::parallel;
 use crate::symbols::demangle;
 use crate::symbols::elf::{self, Elf};
 use crate::symbols::location::Location;
-use std::collections::BTreeMap;
+use crate::symbols::shorten::shorten;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -75,6 +77,44 @@ impl DebugInfo {
             self.main.inflate_units(usize::MAX);
             let unlisted = self.unlisted_ranges.get_or_init(|| self.units().ranges_except(&self.listed_units));
             self.search(&split, unlisted, batch, &mut found);
+        }
+        found
+    }
+
+    /// Returns, for each sorted address, the function that the call there names, where DWARF describes the call.
+    pub fn callees(&mut self, addresses: &[u64], finder: SplitFinder<'_>) -> Vec<Option<Arc<str>>> {
+        self.main.inflate_units(usize::MAX);
+        let batch = AddressBatch { addresses, code_start: self.code_start };
+        let split = SplitFiles::new(finder);
+        let units = self.units();
+        let unlisted = self.unlisted_ranges.get_or_init(|| units.ranges_except(&self.listed_units));
+        let holding = self.listed_ranges.iter().chain(unlisted).filter(|it| !batch.within(it.range).is_empty());
+        let mut found = vec![None; addresses.len()];
+        for offset in holding.map(|holding| holding.unit).collect::<BTreeSet<_>>() {
+            let Some(unit) = units.parse(offset) else { continue };
+            for (position, name) in split.with_unit(&units, &unit, |units, unit| calls::callees(units, unit, addresses))
+            {
+                found[position] = Some(name);
+            }
+        }
+        found
+    }
+
+    /// Finds where functions with these names, or with ones like them, are defined. It reads every unit, since a
+    /// function that was folded away has no address to find it by.
+    pub fn definitions(&mut self, names: &[&str], finder: SplitFinder<'_>) -> Vec<Location> {
+        self.main.inflate_units(usize::MAX);
+        let bare = |name: &&str| shorten(name).rsplit("::").next().unwrap_or_default().to_owned();
+        let wanted: HashSet<_> = names.iter().map(bare).collect();
+        let split = SplitFiles::new(finder);
+        let units = self.units();
+        let mut found = Vec::new();
+        for unit in units.offsets().iter().filter_map(|&offset| units.parse(offset)) {
+            let mut files = FileTable::new(unit.reader(&units));
+            for it in split.with_unit(&units, &unit, |units, unit| calls::definitions(units, unit, &wanted)) {
+                let file = it.file.and_then(|index| files.path(index));
+                found.push(Location { function: Some(it.name), file, line: it.line, inlined: false });
+            }
         }
         found
     }

@@ -7,6 +7,7 @@
 //! because it has only a bare name such as `operator()` or `_M_create<...>` for a C++ function without a linkage name.
 //! Without their scopes, the standard library's functions could not be told from the program's.
 
+mod calls;
 mod debug_info;
 mod lines;
 mod names;

@@ -5,7 +5,8 @@
 
 use super::sections::DwarfSlice;
 use super::units::{Unit, Units};
-use crate::symbols::demangle::{MAX_NAME_BYTES, demangle, truncated_name};
+use crate::symbols::demangle::{MAX_NAME_BYTES, coroutine_of, demangle, demangle_roughly, truncated_name};
+use crate::symbols::shorten::shorten;
 use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, UnitOffset};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -99,7 +100,14 @@ fn first_text<'a>(origins: &[Die<'_, 'a>], name: DwAt) -> Option<&'a [u8]> {
 }
 
 fn demangled(origins: &[Die<'_, '_>]) -> Option<Arc<str>> {
-    demangle(linkage_name(origins)?)
+    linkage_name(origins).and_then(demangle).or_else(|| coroutine_name(origins))
+}
+
+/// The name of the coroutine that a function is the body of. GCC passes the body a frame whose type is named after it.
+fn coroutine_name(origins: &[Die<'_, '_>]) -> Option<Arc<str>> {
+    let [frame] = &origins.last()?.parameters()[..] else { return None };
+    let name = unqualified_type(frame)?.follow(gimli::DW_AT_type)?.text(gimli::DW_AT_name)?;
+    coroutine_of(str::from_utf8(name).ok()?)
 }
 
 fn linkage_name<'a>(origins: &[Die<'_, 'a>]) -> Option<&'a [u8]> {
@@ -128,6 +136,24 @@ impl<'u, 'a> FunctionNames<'u, 'a> {
         let name = || function_name(&Die::read(self.units, (self.unit.clone(), offset))?);
         self.known.entry(offset).or_insert_with(name).clone()
     }
+
+    /// The name of the function that a call site's entry refers to.
+    pub fn of_callee(&self, call_site: UnitOffset) -> Option<Arc<str>> {
+        let call = Die::read(self.units, (self.unit.clone(), call_site))?;
+        function_name(&call.follow(gimli::DW_AT_call_origin).or_else(|| call.follow(gimli::DW_AT_abstract_origin))?)
+    }
+
+    /// A function's name without scopes or template arguments, which is quick to read.
+    pub fn bare(&self, offset: UnitOffset) -> Option<String> {
+        let name = first_text(&Die::read(self.units, (self.unit.clone(), offset))?.origins(), gimli::DW_AT_name)?;
+        Some(shorten(&String::from_utf8_lossy(name)))
+    }
+
+    /// An attribute of an entry, or of one in the same unit that it completes.
+    pub fn attribute(&self, offset: UnitOffset, name: DwAt) -> Option<AttributeValue<DwarfSlice<'a>>> {
+        let origins = Die::read(self.units, (self.unit.clone(), offset))?.origins();
+        origins.iter().take_while(|it| Rc::ptr_eq(&it.unit, &self.unit)).find_map(|it| it.data.attr_value(name))
+    }
 }
 
 fn function_name(entry: &Die<'_, '_>) -> Option<Arc<str>> {
@@ -137,6 +163,13 @@ fn function_name(entry: &Die<'_, '_>) -> Option<Arc<str>> {
         // After link-time optimisation, only the declaration's unit knows the language.
         if origins.iter().rev().find_map(|entry| is_cpp(&entry.unit)) != Some(true) {
             return Some(truncated_name(&String::from_utf8_lossy(name)));
+        }
+        // Minimal debug information has no scopes to spell a name from.
+        if let Some(symbol) = linkage_name(&origins)
+            && !origins.iter().any(|entry| entry.unit.scope_tree().has_types)
+            && let Some(name) = demangle_roughly(symbol)
+        {
+            return Some(name);
         }
         let mut writer = CppNameWriter { text: String::new(), steps: MAX_STEPS_PER_NAME };
         writer.function(&origins);

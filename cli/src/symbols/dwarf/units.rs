@@ -75,7 +75,7 @@ impl<'a> Units<'a> {
         }
     }
 
-    fn offsets(&self) -> &[usize] {
+    pub fn offsets(&self) -> &[usize] {
         self.offsets.get_or_init(|| {
             let mut headers = self.dwarf.units();
             std::iter::from_fn(|| Some(headers.next().ok()??.debug_info_offset()?.0)).collect()

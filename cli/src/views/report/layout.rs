@@ -37,9 +37,11 @@ pub fn document<'a>(report: &'a Report, listing: &Listing, layout: &ReportLayout
 
     let mut lists: Vec<_> = rankings.iter().map(|ranking| ranking.list(report, listing)).collect();
     let mut first_site = rankings.iter().find_map(|ranking| ranking.sites.top.first().map(|measured| measured.site));
+    let mut shown: Vec<_> = rankings.iter().flat_map(|ranking| &ranking.sites.top).map(|it| it.site).collect();
     if let Some(growing) =
         growth::growing_sites(report, listing, layout.rows).filter(|_| holders::grouping(report).is_none())
     {
+        shown.extend(report.growing().into_iter().map(|(site, _)| site));
         first_site = growing.first_site().or(first_site);
         lists.insert(layout.rankings_before_growth.min(lists.len()), growing.list(report, listing));
     }
@@ -55,7 +57,8 @@ pub fn document<'a>(report: &'a Report, listing: &Listing, layout: &ReportLayout
             overview::why_empty(report)
         }));
     }
-    (Document { body, ..summary(report) }, first_site)
+    let warnings = report.warnings_for(shown.into_iter()).into_iter().map(|warning| warning.message).collect();
+    (Document { body, warnings, ..summary(report) }, first_site)
 }
 
 /// The live bytes over the run, or `None` if the run was too short to have a shape.
