@@ -9,6 +9,9 @@
 
 MALLOC_SITE(site_child)
 
+// So many slots make an attach take its time over this module, during which children are forked.
+__asm__(".pushsection .data\n .balign 8\n .rept 100000\n .quad puts\n .endr\n .popsection");
+
 static std::atomic<bool> done, told, inside, released;
 
 static void await(std::atomic<bool> &flag) {
