@@ -139,8 +139,13 @@ fn row_of_others(others: &[&ProcessTotals]) -> SummaryRow {
     programs.sort_by_key(|&(_, count)| Reverse(count));
     let mut remarks: Vec<_> = programs.iter().take(NAMES).map(|(name, count)| format!("{count} {name}")).collect();
     remarks.extend((programs.len() > NAMES).then(|| "…".to_owned()));
-    for (ended, word) in [(Ended::Killed, "killed"), (Ended::Running, "still running")] {
-        let count = others.iter().filter(|other| other.ended == ended).count();
+    let states = [
+        (Ended::Killed, false, "killed"),
+        (Ended::Running, false, "still running"),
+        (Ended::Running, true, "detached"),
+    ];
+    for (ended, detached, word) in states {
+        let count = others.iter().filter(|other| (other.ended, other.detached) == (ended, detached)).count();
         remarks.extend((count != 0).then(|| format!("{count} {word}")));
     }
     let highest = others.iter().max_by_key(|other| other.figures.peak_bytes);
