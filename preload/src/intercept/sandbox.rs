@@ -70,6 +70,8 @@ fn before_filter(program: usize) {
         return;
     }
     start_if_new();
+    // A scan that is being stored makes calls for which the filter is not checked.
+    recorder::with_recorder(|recorder, cold| recorder.writer.call(cold, |writer| writer.finish_scan()));
     // Even if nothing is recording now: a forked child would start to.
     if cold(is_fatal) != Some(false) {
         lifecycle::enter_sandbox();

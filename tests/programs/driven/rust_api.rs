@@ -60,6 +60,8 @@ fn main() {
     let ((), used) = track_api::measure(site_vector);
     assert_eq!(used, Counts { blocks: 3, bytes: 1130 });
 
+    track_api::scan("measured");
+
     let interrupted = track_api::try_measure(|| (track_api::stop(), track_api::start()));
     assert_eq!(interrupted, Err(track_api::Unmeasurable::NotExact));
 

@@ -71,7 +71,7 @@ static void forbid_scans(uint32_t action) {
 #define FORBID(call) BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_##call, 0, 1), BPF_STMT(BPF_RET, action)
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), FORBID(ptrace), FORBID(process_vm_readv), FORBID(get_robust_list),
-        FORBID(mincore), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+        FORBID(mincore), FORBID(fstatfs), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);

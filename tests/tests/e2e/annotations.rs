@@ -19,6 +19,11 @@ fn assert_counted_once(scratch: &Scratch) {
     let figures = ["allocations", "allocated_bytes", "leaked_bytes"].map(|key| report.figure("site_vector", key));
     assert_eq!(figures, [3, 1130, 1000]);
     assert!(!report.warns("unmatched_frees"));
+    let scanned = scratch.report_with(&["trace.gz", "--at", "mark:measured"]);
+    assert_eq!(
+        ["lost_bytes", "reachable_bytes"].map(|key| scanned.figure("site_vector", key)).iter().sum::<i64>(),
+        1000
+    );
     assert!(report.stacks_of("site_vector").iter().all(|stack| stack.site["function"] == "site_vector"));
     let nodes = scratch.report_with(&["trace.gz", "--heap", "nodes"]);
     assert_eq!((nodes.total("peak_bytes"), &nodes.sites()[0]["function"]), (64, &"site_arena".into()));

@@ -120,6 +120,7 @@ fn scan_from(entry: Entry, trigger: Trigger, label: &[u8]) {
         Some(CallingThread::find(entry))
     };
     with_recorder(|recorder, cold| {
+        recorder.writer.come_back(cold);
         recorder.writer.call(cold, |writer| {
             scan(writer, Request { recorder, trigger, caller }, label);
             if trigger == Trigger::Exit {

@@ -1,12 +1,13 @@
 //! Making scans: when there is one, and that the program and its trace come to no harm.
 
+mod memcheck;
 mod stored;
 mod verdicts;
 
 use std::process::Command;
 use stored::{Scan, scans};
 use track_format::scan::{Missing, Obstacle, Trigger};
-use tracker_tests::{Outcome, Run, Scratch, ScriptedChild, is_root, not_tested, tracker};
+use tracker_tests::{Outcome, Run, Scratch, ScriptedChild, is_root, library, not_tested, tracker};
 
 fn server() -> Scratch {
     Scratch::with("driven/scanned")
@@ -97,11 +98,11 @@ fn a_running_program_is_scanned_and_notices_nothing() {
 fn a_filter_that_would_kill_for_a_scan_is_never_met() {
     let scratch = server();
     let mut app = ScriptedChild::start(scratch.traced(&["./app"]).env("TRACK_SCAN", "1"));
-    app.send("kxse");
+    app.send("ksxse");
     ctl_scan(&scratch, &app, &[]).refused("was not scanned, because a seccomp filter");
     app.quit();
     scratch.report();
-    assert_eq!(outcomes(&scans(&scratch)), [Ok(()), Err(Obstacle::Seccomp), Err(Obstacle::Seccomp)]);
+    assert_eq!(outcomes(&scans(&scratch)), [Ok(()), Ok(()), Err(Obstacle::Seccomp), Err(Obstacle::Seccomp)]);
 }
 
 #[test]
@@ -113,6 +114,16 @@ fn an_inherited_filter_is_tried_before_the_program_starts() {
     assert_eq!(outcomes(&scans_after(&scratch, &mut under("refuse"), "ke")), [Err(Obstacle::NoPtrace)]);
     // Asked for, it holds the threads by a signal.
     let scans = scans_after(&scratch, under("refuse").env("TRACK_SCAN", "1"), "kt");
+    assert!(scans.len() == 1 && scans[0].is_whole() && scans[0].threads == 4, "{scans:?}");
+}
+
+#[test]
+fn threads_under_a_debugger_are_held_only_if_a_scan_is_asked_for() {
+    let scratch = server();
+    let preload = format!("LD_PRELOAD={}", library());
+    let debugged = |setting| scratch.untraced(&["strace", "-fo", "/dev/null", "-E", &preload, "-E", setting, "./app"]);
+    assert_eq!(outcomes(&scans_after(&scratch, &mut debugged("TRACK_SCAN=auto"), "ke")), [Err(Obstacle::Debugger)]);
+    let scans = scans_after(&scratch, &mut debugged("TRACK_SCAN=1"), "kt");
     assert!(scans.len() == 1 && scans[0].is_whole() && scans[0].threads == 4, "{scans:?}");
 }
 
