@@ -232,12 +232,33 @@ impl<'a> Roots<'a> {
 }
 
 /// Finds the start of the memory that holds a thread's stack, in its control block. glibc keeps it next to its size, and
-/// puts the control block at its end. The first thread has none.
+/// puts the control block at its end. The first thread has null there, and its stack's end in place of a size.
 fn stack_block(control_block: &[usize], thread_pointer: usize, end: usize) -> Option<usize> {
-    // From the end, since the program's own values for its pthread keys come earlier.
+    // A thread's id lies next to a pointer into its control block, and the two must not pass for such a pair.
+    const LOWEST_ADDRESS: usize = 64 << 10;
     let is_block = |pair: &&[usize]| {
         let slack = pair[0].checked_add(pair[1]).and_then(|block_end| block_end.checked_sub(end));
-        (PAGE..thread_pointer).contains(&pair[0]) && slack.is_some_and(|slack| slack <= PAGE)
+        (LOWEST_ADDRESS..thread_pointer).contains(&pair[0]) && slack.is_some_and(|slack| slack <= PAGE)
     };
-    control_block.windows(2).rev().find(is_block).map(|pair| pair[0])
+    // From the end, since the program's own values for its pthread keys come earlier.
+    let pairs = control_block.windows(2).rev();
+    pairs.take_while(|&pair| pair != [0, environment::first_stack_end()]).find(is_block).map(|pair| pair[0])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_thread_id_passes_for_a_stack() {
+        let thread_pointer = 0x7f00_0000_0000;
+        let end = thread_pointer + 2304;
+        let stack = end - (8 << 20);
+        for tid in 1..200_000 {
+            let block =
+                |start, size| [thread_pointer, thread_pointer - 100_000, tid, thread_pointer + 736, start, size, 0];
+            assert_eq!(stack_block(&block(0, environment::first_stack_end()), thread_pointer, end), None);
+            assert_eq!(stack_block(&block(stack, 8 << 20), thread_pointer, end), Some(stack));
+        }
+    }
 }
