@@ -21,7 +21,7 @@
 mod aliases;
 mod analyses;
 pub mod commands;
-pub mod compare;
+mod comparison;
 mod http;
 mod model;
 mod parallel;

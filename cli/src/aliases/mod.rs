@@ -2,12 +2,15 @@
 //!
 //! Each module here is re-exported whole by the public module of the same name.
 
+pub mod compare;
 mod reports;
+pub mod verdicts;
 
 pub use reports::{csv, flamegraph, folded, heapprofile, json, markdown, pprof, speedscope, text};
 
 /// The modules at the crate's root.
 pub mod root {
+    pub use super::compare;
     pub use crate::model::units;
 
     pub mod excerpts {
@@ -51,13 +54,6 @@ pub mod profile {
     };
 }
 
-pub mod compare {
-    pub use crate::compare::{
-        ChangeStatus as Standing, ComparedRun as Side, Measurement as Measure, RuleOutcome as Outcome, RunSpan as Span,
-        SiteFate as Difference, SourceLine as Spot,
-    };
-}
-
 pub mod views {
     pub use super::reports::Listing;
     pub use crate::model::units;
@@ -77,6 +73,7 @@ pub mod export {
 }
 
 pub mod html {
+    pub use super::verdicts::write_page as write_verdict;
     pub use crate::views::html::{FrameLimit as Size, PageContent as Page, PageData as Sheet};
 }
 

@@ -1,7 +1,7 @@
 use super::flags::counting::{Counting, Opened};
 use super::flags::judging::refuse;
 use super::output::{Output, refuse_to_overwrite};
-use crate::compare::{ComparedRun, Gate, NoiseFloor, Summary, baseline, budget};
+use crate::comparison::{ComparedRun, Gate, NoiseFloor, Summary, baseline, budget};
 use crate::views::diff::text;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
@@ -52,7 +52,9 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             summary: counting.summarize(&mut opened, &gate.spans(&input.span))?,
             span: input.span.clone(),
         };
-        let (gaps, warnings) = gate.vet(&run, &format!("in {}, ", input.path.display()));
+        let prefix = format!("in {}, ", input.path.display());
+        gate.require_metrics(&run, &prefix)?;
+        let (gaps, warnings) = gate.vet(&run, &prefix);
         Output::standard_error()?.write_styled(|out| text::write_warnings(out, &warnings))?;
         if !gaps.is_empty() {
             return Ok(refuse(&gaps));

@@ -1,13 +1,13 @@
 use super::flags::counting::Opened;
 use super::flags::judging::Judging;
-use crate::compare::ComparedRun;
+use crate::comparison::ComparedRun;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use track_format::settings::DEFAULT_OUTPUT;
 
 const EXAMPLES: &str = "Examples:
-  tracker check trace.gz --fail-on 'peak_bytes>10MiB' --fail-on 'leaked_bytes>0'
+  tracker check trace.gz --fail-on 'lost_bytes>0' --fail-on 'peak_bytes>10MiB'
   tracker check trace.gz --since mark:warm --fail-on 'allocations>0'
   tracker check trace.gz --budget heap.toml --format junit -o heap.xml
 

@@ -1,6 +1,6 @@
 use super::flags::counting::Opened;
 use super::flags::judging::Judging;
-use crate::compare::ComparedRun;
+use crate::comparison::ComparedRun;
 use crate::trace::is_same_file;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -11,6 +11,7 @@ const EXAMPLES: &str = "Examples:
   tracker diff heap.baseline trace.gz --fail-on 'peak_bytes>+5%' --fail-on 'leaked_bytes>+0'
   tracker diff heap.baseline trace.gz --budget heap.toml --format markdown
   tracker diff trace.gz@5s trace.gz
+  tracker diff trace.gz@mark:first trace.gz@mark:second
 
 The status is 0 if no rule is broken, 1 if one is, and 2 if the input cannot be judged.";
 

@@ -12,13 +12,14 @@ impl Metric {
     /// The metrics that analyses find.
     pub const FOUND: &[Self] = Self::ALL.split_at(Figure::ALL.len()).1;
     /// The metrics that a scan's pointers give.
-    pub const OF_POINTERS: [Self; 6] = [
+    pub const OF_POINTERS: [Self; 7] = [
         Self::LostBytes,
         Self::LostAllocations,
         Self::IndirectBytes,
         Self::ReachableBytes,
         Self::ReachableAllocations,
         Self::RetainedBytes,
+        Self::OwnedBytes,
     ];
 
     /// The name in JSON, in rules, in baselines and on the command line.
@@ -73,6 +74,29 @@ pub(crate) struct Metrics([i64; Metric::ALL.len()]);
 impl Metrics {
     pub fn from_fn(value: impl Fn(Metric) -> i64) -> Self {
         Self(std::array::from_fn(|position| value(Metric::ALL[position])))
+    }
+
+    /// The values with 0 for the metrics that are not wanted.
+    pub fn only(self, is_wanted: impl Fn(Metric) -> bool) -> Self {
+        Self::from_fn(|metric| if is_wanted(metric) { self[metric] } else { 0 })
+    }
+
+    /// The values with 0 for the metrics that do not add up.
+    pub fn additive(self) -> Self {
+        self.only(|metric| metric.info().adds_up)
+    }
+
+    /// The values that the replay counts.
+    pub fn counted(self) -> Figures {
+        let mut figures = Figures::default();
+        for &figure in Figure::ALL {
+            figures[figure] = self[figure.metric()];
+        }
+        figures
+    }
+
+    pub fn is_zero(&self) -> bool {
+        *self == Self::default()
     }
 }
 

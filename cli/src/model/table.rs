@@ -339,6 +339,12 @@ found {
         meaning: "What would become unreachable without these blocks, themselves included",
         needs_scan: true, follows_other_sites: true, adds_up: false,
     }
+    OwnedBytes owned_bytes in Bytes {
+        title: "Lost, by owner", label: "owned", top_title: "Owned", phrase: "lost with its blocks",
+        heading: "Lost, by the site of the owner", pprof_type: "owned_space",
+        meaning: "The lost bytes, put down to the lost block or cycle that leads to them",
+        needs_scan: true, is_leak: true,
+    }
 }
 }
 

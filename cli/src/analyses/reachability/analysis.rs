@@ -21,6 +21,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use track_format::event::StackId;
+use track_format::scan::Obstacle;
 
 /// The code of the warnings that a scan is missing, or lacks something.
 const WARNING_CODE: &str = "scan";
@@ -67,6 +68,16 @@ pub(crate) struct ReachabilityAnalysis<'a> {
     totals: Totals,
     found: Reachability,
     warnings: Vec<String>,
+}
+
+/// What to do about a scan that was not made, as the end of a sentence. It is empty if no flag helps.
+fn remedy(why: Obstacle) -> &'static str {
+    match why {
+        Obstacle::Sampled => "; record without --sample",
+        Obstacle::TooLarge | Obstacle::Debugger | Obstacle::Paused => "; record with `tracker run --scan`",
+        Obstacle::Attached | Obstacle::AbruptExit => "; scan it while it runs, with `tracker ctl PID scan`",
+        _ => "",
+    }
 }
 
 fn scans_of(process: &ProcessSummary) -> Option<&ProcessScans> {
@@ -231,8 +242,12 @@ impl<'a> ReachabilityAnalysis<'a> {
         let who = if self.snapshot.processes.len() > 1 { facts.label() } else { "the program".to_owned() };
         Err(match scans_of(process) {
             Some(ProcessScans { failure: Some(failure), .. }) => format!("the scan of {who} {failure}"),
-            Some(ProcessScans { skipped: Some(why), .. }) => format!("{who} was not scanned, because {why}"),
-            _ if facts.ended == Ended::Killed => format!("{who} was killed before any scan"),
+            Some(ProcessScans { skipped: Some(why), .. }) => {
+                format!("{who} was not scanned, because {}{}", why.describe(), remedy(*why))
+            }
+            _ if facts.ended == Ended::Killed => {
+                format!("{who} was killed before any scan; scan it first with `tracker ctl PID scan`")
+            }
             _ => format!("{who} was not scanned"),
         })
     }

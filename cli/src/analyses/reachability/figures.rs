@@ -19,6 +19,7 @@ pub struct Place {
 pub struct Sums {
     /// For each stack of a site, what is lost, how much of that indirectly, and what is reachable.
     stacks: HashMap<(u32, u32), (Amount, i64, Amount)>,
+    owned: HashMap<(u32, u32), i64>,
     retained: HashMap<Part, i64>,
     /// What each path leads to, of each site.
     pub paths: HashMap<(PathId, u32), Amount>,
@@ -32,6 +33,11 @@ impl Sums {
         let (lost, indirect, _) = self.stacks.entry((place.site, place.stack)).or_default();
         *lost += amount;
         *indirect = indirect.wrapping_add(if is_indirect { amount.bytes } else { 0 });
+    }
+
+    pub fn add_owned(&mut self, place: Place, bytes: i64) {
+        let sum = self.owned.entry((place.site, place.stack)).or_default();
+        *sum = sum.wrapping_add(bytes);
     }
 
     pub fn add_reachable(&mut self, place: Place, amount: Amount) {
@@ -54,6 +60,9 @@ impl Sums {
             for (metric, value) in Metric::OF_POINTERS.into_iter().zip(values) {
                 metrics.add(site, stack, metric, value);
             }
+        }
+        for (&(site, stack), &bytes) in &self.owned {
+            metrics.add(site, stack, Metric::OwnedBytes, bytes);
         }
         for (&part, &bytes) in &self.retained {
             metrics.set(part, Metric::RetainedBytes, bytes);

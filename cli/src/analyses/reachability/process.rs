@@ -54,6 +54,8 @@ struct Cohort {
     kind: u32,
     fate: Fate,
     amount: Amount,
+    /// The lost bytes that are put down to these blocks.
+    owned_bytes: i64,
     place: Option<Place>,
 }
 
@@ -138,7 +140,7 @@ impl ScannedProcess<'_> {
                 let kind = paths.kinds.id((site_frame(self.tree, self.nodes[origin as usize]), class));
                 let fate = if let Fate::Held(before) = fate { Fate::Held(paths.extend(before, kind)) } else { fate };
                 let place = self.places[origin as usize];
-                cohorts.all.push(Cohort { origin, kind, fate, amount: Amount::default(), place });
+                cohorts.all.push(Cohort { origin, kind, fate, amount: Amount::default(), owned_bytes: 0, place });
                 cohorts.all.len() as u32 - 1
             }),
         };
@@ -165,6 +167,7 @@ impl ScannedProcess<'_> {
                 for &block in group.held {
                     self.enrol(cohorts, block, Fate::Lost { is_indirect: true }, &mut totals.paths);
                 }
+                self.charge_owners(cohorts, group.owners, group.held);
                 totals.owners.add(group.owners, group.held, |block| {
                     let Cohort { origin, kind, place, .. } = *cohorts.of(block);
                     let amount = if place.is_some() { self.amount_of(block) } else { Amount::default() };
@@ -186,11 +189,25 @@ impl ScannedProcess<'_> {
         );
     }
 
+    /// Puts the `held` blocks down to an owner that the report counts. If there is none, each stands for itself.
+    fn charge_owners(&self, cohorts: &mut Cohorts, owners: &[Vertex], held: &[Vertex]) {
+        let counts = |cohorts: &Cohorts, block| cohorts.of(block).place.is_some() && self.amount_of(block).blocks != 0;
+        let counted = owners.iter().copied().filter(|&block| counts(cohorts, block));
+        let owner = counted.min_by_key(|&block| cohorts.of(block).origin);
+        let members = owners.iter().map(|&block| (block, block));
+        for (block, payer) in members.chain(held.iter().map(|&block| (block, owner.unwrap_or(block)))) {
+            if counts(cohorts, block) {
+                let owned = &mut cohorts.all[cohorts.of_block[payer as usize] as usize].owned_bytes;
+                *owned = owned.wrapping_add(self.amount_of(block).bytes);
+            }
+        }
+    }
+
     /// Adds each cohort to its site, which under a grouping by root or type is a new one.
     fn add_cohorts(&self, cohorts: &mut Cohorts, totals: &mut Totals) -> Vec<(Place, Amount)> {
         let Totals { paths, sums, .. } = totals;
         let mut lost = Vec::new();
-        for Cohort { origin, kind, fate, amount, place } in &mut cohorts.all {
+        for Cohort { origin, kind, fate, amount, owned_bytes, place } in &mut cohorts.all {
             if let Fate::Held(path) = *fate {
                 paths.count_blocks(path, amount.blocks);
             }
@@ -213,6 +230,7 @@ impl ScannedProcess<'_> {
                 }
                 Fate::Lost { is_indirect } => {
                     sums.add_lost(*place, *amount, is_indirect);
+                    sums.add_owned(*place, *owned_bytes);
                     lost.push((*place, *amount));
                 }
             }

@@ -2,7 +2,7 @@
 
 use super::query::Query;
 use crate::commands::progress::with_progress_bar;
-use crate::compare::{RunSpan, SpanSummary, Summary, baseline};
+use crate::comparison::{RunSpan, SpanSummary, Summary, baseline};
 use crate::model::moment::Moment;
 use crate::pipeline::Pipeline;
 use crate::profile::GroupBy;
@@ -92,7 +92,8 @@ impl Counting {
             Opened::Baseline(summary) => return Ok(summary.clone()),
             Opened::Trace(pipeline) => pipeline,
         };
-        let mut options = self.query.profile_options(GroupBy::Site)?;
+        // A summary's sites are functions, and what one retains is not the sum of its lines.
+        let mut options = self.query.profile_options(GroupBy::Function)?;
         let suppressions = options.suppressions.fingerprint();
         let mut summary = Summary { runs: 1, options: self.options(), suppressions, ..Summary::default() };
         for span in spans {

@@ -3,7 +3,7 @@
 use super::counting::Counting;
 use crate::commands::messages::{FAILURE, complain};
 use crate::commands::output::{Output, refuse_to_overwrite};
-use crate::compare::{Condition, Gate, NoiseFloor, Notice, Rule, Verdict, budget, parse_amount};
+use crate::comparison::{Condition, Gate, NoiseFloor, Notice, Rule, Verdict, budget, parse_amount};
 use crate::views::diff::{DiffOptions, json, junit, markdown, text};
 use crate::views::html;
 use anyhow::{Result, anyhow};
@@ -14,7 +14,7 @@ const RULE_BROKEN: u8 = 1;
 
 #[derive(clap::Args)]
 pub struct Judging {
-    /// Fail if this holds, as in 'peak_bytes>10MiB', 'leaked_bytes>+0' or 'mmap:peak_bytes>+5%'; + is over the base
+    /// Fail if this holds, as in 'lost_bytes>0', 'leaked_bytes>+0' or 'mmap:peak_bytes>+5%'; + is over the base
     #[arg(long, value_name = "RULE")]
     fail_on: Vec<Condition>,
     /// Take rules from this TOML file
@@ -79,13 +79,13 @@ impl Judging {
             DiffOptions { top: self.top, stacks: self.stacks, root: std::env::current_dir().unwrap_or_default() };
         let output = Output::open(self.output.as_deref())?;
         match self.format {
-            Format::Text => output.write_styled(|out| text::write(out, verdict, &page))?,
-            Format::Json => output.write(|out| json::write(out, verdict, &page))?,
-            Format::Markdown => output.write(|out| markdown::write(out, verdict, &page))?,
-            Format::Junit => output.write(|out| junit::write(out, verdict, &page))?,
+            Format::Text => output.write_styled(|out| text::write_verdict(out, verdict, &page))?,
+            Format::Json => output.write(|out| json::write_verdict(out, verdict, &page))?,
+            Format::Markdown => output.write(|out| markdown::write_verdict(out, verdict, &page))?,
+            Format::Junit => output.write(|out| junit::write_verdict(out, verdict, &page))?,
             Format::Html => {
                 let title = Vec::from_iter(inputs.iter().map(|input| input.to_string_lossy())).join(" → ");
-                output.write(|out| html::write_verdict(out, verdict, &page, &title))?;
+                output.write(|out| html::write_comparison(out, verdict, &page, &title))?;
             }
         }
         if !verdict.gaps.is_empty() {
@@ -93,7 +93,7 @@ impl Judging {
         }
         // A job's log must say why it failed, wherever the result went.
         if !verdict.passed() && (self.output.is_some() || self.format != Format::Text) {
-            Output::standard_error()?.write_styled(|out| text::write_breaches(out, verdict, &page))?;
+            Output::standard_error()?.write_styled(|out| text::write_failures(out, verdict, &page))?;
         }
         Ok(if verdict.passed() { ExitCode::SUCCESS } else { ExitCode::from(RULE_BROKEN) })
     }

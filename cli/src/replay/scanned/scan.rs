@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use track_format::event::ModuleId;
-use track_format::scan::RootKind;
+use track_format::scan::{Obstacle, RootKind};
 
 /// About what the analysis of a scan takes for each block, and for each edge, with the scan itself.
 const BYTES_PER_BLOCK: usize = 56;
@@ -24,7 +24,7 @@ pub(crate) struct ProcessScans {
     /// The words in the old and new blocks of the `realloc` calls that were in progress.
     pub in_realloc: Vec<Vertex>,
     /// Why a later scan was not begun, as a clause.
-    pub skipped: Option<&'static str>,
+    pub skipped: Option<Obstacle>,
     /// What went wrong with a later scan, as words that follow "the scan".
     pub failure: Option<String>,
 }

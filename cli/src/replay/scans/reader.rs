@@ -50,7 +50,7 @@ pub(crate) struct ScanReader {
     open: Option<Box<OpenScan>>,
     last: Option<Arc<Scan>>,
     last_footprint: usize,
-    skipped: Option<&'static str>,
+    skipped: Option<Obstacle>,
     failure: Option<String>,
 }
 
@@ -78,7 +78,7 @@ impl ScanReader {
                 let reallocating = instant.calls.watch_reallocs(self.last.as_ref().map(|last| last.birth));
                 self.open = Some(Box::new(OpenScan::new(scan, reallocating)));
             }
-            ScanNote::Skipped { why, .. } if !instant.is_after_window => self.skipped = Some(why.describe()),
+            ScanNote::Skipped { why, .. } if !instant.is_after_window => self.skipped = Some(why),
             ScanNote::End { failure, words, pause_us, .. } => {
                 let Some(open) = self.open.take() else { return };
                 match failure {

@@ -1,15 +1,20 @@
 //! A verdict for programs.
 
-use super::selection::{DiffOptions, all_sites, changed, compares_moments, most, only_renamed, unlisted};
-use super::wording;
-use crate::compare::{
-    Breach, ChangeStatus, HeapChange, Measurement, PathChange, RuleOutcome, SiteChange, SiteFate, SiteKey, Verdict,
+use super::selection::{
+    DiffOptions, all_sites, changed, changed_roots, compares_moments, most, only_renamed, unlisted,
 };
-use crate::model::figures::{Figure, Figures};
+use super::wording;
+use crate::comparison::{
+    Breach, ChangeStatus, HeapChange, Measurement, PathChange, RootChange, RuleOutcome, SiteChange, SiteFate, SiteKey,
+    Verdict,
+};
+use crate::model::metrics::{Metric, Metrics};
 use crate::replay::MALLOC;
 use crate::views::json::NullableFigures;
 use serde::Serialize;
 use std::io::{self, Write};
+
+pub use crate::aliases::verdicts::json::*;
 
 const SCHEMA: u32 = 1;
 const PATHS: usize = 5;
@@ -18,8 +23,8 @@ const PATHS: usize = 5;
 struct VerdictEntry<'a> {
     schema: u32,
     passed: bool,
-    errors: &'a [crate::compare::Notice],
-    warnings: Vec<&'a crate::compare::Notice>,
+    errors: &'a [crate::comparison::Notice],
+    warnings: Vec<&'a crate::comparison::Notice>,
     violations: Vec<ViolationEntry<'a>>,
     sample_bytes: Option<u64>,
     heap: &'a str,
@@ -50,6 +55,15 @@ struct HeapChangeEntry<'a> {
     totals: ChangeEntry,
     base_spread: Option<SpreadEntry>,
     other_sites: Option<OtherSitesEntry>,
+    roots: Option<Vec<RootEntry<'a>>>,
+}
+
+#[derive(Serialize)]
+struct RootEntry<'a> {
+    root: &'a str,
+    base: Option<i64>,
+    new: i64,
+    delta: Option<i64>,
 }
 
 #[derive(Serialize)]
@@ -75,6 +89,7 @@ struct ViolationEntry<'a> {
     base: Option<i64>,
     new: i64,
     allowed: i64,
+    root: Option<&'a str>,
     #[serde(flatten)]
     culprit: NameEntry<'a>,
 }
@@ -114,11 +129,31 @@ impl<'a> NameEntry<'a> {
         Self { function, file: key.file(), line: None, place: Some(&key.place) }
     }
 
-    fn of_site(site: &'a SiteChange, figure: Option<Figure>) -> Self {
+    fn of_site(site: &'a SiteChange, metric: Option<Metric>) -> Self {
         let name = Self::of_key(&site.key);
-        match site.spot(figure) {
+        match site.spot(metric) {
             Some(spot) => Self { file: Some(&spot.file), line: spot.line, ..name },
             None => name,
+        }
+    }
+}
+
+/// What an entry's figures are of.
+#[derive(Clone, Copy)]
+enum Row {
+    Total,
+    Site,
+    /// A path of a site, or several sites together.
+    Part,
+}
+
+impl Row {
+    /// Whether the row has a value of a metric in the base, and in the new run.
+    fn knows(self, heap: &HeapChange, metric: Metric) -> [bool; 2] {
+        match self {
+            Self::Total => heap.sides_know(metric),
+            Self::Site => [heap.knows(metric); 2],
+            Self::Part => [heap.knows(metric) && metric.info().adds_up; 2],
         }
     }
 }
@@ -126,29 +161,35 @@ impl<'a> NameEntry<'a> {
 struct EntryBuilder<'a> {
     verdict: &'a Verdict,
     options: &'a DiffOptions,
-    focus: Option<Figure>,
+    focus: Option<Metric>,
 }
 
 impl<'a> EntryBuilder<'a> {
-    fn known(&self, heap: &HeapChange, figures: Figures) -> NullableFigures {
+    fn known(&self, heap: &HeapChange, figures: Metrics, is_known: impl Fn(Metric) -> bool) -> NullableFigures {
         let is_exact = self.verdict.sample_bytes.is_none();
-        NullableFigures::counted(|figure| {
-            (is_exact || figure.survives_sampling(heap.heap == MALLOC)).then_some(figures[figure])
+        NullableFigures::new(Metric::ALL, |metric| {
+            let survives = is_exact || metric.info().survives_sampling(heap.heap == MALLOC);
+            (survives && is_known(metric)).then_some(figures[metric])
         })
     }
 
-    fn change(&self, heap: &HeapChange, base: Figures, new: Figures) -> ChangeEntry {
+    fn change(&self, heap: &HeapChange, row: Row, base: Metrics, new: Metrics) -> ChangeEntry {
         let base = self.verdict.base.as_ref().map(|_| base);
-        let known = |figures| self.known(heap, figures);
-        let delta = base.map(|base| known(new - base));
-        ChangeEntry { base: base.map(known), new: known(new), delta, base_margin: None, new_margin: None }
+        let knows = |metric| row.knows(heap, metric);
+        ChangeEntry {
+            base: base.map(|base| self.known(heap, base, |metric| knows(metric)[0])),
+            new: self.known(heap, new, |metric| knows(metric)[1]),
+            delta: base.map(|base| self.known(heap, new - base, |metric| knows(metric) == [true; 2])),
+            base_margin: None,
+            new_margin: None,
+        }
     }
 
-    fn measured_change(&self, heap: &HeapChange, base: &Measurement, new: &Measurement) -> ChangeEntry {
+    fn measured_change(&self, heap: &HeapChange, row: Row, base: &Measurement, new: &Measurement) -> ChangeEntry {
         let is_sampled = self.verdict.sample_bytes.is_some() && heap.heap == MALLOC;
-        let margin = |measure: &Measurement| is_sampled.then(|| self.known(heap, measure.error));
+        let margin = |measure: &Measurement| is_sampled.then(|| self.known(heap, measure.error, |it| heap.knows(it)));
         let base_margin = self.verdict.base.as_ref().and_then(|_| margin(base));
-        ChangeEntry { base_margin, new_margin: margin(new), ..self.change(heap, base.value, new.value) }
+        ChangeEntry { base_margin, new_margin: margin(new), ..self.change(heap, row, base.value, new.value) }
     }
 
     fn site(&self, (heap, site): (&'a HeapChange, &'a SiteChange)) -> SiteChangeEntry<'a> {
@@ -162,7 +203,7 @@ impl<'a> EntryBuilder<'a> {
         let path = |change: &'a PathChange| PathEntry {
             callers: change.path.callers.iter().map(|caller| &**caller).collect(),
             cut: change.path.cut,
-            figures: self.change(heap, change.base, change.new),
+            figures: self.change(heap, Row::Part, change.base, change.new),
         };
         let shown = if site.standing == ChangeStatus::Changed { most(self.options.stacks, PATHS) } else { 0 };
         SiteChangeEntry {
@@ -171,7 +212,7 @@ impl<'a> EntryBuilder<'a> {
             change: self.verdict.base.as_ref().map(|_| change),
             was: site.former().map(NameEntry::of_key),
             absorbed: site.absorbed.iter().map(NameEntry::of_key).collect(),
-            figures: self.measured_change(heap, &site.base, &site.new),
+            figures: self.measured_change(heap, Row::Site, &site.base, &site.new),
             paths: site.changed_paths(self.focus).into_iter().take(shown).map(path).collect(),
         }
     }
@@ -179,33 +220,48 @@ impl<'a> EntryBuilder<'a> {
     fn heap(&self, heap: &'a HeapChange, listed: &[(&HeapChange, &SiteChange)]) -> HeapChangeEntry<'a> {
         let (count, figures) = unlisted(heap, listed);
         let Measurement { low, high, .. } = heap.base;
+        let base = |figures| self.known(heap, figures, |metric| heap.sides_know(metric)[0]);
+        let others = self.known(heap, figures, |metric| Row::Part.knows(heap, metric)[0]);
+        let has_base = self.verdict.base.is_some();
+        let root = |root: &'a RootChange| RootEntry {
+            root: &root.label,
+            base: has_base.then_some(root.base),
+            new: root.new,
+            delta: has_base.then(|| root.delta()),
+        };
+        let roots = changed_roots(self.verdict, heap).iter().take(most(self.options.top, 0)).map(root);
         HeapChangeEntry {
             name: &heap.heap,
-            totals: self.measured_change(heap, &heap.base, &heap.new),
-            base_spread: (self.verdict.base_runs > 1)
-                .then(|| SpreadEntry { low: self.known(heap, low), high: self.known(heap, high) }),
-            other_sites: (count != 0).then(|| OtherSitesEntry { count, figures: self.known(heap, figures) }),
+            totals: self.measured_change(heap, Row::Total, &heap.base, &heap.new),
+            base_spread: (self.verdict.base_runs > 1).then(|| SpreadEntry { low: base(low), high: base(high) }),
+            other_sites: (count != 0).then_some(OtherSitesEntry { count, figures: others }),
+            roots: heap.knows(Metric::ReachableBytes).then(|| roots.collect()),
         }
     }
 
     fn violation(&self, (outcome, breach): (&'a RuleOutcome, &'a Breach)) -> ViolationEntry<'a> {
-        let figure = outcome.rule.condition.figure;
+        let metric = outcome.rule.condition.metric;
         ViolationEntry {
             rule: &outcome.rule.condition.text,
             message: wording::violation(outcome, breach, self.options),
             name: outcome.rule.scope.name.as_deref(),
             heap: &outcome.heap,
-            figure: figure.name(),
+            figure: metric.name(),
             base: breach.base,
             new: breach.new,
             allowed: breach.allowed,
-            culprit: breach.culprit.as_ref().map(|site| NameEntry::of_site(site, Some(figure))).unwrap_or_default(),
+            root: breach.root.as_ref().map(|root| &*root.label),
+            culprit: breach
+                .culprit
+                .as_ref()
+                .map(|site| NameEntry::of_site(site, Some(breach.blamed_metric(&outcome.rule))))
+                .unwrap_or_default(),
         }
     }
 }
 
-pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
-    let entries = EntryBuilder { verdict, options, focus: compares_moments(verdict).then_some(Figure::LiveBytes) };
+pub(crate) fn write_verdict(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
+    let entries = EntryBuilder { verdict, options, focus: compares_moments(verdict).then_some(Metric::LiveBytes) };
     let mut sites = changed(verdict, entries.focus);
     sites.truncate(most(options.top, 0));
     let bystanders = all_sites(verdict).filter(|(_, site)| site.standing == ChangeStatus::Bystander);
@@ -218,7 +274,7 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> i
         violations: verdict.breaches().map(|broken| entries.violation(broken)).collect(),
         sample_bytes: verdict.sample_bytes,
         heap: &main.heap,
-        totals: entries.measured_change(main, &main.base, &main.new),
+        totals: entries.measured_change(main, Row::Total, &main.base, &main.new),
         heaps: verdict.heaps.iter().map(|heap| entries.heap(heap, &sites)).collect(),
         sites: sites.iter().map(|&site| entries.site(site)).collect(),
         renamed: only_renamed(verdict).into_iter().map(|site| entries.site(site)).collect(),

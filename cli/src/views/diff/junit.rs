@@ -2,9 +2,11 @@
 
 use super::selection::DiffOptions;
 use super::wording;
-use crate::compare::{RuleOutcome, Verdict};
+use crate::comparison::{RuleOutcome, Verdict};
 use crate::views::escape::xml;
 use std::io::{self, Write};
+
+pub use crate::aliases::verdicts::junit::*;
 
 struct TestCase {
     name: String,
@@ -15,8 +17,8 @@ struct TestCase {
 }
 
 fn case_of_rule(verdict: &Verdict, outcome: &RuleOutcome, options: &DiffOptions) -> TestCase {
-    let culprit = outcome.breaches.first().and_then(|breach| breach.culprit.as_ref());
-    let spot = culprit.and_then(|site| site.spot(Some(outcome.rule.condition.figure)));
+    let worst = outcome.breaches.first();
+    let spot = worst.and_then(|breach| breach.culprit.as_ref()?.spot(Some(breach.blamed_metric(&outcome.rule))));
     let place = spot.map_or(String::new(), |spot| {
         let line = spot.line.map_or(String::new(), |line| format!(" line=\"{line}\""));
         format!(" file=\"{}\"{line}", xml(wording::file(spot, options)))
@@ -31,7 +33,7 @@ fn case_of_rule(verdict: &Verdict, outcome: &RuleOutcome, options: &DiffOptions)
     TestCase { name: outcome.rule.to_string(), place, trouble }
 }
 
-pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
+pub(crate) fn write_verdict(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
     let gaps: Vec<_> = verdict.gaps.iter().map(|gap| gap.message.clone()).collect();
     let trouble = (!gaps.is_empty()).then_some(("error", gaps));
     let mut cases = vec![TestCase { name: "the input can be judged".to_owned(), place: String::new(), trouble }];

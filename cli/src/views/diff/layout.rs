@@ -1,17 +1,22 @@
 //! The parts of a verdict for people, in their order. What failed comes first.
 
-use super::selection::{DiffOptions, changed, focus, most, only_renamed, unlisted};
+use super::selection::{DiffOptions, changed, changed_roots, focus, most, only_renamed, unlisted};
 use super::wording::{self, amount, change};
-use crate::compare::{Breach, ChangeStatus, HeapChange, Measurement, PathChange, RuleOutcome, SiteChange, Verdict};
-use crate::model::figures::{Figure, Figures};
+use crate::comparison::{
+    Breach, ChangeStatus, HeapChange, Measurement, PathChange, RootChange, RuleOutcome, SiteChange, Verdict,
+};
+use crate::model::metrics::{Metric, Metrics};
 use crate::model::units;
 use crate::views::document::{
     ChangeRow, ChangeTable, ChangedSite, Document, DocumentHeader, HeapTotals, PathRow, RuleFailure, RuleFailures,
-    Section, TotalRow, VerdictHeader,
+    Section, SummaryRow, SummaryTable, TotalRow, VerdictHeader,
 };
+use std::cmp::Reverse;
 
 /// The usual count of places at which one rule's failure is shown.
 pub const FAILURES_OF_A_RULE: usize = 5;
+/// The cell of a metric that a side lacks, or that means nothing in its row.
+const NO_VALUE: &str = "-";
 
 /// The choices in which the formats of a verdict differ.
 pub struct DiffLayout {
@@ -37,7 +42,7 @@ pub fn document(verdict: &Verdict, options: &DiffOptions, layout: &DiffLayout) -
     let columns = wording::columns(verdict, &sites);
     for (position, heap) in verdict.heaps.iter().enumerate() {
         if position == 0 || !heap.delta().is_zero() {
-            let rows = columns.iter().map(|&figure| total_row(verdict, heap, figure)).collect();
+            let rows = columns.iter().map(|&metric| total_row(verdict, heap, metric)).collect();
             body.push(Section::HeapTotals(HeapTotals {
                 heap: heap.heap.clone(),
                 has_base: verdict.base.is_some(),
@@ -45,6 +50,8 @@ pub fn document(verdict: &Verdict, options: &DiffOptions, layout: &DiffLayout) -
             }));
         }
     }
+
+    body.extend(root_table(verdict, most_sites).map(Section::SummaryTable));
 
     let changes = change_table(verdict, options, &columns, &sites, most(options.stacks, layout.paths));
     if !changes.rows.is_empty() || !changes.others.is_empty() {
@@ -79,58 +86,102 @@ pub fn failures(verdict: &Verdict, options: &DiffOptions, most_listed: usize) ->
     verdict.outcomes.iter().map(of_rule).collect()
 }
 
-fn total_row(verdict: &Verdict, heap: &HeapChange, figure: Figure) -> TotalRow {
-    let side = |measure: &Measurement| match (amount(figure, measure.value[figure]), measure.error[figure]) {
+fn total_row(verdict: &Verdict, heap: &HeapChange, metric: Metric) -> TotalRow {
+    let side = |measure: &Measurement| match (amount(metric, measure.value[metric]), measure.error[metric]) {
         (value, 0) => value,
-        (value, margin) => format!("~{value} ±{}", amount(figure, margin)),
+        (value, margin) => format!("~{value} ±{}", amount(metric, margin)),
     };
-    if verdict.base.is_none() {
-        return TotalRow { figure: figure.name(), cells: vec![side(&heap.new)], remark: String::new() };
+    if !heap.knows(metric) {
+        let [has_base, has_new] = heap.sides_know(metric);
+        let [base, new] = [(has_base, &heap.base), (has_new, &heap.new)]
+            .map(|(is_known, measure)| if is_known { side(measure) } else { NO_VALUE.to_owned() });
+        let cells = if verdict.base.is_some() { vec![base, new, NO_VALUE.to_owned()] } else { vec![new] };
+        return TotalRow { figure: metric.name(), cells, remark: String::new() };
     }
-    let mut remark = wording::percent(heap.base.value[figure], heap.new.value[figure]);
-    if heap.base.low[figure] != heap.base.high[figure] {
+    if verdict.base.is_none() {
+        return TotalRow { figure: metric.name(), cells: vec![side(&heap.new)], remark: String::new() };
+    }
+    let mut remark = wording::percent(heap.base.value[metric], heap.new.value[metric]);
+    if heap.base.low[metric] != heap.base.high[metric] {
         let ends =
-            format!("base {} to {}", amount(figure, heap.base.low[figure]), amount(figure, heap.base.high[figure]));
+            format!("base {} to {}", amount(metric, heap.base.low[metric]), amount(metric, heap.base.high[metric]));
         remark = if remark.is_empty() { ends } else { format!("{remark}; {ends}") };
     }
-    let cells = vec![side(&heap.base), side(&heap.new), change(figure, heap.delta()[figure])];
-    TotalRow { figure: figure.name(), cells, remark }
+    let cells = vec![side(&heap.base), side(&heap.new), change(metric, heap.delta()[metric])];
+    TotalRow { figure: metric.name(), cells, remark }
+}
+
+/// The roots of the main heap that changed most, with those that grew first.
+fn root_table(verdict: &Verdict, most_listed: usize) -> Option<SummaryTable> {
+    verdict.base.as_ref()?;
+    let mut roots = changed_roots(verdict, &verdict.heaps[0]).to_vec();
+    roots.sort_by_key(|root| Reverse(root.delta().unsigned_abs()));
+    let others = roots.split_off(most_listed.min(roots.len()));
+    roots.sort_by_key(|root| Reverse(root.delta()));
+    if !others.is_empty() {
+        let sum = |side: fn(&RootChange) -> i64| others.iter().map(side).fold(0, i64::saturating_add);
+        let label = units::counted(others.len() as i64, "other root");
+        roots.push(RootChange { label, base: sum(|root| root.base), new: sum(|root| root.new) });
+    }
+    let row = |root: &RootChange| SummaryRow {
+        cells: [change(Metric::ReachableBytes, root.delta()), units::bytes(root.base), units::bytes(root.new)],
+        depth: 0,
+        name: root.label.clone(),
+        remarks: String::new(),
+    };
+    (!roots.is_empty()).then(|| SummaryTable {
+        title: "Reachable, by the root that holds it",
+        columns: ["change", "base", "new"],
+        noun: "root",
+        rows: roots.iter().map(row).collect(),
+    })
 }
 
 fn change_table(
     verdict: &Verdict,
     options: &DiffOptions,
-    columns: &[Figure],
+    columns: &[Metric],
     sites: &[(&HeapChange, &SiteChange)],
     most_paths: usize,
 ) -> ChangeTable {
     let by = focus(verdict);
     let show = if verdict.base.is_some() { change } else { amount };
-    let cells = |delta: Figures| columns.iter().map(|&figure| show(figure, delta[figure])).collect::<Vec<_>>();
+    // Only a whole site has a value of a metric that does not add up.
+    let cells = |heap: &HeapChange, delta: Metrics, is_site: bool| {
+        let has_value = |metric: Metric| heap.knows(metric) && (is_site || metric.info().adds_up);
+        let cell = |&metric: &Metric| if has_value(metric) { show(metric, delta[metric]) } else { NO_VALUE.to_owned() };
+        columns.iter().map(cell).collect::<Vec<_>>()
+    };
     let row = |&(heap, site): &(&HeapChange, &SiteChange)| {
         let path_row = |path: &PathChange| {
-            let cells = (path.delta() != site.delta()).then(|| cells(path.delta()));
+            let cells = (path.delta() != site.delta().additive()).then(|| cells(heap, path.delta(), false));
             Some(PathRow { cells, callers: wording::callers(path)? })
         };
         ChangeRow {
-            cells: cells(site.delta()),
+            cells: cells(heap, site.delta(), true),
             site: changed_site(verdict, options, (heap, site), by),
             paths: site.changed_paths(by).into_iter().take(most_paths).filter_map(path_row).collect(),
         }
     };
     ChangeTable {
-        columns: columns.iter().map(|figure| figure.info().label).collect(),
+        columns: columns.iter().map(|metric| metric.info().label).collect(),
         rows: sites.iter().map(row).collect(),
-        others: others(verdict, columns, sites).into_iter().map(|(name, delta)| (cells(delta), name)).collect(),
+        others: verdict
+            .heaps
+            .iter()
+            .filter_map(|heap| {
+                others(verdict, heap, columns, sites).map(|(name, delta)| (cells(heap, delta, false), name))
+            })
+            .collect(),
     }
 }
 
-/// A site's names. Its place is the line that changed most, in the figure `by` if one is given.
+/// A site's names. Its place is the line that changed most, in the metric `by` if one is given.
 fn changed_site(
     verdict: &Verdict,
     options: &DiffOptions,
     (heap, site): (&HeapChange, &SiteChange),
-    by: Option<Figure>,
+    by: Option<Metric>,
 ) -> ChangedSite {
     ChangedSite {
         function: site.key.function.to_string(),
@@ -140,23 +191,22 @@ fn changed_site(
     }
 }
 
-/// The name and the figures of the row that makes each heap's listed sites add up to its totals.
-fn others(verdict: &Verdict, columns: &[Figure], listed: &[(&HeapChange, &SiteChange)]) -> Vec<(String, Figures)> {
-    let row = |heap: &HeapChange| {
-        let (count, delta) = unlisted(heap, listed);
-        let shown = listed.iter().filter(|(of, _)| of.heap == heap.heap).count();
-        let all_shown = shown == heap.with_standing(ChangeStatus::Changed).count();
-        let why = match heap.with_standing(ChangeStatus::Bystander).next() {
-            _ if !all_shown => "",
-            Some(_) => ", allocating as before",
-            None => ", within the tolerance",
-        };
-        let heap =
-            if heap.heap == verdict.heaps[0].heap { String::new() } else { format!(" of the heap {}", heap.heap) };
-        columns
-            .iter()
-            .any(|&figure| delta[figure] != 0)
-            .then(|| (format!("{}{heap}{why}", units::counted(count as i64, "other site")), delta))
+/// The name and the figures of the row that makes a heap's listed sites add up to its totals, if one is needed.
+fn others(
+    verdict: &Verdict,
+    heap: &HeapChange,
+    columns: &[Metric],
+    listed: &[(&HeapChange, &SiteChange)],
+) -> Option<(String, Metrics)> {
+    let (count, delta) = unlisted(heap, listed);
+    let shown = listed.iter().filter(|(of, _)| of.heap == heap.heap).count();
+    let all_shown = shown == heap.with_standing(ChangeStatus::Changed).count();
+    let why = match heap.with_standing(ChangeStatus::Bystander).next() {
+        _ if !all_shown => "",
+        Some(_) => ", allocating as before",
+        None => ", within the tolerance",
     };
-    verdict.heaps.iter().filter_map(row).collect()
+    let heap = if heap.heap == verdict.heaps[0].heap { String::new() } else { format!(" of the heap {}", heap.heap) };
+    let name = format!("{}{heap}{why}", units::counted(count as i64, "other site"));
+    columns.iter().any(|&metric| delta[metric] != 0).then_some((name, delta))
 }

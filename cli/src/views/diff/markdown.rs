@@ -2,12 +2,14 @@
 
 use super::layout::{self, DiffLayout, FAILURES_OF_A_RULE};
 use super::selection::DiffOptions;
-use crate::compare::Verdict;
+use crate::comparison::Verdict;
 use crate::views::document::markdown::{self, LengthLimits};
 use std::io::{self, Write};
 
+pub use crate::aliases::verdicts::markdown::*;
+
 const LAYOUT: DiffLayout = DiffLayout { sites: 20, paths: 1, failures_of_a_rule: FAILURES_OF_A_RULE };
 
-pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
+pub(crate) fn write_verdict(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions) -> io::Result<()> {
     markdown::write(out, &layout::document(verdict, options, &LAYOUT), LengthLimits::COMMENT)
 }

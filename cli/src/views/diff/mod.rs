@@ -1,4 +1,4 @@
-//! The ways to show a [`crate::compare::Verdict`].
+//! The ways to show the verdict of a comparison or a check.
 
 pub mod json;
 pub mod junit;

@@ -1,11 +1,11 @@
 //! The sentences that the formats share. They are not yet escaped.
 
-use super::selection::{DiffOptions, compares_moments};
-use crate::compare::{
+use super::selection::{DiffOptions, compares_moments, focus};
+use crate::comparison::{
     Breach, CallerPath, ChangeStatus, HeapChange, PathChange, RuleOutcome, RunSpan, SiteChange, SiteFate, SiteKey,
     SourceLine, Verdict,
 };
-use crate::model::figures::Figure;
+use crate::model::metrics::Metric;
 use crate::model::units;
 use std::path::Path;
 
@@ -39,17 +39,17 @@ pub fn scope(verdict: &Verdict) -> Option<String> {
     (!facts.is_empty()).then(|| facts.join(" "))
 }
 
-pub fn amount(figure: Figure, value: i64) -> String {
-    figure.info().unit.format(value)
+pub fn amount(metric: Metric, value: i64) -> String {
+    metric.info().unit.format(value)
 }
 
-pub fn change(figure: Figure, delta: i64) -> String {
-    if delta == 0 { "0".to_owned() } else { format!("{}{}", if delta > 0 { "+" } else { "" }, amount(figure, delta)) }
+pub fn change(metric: Metric, delta: i64) -> String {
+    if delta == 0 { "0".to_owned() } else { format!("{}{}", if delta > 0 { "+" } else { "" }, amount(metric, delta)) }
 }
 
 /// An amount that is not rounded, since a limit may be missed by a byte.
-fn exactly(figure: Figure, value: i64) -> String {
-    format!("{}{}", units::count(value), if figure.is_bytes() { " B" } else { "" })
+fn exactly(metric: Metric, value: i64) -> String {
+    format!("{}{}", units::count(value), if metric.is_bytes() { " B" } else { "" })
 }
 
 pub fn percent(base: i64, new: i64) -> String {
@@ -63,27 +63,34 @@ pub fn percent(base: i64, new: i64) -> String {
 
 /// A sentence with the rule, and how far it was exceeded.
 pub fn breach(outcome: &RuleOutcome, breach: &Breach) -> String {
-    let figure = outcome.rule.condition.figure;
+    let metric = outcome.rule.condition.metric;
     let &Breach { base, new, allowed, .. } = breach;
     let heap = if outcome.heap == crate::replay::MALLOC { String::new() } else { format!(" of {}", outcome.heap) };
     let rise = base.map_or(String::new(), |base| {
-        let delta = exactly(figure, new.saturating_sub(base));
+        let delta = exactly(metric, new.saturating_sub(base));
         let share = percent(base, new);
-        format!(", up {delta} ({share}) on {}", exactly(figure, base))
+        format!(", up {delta} ({share}) on {}", exactly(metric, base))
     });
-    let (new, excess) = (exactly(figure, new), amount(figure, new.saturating_sub(allowed)));
+    let (new, excess) = (exactly(metric, new), amount(metric, new.saturating_sub(allowed)));
     let new = if breach.estimated { format!("at least {new}") } else { new };
-    format!("{}: {figure}{heap} is {new}{rise}, which is {excess} over the limit", outcome.rule)
+    format!("{}: {metric}{heap} is {new}{rise}, which is {excess} over the limit", outcome.rule)
 }
 
 /// The site that added most to a breach, with its place and its callers.
 pub fn culprit(outcome: &RuleOutcome, breach: &Breach, options: &DiffOptions) -> Option<String> {
     let site = breach.culprit.as_ref()?;
-    let figure = outcome.rule.condition.figure;
-    let share = format!("{}{}", if breach.base.is_some() { "+" } else { "" }, exactly(figure, site.delta()[figure]));
-    let path = site.changed_paths(Some(figure)).first().and_then(|path| callers(path));
-    let path = path.map_or(String::new(), |path| format!(", from {path}"));
-    Some(format!("{}: {share} in {}{path}", place(site, Some(figure), options), site.key.function))
+    let metric = breach.blamed_metric(&outcome.rule);
+    let sign = if breach.base.is_some() { "+" } else { "" };
+    let delta = site.delta();
+    let share = format!("{sign}{}", exactly(metric, delta[metric]));
+    let path = site.changed_paths(Some(metric)).first().and_then(|path| callers(path));
+    let mut rest = path.map_or(String::new(), |path| format!(", from {path}"));
+    if let Some(root) = &breach.root {
+        rest += &format!("; {} holds {sign}{}", root.label, exactly(Metric::ReachableBytes, root.delta()));
+    }
+    let leads_to_more = breach.blames_owner && delta[Metric::OwnedBytes] > delta[Metric::LostBytes];
+    let with = if leads_to_more { " and the blocks that it leads to" } else { "" };
+    Some(format!("{}: {share} in {}{with}{rest}", place(site, Some(metric), options), site.key.function))
 }
 
 /// A breach and its culprit in one line.
@@ -96,8 +103,8 @@ pub fn file<'a>(spot: &'a SourceLine, options: &DiffOptions) -> &'a str {
     inside.and_then(Path::to_str).unwrap_or(&spot.file)
 }
 
-pub fn place(site: &SiteChange, figure: Option<Figure>, options: &DiffOptions) -> String {
-    let Some(spot) = site.spot(figure) else { return site.key.place.to_string() };
+pub fn place(site: &SiteChange, metric: Option<Metric>, options: &DiffOptions) -> String {
+    let Some(spot) = site.spot(metric) else { return site.key.place.to_string() };
     format!("{}{}", file(spot, options), spot.line.map_or(String::new(), |line| format!(":{line}")))
 }
 
@@ -137,20 +144,25 @@ pub fn remarks(verdict: &Verdict, heap: &HeapChange, site: &SiteChange) -> Vec<S
     [fate, absorbed, heap].into_iter().flatten().collect()
 }
 
-/// The figures that a table has: the usual ones, those of rules, and any that alone shows a change.
-pub fn columns(verdict: &Verdict, sites: &[(&HeapChange, &SiteChange)]) -> Vec<Figure> {
-    use Figure::{AllocatedBytes, Allocations, LeakedBytes, LiveAllocations, LiveBytes, PeakBytes};
+/// The figures that a table has: the usual ones, the lost bytes if there are any, those of rules, and any that alone shows a change.
+pub fn columns(verdict: &Verdict, sites: &[(&HeapChange, &SiteChange)]) -> Vec<Metric> {
+    use Metric::{AllocatedBytes, Allocations, LeakedBytes, LiveAllocations, LiveBytes, LostBytes, PeakBytes};
     let mut columns = if compares_moments(verdict) || !verdict.new.window.is_whole_run() {
         vec![LiveBytes, LiveAllocations, AllocatedBytes, Allocations]
     } else {
         vec![PeakBytes, LeakedBytes, AllocatedBytes, Allocations]
     };
-    for figure in verdict.outcomes.iter().map(|outcome| outcome.rule.condition.figure) {
-        columns.extend(Some(figure).filter(|figure| !columns.contains(figure)));
+    let has_lost = |heap: &HeapChange| {
+        heap.knows(LostBytes) && [heap.base, heap.new].iter().any(|side| side.value[LostBytes] != 0)
+    };
+    let lost = verdict.heaps.iter().any(has_lost).then_some(LostBytes);
+    let of_rules = verdict.outcomes.iter().map(|outcome| outcome.rule.condition.metric);
+    for metric in lost.into_iter().chain(of_rules).chain(focus(verdict)) {
+        columns.extend(Some(metric).filter(|metric| !columns.contains(metric)));
     }
     for delta in sites.iter().map(|(_, site)| site.delta()) {
-        if columns.iter().all(|&figure| delta[figure] == 0) {
-            columns.extend(Figure::ALL.iter().find(|&&figure| delta[figure] != 0));
+        if columns.iter().all(|&metric| delta[metric] == 0) {
+            columns.extend(Metric::ALL.iter().find(|&&metric| delta[metric] != 0));
         }
     }
     columns

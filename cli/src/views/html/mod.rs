@@ -13,7 +13,7 @@ mod verdict;
 
 pub use data::{FrameLimit, PageData};
 pub use page::{PageContent, compress, write};
-pub use verdict::write as write_verdict;
+pub(crate) use verdict::write as write_comparison;
 
 #[doc(hidden)]
 pub use crate::aliases::html::*;

@@ -28,11 +28,11 @@ pub struct PackedRows {
     node: Vec<u32>,
     thread: Vec<u32>,
     name: Vec<u32>,
-    figures: FigureColumns,
+    pub figures: FigureColumns,
     pub base: Option<FigureColumns>,
 }
 
-pub fn columns<'a>(figures: &[Figure], rows: impl Iterator<Item = &'a Figures> + Clone) -> FigureColumns {
+fn columns<'a>(figures: &[Figure], rows: impl Iterator<Item = &'a Figures> + Clone) -> FigureColumns {
     figures.iter().map(|&figure| (figure.name(), rows.clone().map(|row| row[figure]).collect())).collect()
 }
 

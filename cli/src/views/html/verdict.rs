@@ -4,13 +4,13 @@ use super::data::{FrameLimit, PageData, SiteFacts};
 use super::figures::FigureDescription;
 use super::page::{self, PageContent, RuleData, VerdictData};
 use super::pruning::ShareScale;
-use super::rows::{self, FigureRow, RowBuilder};
+use super::rows::{FigureColumns, FigureRow, RowBuilder};
 use super::stacks::{OTHER, PageFrame, PageStacks};
-use crate::compare::{ChangeStatus, HeapChange, Verdict};
-use crate::model::figures::{Figure, Figures};
+use crate::comparison::{ChangeStatus, HeapChange, Verdict};
+use crate::model::metrics::{Metric, Metrics};
 use crate::replay::MALLOC;
 use crate::symbols::shorten;
-use crate::views::diff::selection::{DiffOptions, focus};
+use crate::views::diff::selection::{DiffOptions, changed_roots, focus};
 use crate::views::diff::wording;
 use crate::views::frame_tree::ROOT;
 use std::collections::BTreeMap;
@@ -31,6 +31,11 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions, titl
         RuleData { breaches: breaches.chain((rest != 0).then(|| format!("and {rest} more"))).collect(), rule }
     });
     let mut paths = verdict.heaps.iter().flat_map(|heap| &heap.sites).flat_map(|site| &site.paths);
+    let grown =
+        changed_roots(verdict, &verdict.heaps[0]).first().filter(|root| verdict.base.is_some() && root.delta() > 0);
+    let grown = grown.map(|root| {
+        format!("The root that grew most is {}: {}.", root.label, wording::change(Metric::ReachableBytes, root.delta()))
+    });
     let entry = VerdictData {
         title: title.to_owned(),
         headline: wording::headline(verdict),
@@ -39,7 +44,7 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions, titl
             true if verdict.outcomes.is_empty() => "none",
             true => "passed",
         },
-        scope: wording::scope(verdict),
+        scope: wording::scope(verdict).into_iter().chain(grown).reduce(|one, other| format!("{one} {other}")),
         gaps: verdict.gaps.iter().map(|gap| gap.message.clone()).collect(),
         rules: rules.collect(),
         cut_paths: paths.any(|change| change.path.cut),
@@ -76,13 +81,14 @@ fn heap_data(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: 
     }
 
     // What changed has the first claim on the room.
-    let sizes = ShareScale::of(paths.iter().flat_map(|(_, path)| [path.base, path.new]));
-    let changes = ShareScale::of(paths.iter().map(|(_, path)| path.delta()));
+    let sizes = ShareScale::of(paths.iter().flat_map(|(_, path)| [path.base.counted(), path.new.counted()]));
+    let changes = ShareScale::of(paths.iter().map(|(_, path)| path.delta().counted()));
     paths.sort_by_cached_key(|(_, path)| {
-        std::cmp::Reverse(changes.weigh(&path.delta()).max(sizes.weigh(&path.new)).to_bits())
+        std::cmp::Reverse(changes.weigh(&path.delta().counted()).max(sizes.weigh(&path.new.counted())).to_bits())
     });
     let mut table = RowBuilder::default();
-    let mut bases = Vec::<Figures>::new();
+    // The base and the new figures of each of the table's rows.
+    let mut sides = Vec::<[Metrics; 2]>::new();
     let mut pruned = 0;
     let mut callers = hashbrown::HashMap::new();
     for (site, change) in paths {
@@ -98,25 +104,35 @@ fn heap_data(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: 
             let frame = *callers.entry(caller).or_insert_with(add);
             node = stacks.child(node, frame);
         }
-        let row = table.add([stacks.child(node, site), 0, 0], FigureRow { figures: change.new, lasting_bytes: 0 });
-        bases.resize(table.rows.len(), Figures::default());
-        bases[row as usize] += change.base;
+        let row = table.add([stacks.child(node, site), 0, 0], FigureRow::default()) as usize;
+        sides.resize(table.rows.len(), Default::default());
+        sides[row][0] += change.base;
+        sides[row][1] += change.new;
     }
 
     let mut main = wording::columns(
         verdict,
         &heap.with_standing(ChangeStatus::Changed).map(|site| (heap, site)).collect::<Vec<_>>(),
     );
-    main.sort_by_key(|&figure| Some(figure) != focus(verdict));
-    let is_known = |figure: Figure| verdict.sample_bytes.is_none() || figure.survives_sampling(heap.heap == MALLOC);
-    let is_used = |figure| main.contains(&figure) || table.has(figure) || bases.iter().any(|base| base[figure] != 0);
-    let figures: Vec<_> = Figure::ALL.iter().copied().filter(|&figure| is_known(figure) && is_used(figure)).collect();
-    let mut rows = table.pack(&figures, false);
-    rows.base = verdict.base.as_ref().map(|_| rows::columns(&figures, bases.iter()));
+    main.sort_by_key(|&metric| Some(metric) != focus(verdict));
+    // The page makes every figure by adding up paths.
+    let can_show = |metric: Metric| {
+        let survives = verdict.sample_bytes.is_none() || metric.info().survives_sampling(heap.heap == MALLOC);
+        survives && heap.knows(metric) && metric.info().adds_up
+    };
+    main.retain(|&metric| can_show(metric));
+    let is_used = |metric| main.contains(&metric) || sides.iter().flatten().any(|side| side[metric] != 0);
+    let figures: Vec<_> = Metric::ALL.iter().copied().filter(|&metric| can_show(metric) && is_used(metric)).collect();
+    let columns = |side: usize| -> FigureColumns {
+        figures.iter().map(|&metric| (metric.name(), sides.iter().map(|row| row[side][metric]).collect())).collect()
+    };
+    let mut rows = table.pack(&[], false);
+    rows.figures = columns(1);
+    rows.base = verdict.base.as_ref().map(|_| columns(0));
     PageData {
         heap: heap.heap.clone(),
-        figures: figures.into_iter().map(FigureDescription::of).collect(),
-        main: main.into_iter().map(Figure::name).collect(),
+        figures: figures.into_iter().map(|metric| FigureDescription::new(metric.info())).collect(),
+        main: main.into_iter().map(Metric::name).collect(),
         sample_bytes: verdict.sample_bytes.filter(|_| heap.heap == MALLOC),
         warnings: verdict.warnings.iter().map(|warning| warning.message.clone()).collect(),
         stacks,

@@ -3,6 +3,7 @@
 mod builds;
 mod recipes;
 mod runs;
+mod scans;
 
 use serde_json::Value;
 use tracker_tests::{Run, Scratch};

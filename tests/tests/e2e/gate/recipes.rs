@@ -33,6 +33,15 @@ fn job(heading: &str, key: &str) -> Scratch {
 }
 
 #[test]
+fn the_rule_on_lost_memory() {
+    let scratch = Scratch::with("driven/gate_scans");
+    let gate = &blocks("Fail on lost memory", "sh")[0];
+    scratch.shell(&format!("exec <<<c\n{gate}")).succeeded();
+    let failure = scratch.shell(&format!("exec <<<co\n{gate}"));
+    assert!(failure.status.code() == Some(1) && failure.stdout.contains("4,016 B in site_owner"), "{failure:?}");
+}
+
+#[test]
 fn github_actions() {
     let summary = std::fs::read_to_string(job("GitHub Actions", "run: |").join("summary.md")).unwrap();
     assert!(summary.starts_with("## Memory: passed") && summary.contains("## Memory: failed"), "{summary}");
@@ -64,8 +73,10 @@ fn ctest() {
     let start = "cmake_minimum_required(VERSION 3.10)\nproject(sample CXX)\nadd_executable(app app.cpp)\n";
     scratch.write("CMakeLists.txt", format!("{start}{}", blocks("ctest", "cmake")[0]));
     let gate = &blocks("ctest", "sh")[0];
-    let record =
-        format!("{}tracker run -- build/app\ntracker baseline -o heap.baseline", gate.split("ctest").next().unwrap());
+    let record = format!(
+        "{}tracker run --scan -- build/app\ntracker baseline -o heap.baseline",
+        gate.split("ctest").next().unwrap()
+    );
     passes_then_fails(&scratch, ["gate_cxx.cpp", "app.cpp"], &record, gate);
 }
 

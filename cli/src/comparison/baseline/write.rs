@@ -1,9 +1,9 @@
 //! Writes a baseline.
 
 use super::format::{CUT, SIGNATURE, VERSION, cell, implied};
-use crate::compare::summary::{SiteSummary, SpanSummary, Summary};
-use crate::compare::tolerance::Measurement;
-use crate::model::figures::Figure;
+use crate::comparison::summary::{SiteSummary, SpanSummary, Summary};
+use crate::comparison::tolerance::Measurement;
+use crate::model::metrics::Metric;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
@@ -33,6 +33,12 @@ fn write_span(out: &mut dyn Write, SpanSummary { span, flaws, heaps, .. }: &Span
     }
     for (name, heap) in heaps {
         writeln!(out, "\nheap {}{}", word(name), figures(&heap.totals))?;
+        if !heap.found.is_empty() {
+            writeln!(out, "knows {}", Vec::from_iter(heap.found.iter().map(|metric| metric.name())).join(" "))?;
+        }
+        for (label, bytes) in &heap.roots {
+            writeln!(out, "root {} {bytes}", word(label))?;
+        }
         for (key, site) in &heap.sites {
             writeln!(out, "site {} {}{}", word(&key.place), word(&key.function), figures(&site.measure))?;
             write_parts(out, site)?;
@@ -58,9 +64,9 @@ fn write_parts(out: &mut dyn Write, site: &SiteSummary) -> io::Result<()> {
 /// The figures that are not implied, each with a space before it.
 fn figures(measure: &Measurement) -> String {
     let mut text = String::new();
-    for &figure in Figure::ALL.iter().filter(|&&figure| cell(measure, figure) != implied(measure, figure)) {
-        let [value, low, high, error] = cell(measure, figure);
-        text += &format!(" {figure}={value}");
+    for &metric in Metric::ALL.iter().filter(|&&metric| cell(measure, metric) != implied(measure, metric)) {
+        let [value, low, high, error] = cell(measure, metric);
+        text += &format!(" {metric}={value}");
         if (low, high) != (value, value) {
             text += &format!("({low}..{high})");
         }

@@ -5,15 +5,36 @@ use super::names::{SiteKey, SourceLine, is_same_function};
 use super::paths::{self, PathChange};
 use super::summary::{HeapSites, LineFigures};
 use super::tolerance::{Measurement, NoiseFloor, alike, magnitude};
-use crate::model::figures::{Figure, Figures};
+use crate::model::metrics::{Metric, Metrics};
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct HeapChange {
     pub heap: String,
     pub base: Measurement,
     pub new: Measurement,
-    /// Every site of either side, in no order. They add up to the totals.
+    /// Every site of either side, in no order. They add up to the totals, in the metrics that both sides know.
     pub sites: Vec<SiteChange>,
+    /// Those of [`Metric::FOUND`] that the base knows, and those that the new run knows.
+    pub found: [BTreeSet<Metric>; 2],
+    /// The roots whose bytes differ by more than the noise floor, the one that grew most first.
+    pub roots: Vec<RootChange>,
+}
+
+/// The reachable bytes that one root holds on each side.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RootChange {
+    pub label: String,
+    pub base: i64,
+    pub new: i64,
+}
+
+impl RootChange {
+    pub fn delta(&self) -> i64 {
+        self.new.saturating_sub(self.base)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -29,7 +50,7 @@ pub struct SiteChange {
     /// All its caller paths, the largest change first. They add up to the site.
     pub paths: Vec<PathChange>,
     /// The change on each line of the new build.
-    lines: Vec<(SourceLine, Figures)>,
+    pub lines: Vec<(SourceLine, Metrics)>,
 }
 
 /// What became of the site's function.
@@ -55,18 +76,37 @@ pub enum ChangeStatus {
 }
 
 impl HeapChange {
-    pub fn between(heap: &str, base: &HeapSites, new: &HeapSites, noise: NoiseFloor) -> Self {
-        let sites = matching::pair_up(base, new).into_iter().filter_map(|pair| SiteChange::of(pair, noise)).collect();
-        let mut change = Self { heap: heap.to_owned(), base: base.totals, new: new.totals, sites };
-        // Blocks that are only kept for longer change no other figure, and then it is no bystander that holds them.
+    /// A side is `None` if it did not use the heap.
+    pub fn between(heap: &str, base: Option<&HeapSites>, new: Option<&HeapSites>, noise: NoiseFloor) -> Self {
+        let found = base.or(new).map(|used| used.found.clone()).unwrap_or_default();
+        let unused = HeapSites { found, ..HeapSites::default() };
+        let [base, new] = [base, new].map(|side| side.unwrap_or(&unused));
+        let shared = &base.found & &new.found;
+        let [before, after] = [base, new].map(|side| {
+            let mut side = Cow::Borrowed(side);
+            if side.found != shared {
+                side.to_mut().keep_only(&shared);
+            }
+            side
+        });
+        let pairs = matching::pair_up(&before, &after);
+        let mut change = Self {
+            heap: heap.to_owned(),
+            base: base.totals,
+            new: new.totals,
+            sites: pairs.into_iter().filter_map(|pair| SiteChange::of(pair, noise)).collect(),
+            found: [base.found.clone(), new.found.clone()],
+            roots: changed_roots(&before, &after, noise),
+        };
+        // Blocks that are only kept for longer change no other metric, and then it is no bystander that holds them.
         let unexplained = Vec::from_iter(
-            Figure::ALL
+            Metric::COUNTED
                 .iter()
                 .copied()
-                .filter(|&figure| figure.info().follows_other_sites && change.is_unexplained(figure, noise)),
+                .filter(|&metric| metric.info().follows_other_sites && change.is_unexplained(metric, noise)),
         );
         for site in change.sites.iter_mut().filter(|site| site.standing == ChangeStatus::Bystander) {
-            if unexplained.iter().any(|&figure| noise.differs(&site.base, &site.new, figure)) {
+            if unexplained.iter().any(|&metric| noise.differs(&site.base, &site.new, metric)) {
                 site.standing = ChangeStatus::Changed;
             }
         }
@@ -74,8 +114,8 @@ impl HeapChange {
     }
 
     /// A run by itself, in which every site is new.
-    pub fn of_one(heap: &str, new: &HeapSites) -> Self {
-        let mut change = Self::between(heap, &HeapSites::default(), new, NoiseFloor::default());
+    pub fn of_one(heap: &str, new: Option<&HeapSites>) -> Self {
+        let mut change = Self::between(heap, None, new, NoiseFloor::default());
         for site in &mut change.sites {
             site.standing = ChangeStatus::Changed;
         }
@@ -83,27 +123,37 @@ impl HeapChange {
     }
 
     /// Whether a total changed by more than the sites that changed in themselves can account for.
-    fn is_unexplained(&self, figure: Figure, noise: NoiseFloor) -> bool {
-        let total = i128::from(self.delta()[figure]);
+    fn is_unexplained(&self, metric: Metric, noise: NoiseFloor) -> bool {
+        let total = i128::from(self.delta()[metric]);
         let causes =
             self.sites.iter().filter(|site| matches!(site.standing, ChangeStatus::Changed | ChangeStatus::Ambient));
         let reach = |site: &SiteChange| {
             let delta = site.delta();
-            if figure == Figure::PeakBytes {
-                let bytes = [delta.allocated_bytes, delta.live_bytes, delta.peak_bytes];
+            if metric == Metric::PeakBytes {
+                let bytes = [Metric::AllocatedBytes, Metric::LiveBytes, Metric::PeakBytes].map(|it| delta[it]);
                 bytes.into_iter().map(|bytes| i128::from(bytes) * total.signum()).fold(0, i128::max)
             } else {
-                [delta.allocations, delta.live_allocations, delta[figure]]
-                    .map(|count| i128::from(count).abs())
+                [Metric::Allocations, Metric::LiveAllocations, metric]
+                    .map(|count| i128::from(delta[count]).abs())
                     .iter()
                     .sum()
             }
         };
-        noise.differs(&self.base, &self.new, figure) && total.abs() > causes.map(reach).sum()
+        noise.differs(&self.base, &self.new, metric) && total.abs() > causes.map(reach).sum()
     }
 
-    pub fn delta(&self) -> Figures {
-        self.new.value - self.base.value
+    /// Whether the base knows a metric, and whether the new run does. Sampling is left to the caller.
+    pub fn sides_know(&self, metric: Metric) -> [bool; 2] {
+        self.found.each_ref().map(|found| metric.figure().is_some() || found.contains(&metric))
+    }
+
+    /// Whether a metric can be compared.
+    pub fn knows(&self, metric: Metric) -> bool {
+        self.sides_know(metric) == [true; 2]
+    }
+
+    pub fn delta(&self) -> Metrics {
+        (self.new.value - self.base.value).only(|metric| self.knows(metric))
     }
 
     pub fn with_standing(&self, standing: ChangeStatus) -> impl Iterator<Item = &SiteChange> {
@@ -126,7 +176,7 @@ impl SiteChange {
             ChangeStatus::Ambient
         } else if noise.differs_in_itself(before, after) {
             ChangeStatus::Changed
-        } else if Figure::ALL.iter().any(|&figure| noise.differs(before, after, figure)) {
+        } else if Metric::ALL.iter().any(|&metric| noise.differs(before, after, metric)) {
             ChangeStatus::Bystander
         } else {
             ChangeStatus::Same
@@ -136,7 +186,7 @@ impl SiteChange {
         Some(Self { key, difference, standing, absorbed, base: base.measure, new: new.measure, paths, lines })
     }
 
-    pub fn delta(&self) -> Figures {
+    pub fn delta(&self) -> Metrics {
         self.new.value - self.base.value
     }
 
@@ -149,37 +199,49 @@ impl SiteChange {
     }
 
     /// The line that changed most, in this figure if one is given.
-    pub fn spot(&self, figure: Option<Figure>) -> Option<&SourceLine> {
-        self.lines.iter().max_by_key(|(_, delta)| prominence(delta, figure)).map(|(spot, _)| spot)
+    pub fn spot(&self, metric: Option<Metric>) -> Option<&SourceLine> {
+        self.lines.iter().max_by_key(|(_, delta)| prominence(delta, metric)).map(|(spot, _)| spot)
     }
 
     /// The paths that changed, the one that changed most first. Bystanders count only if there are no others.
-    pub fn changed_paths(&self, figure: Option<Figure>) -> Vec<&PathChange> {
+    pub fn changed_paths(&self, metric: Option<Metric>) -> Vec<&PathChange> {
         let mut paths: Vec<_> = self.paths.iter().filter(|path| path.base != path.new).collect();
         if paths.iter().any(|path| !alike(&path.base, &path.new)) {
             paths.retain(|path| !alike(&path.base, &path.new));
         }
-        paths.sort_by_key(|path| std::cmp::Reverse(prominence(&path.delta(), figure)));
+        paths.sort_by_key(|path| Reverse(prominence(&path.delta(), metric)));
         paths
     }
 }
 
-fn prominence(delta: &Figures, figure: Option<Figure>) -> impl Ord + use<> {
-    (!alike(delta, &Figures::default()), figure.map(|figure| delta[figure]), magnitude(delta))
+fn changed_roots(base: &HeapSites, new: &HeapSites, noise: NoiseFloor) -> Vec<RootChange> {
+    let labels: BTreeSet<_> = base.roots.keys().chain(new.roots.keys()).collect();
+    let change = |label: &String| {
+        let [base, new] = [base, new].map(|side| side.roots.get(label).copied().unwrap_or(0));
+        RootChange { label: label.clone(), base, new }
+    };
+    let mut roots: Vec<_> = labels.into_iter().map(change).collect();
+    roots.retain(|root| root.delta().saturating_abs() > noise.of(Metric::ReachableBytes));
+    roots.sort_by_key(|root| Reverse(root.delta()));
+    roots
+}
+
+fn prominence(delta: &Metrics, metric: Option<Metric>) -> impl Ord + use<> {
+    (!alike(delta, &Metrics::default()), metric.map(|metric| delta[metric]), magnitude(delta))
 }
 
 /// The change on each new line. The base has no line numbers, so calls are paired by their figures, then their order.
-fn changed_lines(base: &[LineFigures], new: &[LineFigures]) -> Vec<(SourceLine, Figures)> {
+fn changed_lines(base: &[LineFigures], new: &[LineFigures]) -> Vec<(SourceLine, Metrics)> {
     let mut unpaired: Vec<_> = base.iter().map(|call| call.figures).collect();
     let mut partners = vec![None; new.len()];
-    let tests: [fn(&Figures, &Figures) -> bool; 3] =
-        [alike, |old, new| old.allocations == new.allocations, |_, _| true];
+    let tests: [fn(&Metrics, &Metrics) -> bool; 3] =
+        [alike, |old, new| old[Metric::Allocations] == new[Metric::Allocations], |_, _| true];
     for test in tests {
         for (call, partner) in new.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none()) {
             *partner = unpaired.iter().position(|old| test(old, &call.figures)).map(|at| unpaired.remove(at));
         }
     }
-    let line = |(call, old): (&LineFigures, Option<Figures>)| {
+    let line = |(call, old): (&LineFigures, Option<Metrics>)| {
         Some((call.spot.clone()?, call.figures - old.unwrap_or_default()))
     };
     new.iter().zip(partners).filter_map(line).collect()

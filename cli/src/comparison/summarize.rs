@@ -2,17 +2,19 @@
 
 use super::names::{self, NO_STACK, PROGRAM, RUNTIME, SiteKey, SourceLine, UNNAMED};
 use super::paths::{CallerPath, PathFigures};
-use super::summary::{Flaw, FlawKind, HeapSites, LineFigures, SpanSummary};
+use super::summary::{Flaw, FlawKind, HeapSites, LineFigures, ScanTaken, SpanSummary};
 use super::tolerance::Measurement;
-use crate::model::figures::{Figures, Variances};
+use crate::model::figures::Variances;
+use crate::model::metrics::{Metric, Metrics};
 use crate::model::units;
-use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, WarningCode};
+use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, Report, WarningCode};
 use crate::symbols::library_name;
 use std::collections::BTreeMap;
 
 impl SpanSummary {
-    /// Adds a profile's heap. `callers` is the most callers that a path keeps.
-    pub fn add(&mut self, profile: &Profile, callers: usize) {
+    /// Adds a report's heap. `callers` is the most callers that a path keeps.
+    pub fn add(&mut self, report: &Report, callers: usize) {
+        let profile = &report.profile;
         let mut flaws = flaws_of_processes(profile);
         for warning in &profile.warnings {
             let kind = match warning.code {
@@ -30,9 +32,22 @@ impl SpanSummary {
         // Each heap tells of the same flaws in other words.
         flaws.retain(|flaw| self.flaws.iter().all(|known| known.kind != flaw.kind));
         self.flaws.extend(flaws);
+        for notice in &report.findings.warnings {
+            if !self.notices.contains(notice) {
+                self.notices.push(notice.clone());
+            }
+        }
+        if let Some(reachability) = &report.findings.reachability {
+            self.scans = Vec::from_iter(reachability.scans.iter().map(|scan| ScanTaken {
+                process: profile.processes[scan.process].label.clone(),
+                time_us: scan.time_us,
+                at_exit: scan.at_exit,
+                cleared: scan.cleared,
+            }));
+        }
         // A heap may well rest for a span, and is then still known to be there.
         if !profile.sites.is_empty() || !profile.window.is_whole_run() {
-            self.heaps.insert(profile.heap.clone(), heap_sites(profile, callers));
+            self.heaps.insert(profile.heap.clone(), heap_sites(report, callers));
         }
     }
 }
@@ -60,21 +75,40 @@ fn flaws_of_processes(profile: &Profile) -> Vec<Flaw> {
     [hidden, killed, running, too_short, partial].into_iter().flatten().collect()
 }
 
-fn heap_sites(profile: &Profile, callers: usize) -> HeapSites {
-    let stacks = StackSplitter { tree: &profile.tree, keys: names::keys(&profile.tree.frames), callers };
-    let measure = |figures, errors: &Variances| Measurement::of(figures, errors, profile.sample_bytes.unwrap_or(0));
-    let mut heap = HeapSites { totals: measure(profile.totals, &profile.errors), sites: BTreeMap::new() };
+fn heap_sites(report: &Report, callers: usize) -> HeapSites {
+    let stacks = StackSplitter { tree: &report.tree, keys: names::keys(&report.tree.frames), callers };
+    let measure = |figures, errors: &Variances| Measurement::of(figures, errors, report.sample_bytes.unwrap_or(0));
+    let why_unknown = |&metric: &Metric| Some((metric, report.why_unknown(metric)?.to_owned()));
+    let mut heap = HeapSites {
+        totals: measure(report.total_metrics(), &report.errors),
+        sites: BTreeMap::new(),
+        found: Metric::FOUND.iter().copied().filter(|&metric| report.knows(metric)).collect(),
+        why_unknown: Metric::FOUND.iter().filter_map(why_unknown).collect(),
+        roots: report.findings.bytes_by_root.clone(),
+    };
     let mut errors = BTreeMap::<_, Variances>::new();
-    let mut lines = BTreeMap::<_, Figures>::new();
-    for stack in profile.sites.iter().flat_map(|site| &site.stacks) {
-        let (key, spot, path, spots) = stacks.split(stack.node);
-        *lines.entry((key.clone(), spot)).or_default() += stack.figures;
-        if stack.errors.is_estimate() {
-            *errors.entry(key.clone()).or_default() += &stack.errors;
+    let mut lines = BTreeMap::<_, Metrics>::new();
+    for group in report.measured_sites() {
+        let mut parts = BTreeMap::<_, Metrics>::new();
+        for stack in report.stacks_of(&group) {
+            let (key, spot, path, spots) = stacks.split(stack.node);
+            let figures = stack.metrics.additive();
+            *lines.entry((key.clone(), spot)).or_default() += figures;
+            if stack.errors.is_estimate() {
+                *errors.entry(key.clone()).or_default() += &stack.errors;
+            }
+            *parts.entry(key.clone()).or_default() += stack.metrics;
+            path.add_to(&mut heap.sites.entry(key).or_default().paths, PathFigures { figures, spots });
         }
-        let site = heap.sites.entry(key).or_default();
-        site.measure += Measurement::exact(stack.figures);
-        path.add_to(&mut site.paths, PathFigures { figures: stack.figures, spots });
+        // What does not add up is right only for the group as a whole, which is nearly always one site.
+        let is_whole = parts.len() == 1;
+        for (key, sum) in parts {
+            let site = heap.sites.entry(key).or_default();
+            let mut value = site.measure.value;
+            value += if is_whole { group.metrics } else { sum };
+            let most = |metric: Metric| if metric.info().adds_up { i64::MAX } else { heap.totals.value[metric] };
+            site.measure = Measurement::exact(Metrics::from_fn(|metric| value[metric].min(most(metric))));
+        }
     }
     for (key, errors) in errors {
         let site = heap.sites.entry(key).or_default();

@@ -3,15 +3,21 @@
 use super::changes::{ChangeStatus, HeapChange, SiteChange};
 use super::names::{PROGRAM, SiteKey};
 use super::rule::Rule;
-use super::summary::{FlawKind, HeapSites, RunSpan, SpanSummary, Summary};
+use super::summary::{FlawKind, RunSpan, SpanSummary, Summary};
 use super::tolerance::{Measurement, NoiseFloor};
 use super::verdict::{Breach, Notice, RuleOutcome, Verdict};
-use crate::model::figures::Figure;
+use crate::model::metrics::Metric;
+use crate::model::moment::Moment;
+use crate::model::units;
 use crate::replay::{MALLOC, MMAP};
 use crate::user_text;
 use anyhow::{Context, Result, bail, ensure};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+
+/// The code of the warnings about scans.
+const SCAN: &str = "scan";
+const SCAN_AGAIN: &str = "scan at both with `tracker ctl PID scan LABEL`, and compare their marks";
 
 /// The rules that runs are judged by, and their settings.
 pub struct Gate {
@@ -36,6 +42,17 @@ struct SideSummary<'a> {
     /// The start of each message about this side.
     prefix: &'a str,
     summary: &'a SpanSummary,
+}
+
+impl SideSummary<'_> {
+    /// Fails if the side lacks a rule's metric. No flag allows that, since there is then nothing to judge.
+    fn require_metric(&self, rule: &Rule, heap: &str) -> Result<()> {
+        let metric = rule.condition.metric;
+        let Some(heap) = self.summary.heaps.get(heap).filter(|heap| !heap.knows(metric)) else { return Ok(()) };
+        let of_baseline = || format!("{}; then write the baseline again", metric.why_missing());
+        let why = heap.why_unknown.get(&metric).cloned().unwrap_or_else(of_baseline);
+        bail!("{}{metric} is unknown, which `{rule}` needs: {why}", self.prefix)
+    }
 }
 
 impl ComparedRun {
@@ -75,6 +92,15 @@ impl Gate {
         (judge.gaps, judge.warnings)
     }
 
+    /// Fails if a run that is to become a baseline cannot give the metric of some rule.
+    pub fn require_metrics(&self, run: &ComparedRun, prefix: &str) -> Result<()> {
+        for rule in &self.rules {
+            let summary = run.part(&rule.span(&run.span), "")?.summary;
+            SideSummary { prefix, summary }.require_metric(rule, rule.heap(&self.heap))?;
+        }
+        Ok(())
+    }
+
     pub fn judge(&self, base: Option<&ComparedRun>, new: &ComparedRun) -> Result<Verdict> {
         let mut judge = Comparison { gate: self, base, new, gaps: Vec::new(), warnings: Vec::new() };
         judge.check_comparable()?;
@@ -90,6 +116,12 @@ impl Gate {
         });
         if self.rules.is_empty() {
             judge.require_allocations(&shown, &self.heap);
+        }
+        if judge.share_their_scans(&shown) {
+            let message = format!(
+                "no scan lies between the two moments, so lost and reachable bytes cannot differ; {SCAN_AGAIN}"
+            );
+            judge.note(false, SCAN, message);
         }
         let Comparison { gaps, mut warnings, .. } = judge;
         warnings.retain(|warning| !gaps.contains(warning));
@@ -108,8 +140,7 @@ impl Gate {
 
 /// Compares one heap. `parts` is the new run, with the base before it if there is one.
 fn compare(parts: &[SideSummary], heap: &str, noise: NoiseFloor) -> HeapChange {
-    let unused = HeapSites::default();
-    let sites: Vec<_> = parts.iter().map(|part| part.summary.heaps.get(heap).unwrap_or(&unused)).collect();
+    let sites: Vec<_> = parts.iter().map(|part| part.summary.heaps.get(heap)).collect();
     match sites[..] {
         [base, new] => HeapChange::between(heap, base, new, noise),
         _ => HeapChange::of_one(heap, sites[0]),
@@ -183,10 +214,30 @@ impl<'a> Comparison<'a> {
         }
         // The base's are past mending, and a baseline does not have them.
         if let Some(SideSummary { prefix, summary }) = parts.last() {
-            for warning in &summary.warnings {
-                let code = serde_json::to_value(warning.code).unwrap_or_default();
-                self.note(false, code.as_str().unwrap_or_default(), format!("{prefix}{}", warning.message));
+            for warning in summary.warnings.iter().map(Notice::from).chain(summary.notices.iter().cloned()) {
+                self.note(false, &warning.code, format!("{prefix}{}", warning.message));
             }
+        }
+    }
+
+    /// Whether the sides are two moments of one run whose figures come from the very same scans.
+    fn share_their_scans(&self, parts: &[SideSummary]) -> bool {
+        let [base, new] = parts else { return false };
+        self.gate.one_run && !new.summary.scans.is_empty() && base.summary.scans == new.summary.scans
+    }
+
+    /// Warns of the scans that may let a rule pass which a better one would break.
+    fn note_weak_scans(&mut self, metric: Metric, SideSummary { prefix, summary }: &SideSummary) {
+        let is_to_end = summary.span.window.at == Moment::End && !self.gate.one_run;
+        if let Some(scan) = summary.scans.iter().find(|scan| is_to_end && !scan.at_exit) {
+            let time = units::duration(scan.time_us);
+            let message =
+                format!("{prefix}{} was last scanned at {time}, and what it did later is not judged", scan.process);
+            self.note(false, SCAN, message);
+        }
+        if is_of_lost_blocks(metric) && summary.scans.iter().any(|scan| !scan.cleared) {
+            let cure = "record with `tracker run --scan`";
+            self.note(false, SCAN, format!("{prefix}stale pointers in reused memory may hide lost blocks; {cure}"));
         }
     }
 
@@ -234,14 +285,23 @@ impl<'a> Comparison<'a> {
 
     fn apply(&mut self, rule: &Rule, shown: &[HeapChange]) -> Result<RuleOutcome> {
         let heap = rule.heap(&self.gate.heap);
-        let figure = rule.condition.figure;
-        let can_tell = self.new.summary.sample_bytes.is_none() || figure.survives_sampling(heap == MALLOC);
-        ensure!(can_tell, "a sample cannot tell {figure}, which `{rule}` needs; record without --sample");
+        let metric = rule.condition.metric;
+        let can_tell = self.new.summary.sample_bytes.is_none() || metric.info().survives_sampling(heap == MALLOC);
+        ensure!(can_tell, "a sample cannot tell {metric}, which `{rule}` needs; record without --sample");
         ensure!(
-            !(figure.needs_gpu_heap() && [MALLOC, MMAP].contains(&heap)),
-            "the heap `{heap}` never has {figure}; name one of the GPU's, as in 'cuda0-managed:{figure}>0'"
+            !(metric.info().needs_gpu_heap && [MALLOC, MMAP].contains(&heap)),
+            "the heap `{heap}` never has {metric}; name one of the GPU's, as in 'cuda0-managed:{metric}>0'"
         );
         let parts = self.parts(Some(rule))?;
+        for part in &parts {
+            part.require_metric(rule, heap)?;
+        }
+        let needs_scan = metric.info().needs_scan;
+        if let Some(new) = parts.last().filter(|_| needs_scan) {
+            let differ = !self.share_their_scans(&parts);
+            ensure!(differ, "no scan lies between the two moments, which `{rule}` needs; {SCAN_AGAIN}");
+            self.note_weak_scans(metric, new);
+        }
         let noise = rule.scope.noise.or(self.gate.noise);
         let is_shown = noise == self.gate.noise
             && parts.iter().map(|part| &part.summary.span).eq(self
@@ -258,7 +318,8 @@ impl<'a> Comparison<'a> {
             }
         };
 
-        let may_run_on = self.gate.one_run && !figure.info().needs_exit;
+        // A scan's verdict stands, whatever the program goes on to do.
+        let may_run_on = needs_scan || (self.gate.one_run && !metric.info().needs_exit);
         self.note_flaws(&parts, |kind| !(kind == FlawKind::Running && may_run_on));
         self.require_allocations(&parts, heap);
         let sites: Vec<_> = change.sites.iter().filter(|site| covers(rule, site)).collect();
@@ -266,6 +327,11 @@ impl<'a> Comparison<'a> {
         if rule.is_about_sites() {
             self.require_names(rule, &parts, change);
         }
+        ensure!(
+            metric.info().adds_up || rule.scope.each || rule.scope.site.is_none() || sites.len() < 2,
+            "{metric} does not add up over the {} sites that `{rule}` matches; add `each = true`, or match one site",
+            sites.len()
+        );
         if matches_nothing {
             self.note(false, "unmatched_rule", format!("`{rule}` matches no site"));
         }
@@ -284,6 +350,11 @@ impl<'a> Comparison<'a> {
             }
             breaches.extend(self.hold(rule, noise, [&base, &new], group));
         }
+        if [Metric::ReachableBytes, Metric::RetainedBytes].contains(&metric) && !rule.is_about_sites() {
+            for breach in &mut breaches {
+                breach.root = change.roots.first().filter(|root| root.delta() > 0).cloned();
+            }
+        }
         breaches.sort_by_key(|breach| Reverse(breach.new.saturating_sub(breach.allowed)));
         Ok(RuleOutcome { rule: rule.clone(), heap: heap.to_owned(), matches_nothing, breaches })
     }
@@ -295,31 +366,40 @@ impl<'a> Comparison<'a> {
         [base, new]: [&Measurement; 2],
         sites: &[&SiteChange],
     ) -> Option<Breach> {
-        let figure = rule.condition.figure;
+        let metric = rule.condition.metric;
         let limit = rule.condition.limit;
-        let estimated = new.error[figure] != 0;
-        let base = limit.needs_base().then(|| base.ceiling(figure));
-        let new = if base.is_some() { new.floor(figure) } else { new.reached(figure) };
-        let allowed = limit.allowed(base.unwrap_or(0), noise.of(figure));
+        let estimated = new.error[metric] != 0;
+        let base = limit.needs_base().then(|| base.ceiling(metric));
+        let new = if base.is_some() { new.floor(metric) } else { new.reached(metric) };
+        let allowed = limit.allowed(base.unwrap_or(0), noise.of(metric));
         let rise = |standing| {
             let sites = sites.iter().filter(|site| site.standing == standing);
-            sites.map(|site| site.delta()[figure]).fold(0, i64::saturating_add).max(0)
+            sites.map(|site| site.delta()[metric]).fold(0, i64::saturating_add).max(0)
         };
         let beyond_ambient = new.saturating_sub(rise(ChangeStatus::Ambient));
         if beyond_ambient <= allowed {
             return None;
         }
-        let is_share = figure == Figure::PeakBytes && rule.is_about_sites();
+        let is_share = metric == Metric::PeakBytes && rule.is_about_sites();
         if is_share && beyond_ambient.saturating_sub(rise(ChangeStatus::Bystander)) <= allowed {
             let message =
                 format!("`{rule}` holds but for sites that allocate as before, whose share of the peak moved");
             self.note(false, "peak_moved", message);
             return None;
         }
-        let risen = sites.iter().filter(|site| site.delta()[figure] > 0);
-        let culprit = risen.max_by_key(|site| (site.standing == ChangeStatus::Changed, site.delta()[figure]));
-        Some(Breach { base, new, allowed, estimated, culprit: culprit.map(|&site| site.clone()) })
+        let added_most = |metric| {
+            let risen = sites.iter().filter(|site| site.delta()[metric] > 0);
+            risen.max_by_key(|site| (site.standing == ChangeStatus::Changed, site.delta()[metric])).copied()
+        };
+        // The block to free is the one that leads to the others, however small it is.
+        let owner = added_most(Metric::OwnedBytes).filter(|_| is_of_lost_blocks(metric) && !rule.is_about_sites());
+        let culprit = owner.or_else(|| added_most(metric)).cloned();
+        Some(Breach { base, new, allowed, estimated, culprit, blames_owner: owner.is_some(), root: None })
     }
+}
+
+fn is_of_lost_blocks(metric: Metric) -> bool {
+    [Metric::LostBytes, Metric::LostAllocations, Metric::IndirectBytes, Metric::OwnedBytes].contains(&metric)
 }
 
 /// Whether the rule's pattern is found in the site's function or file, under any name that the site has had.

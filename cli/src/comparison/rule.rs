@@ -2,7 +2,7 @@
 
 use super::summary::RunSpan;
 use super::tolerance::NoiseFloor;
-use crate::model::figures::Figure;
+use crate::model::metrics::Metric;
 use crate::profile::Moment;
 use crate::suppressions::Pattern;
 use crate::user_text::{self, quoted};
@@ -10,11 +10,11 @@ use std::fmt;
 use std::str::FromStr;
 use track_format::settings::parse_size;
 
-/// A limit on one figure, which is typed as `[HEAP:]FIGURE>LIMIT`.
+/// A limit on one metric, which is typed as `[HEAP:]METRIC>LIMIT`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Condition {
     pub heap: Option<String>,
-    pub figure: Figure,
+    pub metric: Metric,
     pub limit: Limit,
     /// The condition as it was typed.
     pub text: String,
@@ -63,11 +63,11 @@ pub fn parse_amount(text: &str, is_bytes: bool) -> Result<i64, String> {
     amount.and_then(|amount| amount.try_into().ok()).ok_or_else(|| format!("{} is not {wanted}", quoted(text)))
 }
 
-fn parse_limit(text: &str, figure: Figure) -> Result<Limit, String> {
+fn parse_limit(text: &str, metric: Metric) -> Result<Limit, String> {
     let increase = text.strip_prefix('+').map(str::trim);
     match (increase, increase.unwrap_or(text).strip_suffix('%').map(str::trim)) {
-        (None, None) => parse_amount(text, figure.is_bytes()).map(Limit::Absolute),
-        (Some(amount), None) => parse_amount(amount, figure.is_bytes()).map(Limit::Increase),
+        (None, None) => parse_amount(text, metric.is_bytes()).map(Limit::Absolute),
+        (Some(amount), None) => parse_amount(amount, metric.is_bytes()).map(Limit::Increase),
         (None, Some(_)) => Err(format!("a percentage is an increase over the base, as in +5%; not {}", quoted(text))),
         (Some(_), Some(percent)) => match percent.replace('_', "").parse::<f64>() {
             Ok(percent) if percent.is_finite() && percent >= 0.0 => Ok(Limit::Share((percent * 1e4).round() as i64)),
@@ -85,10 +85,10 @@ impl FromStr for Condition {
             return Err(format!("{} is not a rule; one is like 'peak_bytes>10MiB', and {hint}", quoted(text)));
         };
         let (heap, name) = subject.rsplit_once(':').map_or((None, subject), |(heap, name)| (Some(heap.trim()), name));
-        let figure = Figure::from_name(&user_text::plain_name(name))
-            .ok_or_else(|| user_text::unknown("figure", name.trim(), Figure::ALL.iter().map(|figure| figure.name())))?;
-        let limit = parse_limit(limit.trim(), figure)?;
-        Ok(Self { heap: heap.map(str::to_owned), figure, limit, text: text.trim().to_owned() })
+        let metric = Metric::from_name(&user_text::plain_name(name))
+            .ok_or_else(|| user_text::unknown("figure", name.trim(), Metric::ALL.iter().map(|metric| metric.name())))?;
+        let limit = parse_limit(limit.trim(), metric)?;
+        Ok(Self { heap: heap.map(str::to_owned), metric, limit, text: text.trim().to_owned() })
     }
 }
 

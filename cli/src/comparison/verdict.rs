@@ -1,8 +1,9 @@
 //! The result of a comparison or a check.
 
-use super::changes::{HeapChange, SiteChange};
+use super::changes::{HeapChange, RootChange, SiteChange};
 use super::rule::Rule;
 use super::summary::RunSpan;
+use crate::model::metrics::Metric;
 pub use crate::profile::Notice;
 
 /// What changed between two sides, and which rules fail.
@@ -42,6 +43,17 @@ pub struct Breach {
     pub estimated: bool,
     /// The site that added most.
     pub culprit: Option<SiteChange>,
+    /// Whether the culprit is blamed for the lost blocks that it owns, whichever site allocated them.
+    pub blames_owner: bool,
+    /// The root that added most, if the rule is about what is reachable.
+    pub root: Option<RootChange>,
+}
+
+impl Breach {
+    /// The metric by which the culprit, its line and its path are chosen.
+    pub fn blamed_metric(&self, rule: &Rule) -> Metric {
+        if self.blames_owner { Metric::OwnedBytes } else { rule.condition.metric }
+    }
 }
 
 impl Verdict {

@@ -4,7 +4,7 @@ use super::names::{RUNTIME, SiteKey, bare, is_same_function};
 use super::paths::{CallerPath, PathFigures};
 use super::summary::{HeapSites, LineFigures, SiteSummary};
 use super::tolerance::{Measurement, NoiseFloor, magnitude};
-use crate::model::figures::Figures;
+use crate::model::metrics::{Metric, Metrics};
 use hashbrown::{HashMap, HashSet};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -71,7 +71,7 @@ pub(super) fn pair_up(base: &HeapSites, new: &HeapSites) -> Vec<SitePair> {
     absorb_hidden_frames(&mut pairs, &frames);
     join(
         &mut pairs,
-        |_, site| site.measure.value.allocated_bytes,
+        |_, site| site.measure.value[Metric::AllocatedBytes],
         |[old, new], [before, after]| {
             let is_named = |key: &SiteKey| !key.lacks_name() && !key.is_runtime();
             let is_replaced = !frames[1].contains(&old.function) && !frames[0].contains(&new.function);
@@ -97,7 +97,7 @@ pub(super) fn is_same_place(one: &SiteKey, other: &SiteKey) -> bool {
 }
 
 fn is_unchanged(before: &SiteSummary, after: &SiteSummary) -> bool {
-    !NoiseFloor::default().differs_in_itself(&before.measure, &after.measure)
+    !NoiseFloor::default().allocates_differently(&before.measure, &after.measure)
 }
 
 fn nearest_callers(site: &SiteSummary) -> BTreeSet<Option<&Arc<str>>> {
@@ -151,11 +151,12 @@ fn join<Class: Ord>(
 }
 
 /// How many blocks and bytes the figures are of. In a span, blocks may be live that were not allocated in it.
-fn weight(figures: &Figures) -> [i64; 2] {
+fn weight(figures: &Metrics) -> [i64; 2] {
     [
-        figures.allocations.max(figures.live_allocations).max(figures.leaked_allocations),
-        figures.allocated_bytes.max(figures.live_bytes).max(figures.leaked_bytes),
+        [Metric::Allocations, Metric::LiveAllocations, Metric::LeakedAllocations],
+        [Metric::AllocatedBytes, Metric::LiveBytes, Metric::LeakedBytes],
     ]
+    .map(|metrics| metrics.into_iter().map(|metric| figures[metric]).fold(i64::MIN, i64::max))
 }
 
 /// Moves blocks to their caller's site where the other build has no frame for their function.
@@ -192,7 +193,7 @@ fn absorb_hidden_frames(pairs: &mut Vec<SitePair>, frames: &[HashSet<Arc<str>>; 
             for &to in by_function.get(caller).into_iter().flatten() {
                 let [here, there] = [side, other].map(|side| weight(&pairs[to].sites[side].measure.value));
                 let surplus = [0, 1].map(|unit| there[unit].saturating_sub(here[unit]));
-                let claim = |paths: &Vec<(_, _, Figures)>| weight(&paths.iter().map(|path| path.2).sum());
+                let claim = |paths: &Vec<(_, _, Metrics)>| weight(&paths.iter().map(|path| path.2).sum());
                 let claims: Vec<_> = claimants.iter().map(|(&site, paths)| (site, claim(paths))).collect();
                 for site in granted(claims, surplus, caller != RUNTIME).into_iter().filter(|site| site.1 != to) {
                     let paths = claimants.remove(&site).into_iter().flatten();

@@ -2,7 +2,7 @@
 
 use super::rule::{Condition, Rule, RuleScope, parse_amount};
 use super::tolerance::NoiseFloor;
-use crate::model::figures::Figure;
+use crate::model::metrics::Metric;
 use crate::profile::Moment;
 use crate::suppressions::Pattern;
 use crate::user_text::{self, LineError, quoted};
@@ -118,7 +118,7 @@ impl<'a> BudgetReader<'a> {
                         |text: &str| text.to_lowercase().parse().map_err(|_| "`each` is true or false".into());
                     scope.each = self.parsed(value, yes_or_no)?;
                 }
-                name if Figure::from_name(name).is_some() => {
+                name if Metric::from_name(name).is_some() => {
                     return Err(
                         self.fault(key.span(), format!("`{name}` is not a key; write fail_on = \"{name} > LIMIT\""))
                     );

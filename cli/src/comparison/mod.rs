@@ -16,14 +16,11 @@ mod summary;
 mod tolerance;
 mod verdict;
 
-pub use changes::{ChangeStatus, HeapChange, SiteChange, SiteFate};
+pub use changes::{ChangeStatus, HeapChange, RootChange, SiteChange, SiteFate};
 pub use gate::{ComparedRun, Gate};
 pub use names::{SiteKey, SourceLine};
-pub use paths::{CallerPath, PathChange};
-pub use rule::{Condition, Limit, Rule, parse_amount};
-pub use summary::{Flaw, FlawKind, HeapSites, RunSpan, SpanSummary, Summary};
+pub use paths::{CallerPath, PathChange, PathFigures};
+pub use rule::{Condition, Limit, Rule, RuleScope, parse_amount};
+pub use summary::{Flaw, FlawKind, HeapSites, LineFigures, RunSpan, SiteSummary, SpanSummary, Summary};
 pub use tolerance::{Measurement, NoiseFloor, magnitude};
 pub use verdict::{Breach, Notice, RuleOutcome, Verdict};
-
-#[doc(hidden)]
-pub use crate::aliases::compare::*;

@@ -3,8 +3,8 @@
 use super::names::{SiteKey, SourceLine};
 use super::paths::{self, CallerPaths};
 use super::tolerance::Measurement;
-use crate::model::figures::{Figure, Figures};
-use crate::profile::{Warning, Window};
+use crate::model::metrics::{Metric, Metrics};
+use crate::profile::{Notice, Warning, Window};
 use anyhow::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -35,14 +35,56 @@ pub struct SpanSummary {
     pub flaws: Vec<Flaw>,
     /// The other warnings. They depend on the machine, and are not kept in a baseline.
     pub warnings: Vec<Warning>,
+    /// The warnings of analyses, and the scan of each process that has one. A baseline keeps neither.
+    pub notices: Vec<Notice>,
+    pub scans: Vec<ScanTaken>,
     /// The heaps that were used, by name.
     pub heaps: BTreeMap<String, HeapSites>,
+}
+
+/// When and how the scan was taken that a process's figures are of.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ScanTaken {
+    pub process: String,
+    pub time_us: u64,
+    pub at_exit: bool,
+    /// Whether new blocks were cleared, so that no stale pointer in them hides a loss.
+    pub cleared: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct HeapSites {
     pub totals: Measurement,
     pub sites: BTreeMap<SiteKey, SiteSummary>,
+    /// Those of [`Metric::FOUND`] that are known. The others are 0 throughout.
+    pub found: BTreeSet<Metric>,
+    /// Why each of the others is unknown, and what to do. A baseline does not keep it.
+    pub why_unknown: BTreeMap<Metric, String>,
+    /// The reachable bytes that each root holds.
+    pub roots: BTreeMap<String, i64>,
+}
+
+impl HeapSites {
+    pub fn knows(&self, metric: Metric) -> bool {
+        metric.figure().is_some() || self.found.contains(&metric)
+    }
+
+    /// Forgets each metric of [`Metric::FOUND`] that is not among these.
+    pub fn keep_only(&mut self, found: &BTreeSet<Metric>) {
+        let is_kept = |metric: Metric| metric.figure().is_some() || found.contains(&metric);
+        self.found.retain(|metric| found.contains(metric));
+        self.totals = self.totals.only(is_kept);
+        for site in self.sites.values_mut() {
+            site.measure = site.measure.only(is_kept);
+            let calls = site.calls.iter_mut().map(|call| &mut call.figures);
+            for figures in calls.chain(site.paths.values_mut().map(|flow| &mut flow.figures)) {
+                *figures = figures.only(is_kept);
+            }
+        }
+        if !is_kept(Metric::ReachableBytes) {
+            self.roots.clear();
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -55,7 +97,7 @@ pub struct SiteSummary {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct LineFigures {
-    pub figures: Figures,
+    pub figures: Metrics,
     pub spot: Option<SourceLine>,
 }
 
@@ -148,12 +190,13 @@ impl Summary {
             let parts: Vec<_> = runs.iter().filter_map(|run| run.span(span)).collect();
             let flaws: BTreeSet<_> = parts.iter().flat_map(|part| part.flaws.iter().cloned()).collect();
             let names: BTreeSet<_> = parts.iter().flat_map(|part| part.heaps.keys()).collect();
-            let unused = HeapSites::default();
-            let heap = |name| spread(parts.iter().map(|part| part.heaps.get(name).unwrap_or(&unused)).collect());
+            let heap = |name| spread(parts.iter().map(|part| part.heaps.get(name)).collect());
             SpanSummary {
                 span: span.clone(),
                 flaws: flaws.into_iter().collect(),
                 warnings: parts.iter().flat_map(|part| part.warnings.iter().cloned()).collect(),
+                notices: parts.iter().flat_map(|part| part.notices.iter().cloned()).collect(),
+                scans: parts.iter().flat_map(|part| part.scans.iter().cloned()).collect(),
                 heaps: names.into_iter().map(|name| (name.clone(), heap(name))).collect(),
             }
         };
@@ -161,12 +204,16 @@ impl Summary {
     }
 }
 
-/// The run with the median peak, widened to cover the others.
-fn spread(mut runs: Vec<&HeapSites>) -> HeapSites {
+/// The run with the median peak, widened to cover the others. It knows what all know that used the heap.
+fn spread(runs: Vec<Option<&HeapSites>>) -> HeapSites {
+    let is_known = |&metric: &Metric| runs.iter().flatten().all(|run| run.knows(metric));
+    let found: BTreeSet<_> = Metric::FOUND.iter().copied().filter(is_known).collect();
+    let unused = HeapSites { found: found.clone(), ..HeapSites::default() };
+    let mut runs: Vec<_> = runs.iter().map(|run| run.unwrap_or(&unused)).collect();
     runs.sort_by_cached_key(|run| {
         let measures = std::iter::once(&run.totals).chain(run.sites.values().map(|site| &site.measure));
-        let values = measures.flat_map(|measure| Figure::ALL.iter().map(|&figure| measure.value[figure]));
-        (run.totals.value.peak_bytes, values.collect::<Vec<_>>())
+        let values = measures.flat_map(|measure| Metric::ALL.iter().map(|&metric| measure.value[metric]));
+        (run.totals.value[Metric::PeakBytes], values.collect::<Vec<_>>(), run.roots.clone())
     });
     let mut typical = runs[runs.len() / 2].clone();
     for key in runs.iter().flat_map(|run| run.sites.keys()) {
@@ -178,5 +225,6 @@ fn spread(mut runs: Vec<&HeapSites>) -> HeapSites {
             site.measure.widen(&run.sites.get(key).map(|site| site.measure).unwrap_or_default());
         }
     }
+    typical.keep_only(&found);
     typical
 }

@@ -1,18 +1,31 @@
 //! Reads a baseline.
 
 use super::format::{CUT, FigureCell, SIGNATURE, VERSION, implied};
-use crate::compare::names::SiteKey;
-use crate::compare::paths::{CallerPath, PathFigures};
-use crate::compare::summary::{Flaw, FlawKind, HeapSites, LineFigures, RunSpan, SiteSummary, SpanSummary, Summary};
-use crate::compare::tolerance::Measurement;
-use crate::model::figures::{Figure, Figures};
+use crate::comparison::names::SiteKey;
+use crate::comparison::paths::{CallerPath, PathFigures};
+use crate::comparison::summary::{Flaw, FlawKind, HeapSites, LineFigures, RunSpan, SiteSummary, SpanSummary, Summary};
+use crate::comparison::tolerance::Measurement;
+use crate::model::metrics::{Metric, Metrics};
 use crate::profile::Window;
 use crate::user_text::{self, LineError, quoted};
 use std::collections::HashMap;
 use std::str::FromStr;
 
-const KEYWORDS: [&str; 11] =
-    ["runs", "sample_bytes", "option", "suppressions", "span", "flaw", "heap", "site", "call", "from", "end"];
+const KEYWORDS: [&str; 13] = [
+    "runs",
+    "sample_bytes",
+    "option",
+    "suppressions",
+    "span",
+    "flaw",
+    "heap",
+    "knows",
+    "root",
+    "site",
+    "call",
+    "from",
+    "end",
+];
 const AGAIN: &str = "write the baseline again with `tracker baseline`";
 
 /// Whether a file that starts with `head` is a baseline.
@@ -109,6 +122,15 @@ impl BaselineReader {
                 let heap = HeapSites { totals: measure.unwrap_or_default(), ..HeapSites::default() };
                 self.heap = Some(Unfinished { name: name.clone(), value: heap, line: self.line });
             }
+            ("knows", names) => {
+                let heap = &mut self.heap.as_mut().ok_or_else(misplaced)?.value;
+                for name in names {
+                    heap.found.extend(Some(metric_named(name)?).filter(|metric| Metric::FOUND.contains(metric)));
+                }
+            }
+            ("root", [label, bytes]) => {
+                self.heap.as_mut().ok_or_else(misplaced)?.value.roots.insert(label.clone(), number(bytes)?);
+            }
             ("site", [place, function]) => {
                 let key = SiteKey { place: place.as_str().into(), function: function.as_str().into() };
                 self.heap.as_ref().filter(|heap| !heap.value.sites.contains_key(&key)).ok_or_else(misplaced)?;
@@ -124,10 +146,10 @@ impl BaselineReader {
             }
             ("from", callers) => {
                 let site = &mut self.site.as_mut().ok_or_else(misplaced)?.value;
-                let figures = measure
-                    .map_or(if site.paths.is_empty() { site.measure.value } else { Figures::default() }, |own| {
-                        own.value
-                    });
+                let figures = measure.map_or(
+                    if site.paths.is_empty() { site.measure.value.additive() } else { Metrics::default() },
+                    |own| own.value,
+                );
                 let path = CallerPath { callers: callers.iter().map(|caller| caller.as_str().into()).collect(), cut };
                 path.add_to(&mut site.paths, PathFigures { figures, spots: Vec::new() });
             }
@@ -144,7 +166,7 @@ impl BaselineReader {
             return Ok(());
         };
         if site.calls.is_empty() && !site.paths.is_empty() {
-            site.calls.push(LineFigures { figures: site.measure.value, spot: None });
+            site.calls.push(LineFigures { figures: site.measure.value.additive(), spot: None });
         }
         check_sum(site.paths.values().map(|flow| flow.figures).sum(), &site.measure, "paths", line)?;
         heap.value.sites.insert(key, site);
@@ -152,10 +174,11 @@ impl BaselineReader {
     }
 
     fn close_heap(&mut self) -> Result<(), LineError> {
-        if let (Some(Unfinished { name, value: heap, line }), Some(span)) =
+        if let (Some(Unfinished { name, value: mut heap, line }), Some(span)) =
             (self.heap.take(), self.summary.spans.last_mut())
         {
             check_sum(heap.sites.values().map(|site| site.measure.value).sum(), &heap.totals, "sites", line)?;
+            heap.keep_only(&heap.found.clone());
             span.heaps.insert(name, heap);
         }
         Ok(())
@@ -163,12 +186,16 @@ impl BaselineReader {
 }
 
 /// Checks that parts add up. Two branches that each wrote the baseline can merge cleanly, and be wrong together.
-fn check_sum(sum: Figures, whole: &Measurement, parts: &str, line: usize) -> Result<(), LineError> {
-    let is_wrong = |figure: Figure| figure.info().adds_up && sum[figure] != whole.value[figure];
-    let Some(&figure) = Figure::ALL.iter().find(|&&figure| is_wrong(figure)) else { return Ok(()) };
-    let whole = whole.value[figure];
-    let sum = sum[figure];
-    Err(LineError { line, message: format!("{figure} is {whole}, but the {parts} below add up to {sum}; {AGAIN}") })
+fn check_sum(sum: Metrics, whole: &Measurement, parts: &str, line: usize) -> Result<(), LineError> {
+    let is_wrong = |metric: Metric| metric.info().adds_up && sum[metric] != whole.value[metric];
+    let Some(&metric) = Metric::ALL.iter().find(|&&metric| is_wrong(metric)) else { return Ok(()) };
+    let whole = whole.value[metric];
+    let sum = sum[metric];
+    Err(LineError { line, message: format!("{metric} is {whole}, but the {parts} below add up to {sum}; {AGAIN}") })
+}
+
+fn metric_named(name: &str) -> Result<Metric, String> {
+    Metric::from_name(name).ok_or_else(|| user_text::unknown("figure", name, Metric::ALL.iter().map(|it| it.name())))
 }
 
 fn number<T: FromStr>(text: &str) -> Result<T, String> {
@@ -204,19 +231,18 @@ impl LineFields {
                 (CUT, _) => fields.cut = true,
                 (_, None) => fields.words.push(word.to_owned()),
                 (_, Some((name, text))) => {
-                    let unknown = || user_text::unknown("figure", name, Figure::ALL.iter().map(|figure| figure.name()));
-                    cells.insert(Figure::from_name(name).ok_or_else(unknown)?, parse_cell(text)?);
+                    cells.insert(metric_named(name)?, parse_cell(text)?);
                 }
             }
         }
         if !cells.is_empty() {
             let measure = fields.measure.insert(Measurement::default());
-            for &figure in Figure::ALL {
-                let [value, low, high, error] = cells.get(&figure).copied().unwrap_or_else(|| implied(measure, figure));
-                measure.value[figure] = value;
-                measure.low[figure] = low;
-                measure.high[figure] = high;
-                measure.error[figure] = error;
+            for &metric in Metric::ALL {
+                let [value, low, high, error] = cells.get(&metric).copied().unwrap_or_else(|| implied(measure, metric));
+                measure.value[metric] = value;
+                measure.low[metric] = low;
+                measure.high[metric] = high;
+                measure.error[metric] = error;
             }
         }
         Ok(fields)

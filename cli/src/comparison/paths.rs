@@ -1,8 +1,8 @@
 //! The ways by which a site is reached, and which of them changed.
 
 use super::names::SourceLine;
-use super::tolerance::{alike, magnitude};
-use crate::model::figures::{Figure, Figures};
+use super::tolerance::{allocate_alike, magnitude};
+use crate::model::metrics::{Metric, Metrics};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -25,12 +25,12 @@ pub struct CallerPath {
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct PathFigures {
-    pub figures: Figures,
+    pub figures: Metrics,
     /// Where each caller makes its call, if that is known and is one place.
     pub spots: Vec<Option<SourceLine>>,
 }
 
-/// The figures of each of a site's paths. They add up to the site's.
+/// The figures of each of a site's paths. They add up to the site's, and are 0 for a metric that does not add up.
 pub type CallerPaths = BTreeMap<CallerPath, PathFigures>;
 
 impl CallerPath {
@@ -59,15 +59,16 @@ impl CallerPath {
     }
 }
 
-/// The largest share that `part` has of any main figure.
-fn share(part: &Figures, whole: &Figures) -> f64 {
-    let figures = [Figure::Allocations, Figure::AllocatedBytes, Figure::PeakBytes, Figure::LeakedBytes];
-    figures.iter().map(|&figure| part[figure] as f64 / whole[figure].max(1) as f64).fold(0.0, f64::max)
+/// The largest share that `part` has of any main metric.
+fn share(part: &Metrics, whole: &Metrics) -> f64 {
+    let figures =
+        [Metric::Allocations, Metric::AllocatedBytes, Metric::PeakBytes, Metric::LeakedBytes, Metric::OwnedBytes];
+    figures.iter().map(|&metric| part[metric] as f64 / whole[metric].max(1) as f64).fold(0.0, f64::max)
 }
 
 /// Keeps the largest paths, and of the others only the nearest caller, which matching needs.
-pub(super) fn abridge(paths: &mut CallerPaths, totals: &Figures) {
-    let site: Figures = paths.values().map(|flow| flow.figures).sum();
+pub(super) fn abridge(paths: &mut CallerPaths, totals: &Metrics) {
+    let site: Metrics = paths.values().map(|flow| flow.figures).sum();
     let kept = if share(&site, totals) >= NOTABLE_SHARE { KEPT_OF_NOTABLE } else { KEPT_OF_OTHERS };
     let mut ranked = Vec::from_iter(std::mem::take(paths));
     ranked.sort_by(|one, other| share(&other.1.figures, &site).total_cmp(&share(&one.1.figures, &site)));
@@ -82,14 +83,14 @@ pub struct PathChange {
     pub path: CallerPath,
     /// The source lines of the callers in the new run. There may be fewer than callers.
     pub spots: Vec<Option<SourceLine>>,
-    pub base: Figures,
-    pub new: Figures,
+    pub base: Metrics,
+    pub new: Metrics,
     /// The largest new path that this cut path stands for, if it alone exceeds this one's base.
     pub above_all: Option<Box<PathChange>>,
 }
 
 impl PathChange {
-    pub fn delta(&self) -> Figures {
+    pub fn delta(&self) -> Metrics {
         self.new - self.base
     }
 }
@@ -134,8 +135,8 @@ fn join_respelled(changes: &mut Vec<PathChange>) {
     let mut gone = one_sided(|row| row.new.is_zero());
     let mut added = one_sided(|row| row.base.is_zero());
     let related = |old: &PathChange, new: &PathChange| old.path.is_within(&new.path) || new.path.is_within(&old.path);
-    let equal = |old: &PathChange, new: &PathChange| alike(&old.base, &new.new);
-    let as_many = |old: &PathChange, new: &PathChange| old.base.allocations == new.new.allocations;
+    let equal = |old: &PathChange, new: &PathChange| allocate_alike(&old.base, &new.new);
+    let as_many = |old: &PathChange, new: &PathChange| old.base[Metric::Allocations] == new.new[Metric::Allocations];
     type Test<'a> = &'a dyn Fn(&PathChange, &PathChange) -> bool;
     let tests: [Test; 4] = [
         &|old, new| equal(old, new) && related(old, new),
