@@ -3,7 +3,7 @@
 use crate::fixture::{Folder, HOSTILE, Recording, column};
 use serde_json::{Value, json};
 use track_format::note::{HeapKind, Note};
-use track_format::process::Origin;
+use track_format::process::{Origin, ProcessStart};
 
 /// A server that caches `cached` bytes after a mark, in malloc and in an arena, and a worker that parses `parsed`.
 fn run(cached: u64, parsed: u64) -> Vec<u8> {
@@ -145,6 +145,57 @@ fn what_cannot_be_judged_names_its_cause() {
         let (status, _, stderr) = gate.run(arguments);
         assert!(status == 2 && stderr.contains(cause), "{arguments}: {status} {stderr}");
     }
+}
+
+#[test]
+fn a_paused_or_attached_run_is_judged_with_a_warning_that_its_baseline_keeps() {
+    let gate = Gate::new();
+    let start = |origin| Recording::start(100, "./app", origin, 0);
+    let mut paused = Recording::started(ProcessStart { paused: true, ..start(Origin::First) });
+    paused.tick(10).note(Note::Recording { on: true, time_us: 10_000 });
+    for mut app in [paused, Recording::started(start(Origin::Attach))] {
+        gate.write(
+            "partial.gz",
+            std::fs::read(Folder::with(&[app.alloc(16, 500, "main cache").exit()]).trace()).unwrap(),
+        );
+        let (status, text, stderr) = gate.run("baseline partial.gz");
+        assert!(
+            status == 0 && text.contains("\nflaw partial\n") && stderr.contains("paused or began late"),
+            "{stderr}"
+        );
+        gate.write("partial.txt", text);
+        for (arguments, status, side) in [
+            ("check partial.gz --fail-on peak_bytes>500", 0, "recording"),
+            ("check partial.gz --fail-on peak_bytes>499", 1, "recording"),
+            ("diff base.gz partial.gz", 0, "in the new run, "),
+            ("diff partial.txt base.gz", 0, "in the base, "),
+        ] {
+            let (actual, verdict) = gate.json(arguments);
+            assert_eq!((actual, column(&verdict["warnings"], "code")), (status, json!(["partial"])), "{arguments}");
+            assert!(verdict["warnings"][0]["message"].as_str().unwrap().starts_with(side), "{verdict}");
+        }
+    }
+    assert_eq!(gate.json("diff base.gz trace.gz").1["warnings"], json!([]));
+}
+
+#[test]
+fn a_baseline_is_not_counted_again_with_other_flags() {
+    let gate = Gate::new();
+    gate.write("known.supp", "leak:cache\n");
+    gate.write("base.txt", gate.run("baseline base.gz").1);
+    for flags in
+        ["--filter cache", "--skip cache", "--no-skip", "--no-builtin-suppressions", "--suppressions known.supp"]
+    {
+        let (status, _, stderr) = gate.run(&format!("check base.txt --fail-on peak_bytes>1MB {flags}"));
+        assert!(status == 2 && stderr.contains("a baseline is counted already"), "{flags}: {status} {stderr}");
+    }
+    // The flags that it was written with may be repeated, or left out.
+    gate.write("cache.txt", gate.run("baseline base.gz --filter cache").1);
+    for flags in ["", " --filter cache"] {
+        let (status, check) = gate.json(&format!("check cache.txt --fail-on allocated_bytes>100{flags}"));
+        assert_eq!((status, &check["totals"]["new"]["allocated_bytes"]), (0, &json!(100)));
+    }
+    assert_eq!(gate.run("check cache.txt --fail-on allocated_bytes>100 --filter parse").0, 2);
 }
 
 #[test]
