@@ -1,7 +1,7 @@
 //! Recognises allocator frames: those that only pass an allocation on. The innermost other frame is its site.
 
 use super::allocators::is_allocator_library;
-use super::folded;
+use super::alternatives::{SEPARATOR, alternatives};
 use super::location::Location;
 use super::origin::{is_standard_code, library_name, listed};
 use super::shorten::shorten;
@@ -80,9 +80,9 @@ impl AllocatorFrames {
         if !self.built_in {
             return false;
         }
-        if let Some(function) = location.function.as_deref().filter(|name| name.contains(folded::SEPARATOR)) {
+        if let Some(function) = location.function.as_deref().filter(|name| name.contains(SEPARATOR)) {
             let alone = |name: &str| Location { function: Some(name.into()), ..location.clone() };
-            return folded::alternatives(function).all(|name| self.matches(&alone(name), module_path));
+            return alternatives(function).all(|name| self.matches(&alone(name), module_path));
         }
         if is_runtime_library(module_path) || is_standard_code(location) {
             return true;

@@ -3,6 +3,7 @@
 //! An address in such a copy has several candidates. Its caller may tell which one was meant; otherwise the frame has
 //! the names of them all.
 
+use super::alternatives::SEPARATOR;
 use super::demangle;
 use super::location::Location;
 use super::origin::is_standard_code;
@@ -10,16 +11,8 @@ use super::shorten::shorten;
 use super::symtab::ElfSymbol;
 use std::sync::Arc;
 
-/// What stands between the names of a frame that may be any of several functions. No name holds it.
-pub const SEPARATOR: &str = " or ";
-
 /// A frame shows no more names than this.
 const MAX_SHOWN: usize = 8;
-
-/// The names in a frame's function: one, unless functions were folded.
-pub fn alternatives(function: &str) -> impl Iterator<Item = &str> {
-    function.split(SEPARATOR)
-}
 
 /// A C name without the marks by which libraries spell one function in several ways.
 fn stem(name: &str) -> &str {

@@ -6,6 +6,7 @@
 
 mod allocator_frames;
 mod allocators;
+mod alternatives;
 mod constraints;
 mod debuginfod;
 mod demangle;
@@ -28,11 +29,12 @@ mod tail_calls;
 
 pub use allocator_frames::AllocatorFrames;
 pub(crate) use allocators::{is_allocator_library, is_system_allocator};
+pub(crate) use alternatives::alternatives;
 pub use debuginfod::Debuginfod;
 pub(crate) use eh_frame::{SectionAt, UnwindTables};
 pub(crate) use elf::hex;
 pub(crate) use facts::DEFAULT_SUPPRESSIONS;
-pub(crate) use folded::{alternatives, locations as folded_locations};
+pub(crate) use folded::locations as folded_locations;
 pub use locate::SymbolOptions;
 pub use location::{Location, ModuleFile, Resolved, Status};
 pub(crate) use origin::{is_standard_code, library_name, listed};

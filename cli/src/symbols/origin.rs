@@ -1,6 +1,6 @@
 //! Tells whose code a frame is: the standard libraries', or the program's.
 
-use super::folded;
+use super::alternatives::alternatives;
 use super::location::Location;
 use super::shorten::{self, Shortened};
 use std::path::Path;
@@ -24,9 +24,10 @@ const RUST_CRATES: &[&str] = &["alloc::", "core::", "std::", "hashbrown::", "__r
 /// Whether `location` is in the C, C++ or Rust standard library, though compiled into some other module.
 pub fn is_standard_code(location: &Location) -> bool {
     location.file.as_deref().is_some_and(is_standard_source)
-        || location.function.as_deref().is_some_and(|function| {
-            folded::alternatives(function).all(|name| is_standard_function(&shorten::parse(name)))
-        })
+        || location
+            .function
+            .as_deref()
+            .is_some_and(|function| alternatives(function).all(|name| is_standard_function(&shorten::parse(name))))
 }
 
 /// Whether the table has `name`, or a beginning of it followed by `*`.

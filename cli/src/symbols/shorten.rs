@@ -1,6 +1,6 @@
 //! Cuts a demangled name down to its scopes and the function's own name.
 
-use super::folded;
+use super::alternatives::{SEPARATOR, alternatives};
 
 const ANONYMOUS: &str = "(anonymous namespace)";
 const DECLTYPE: &str = "decltype (";
@@ -15,16 +15,16 @@ const OPERATORS: &[&str] = &[
 
 /// Drops template arguments, parameter lists, return types and ABI tags. What cannot be parsed is kept whole.
 pub fn shorten(name: &str) -> String {
-    if !name.contains(folded::SEPARATOR) {
+    if !name.contains(SEPARATOR) {
         return parse(name).path;
     }
     let mut paths = Vec::new();
-    for path in folded::alternatives(name).map(|name| parse(name).path) {
+    for path in alternatives(name).map(|name| parse(name).path) {
         if !paths.contains(&path) {
             paths.push(path);
         }
     }
-    paths.join(folded::SEPARATOR)
+    paths.join(SEPARATOR)
 }
 
 /// A name cut down to its scopes and its own last part.
