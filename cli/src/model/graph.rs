@@ -35,6 +35,10 @@ impl Graph {
         self.ends.len()
     }
 
+    pub fn edge_count(&self) -> usize {
+        self.targets.len()
+    }
+
     /// The numbers of all nodes.
     pub fn nodes(&self) -> std::ops::Range<Vertex> {
         0..self.ends.len() as Vertex

@@ -18,6 +18,8 @@ pub(crate) struct Reachability {
     pub reachable: Amount,
     /// Why some process has no verdict, as a sentence for the report's header.
     pub why_no_verdict: Option<String>,
+    /// Whether retained bytes leave out what several blocks hold only together, since the graph was too tangled.
+    pub is_retained_too_low: bool,
     /// The largest first, as are the other lists.
     pub owners: Vec<LostOwner>,
     pub roots: Vec<RootShare>,

@@ -10,6 +10,7 @@ use std::borrow::Cow;
 pub struct ReachabilityEntry<'a> {
     scans: Vec<ScanEntry<'a>>,
     why_no_verdict: Option<&'a str>,
+    retained_is_lower_bound: bool,
     owners: Option<Vec<OwnerEntry<'a>>>,
     roots: Vec<RootShareEntry<'a>>,
 }
@@ -109,6 +110,7 @@ pub fn reachability_entry(found: &Reachability, top: usize) -> ReachabilityEntry
     ReachabilityEntry {
         scans: found.scans.iter().map(scan_entry).collect(),
         why_no_verdict: found.why_no_verdict.as_deref(),
+        retained_is_lower_bound: found.is_retained_too_low,
         owners: found.has_verdict.then(|| found.owners.iter().take(count).map(owner_entry).collect()),
         roots: found.roots.iter().take(count).map(root_share_entry).collect(),
     }

@@ -40,6 +40,7 @@ cases! {
         setuid_then_fork signal_storm signal_wait spawn_exec tiny_thread_stack tls_destructors trapped_clock unannounced_stack
         unshare_user wrapper_library
     }
+    reach { basic cycles dead_stacks exit mappings owners recycled registers stale }
 }
 
 /// The text of every file under a folder.

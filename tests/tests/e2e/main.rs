@@ -12,6 +12,7 @@ mod exports;
 mod failing_output;
 mod gate;
 mod gpu;
+mod holders;
 mod library;
 mod manual;
 mod names;

@@ -275,8 +275,9 @@ impl<'a> ReachabilityAnalysis<'a> {
 
     /// Lists the owners, the roots and each site's paths.
     fn list_holders(&mut self, sites: &[Site], tree: &CallTree) {
-        let Totals { paths, owners, sums } = std::mem::take(&mut self.totals);
+        let Totals { paths, owners, sums, is_retained_too_low } = std::mem::take(&mut self.totals);
         let found = &mut self.found;
+        found.is_retained_too_low = is_retained_too_low;
         found.owners = owners.finish(&paths.kinds, tree);
         for (site, lost, reachable) in sums.by_stack() {
             found.lost += lost;

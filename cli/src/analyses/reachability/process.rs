@@ -1,6 +1,6 @@
 //! Analyses the scan of one process.
 
-use super::algorithms::{DominatorTree, Marking, for_each_lost_group};
+use super::algorithms::{Marking, Sets, for_each_lost_group};
 use super::figures::{Place, Sums};
 use super::lost::{LostBlock, OwnerTallies};
 use super::names::{Interner, block_kind, site_frame};
@@ -21,6 +21,7 @@ pub struct Totals {
     pub paths: PathTree,
     pub owners: OwnerTallies,
     pub sums: Sums,
+    pub is_retained_too_low: bool,
 }
 
 /// A scan, and what the profile makes of each origin of its blocks.
@@ -255,24 +256,35 @@ impl ScannedProcess<'_> {
         let weight = |block| {
             if self.has_weight[blocks.origin_id(block) as usize] { self.amount_of(block).bytes as u64 } else { 0 }
         };
-        let dominators = DominatorTree::new(&self.scan.graph, targets, weight);
 
-        // The sets are the roots, then the asked blocks, then the parts of the profile.
-        let first_part = starts.len() + asked.len();
+        // The sets are the roots, then the asked blocks, then the parts of the profile. The classes begin likewise, and
+        // go on with the cohorts.
+        let first_part = (starts.len() + asked.len()) as u32;
         let mut parts = Interner::default();
-        let parts_of = |cohort: &Cohort| {
-            let Some(Place { site, stack }) = cohort.place else { return [None; 3] };
-            [Part::Total, Part::Site(site), Part::Stack(site, stack)].map(|it| Some(first_part + parts.id(it) as usize))
-        };
-        let sets: Vec<_> = cohorts.all.iter().map(parts_of).collect();
-        let retained = dominators.retained(first_part + parts.values.len(), |vertex| {
-            if let Some(root) = vertex.checked_sub(blocks.count()) {
-                return [Some(root as usize), None, None, None].into_iter().flatten();
+        let mut sets_of = |cohort: &Cohort| match cohort.place {
+            Some(Place { site, stack }) => {
+                [Part::Total, Part::Site(site), Part::Stack(site, stack)].map(|it| first_part + parts.id(it)).to_vec()
             }
-            let [total, site, stack] = sets[cohorts.of_block[vertex as usize] as usize];
-            let own = asked.iter().position(|&block| block == vertex).map(|position| starts.len() + position);
-            [total, site, stack, own].into_iter().flatten()
-        });
+            None => Vec::new(),
+        };
+        let mut classes: Vec<_> = (0..first_part).map(|set| vec![set]).collect();
+        for (class, &block) in classes[starts.len()..].iter_mut().zip(asked) {
+            class.extend(
+                cohorts.all.get(cohorts.of_block[block as usize] as usize).map(&mut sets_of).unwrap_or_default(),
+            );
+        }
+        classes.extend(cohorts.all.iter().map(sets_of));
+        let class_of = |vertex: Vertex| match asked.iter().position(|&block| block == vertex) {
+            Some(position) => (starts.len() + position) as u32,
+            None => {
+                vertex.checked_sub(blocks.count()).unwrap_or_else(|| first_part + cohorts.of_block[vertex as usize])
+            }
+        };
+        let first_part = first_part as usize;
+        let sets = Sets { count: first_part + parts.values.len(), classes, class_of };
+        let retained = sets.retained(&self.scan.graph, targets, weight);
+        totals.is_retained_too_low |= !retained.is_exact;
+        let retained = retained.weights;
         for (&start, &bytes) in starts.iter().zip(&retained) {
             let sum = totals.sums.retained_by_root.entry(totals.paths.root_of(start)).or_default();
             *sum = sum.wrapping_add(bytes as i64);

@@ -1,7 +1,8 @@
 //! The parts of a report, in their order.
 
 use super::{growth, header, heaps, processes, reachability, sites, traffic};
-use crate::profile::{Report, Site};
+use crate::model::metrics::Metric;
+use crate::profile::{Leaders, Report, Site};
 use crate::views::document::{Document, DocumentHeader, Section};
 use crate::views::listing::Listing;
 use crate::views::{holders, overview};
@@ -38,6 +39,10 @@ pub fn document<'a>(report: &'a Report, listing: &Listing, layout: &ReportLayout
     let mut lists: Vec<_> = rankings.iter().map(|ranking| ranking.list(report, listing)).collect();
     let mut first_site = rankings.iter().find_map(|ranking| ranking.sites.top.first().map(|measured| measured.site));
     let mut shown: Vec<_> = rankings.iter().flat_map(|ranking| &ranking.sites.top).map(|it| it.site).collect();
+    if listing.sort.is_none() && holders::verdict(report).is_some_and(|found| found.lost.blocks != 0) {
+        let losing = report.measured_sites().filter(|site| site.metrics[Metric::LostBytes] != 0);
+        first_site = Leaders::of_sites(losing, Metric::LostBytes, 1).top.pop().map(|it| it.site).or(first_site);
+    }
     if let Some(growing) =
         growth::growing_sites(report, listing, layout.rows).filter(|_| holders::grouping(report).is_none())
     {

@@ -61,13 +61,17 @@ impl Ranking<'_> {
             }
             (amount, units::counted(self.sites.others as i64, &format!("other {}", holders::noun(report))))
         });
+        let is_too_low =
+            metric == Metric::RetainedBytes && holders::verdict(report).is_some_and(|it| it.is_retained_too_low);
         SiteList {
             title: overview::heading(report, metric),
             quantity: if metric.is_bytes() { Quantity::Size } else { Quantity::Count },
             noun: holders::noun(report),
             rows: self.sites.top.iter().map(row).collect(),
             others,
-            remarks: Vec::new(),
+            remarks: Vec::from_iter(
+                is_too_low.then(|| "at least: what several blocks hold only together is left out".to_owned()),
+            ),
         }
     }
 

@@ -50,7 +50,15 @@ fn walk(scratch: &Scratch, page: &Page) -> String {
 #[test]
 fn the_leak_hunt_finds_both_faults() {
     let output = walk(&checkout(), &Page::named(LEAKS_AND_PEAKS).section("Find a leak"));
-    assert!(output.contains("800 KiB   97%  Server::upload") && output.contains("Server::close"), "{output}");
+    for words in [
+        "200 cycles of    12.5 KiB in 200 blocks: Session from Server::open",
+        "which hold    800 KiB in 200 blocks: Server::upload",
+        "100 cycles of    14.1 KiB in 300 blocks: folders::add_file",
+        "FAIL ",
+        "+1.5 MiB        Server::close",
+    ] {
+        assert!(output.contains(words), "{words} is not in:\n{output}");
+    }
 }
 
 #[test]

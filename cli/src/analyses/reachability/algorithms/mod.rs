@@ -3,9 +3,10 @@
 mod dominators;
 mod marking;
 mod owners;
+mod retention;
 #[cfg(test)]
 mod tests;
 
-pub use dominators::DominatorTree;
 pub use marking::Marking;
 pub use owners::for_each_lost_group;
+pub use retention::Sets;
