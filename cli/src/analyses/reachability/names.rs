@@ -132,6 +132,10 @@ pub fn root_targets(scan: &Scan, process: &ProcessFacts, symbolizer: &Symbolizer
                 }
             };
             let root = match range.kind {
+                // It keeps the addresses of files that it has unmapped, where a large block may come to lie.
+                RootKind::Data { module } if scan.modules.get(&module).is_some_and(|it| it.is_loader) => {
+                    Root::of_class(RootClass::Loader)
+                }
                 RootKind::Data { .. } | RootKind::MallocData { .. } => of_variable(RootClass::Global),
                 RootKind::Tls { .. } => of_variable(RootClass::ThreadLocal),
                 RootKind::ControlBlock { .. } => Root::of_class(RootClass::ThreadLocal),

@@ -167,7 +167,7 @@ fn owner_stacks<'a>(report: &'a Report, owner: &LostOwner, count: usize) -> Site
 }
 
 fn root_row<'a>(share: &RootShare, lines: usize) -> SiteRow<'a> {
-    let paths = share.paths.iter().take(lines);
+    let paths = share.paths.iter().filter(|path| !path.steps.is_empty()).take(lines);
     SiteRow {
         amount: AmountText::default(),
         site: SiteLabel { name: plain_name(share.root.label()), in_module: false, callers: Vec::new() },
