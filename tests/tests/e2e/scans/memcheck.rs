@@ -4,12 +4,14 @@ use crate::valgrind::small_orders;
 use tracker_tests::{Run, Scratch, library, programs};
 
 /// Left on, the clean-up would run code that the program never runs by itself.
-const MEMCHECK: [&str; 5] = [
+const MEMCHECK: [&str; 7] = [
     "valgrind",
     "--soname-synonyms=somalloc=nouserintercepts",
     "--run-libc-freeres=no",
     "--run-cxx-freeres=no",
     "--undef-value-errors=no",
+    "--read-inline-info=no",
+    "--keep-stacktraces=none",
 ];
 
 /// Adds up the blocks in lines such as `definitely lost: 96 bytes in 2 blocks`.
@@ -27,26 +29,30 @@ fn assert_same_losses(scratch: &Scratch, words: &[&str]) {
         let settings = [("SKIP_IN", program), ("SKIP_EVERY", period), ("TRACK_SCAN", "1")];
         let memcheck = scratch.untraced(&MEMCHECK).args(words).envs(settings).env("LD_PRELOAD", &forgetful).succeed();
         scratch.untraced(words).envs(settings).env("LD_PRELOAD", format!("{forgetful} {}", library())).succeed();
-        let (theirs, ours) = (lost_in(&memcheck.stderr), scratch.report().total("lost_allocations"));
+        let report = scratch.report_with(&["trace.gz", "--no-builtin-suppressions"]).complete();
+        let (theirs, ours) = (lost_in(&memcheck.stderr), report.total("lost_allocations"));
         println!("{program}, period {period}: {ours} against {theirs}");
-        assert!((ours - theirs).abs() <= (theirs + 99) / 100, "{ours} against {theirs}, at a period of {period}");
-        assert!(period == "0" || theirs >= 10, "no free was skipped");
+        assert!((ours - theirs).abs() * 100 <= theirs, "{ours} against {theirs}, at a period of {period}");
+        assert!(period == "0" || theirs >= 200, "{theirs} blocks are too few to tell a hundredth");
     }
 }
 
 #[test]
 fn git() {
     let scratch = Scratch::empty();
-    let commit = "git add . && git -c user.name=a -c user.email=a@example.com commit -qm $n";
-    scratch
-        .shell(&format!("git init -q; for n in $(seq 40); do seq $n 3 400 >file$((n % 4)); {commit}; done"))
-        .succeeded();
+    let commit = |n: usize| {
+        let text: String = (0..60).map(|line| format!("line {}\n", line * (1 + n % 7) + line / 9 * n)).collect();
+        let head = format!("commit refs/heads/main\ncommitter A <a@example.org> {n} +0000\ndata 4\nStep\n");
+        format!("{head}M 644 inline file{}\ndata {}\n{text}\n", n % 5, text.len())
+    };
+    scratch.write("history", (1..500).map(commit).collect::<String>());
+    scratch.shell("git init -q -b main .; git fast-import --quiet <history").succeeded();
     assert_same_losses(&scratch, &["git", "log", "-p"]);
 }
 
 #[test]
 fn jq() {
-    let filter = "[range(2000) | {id: ., name: \"n\\(. % 97)\"}] | group_by(.name) | length";
+    let filter = "[range(4000) | {id: ., name: \"n\\(. % 97)\"}] | group_by(.name) | length";
     assert_same_losses(&Scratch::empty(), &["jq", "-n", filter]);
 }
 
@@ -57,7 +63,7 @@ fn sqlite() {
 
 #[test]
 fn perl() {
-    let script = r#"my %h; $h{"k$_"} = [map {"v$_"} 1..5] for 1..5000; delete $h{"k$_"} for 1..4000;"#;
+    let script = r#"my %h; $h{"k$_"} = [map {"v$_"} 1..5] for 1..8000; delete $h{"k$_"} for 1..7000;"#;
     assert_same_losses(&Scratch::empty(), &["perl", "-e", script]);
 }
 
