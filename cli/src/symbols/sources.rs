@@ -125,15 +125,22 @@ impl SymbolSources {
                 definitions.entry(shorten(found.function.as_deref().unwrap_or_default())).or_default().push(found);
             }
         }
-        let candidate = |name: Arc<str>| {
+        let is_rust = |name: &Arc<str>| {
+            let mut alike = definitions.get(&shorten(name)).into_iter().flatten();
+            alike.any(|it| it.file.as_deref().is_some_and(|file| file.ends_with(".rs")))
+        };
+        let candidate = |name: Arc<str>, has_aliases: bool| {
             let alike = definitions.get(&shorten(&name)).map_or(&[][..], Vec::as_slice);
             let definition = alike.iter().find(|it| it.function.as_ref() == Some(&name)).or(alike.first());
             // An alias in C has a symbol and no body.
-            let is_alias = searches && definition.is_none() && !name.contains([':', '(']);
+            let is_alias = has_aliases && definition.is_none() && !name.contains([':', '(']);
             (!is_alias).then(|| Location { function: Some(name), ..definition.cloned().unwrap_or_default() })
         };
-        let lists =
-            lists.into_iter().map(|(key, names)| (key, Vec::from_iter(names.into_iter().filter_map(candidate))));
+        let lists = lists.into_iter().map(|(key, names)| {
+            // Rust has no aliases, and drops the DWARF of a function that it merges.
+            let has_aliases = searches && !names.iter().any(is_rust);
+            (key, Vec::from_iter(names.into_iter().filter_map(|name| candidate(name, has_aliases))))
+        });
         lists.filter(|(_, candidates)| candidates.len() > 1).collect()
     }
 

@@ -39,6 +39,12 @@ fn folded_functions_have_both_names_without_debug_information() {
 }
 
 #[test]
+fn functions_that_rustc_merged_have_both_names() {
+    let scratch = record("driven/merged", "rs", &["-Clink-arg=-rdynamic"]);
+    assert_eq!(leaks(&scratch.report()), [(1000, "keep or scratch")]);
+}
+
+#[test]
 fn an_alias_is_not_a_folded_function() {
     assert_eq!(leaks(&record("driven/folded", "c", &[]).report()), [(20_007, "site_keep")]);
 }
