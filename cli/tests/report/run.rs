@@ -48,8 +48,7 @@ fn flags_become_variables() {
         "TRACK_RUN=x LD_PRELOAD=libm.so.6 ./tracker run {flags} env | grep -E '^(TRACK|LD_PRE)' | LC_ALL=C sort"
     );
     let library = printed(&folder, "./tracker lib-path");
-    let settings =
-        "TRACK_CHILDREN=0\nTRACK_DEPTH=8\nTRACK_INTERVAL=1000000us\nTRACK_OUTPUT=env.%p.gz\nTRACK_UNWINDER=compare\n";
+    let settings = "TRACK_CHILDREN=0\nTRACK_DEPTH=8\nTRACK_INTERVAL=1000000us\nTRACK_OUTPUT=env.%p.gz\nTRACK_SCAN=auto\nTRACK_UNWINDER=compare\n";
     assert_eq!(printed(&folder, &script), format!("LD_PRELOAD={}:libm.so.6\n{settings}", library.trim_end()));
 }
 
