@@ -235,6 +235,9 @@ impl<'a> Comparison<'a> {
                 format!("{prefix}{} was last scanned at {time}, and what it did later is not judged", scan.process);
             self.note(false, SCAN, message);
         }
+        if metric == Metric::RetainedBytes && summary.scans.iter().any(|scan| scan.retained_is_lower_bound) {
+            self.note(false, SCAN, format!("{prefix}{metric} leaves out what several blocks hold only together"));
+        }
         if is_of_lost_blocks(metric) && summary.scans.iter().any(|scan| !scan.cleared) {
             let cure = "record with `tracker run --scan`";
             self.note(false, SCAN, format!("{prefix}stale pointers in reused memory may hide lost blocks; {cure}"));

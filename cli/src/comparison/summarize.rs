@@ -43,6 +43,7 @@ impl SpanSummary {
                 time_us: scan.time_us,
                 at_exit: scan.at_exit,
                 cleared: scan.cleared,
+                retained_is_lower_bound: reachability.is_retained_too_low,
             }));
         }
         // A heap may well rest for a span, and is then still known to be there.

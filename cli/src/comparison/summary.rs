@@ -50,6 +50,8 @@ pub struct ScanTaken {
     pub at_exit: bool,
     /// Whether new blocks were cleared, so that no stale pointer in them hides a loss.
     pub cleared: bool,
+    /// Whether its graph was too tangled to tell all that several blocks retain together.
+    pub retained_is_lower_bound: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
