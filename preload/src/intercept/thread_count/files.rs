@@ -50,13 +50,14 @@ pub fn bring_writer_back() {
 
 type Forwarded = Next<unsafe extern "C" fn()>;
 static FOPEN: Forwarded = Next::new(c"fopen");
+static FOPEN64: Forwarded = Next::new(c"fopen64");
 static FCLOSE: Forwarded = Next::new(c"fclose");
 static CLOSE: Forwarded = Next::new(c"close");
 
 // Jumped to, so that the stacks of what stdio allocates have no frame of the library's.
 export_or_forward! {
     fopen => on_fopen;
-    fopen64 => on_fopen;
+    fopen64 => on_fopen64;
     fclose => on_fclose;
     close => on_close;
 }
@@ -67,11 +68,20 @@ fn forward(real: &Forwarded) -> ResultOrForward {
 }
 
 extern "C" fn on_fopen(path: *const c_char) -> ResultOrForward {
+    before_fopen(path);
+    forward(&FOPEN)
+}
+
+extern "C" fn on_fopen64(path: *const c_char) -> ResultOrForward {
+    before_fopen(path);
+    forward(if FOPEN64.get().is_some() { &FOPEN64 } else { &FOPEN })
+}
+
+fn before_fopen(path: *const c_char) {
     if writer_tid().is_some() && memory::is_readable(path as usize & !7) {
         // SAFETY: the program passed a string.
         unsafe { before_reading(path) };
     }
-    forward(&FOPEN)
 }
 
 extern "C" fn on_fclose() -> ResultOrForward {
@@ -87,14 +97,17 @@ extern "C" fn on_close() -> ResultOrForward {
 /// A real function that opens a path. It ignores the arguments that it does not have.
 type Open = Next<unsafe extern "C" fn(usize, usize, usize, usize) -> c_int>;
 static OPEN: Open = Next::new(c"open");
+static OPEN64: Open = Next::new(c"open64");
 static OPEN_AT: Open = Next::new(c"openat");
+static OPEN_AT64: Open = Next::new(c"openat64");
 
-// The names with 64 are those of the same functions. A thread may be cancelled in them, so these frames drop nothing.
+// Each goes to its own name, since another library may wrap only one, or one by way of the other. Newer releases of musl
+// have only the short names. A thread may be cancelled in them, so these frames drop nothing.
 macro_rules! opens {
-    ($($name:ident => $real:ident, path in $position:literal;)*) => {$(
+    ($($name:ident => $real:ident $(or $short:ident)?, path in $position:literal;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(a: usize, b: usize, c: usize, d: usize) -> c_int {
-            let Some(real) = $real.get() else { return unsupported() };
+            let Some(real) = $real.get()$(.or_else(|| $short.get()))? else { return unsupported() };
             // SAFETY: the program's own call, passed on.
             unsafe { after_open([a, b][$position], real(a, b, c, d).into()) as c_int }
         }
@@ -103,15 +116,16 @@ macro_rules! opens {
 
 opens! {
     open => OPEN, path in 0;
-    open64 => OPEN, path in 0;
+    open64 => OPEN64 or OPEN, path in 0;
     openat => OPEN_AT, path in 1;
-    openat64 => OPEN_AT, path in 1;
+    openat64 => OPEN_AT64 or OPEN_AT, path in 1;
 }
 
 pub fn prepare() {
-    for real in [&FOPEN, &FCLOSE, &CLOSE] {
+    for real in [&FOPEN, &FOPEN64, &FCLOSE, &CLOSE] {
         real.resolve();
     }
-    OPEN.resolve();
-    OPEN_AT.resolve();
+    for real in [&OPEN, &OPEN64, &OPEN_AT, &OPEN_AT64] {
+        real.resolve();
+    }
 }

@@ -142,7 +142,7 @@ unsafe extern "C" fn readdir(folder: *mut DIR) -> *mut dirent64 {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn readdir64(folder: *mut DIR) -> *mut dirent64 {
     // SAFETY: the program's own call. Newer releases of musl have only the short name.
-    unsafe { next_entry(if READDIR64.known().is_some() { &READDIR64 } else { &READDIR }, folder) }
+    unsafe { next_entry(if READDIR64.get().is_some() { &READDIR64 } else { &READDIR }, folder) }
 }
 
 /// Gives a folder's next entry that is not the writer's thread.
