@@ -283,7 +283,8 @@ impl WriterHandle {
 
     /// Starts a thread in the place of one that has stepped aside, if one has.
     pub fn come_back(&'static self, cold: &Cold) {
-        if self.aside_until_us.swap(0, Relaxed) != 0 && !status::has_stopped() {
+        // The stack of a closed one may be unmapped.
+        if self.aside_until_us.swap(0, Relaxed) != 0 && !status::has_stopped() && !self.closed.load(Relaxed) {
             self.start(cold, Descriptors::default(), |slot, given| slot.as_mut().map(|writer| writer.adopt(given)));
         }
     }
