@@ -4,7 +4,8 @@ use crate::fixture::{Folder, Recording, column, member};
 use serde_json::json;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
+use std::time::{Duration, SystemTime};
 use track_format::child_exit::ChildExit;
 use track_format::member::Kind;
 use track_format::note::{Ending, Note};
@@ -28,6 +29,26 @@ fn an_exec_is_missed_only_once_the_run_has_gone_on_or_ended() {
     }
 }
 
+fn signal(child: &Child, signal: libc::c_int) {
+    // SAFETY: the child has not been reaped, so the pid is its own.
+    unsafe { libc::kill(child.id() as libc::pid_t, signal) };
+}
+
+/// Leaves the child stopped if it is inside a sleep, and tells whether it is.
+fn stop_if_sleeping(child: &Child) -> bool {
+    signal(child, libc::SIGSTOP);
+    // SAFETY: all zeroes is a valid `siginfo_t`, and the call writes only to that.
+    unsafe {
+        libc::waitid(libc::P_PID, child.id(), &mut std::mem::zeroed(), libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT)
+    };
+    let call = std::fs::read_to_string(format!("/proc/{}/syscall", child.id())).unwrap_or_default();
+    let is_sleeping = call.starts_with(&format!("{} ", libc::SYS_clock_nanosleep));
+    if !is_sleeping {
+        signal(child, libc::SIGCONT);
+    }
+    is_sleeping
+}
+
 #[test]
 fn the_exec_of_a_run_s_only_process_is_waited_for() {
     let pid = std::process::id();
@@ -36,9 +57,22 @@ fn the_exec_of_a_run_s_only_process_is_waited_for() {
     end(wrapper.note(Note::Launch { pid, path: b"./app" }), Ending::Exec);
     let program = Recording::new(pid, "./app", Origin::Exec, 1).exit().bytes();
     let folder = Folder::with(&[&wrapper]);
-    let report = folder.command("--format json").stdout(Stdio::piped()).spawn().unwrap();
-    std::thread::sleep(std::time::Duration::from_millis(200));
-    std::fs::File::options().append(true).open(folder.trace()).unwrap().write_all(&program).unwrap();
+    let mut trace = std::fs::File::options().append(true).open(folder.trace()).unwrap();
+    // On a busy machine a report may run out of patience before it is caught waiting.
+    let report = (0..20).find_map(|_| {
+        let mut report = folder.command("--format json").stdout(Stdio::piped()).spawn().unwrap();
+        while report.try_wait().unwrap().is_none() {
+            trace.set_modified(SystemTime::now()).unwrap();
+            if stop_if_sleeping(&report) {
+                return Some(report);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        None
+    });
+    let report = report.expect("the report never waited");
+    trace.write_all(&program).unwrap();
+    signal(&report, libc::SIGCONT);
     let report: serde_json::Value = serde_json::from_slice(&report.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!((&report["complete"], column(&report["processes"], "ended")), (&json!(true), json!(["exec", "exit"])));
 }
