@@ -62,12 +62,31 @@ static void use_workers(void) {
     }
 }
 
+static long inline_call(long number, void *a, void *b, void *c) {
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+    return number;
+}
+
+// Starts a program as Go does. It runs until this one ends.
+static void start_past_libc(void) {
+    char *words[] = {"cat", NULL}, byte = 0;
+    int input[2], output[2];
+    CHECK(pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0);
+    if (inline_call(SYS_fork, NULL, NULL, NULL) == 0) {
+        dup2(input[0], 0), dup2(output[1], 1);
+        inline_call(SYS_execve, "/bin/cat", words, environ);
+        _exit(1);
+    }
+    CHECK(write(input[1], &byte, 1) == 1 && read(output[0], &byte, 1) == 1);
+}
+
 static void obey(char command) {
     char *words[] = {"app", "none", NULL};
     pid_t child;
     switch (command) {
     case 'q': return;
     case 'w': case 'u': return start_worker(command == 'u');
+    case 'z': return start_past_libc();
     case 'r': return use_workers();
     case 'y': CHECK(system("./app none") == 0); return;
     case 's': CHECK(posix_spawn(&child, "app", NULL, NULL, words, environ) == 0); break;

@@ -5,6 +5,7 @@ use super::interrupts::BlockedInterrupts;
 use super::lent_trace::LentTrace;
 use super::mapped_files::MappedFiles;
 use super::procfs::TargetProcess;
+use super::strays::Strays;
 use super::{inject, preflight};
 use crate::trace::{Trace, hold_attach_lock};
 use anyhow::{Context, Result, bail, ensure};
@@ -31,6 +32,7 @@ pub struct Attachment {
     trace: Trace,
     attach_lock: File,
     unrecorded: UnrecordedDescendants,
+    strays: Strays,
     binaries: MappedFiles,
 }
 
@@ -60,7 +62,8 @@ impl Attachment {
             Reply::Recording(_) => {
                 let (attach_lock, trace) = taken.context("the process did not name its trace")??;
                 let request = Request { path: trace.path().as_os_str().as_bytes().to_vec(), ..request };
-                Ok(Self { process, library: library.into(), request, trace, attach_lock, unrecorded, binaries })
+                let (library, strays) = (library.into(), Strays::default());
+                Ok(Self { process, library, request, trace, attach_lock, unrecorded, strays, binaries })
             }
             Reply::CannotWrite(reason) => {
                 bail!("process {pid} {reason}; it writes the trace itself, so give -o a file that its user can create")
@@ -125,7 +128,7 @@ impl Attachment {
         preflight::ensure_attachable(process, &self.library, self.trace.path())?;
         self.binaries.add(process);
         let run = self.trace.processes().first().map(|first| first.run);
-        let _lent = LentTrace::to(process, &self.attach_lock);
+        let _lent = run.and_then(|run| LentTrace::to(process, self.process, &self.attach_lock, run));
         match inject::call_library(process, &self.library, self.request.clone(), run, interrupts, &mut |_| {})? {
             Reply::Recording(_) => Ok(()),
             Reply::CannotWrite(reason) => bail!("it {reason}"),
@@ -153,6 +156,7 @@ impl Attachment {
                 return Ok(());
             }
             self.trace.refresh()?;
+            self.strays.look_if_due(&self.unrecorded, &self.trace);
         }
     }
 
@@ -164,7 +168,8 @@ impl Attachment {
 
     /// Detaches, and returns the finished trace and the files from which its names can be read.
     pub fn end(self) -> Result<(Trace, MappedFiles)> {
-        let Self { process, mut trace, attach_lock, mut binaries, .. } = self;
+        let Self { process, mut trace, attach_lock, mut binaries, unrecorded, mut strays, .. } = self;
+        strays.look(&unrecorded, &trace);
         for recording in still_recording(&trace, process) {
             binaries.add(recording);
         }
@@ -177,6 +182,10 @@ impl Attachment {
             std::thread::sleep(FORK_TIME);
             trace.refresh()?;
             await_detach(&mut trace, process)?;
+        }
+        if let Some(omission) = strays.left_out(&mut trace)? {
+            trace.append_omissions(&[omission])?;
+            trace.refresh()?;
         }
         Ok((trace, binaries))
     }

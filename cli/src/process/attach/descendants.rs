@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 /// How long a process that has just been started may take to join the trace.
-const JOINING_TIME: Duration = Duration::from_millis(300);
+pub const JOINING_TIME: Duration = Duration::from_millis(300);
 const MOST_NAMED: usize = 5;
 
 /// Finds each unrecorded descendant of a process once.
@@ -25,6 +25,11 @@ impl UnrecordedDescendants {
         let older = ancestor.descendants().iter().map(|process| process.pid).collect();
         // `tracker` may have been started by the very shell that it attaches to.
         Self { ancestor, older, found: HashSet::from([std::process::id()]) }
+    }
+
+    /// The living descendants that [`Self::find_more`] has not come across.
+    pub fn later_ones(&self) -> impl Iterator<Item = TargetProcess> {
+        self.ancestor.descendants().into_iter().filter(|process| !self.found.contains(&process.pid))
     }
 
     /// Returns those that no earlier call has, parents first.
@@ -52,10 +57,15 @@ pub fn is_unrecorded(process: TargetProcess, trace: &Trace) -> bool {
 
 /// What a trace lacks without these descendants, as the object of "leaves out".
 pub fn left_out(descendants: &[TargetProcess]) -> String {
+    let count = units::counted(descendants.len() as i64, "descendant");
+    format!("{count} from before the attach ({})", listed(descendants))
+}
+
+/// The first few pids.
+pub fn listed(descendants: &[TargetProcess]) -> String {
     let mut pids: Vec<_> = descendants.iter().take(MOST_NAMED).map(|process| process.pid.to_string()).collect();
     if descendants.len() > MOST_NAMED {
         pids.push("…".to_owned());
     }
-    let count = units::counted(descendants.len() as i64, "descendant");
-    format!("{count} from before the attach ({})", pids.join(", "))
+    pids.join(", ")
 }

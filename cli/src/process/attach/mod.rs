@@ -10,6 +10,7 @@ mod lent_trace;
 mod mapped_files;
 mod preflight;
 mod procfs;
+mod strays;
 
 pub use attachment::Attachment;
 pub use control::ControlChannel;

@@ -76,6 +76,18 @@ fn a_program_that_would_not_take_the_library_runs_as_it_would_and_is_named() {
 }
 
 #[test]
+fn a_program_that_is_started_past_the_c_library_is_counted() {
+    let scratch = Scratch::with("driven/launcher");
+    let mut app = start(&scratch);
+    let tracker = attach(&scratch, &app.pid, &[]);
+    app.send("zwb");
+    let summary = detach(tracker).stderr;
+    assert!(summary.contains("leaves out 1 program that the attach could not follow"), "{summary}");
+    assert!(!scratch.report_with(&["trace.gz"]).is_complete());
+    app.quit();
+}
+
+#[test]
 fn earlier_children_are_counted_or_on_request_recorded() {
     let scratch = Scratch::with("driven/launcher");
     // One worker gives up root, so this is called for its copies of the binaries, which any user can read.
