@@ -264,6 +264,9 @@ impl Writer {
 
     fn read_tick(&mut self) -> Tick {
         let (rss_kib, shared_kib) = self.proc_stats.resident_kib();
+        if let Some((settled, _)) = self.scans.settled {
+            return Tick { time_us: self.now_us(), ..settled };
+        }
         let journal_kib = self.journal.mapped_bytes() as u64 / 1024;
         Tick {
             time_us: self.now_us(),
@@ -473,9 +476,13 @@ impl Writer {
     pub fn end(&mut self, how: Ending, alone: bool) {
         self.finish_scan();
         self.gather(true);
-        // The kernel's peak may be from before an attachment.
-        let (time_us, peak_rss_kib) =
-            (self.now_us(), if self.attached { 0 } else { self.proc_stats.peak_resident_kib() });
+        let peak_rss_kib = match self.scans.settled {
+            // The kernel's peak may be from before an attachment.
+            _ if self.attached => 0,
+            Some((_, peak_kib)) => peak_kib,
+            None => self.proc_stats.peak_resident_kib(),
+        };
+        let time_us = self.now_us();
         self.packer.thread(0);
         // A copy of the file loses its mode, but not a note.
         if self.is_root && self.trace_file.is_marked() {

@@ -79,9 +79,10 @@ pub fn map_for_family(bytes: usize) -> Option<NonNull<u8>> {
 /// # Safety
 /// The range is the recorder's, and no child follows a pointer into it.
 pub unsafe fn keep_from_children(start: NonNull<u8>, bytes: usize) {
+    // First, or a child that is forked in between would take what the program maps there for the recorder's.
+    own_ranges::keep_from_children(start.addr().get());
     // SAFETY: by the caller.
     let _ = unsafe { mm::madvise(start.as_ptr().cast(), bytes, Advice::LinuxDontFork) };
-    own_ranges::keep_from_children(start.addr().get());
 }
 
 /// # Safety
@@ -91,9 +92,10 @@ pub unsafe fn remap(start: NonNull<u8>, bytes: usize, new_bytes: usize) -> Optio
     // SAFETY: by the caller.
     let moved = unsafe { mm::mremap(start.as_ptr().cast(), bytes, new_bytes, MremapFlags::MAYMOVE) }.ok();
     let (address, length) = moved.map_or((start.addr().get(), bytes), |moved| (moved as usize, new_bytes));
-    own_ranges::add(address, length);
-    if !is_inherited {
-        own_ranges::keep_from_children(address);
+    if is_inherited {
+        own_ranges::add(address, length);
+    } else {
+        own_ranges::add_uninherited(address, length);
     }
     let moved = moved?;
     MAPPED.fetch_add(new_bytes.wrapping_sub(bytes), Ordering::Relaxed);

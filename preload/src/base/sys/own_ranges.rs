@@ -52,6 +52,11 @@ pub(super) fn add(start: usize, length: usize) {
     }
 }
 
+/// Lists a range that a forked child does not get.
+pub(super) fn add_uninherited(start: usize, length: usize) {
+    add(start, length | NOT_INHERITED);
+}
+
 /// Forgets the range that holds `address`, and tells whether it was inherited. Call it before unmapping the range.
 pub(super) fn remove(address: usize) -> bool {
     let Some(slot) = slot_of(address) else { return true };

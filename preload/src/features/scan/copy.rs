@@ -16,7 +16,7 @@ use crate::output::{RunningScan, ScanProgress, Writer};
 use rustix::fd::{AsFd, AsRawFd, BorrowedFd};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
-use rustix::process::{Pid, Resource, Rlimit, Signal};
+use rustix::process::{Resource, Rlimit};
 use std::ops::Range;
 use track_format::extra_note::ExtraNote;
 use track_format::scan::{Missing, Obstacle, ScanNote};
@@ -147,14 +147,7 @@ impl RunningScan for Receiver {
 
 impl Drop for Receiver {
     fn drop(&mut self) {
-        let options = (libc::__WALL | libc::WNOHANG) as usize;
-        // SAFETY: with null pointers the kernel writes nothing.
-        let is_running = unsafe { syscall(libc::SYS_wait4, [self.frozen.copy as usize, 0, options, 0]) } == 0;
-        // The number is certain to be the copy's only while it is a child that has not been waited for.
-        if let Some(copy) = Pid::from_raw(self.frozen.copy as i32).filter(|_| is_running) {
-            let _ = rustix::process::kill_process(copy, Signal::KILL);
-            helper::reap(self.frozen.copy);
-        }
+        helper::end(self.frozen.copy);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where glibc keeps a thread's data. It publishes most of that for debuggers.
 
-use crate::base::{arch, real};
+use crate::base::{arch, loader, real};
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
@@ -17,6 +17,8 @@ pub struct Layout {
     pub thread_lists: Option<ThreadLists>,
     /// The addresses of `exit` and `quick_exit`.
     pub exit_functions: [usize; 2],
+    /// The address of `makecontext`, unless another library has put its own first.
+    pub make_context: Option<usize>,
 }
 
 /// The addresses of the heads of the lists of control blocks, and the offsets of some fields in those.
@@ -61,12 +63,15 @@ pub fn look_up() {
     // SAFETY: the symbol is a constant of this type.
     let exported = address_of(c"_thread_db_sizeof_pthread").map(|address| unsafe { *(address as *const u32) } as usize);
     let control_block_bytes = exported.unwrap_or(OLD_CONTROL_BLOCK_BYTES);
+    let exit_functions = [c"exit", c"quick_exit"].map(|name| real::following(name) as usize);
+    let library = loader::find(exit_functions[0]).map_or(0..0, |module| module.range);
     LAYOUT.get_or_init(|| Layout {
         control_block_bytes,
         static_tls_bytes: static_bytes.saturating_sub(control_block_bytes),
         tls_offset_field: exported.and_then(|_| offset_of(c"_thread_db_link_map_l_tls_offset")),
         thread_lists: exported.and_then(|_| thread_lists()),
-        exit_functions: [c"exit", c"quick_exit"].map(|name| real::following(name) as usize),
+        exit_functions,
+        make_context: address_of(c"makecontext").filter(|address| library.contains(address)),
     });
 }
 

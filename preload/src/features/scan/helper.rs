@@ -12,6 +12,8 @@ use crate::base::sys::{self, futex, memory, task};
 use crate::output::order::order;
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fs::OFlags;
+use rustix::process::{Pid, Signal};
+use std::ffi::c_int;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -20,6 +22,13 @@ use track_format::scan::{Obstacle, Trigger};
 const STACK: usize = 512 << 10;
 /// The room for threads that are started while the others are being stopped.
 const SPARE_THREADS: usize = 1024;
+/// The time between looks at the helper.
+const POLL_US: u64 = 100;
+/// The time after which the helper is given up, for a scan that was not asked for and for one that was.
+const UNASKED_PATIENCE_US: u64 = 3_000_000;
+const ASKED_PATIENCE_US: u64 = 30_000_000;
+/// The most of that which one look uses up, since the whole job may have been stopped meanwhile.
+const LONGEST_POLL_US: u64 = 100_000;
 
 /// The outcome of the helper's work.
 #[derive(Clone, Copy)]
@@ -47,6 +56,7 @@ struct Job<'a> {
     inputs: CopyInputs<'a>,
     task: BorrowedFd<'a>,
     table: Option<ThreadTable<'a>>,
+    may_detain: bool,
     result: Result<Frozen, Obstacle>,
 }
 
@@ -82,16 +92,24 @@ pub fn freeze(request: Request, inputs: CopyInputs, threads: usize) -> Result<Fr
         (workspace.start.add(STACK).as_ptr(), thread_pointer.cast().as_ptr(), slots)
     };
     let control_blocks = threads::find_control_blocks(task.as_fd());
+    let has_handler = request.trigger == Trigger::Exit && parking::install();
     let table = ThreadTable {
         pid: request.recorder.pid,
         exempt: [sys::tid(), request.caller.map_or(0, |caller| caller.tid)],
-        may_signal: request.trigger == Trigger::Exit && !request.is_unasked() && parking::install(),
+        may_signal: has_handler && !request.is_unasked(),
         control_blocks: &control_blocks,
         slots,
         count: 0,
         is_incomplete: false,
     };
-    let mut job = Job { request, inputs, task: task.as_fd(), table: Some(table), result: Err(Obstacle::Interrupted) };
+    let mut job = Job {
+        request,
+        inputs,
+        task: task.as_fd(),
+        table: Some(table),
+        may_detain: has_handler,
+        result: Err(Obstacle::Interrupted),
+    };
     let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_FS | libc::CLONE_SETTLS | libc::CLONE_UNTRACED;
     MAY_TRACE.store(0, Ordering::Relaxed);
     // SAFETY: the stack and the thread pointer are the helper's alone. They and `job` are left alone until it has
@@ -106,20 +124,51 @@ pub fn freeze(request: Request, inputs: CopyInputs, threads: usize) -> Result<Fr
     unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as usize, helper as usize]) };
     MAY_TRACE.store(1, Ordering::Release);
     futex::wake(&MAY_TRACE);
-    reap(helper as u32);
+    let has_finished =
+        await_exit(helper as u32, if request.is_unasked() { UNASKED_PATIENCE_US } else { ASKED_PATIENCE_US });
+    if !has_finished {
+        end(helper as u32);
+    }
     parking::release();
-    job.result
+    if has_finished { job.result } else { Err(Obstacle::Interrupted) }
 }
 
-/// Waits until a child of the writer's has exited. It has also if the program's own `wait` has taken it.
-pub fn reap(child: u32) {
-    // SAFETY: with null pointers the kernel writes nothing.
-    while unsafe { syscall(libc::SYS_wait4, [child as usize, 0, libc::__WALL as usize, 0]) } == -libc::EINTR as isize {}
+/// Tells whether the helper exits in time. Its fork can wait for a stopped thread, such as one that serves a userfaultfd.
+fn await_exit(helper: u32, mut patience_us: u64) -> bool {
+    while patience_us > 0 {
+        let began_us = sys::monotonic_us();
+        futex::sleep(POLL_US);
+        if reap(helper, libc::WNOHANG) {
+            return true;
+        }
+        patience_us = patience_us.saturating_sub((sys::monotonic_us() - began_us).min(LONGEST_POLL_US));
+    }
+    false
+}
+
+/// Tells whether a child of the writer's has exited. It has also if the program's own `wait` has taken it.
+fn reap(child: u32, options: c_int) -> bool {
+    loop {
+        // SAFETY: with null pointers the kernel writes nothing.
+        let result = unsafe { syscall(libc::SYS_wait4, [child as usize, 0, (libc::__WALL | options) as usize, 0]) };
+        if result != -libc::EINTR as isize {
+            return result != 0;
+        }
+    }
+}
+
+/// Ends a child of the writer's, and waits until it is gone.
+pub fn end(child: u32) {
+    // The number is certain to be the child's only while it has not been waited for.
+    if let Some(pid) = Pid::from_raw(child as i32).filter(|_| !reap(child, libc::WNOHANG)) {
+        let _ = rustix::process::kill_process(pid, Signal::KILL);
+        reap(child, 0);
+    }
 }
 
 /// Makes the calling child of process `parent` end when the writer does, or ends it if that has happened.
 fn end_with(parent: u32) {
-    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
+    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
     if rustix::process::getppid().is_none_or(|pid| pid.as_raw_pid() as u32 != parent) {
         task::exit(0);
     }
@@ -151,6 +200,9 @@ extern "C" fn run(job: usize) -> ! {
     if copy == 0 {
         end_with(table.pid);
         copy::run(request, inputs, &table);
+    }
+    if job.may_detain {
+        table.detain_waiting();
     }
     table.release_all();
     let pause_us = request.recorder.time_us() - time_us;

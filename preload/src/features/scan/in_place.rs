@@ -8,7 +8,7 @@ use crate::output::Writer;
 use rustix::fd::AsFd;
 use rustix::fs::OFlags;
 use track_format::extra_note::ExtraNote;
-use track_format::scan::{Obstacle, ScanNote};
+use track_format::scan::{Obstacle, ScanNote, Trigger};
 
 /// The size at which the notes so far are stored as a member.
 const PART_BYTES: usize = 1 << 20;
@@ -16,6 +16,9 @@ const PART_BYTES: usize = 1 << 20;
 /// Makes a whole scan. `is_confined` keeps it to the system calls that the recorder makes in any case.
 pub fn scan(writer: &mut Writer, request: Request, label: &[u8], is_confined: bool) -> Result<(), Obstacle> {
     let began_us = request.recorder.time_us();
+    if request.trigger == Trigger::Exit {
+        writer.settle_resident_memory();
+    }
     let process = writer.proc_directory().and_then(|folder| File::open_in(folder, b".", OFlags::DIRECTORY).ok());
     let process = process.ok_or(Obstacle::NoProc)?;
     let survey = Survey::take(request, process.as_fd(), is_confined)?;

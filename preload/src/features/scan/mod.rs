@@ -12,6 +12,7 @@ mod glibc;
 mod helper;
 mod in_place;
 mod mappings;
+mod nested_stack;
 mod pages;
 mod parking;
 mod proc_status;
@@ -96,6 +97,7 @@ pub fn at_exit(entry: Entry) {
     let Some(recorder) = recorder::current().filter(|it| it.config.scan != ScanAtExit::Never) else { return };
     if recorder.is_this_process() && EXITED.swap(recorder.process, Ordering::Relaxed) != recorder.process {
         scan_from(entry, Trigger::Exit, b"");
+        parking::end_detention();
     }
 }
 

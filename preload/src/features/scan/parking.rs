@@ -1,7 +1,11 @@
-//! Holding threads in a signal handler, where ptrace is refused. The kernel saves their registers on their stacks.
+//! Holding threads in a signal handler at exit. The signal is the one by which glibc changes every thread's user, which a
+//! program cannot block.
 //!
-//! The signal is the one by which glibc changes every thread's user, which a program cannot block. It makes calls such
-//! as `poll` fail, so it is used only at exit, and only if a scan was asked for.
+//! Where ptrace is refused, threads are *parked*, and the kernel saves their registers on their stacks. That makes calls
+//! such as `poll` fail, so it is done only if a scan was asked for.
+//!
+//! A thread that ptrace found waiting is *detained* until the process is gone. Without the scan it would not have woken,
+//! and so would not have met what the destructors have left.
 
 use crate::base::arch::{self, SignalAction, syscall};
 use crate::base::cold;
@@ -14,6 +18,8 @@ const PLACES: usize = 4096;
 /// The longest that a thread stays parked, in case the helper dies: so many waits of so many microseconds.
 const MOST_WAITS: usize = 5000;
 const WAIT_US: u64 = 1000;
+/// The time for which a thread stays detained after the scan. The rest of the exit may turn out to need it.
+const GRACE_US: u64 = 500_000;
 
 /// The record of one summoned thread. It sets `stack_start` last.
 pub struct Place {
@@ -27,6 +33,8 @@ static LOT: [Place; PLACES] =
         PLACES];
 /// 1 while threads are to stay parked.
 static HOLDING: AtomicU32 = AtomicU32::new(0);
+/// 1 from when a thread is detained until the scan is in the trace.
+static DETAINING: AtomicU32 = AtomicU32::new(0);
 static GLIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, usize);
@@ -62,6 +70,21 @@ pub fn summon(pid: u32, tid: u32, position: usize) -> bool {
     let Some(place) = place(position) else { return false };
     HOLDING.store(1, Ordering::Release);
     place.tid.store(tid, Ordering::Release);
+    send_signal(pid, tid)
+}
+
+/// Detains a stopped thread as soon as it goes on, and tells whether it could. The caller is another process.
+pub fn detain(pid: u32, tid: u32) -> bool {
+    DETAINING.store(1, Ordering::Release);
+    send_signal(pid, tid)
+}
+
+/// Lets detained threads go on if the process is still there after a while.
+pub fn end_detention() {
+    DETAINING.store(0, Ordering::Release);
+}
+
+fn send_signal(pid: u32, tid: u32) -> bool {
     // SAFETY: the thread runs `park`, which `install` has made the handler.
     unsafe { syscall(libc::SYS_tgkill, [pid as usize, tid as usize, SIGNAL as usize]) == 0 }
 }
@@ -81,7 +104,12 @@ extern "C" fn park(signal: c_int, info: *mut libc::siginfo_t, context: usize) {
         return;
     }
     let tid = sys::tid();
-    let Some(place) = LOT.iter().find(|place| place.tid.load(Ordering::Acquire) == tid) else { return };
+    let Some(place) = LOT.iter().find(|place| place.tid.load(Ordering::Acquire) == tid) else {
+        while DETAINING.load(Ordering::Acquire) == 1 {
+            futex::wait(&DETAINING, 1, GRACE_US);
+        }
+        return futex::sleep(GRACE_US);
+    };
     place.thread_pointer.store(arch::thread_pointer(), Ordering::Relaxed);
     place.stack_start.store(context, Ordering::Release);
     for _ in (0..MOST_WAITS).take_while(|_| HOLDING.load(Ordering::Acquire) == 1) {

@@ -3,6 +3,7 @@
 use super::caller::CallingThread;
 use super::glibc::Layout;
 use super::mappings::Mapping;
+use super::nested_stack;
 use super::pages::Memory;
 use crate::base::arch::{DTV_OFFSET, PAGE};
 use crate::base::loader::LoadedModule;
@@ -52,6 +53,7 @@ pub struct Roots<'a> {
     mappings: &'a [Mapping],
     layout: &'a Layout,
     tls: Vec<TlsSegment>,
+    coroutine_end: Option<usize>,
     pub found: Vec<(Range<usize>, RootKind)>,
     /// The memory that holds no pointer of the program's, except where a root overlaps it.
     pub ignored: Vec<Range<usize>>,
@@ -65,7 +67,8 @@ pub fn is_allocator(module: &LoadedModule) -> bool {
 
 impl<'a> Roots<'a> {
     pub fn new(memory: &'a Memory, mappings: &'a [Mapping], layout: &'a Layout) -> Self {
-        Self { memory, mappings, layout, tls: Vec::new(), found: Vec::new(), ignored: Vec::new() }
+        let coroutine_end = nested_stack::coroutine_end(layout);
+        Self { memory, mappings, layout, tls: Vec::new(), coroutine_end, found: Vec::new(), ignored: Vec::new() }
     }
 
     fn add(&mut self, range: Range<usize>, kind: RootKind) {
@@ -136,8 +139,10 @@ impl<'a> Roots<'a> {
         };
         self.ignored.push(stack.clone());
         // A thread on a coroutine's or a handler's stack has left its own at a depth that is not known. That other
-        // stack is a block or a global, which the stack pointer leads to.
-        let start = if stack.contains(&stack_start) { stack_start } else { stack.start };
+        // stack is a local array, or else a block or a global, which the stack pointer leads to.
+        let is_on_own = stack.contains(&stack_start)
+            && !nested_stack::is_in_use(self.memory, &stack, stack_start, self.coroutine_end);
+        let start = if is_on_own { stack_start } else { stack.start };
         self.add(start..stack.end, RootKind::Stack { tid });
         true
     }

@@ -1,6 +1,6 @@
 //! The writer's part in a scan: placing its notes among the events, and storing it while the program runs on.
 
-use super::Writer;
+use super::{Tick, Writer};
 use crate::base::callbacks::Callbacks;
 use crate::base::status;
 use crate::base::sys::futex;
@@ -41,6 +41,8 @@ pub struct Scans {
     command: Option<u64>,
     /// The reason why the last scan was skipped or failed.
     failure: Option<Obstacle>,
+    /// The last reading of the resident memory and its peak, if a scan at exit has since added to them.
+    pub(super) settled: Option<(Tick, u64)>,
 }
 
 impl Writer {
@@ -61,6 +63,11 @@ impl Writer {
         if !self.is_scanning() {
             self.conclude_scan();
         }
+    }
+
+    /// Takes the process's final figures of resident memory, ahead of a scan whose reading makes shared pages resident.
+    pub fn settle_resident_memory(&mut self) {
+        self.scans.settled = Some((self.read_tick(), self.proc_stats.peak_resident_kib()));
     }
 
     /// Packs the events before a scan's instant: those below `stamp`, or else all so far.

@@ -1,5 +1,6 @@
 //! Making scans: when there is one, and that the program and its trace come to no harm.
 
+mod exits;
 mod memcheck;
 mod stored;
 mod verdicts;

@@ -11,6 +11,13 @@ pub const PRESERVED_REGISTERS: [c_int; 6] = [3, 6, 12, 13, 14, 15];
 /// The offset from the thread pointer of the pointer to the table of the thread's TLS blocks.
 pub const DTV_OFFSET: usize = 8;
 
+/// The results of an interrupted system call. All but the first are seen only by a tracer.
+const INTERRUPTED: i64 = -libc::EINTR as i64;
+const RESTART_IF_ASKED: i64 = -512;
+const RESTART_ALWAYS: i64 = -513;
+const RESTART_UNLESS_HANDLED: i64 = -514;
+const RESUME_UNLESS_HANDLED: i64 = -516;
+
 const GENERAL_WORDS: usize = size_of::<libc::user_regs_struct>() / 8;
 /// The words of the extended state up to the end of AVX-512's registers.
 const VECTOR_WORDS: usize = 336;
@@ -44,12 +51,34 @@ impl TracedRegisters {
     /// Makes the thread repeat a system call that being stopped has made fail, as it does `epoll_wait`. The call still
     /// fails if a handler of the program's runs first.
     pub fn restart_interrupted_call(&self, tid: u32) {
-        const RESTART_UNLESS_HANDLED: isize = -514;
-        let number = self.general.orig_rax as i64;
-        if number >= 0 && number != libc::SYS_close && self.general.rax as i64 == -i64::from(libc::EINTR) {
-            let (request, result) = (libc::PTRACE_POKEUSER as usize, libc::RAX as usize * 8);
-            // SAFETY: a call that failed with EINTR has done nothing, except for `close`. No memory is touched.
-            unsafe { syscall(libc::SYS_ptrace, [request, tid as usize, result, RESTART_UNLESS_HANDLED as usize]) };
+        if self.interruption() == Some(INTERRUPTED) {
+            self.replace_interruption(tid, RESTART_UNLESS_HANDLED);
+        }
+    }
+
+    /// Tells whether the thread was waiting in a system call that it can make again after a signal handler.
+    pub fn was_waiting(&self) -> bool {
+        // A handler's return makes the kernel forget which call that one stands for.
+        self.interruption().is_some() && self.general.orig_rax as i64 != libc::SYS_restart_syscall
+    }
+
+    /// Makes a thread that [was waiting](Self::was_waiting) repeat its call, even if a handler runs first.
+    pub fn repeat_call_after_handler(&self, tid: u32) {
+        self.replace_interruption(tid, RESTART_ALWAYS);
+    }
+
+    /// Gives the kernel's result for the system call that stopping the thread has interrupted, if it can be repeated.
+    fn interruption(&self) -> Option<i64> {
+        let (number, result) = (self.general.orig_rax as i64, self.general.rax as i64);
+        let results = [INTERRUPTED, RESTART_IF_ASKED, RESTART_ALWAYS, RESTART_UNLESS_HANDLED, RESUME_UNLESS_HANDLED];
+        (number >= 0 && number != libc::SYS_close && results.contains(&result)).then_some(result)
+    }
+
+    fn replace_interruption(&self, tid: u32, result: i64) {
+        if self.interruption().is_some() {
+            let (request, register) = (libc::PTRACE_POKEUSER as usize, libc::RAX as usize * 8);
+            // SAFETY: an interrupted call has done nothing, except for `close`. No memory is touched.
+            unsafe { syscall(libc::SYS_ptrace, [request, tid as usize, register, result as usize]) };
         }
     }
 
@@ -85,7 +114,8 @@ impl SignalAction {
         extern "C" fn restore() {
             naked_asm!("mov rax, {}", "syscall", const libc::SYS_rt_sigreturn)
         }
-        let flags = (libc::SA_SIGINFO | libc::SA_RESTART | HAS_RESTORER) as u64;
+        // A goroutine's stack has no room for a handler.
+        let flags = (libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART | HAS_RESTORER) as u64;
         Self { handler: handler as usize, flags, restorer: restore as *const () as usize, mask: !0 }
     }
 }
