@@ -2,7 +2,7 @@
 
 mod scans;
 
-pub use scans::{ON_SCAN_COMMAND, RunningScan, ScanProgress};
+pub use scans::ON_SCAN_COMMAND;
 
 use super::backlog::Backlog;
 use super::channels::Channels;
@@ -14,6 +14,7 @@ use super::journal::Journal;
 use super::lost_children;
 use super::order::order;
 use super::proc_stats::ProcStats;
+use super::running_scan::Scans;
 use super::stored_names::StoredNames;
 use super::trace_file::{self, TraceFile};
 use crate::base::config::{Run, StampSource};
@@ -95,7 +96,7 @@ pub struct Writer {
     /// Whether allocations are left out for now. Only the writer changes that, so that the trace's notes agree.
     paused: bool,
     switch_recording: fn(on: bool),
-    scans: scans::Scans,
+    scans: Scans<Self>,
 }
 
 fn cannot_write_to(location: &TraceLocation, error: Errno) -> String {
@@ -157,7 +158,7 @@ impl Writer {
             on_detach: None,
             paused: start.paused,
             switch_recording,
-            scans: scans::Scans::default(),
+            scans: Scans::default(),
         };
         writer.deliver();
         writer.refill();

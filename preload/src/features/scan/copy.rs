@@ -4,10 +4,11 @@
 
 use super::contents::{self, Survey};
 use super::helper::{self, CopyInputs, Frozen};
+use super::mappings;
 use super::ranges::RangeSet;
+use super::request::Request;
 use super::roots::ThreadState;
 use super::threads::{State, ThreadTable};
-use super::{Request, mappings};
 use crate::base::arch::syscall;
 use crate::base::real;
 use crate::base::sys::descriptors::{self, File};
@@ -31,7 +32,7 @@ pub fn scan(writer: &mut Writer, request: Request, label: &[u8], threads: usize)
     let withheld = find_withheld(process)?;
     let [from_copy, to_writer] = pipe().ok_or(Obstacle::NoFork)?;
     let frozen =
-        helper::freeze(request, CopyInputs { process, withheld: &withheld, pipe: to_writer.as_fd() }, threads)?;
+        helper::freeze(request, CopyInputs { process, withheld: &withheld, pipe: to_writer.as_fd() }, threads, run)?;
     drop(to_writer);
     writer.gather_for_scan(Some(frozen.stamp));
     request.begin(writer, label, frozen.time_us);
@@ -127,7 +128,7 @@ impl Receiver {
     }
 }
 
-impl RunningScan for Receiver {
+impl RunningScan<Writer> for Receiver {
     fn advance(&mut self, writer: &mut Writer) -> ScanProgress {
         let before = self.received.len();
         let received = self.receive();
@@ -152,7 +153,7 @@ impl Drop for Receiver {
 }
 
 /// Scans the calling process, which is the copy, and ends it.
-pub fn run(request: Request, inputs: CopyInputs, table: &ThreadTable) -> ! {
+fn run(request: Request, inputs: CopyInputs, table: &ThreadTable) -> ! {
     // SAFETY: the copy has one thread, and the pools hold only cells. A stopped thread may have been changing them.
     unsafe { heap::STATE.wipe() };
     let _ = rustix::process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });

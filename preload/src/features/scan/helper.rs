@@ -3,8 +3,9 @@
 //! A thread cannot trace its own process, hence a process. It and the copy are the writer's children and end without
 //! a signal, so the program's `wait` and `SIGCHLD` handler never meet them.
 
+use super::parking;
+use super::request::Request;
 use super::threads::{self, State, Thread, ThreadTable};
-use super::{Request, copy, parking};
 use crate::base::arch::{self, PAGE, syscall};
 use crate::base::local::{Role, local};
 use crate::base::sys::descriptors::File;
@@ -50,10 +51,14 @@ pub struct CopyInputs<'a> {
     pub pipe: BorrowedFd<'a>,
 }
 
+/// The function that the copy runs.
+pub type CopyBody = fn(Request, CopyInputs, &ThreadTable) -> !;
+
 /// The helper's instructions and its result. They are on the writer's stack, which the copy does not get.
 struct Job<'a> {
     request: Request,
     inputs: CopyInputs<'a>,
+    body: CopyBody,
     task: BorrowedFd<'a>,
     table: Option<ThreadTable<'a>>,
     may_detain: bool,
@@ -76,8 +81,8 @@ impl Drop for Workspace {
     }
 }
 
-/// Forks a frozen copy of the process, which runs [`copy::run`]. Only the writer's own thread may call it.
-pub fn freeze(request: Request, inputs: CopyInputs, threads: usize) -> Result<Frozen, Obstacle> {
+/// Forks a frozen copy of the process, which runs `body`. Only the writer's own thread may call it.
+pub fn freeze(request: Request, inputs: CopyInputs, threads: usize, body: CopyBody) -> Result<Frozen, Obstacle> {
     let task = File::open_in(inputs.process, b"task", OFlags::DIRECTORY).map_err(|_| Obstacle::NoProc)?;
     let locals = task::locals_bytes();
     let capacity = threads + SPARE_THREADS;
@@ -105,6 +110,7 @@ pub fn freeze(request: Request, inputs: CopyInputs, threads: usize) -> Result<Fr
     let mut job = Job {
         request,
         inputs,
+        body,
         task: task.as_fd(),
         table: Some(table),
         may_detain: has_handler,
@@ -182,6 +188,7 @@ extern "C" fn run(job: usize) -> ! {
     // These move to the helper's stack, for the copy's sake.
     let request = job.request;
     let inputs = job.inputs;
+    let body = job.body;
     let Some(mut table) = job.table.take() else { task::exit(0) };
     end_with(table.pid);
     while MAY_TRACE.load(Ordering::Acquire) == 0 {
@@ -199,7 +206,7 @@ extern "C" fn run(job: usize) -> ! {
     let copy = unsafe { syscall(libc::SYS_clone, [(libc::CLONE_PARENT | libc::CLONE_UNTRACED) as usize]) };
     if copy == 0 {
         end_with(table.pid);
-        copy::run(request, inputs, &table);
+        body(request, inputs, &table);
     }
     if job.may_detain {
         table.detain_waiting();

@@ -1,7 +1,7 @@
 //! Scanning the process itself, while its only thread waits.
 
-use super::Request;
 use super::contents::Survey;
+use super::request::Request;
 use super::roots::ThreadState;
 use crate::base::sys::descriptors::File;
 use crate::output::Writer;

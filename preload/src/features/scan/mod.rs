@@ -17,6 +17,7 @@ mod pages;
 mod parking;
 mod proc_status;
 mod ranges;
+mod request;
 mod roots;
 mod threads;
 mod unrecorded;
@@ -29,17 +30,14 @@ use crate::base::config::ScanAtExit;
 use crate::base::loader;
 use crate::base::local::{Role, local};
 use crate::base::sys::{futex, memory};
-use crate::core::recorder::{self, Recorder, with_recorder};
+use crate::core::recorder::{self, with_recorder};
 use crate::core::{events, selection};
 use crate::output::{ON_SCAN_COMMAND, Writer};
 use caller::CallingThread;
 use proc_status::ProcStatus;
+use request::{MOST_UNASKED_KIB, Request};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use track_format::note::Note;
 use track_format::scan::{Obstacle, ScanNote, Trigger};
-
-/// The most resident memory, files aside, that is scanned unasked.
-const MOST_UNASKED_KIB: u64 = 256 << 10;
 
 /// More than the address space that a scan takes in the program's process.
 const WORKING_BYTES: usize = 32 << 20;
@@ -49,35 +47,6 @@ const DEFAULT_LABEL: &[u8] = b"scan";
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 /// The process whose exit has been dealt with. Several threads may exit at once.
 static EXITED: AtomicU64 = AtomicU64::new(0);
-
-/// The occasion and the circumstances of a scan.
-#[derive(Clone, Copy)]
-struct Request {
-    recorder: &'static Recorder,
-    trigger: Trigger,
-    /// The thread that asked, which waits in cold work.
-    caller: Option<CallingThread>,
-}
-
-impl Request {
-    /// Tells whether nobody asked for the scan, so that it must be cheap and go unnoticed.
-    fn is_unasked(&self) -> bool {
-        self.trigger == Trigger::Exit && self.recorder.config.scan == ScanAtExit::IfCheap
-    }
-
-    /// Puts the scan's first notes in the trace.
-    fn begin(&self, writer: &mut Writer, label: &[u8], time_us: u64) {
-        let cleared = selection::mode().clears_blocks();
-        writer.scan_note(ScanNote::Begin { trigger: self.trigger, time_us, label, cleared });
-        self.mark(writer, label, time_us);
-    }
-
-    fn mark(&self, writer: &mut Writer, label: &[u8], time_us: u64) {
-        if self.trigger != Trigger::Exit {
-            writer.adjoining_note(&Note::Mark { label, time_us });
-        }
-    }
-}
 
 pub fn register() {
     glibc::look_up();

@@ -1,10 +1,11 @@
 //! The writer's part in a scan: placing its notes among the events, and storing it while the program runs on.
 
-use super::{Tick, Writer};
+use super::Writer;
 use crate::base::callbacks::Callbacks;
 use crate::base::status;
 use crate::base::sys::futex;
 use crate::output::claim::within_size_limit;
+use crate::output::running_scan::{RunningScan, ScanProgress};
 use track_format::control;
 use track_format::extra_note::ExtraNote;
 use track_format::member::Effort;
@@ -19,31 +20,6 @@ const SPARE_DISK_BYTES: u64 = 4 << 20;
 /// The functions that begin a scan with this label, for `tracker ctl`.
 // SAFETY: the type is a function pointer.
 pub static ON_SCAN_COMMAND: Callbacks<fn(&mut Writer, &[u8])> = unsafe { Callbacks::new() };
-
-/// A scan that has begun, and whose notes come in over time.
-pub trait RunningScan {
-    /// Stores what has come, without waiting.
-    fn advance(&mut self, writer: &mut Writer) -> ScanProgress;
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ScanProgress {
-    Waiting,
-    Advanced,
-    Ended,
-}
-
-/// The writer's state of scanning.
-#[derive(Default)]
-pub struct Scans {
-    running: Option<Box<dyn RunningScan>>,
-    /// The number of the command that is answered when the scan ends.
-    command: Option<u64>,
-    /// The reason why the last scan was skipped or failed.
-    failure: Option<Obstacle>,
-    /// The last reading of the resident memory and its peak, if a scan at exit has since added to them.
-    pub(super) settled: Option<(Tick, u64)>,
-}
 
 impl Writer {
     pub fn is_scanning(&self) -> bool {
@@ -127,7 +103,7 @@ impl Writer {
     }
 
     /// Takes over a scan that has begun. Its descriptors and its process belong to the writer's thread.
-    pub fn follow_scan(&mut self, scan: Box<dyn RunningScan>) {
+    pub fn follow_scan(&mut self, scan: Box<dyn RunningScan<Self>>) {
         self.scans.running = Some(scan);
         if self.ending_since_us.is_some() {
             self.finish_scan();
