@@ -45,7 +45,7 @@ fn flags_become_variables() {
     let folder = installed();
     let flags = "-o %e.%p.gz --depth 8 --no-children --interval 1s --unwinder compare";
     let script = format!(
-        "TRACK_RUN=x LD_PRELOAD=libm.so.6 ./tracker run {flags} env | grep -E '^(TRACK|LD_PRE)' | LC_ALL=C sort"
+        "TRACK_RUN=x LD_PRELOAD=libm.so.6 ./tracker run {flags} env | grep -E '^(TRACK|LD_PRE)' | grep -v _FILTERS= | LC_ALL=C sort"
     );
     let library = printed(&folder, "./tracker lib-path");
     let settings = "TRACK_CHILDREN=0\nTRACK_DEPTH=8\nTRACK_INTERVAL=1000000us\nTRACK_OUTPUT=env.%p.gz\nTRACK_SCAN=auto\nTRACK_UNWINDER=compare\n";

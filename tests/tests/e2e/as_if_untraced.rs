@@ -35,7 +35,11 @@ fn under_the_library() {
 #[test]
 fn under_tracker_run() {
     // The command passes its settings on as a user would.
-    assert_only_variables_differ("\"$TRACKER\" run --", &["LD_PRELOAD", "TRACK_OUTPUT", "TRACK_RUN"]);
+    let mut names = vec!["LD_PRELOAD", "TRACK_OUTPUT", "TRACK_RUN", "TRACK_SCAN"];
+    if std::fs::read_to_string("/proc/self/status").unwrap().contains("Seccomp:\t2") {
+        names.push("TRACK_SCAN_FILTERS");
+    }
+    assert_only_variables_differ("\"$TRACKER\" run --", &names);
 }
 
 #[test]
