@@ -51,12 +51,19 @@ static void map_without_touching(void) {
 }
 
 static int bell[2];
-static pthread_t sleeper;
-static volatile pid_t sleeper_id;
+static pthread_t other;
+static volatile pid_t other_id;
+static volatile int is_rung;
 
 static void *sleep_until_rung(void *unused) {
-    sleeper_id = gettid();
+    other_id = gettid();
     CHECK(syscall(SYS_poll, &(struct pollfd){.fd = bell[0], .events = POLLIN}, 1L, 1000000L) == 1);
+    return NULL;
+}
+
+static void *spin_until_rung(void *unused) {
+    other_id = gettid();
+    while (!is_rung) {}
     return NULL;
 }
 
@@ -69,9 +76,10 @@ static long now_ms(void) {
 static long exit_began_ms;
 
 // Runs as the streams are flushed, which is after the scan.
-static ssize_t wake_sleeper(void *unused, const char *text, size_t length) {
+static ssize_t wake_other(void *unused, const char *text, size_t length) {
+    is_rung = 1;
     CHECK(write(bell[1], "", 1) == 1);
-    join_thread(sleeper);
+    join_thread(other);
     dprintf(1, "%ld\n", now_ms() - exit_began_ms);
     return length;
 }
@@ -84,11 +92,11 @@ static int is_in_poll(pid_t thread) {
     return atoi(call) == SYS_poll;
 }
 
-static void leave_sleeper(void) {
+static void leave_thread(int is_busy) {
     CHECK(pipe(bell) == 0);
-    sleeper = start_thread(sleep_until_rung, NULL);
-    while (!sleeper_id || !is_in_poll(sleeper_id)) usleep(100);
-    fputc('.', fopencookie(NULL, "w", (cookie_io_functions_t){.write = wake_sleeper}));
+    other = start_thread(is_busy ? spin_until_rung : sleep_until_rung, NULL);
+    while (!other_id || !(is_busy || is_in_poll(other_id))) usleep(100);
+    fputc('.', fopencookie(NULL, "w", (cookie_io_functions_t){.write = wake_other}));
     exit_began_ms = now_ms();
 }
 
@@ -116,7 +124,8 @@ int main(int count, char **arguments) {
     if (strcmp(arguments[1], "handler") == 0) exit_on_local_stack(1);
     if (strcmp(arguments[1], "coroutine") == 0) exit_on_local_stack(0);
     if (strcmp(arguments[1], "mapping") == 0) map_without_touching();
-    if (strcmp(arguments[1], "sleeper") == 0) leave_sleeper();
+    if (strcmp(arguments[1], "sleeper") == 0) leave_thread(0);
+    if (strcmp(arguments[1], "spinner") == 0) leave_thread(1);
     if (strcmp(arguments[1], "userfaultfd") == 0) watch_forks();
     return 0;
 }

@@ -209,7 +209,7 @@ extern "C" fn run(job: usize) -> ! {
         body(request, inputs, &table);
     }
     if job.may_detain {
-        table.detain_waiting();
+        table.detain_all();
     }
     table.release_all();
     let pause_us = request.recorder.time_us() - time_us;

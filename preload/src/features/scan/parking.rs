@@ -4,8 +4,8 @@
 //! Where ptrace is refused, threads are *parked*, and the kernel saves their registers on their stacks. That makes calls
 //! such as `poll` fail, so it is done only if a scan was asked for.
 //!
-//! A thread that ptrace found waiting is *detained* until the process is gone. Without the scan it would not have woken,
-//! and so would not have met what the destructors have left.
+//! A thread that ptrace has stopped is *detained* until the process is gone. Without the scan it would have had no time
+//! to meet what the destructors have left.
 
 use crate::base::arch::{self, SignalAction, syscall};
 use crate::base::cold;

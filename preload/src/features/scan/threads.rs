@@ -142,12 +142,12 @@ impl ThreadTable<'_> {
         }
     }
 
-    /// Detains the threads that were waiting. The handler for that must be installed.
-    pub fn detain_waiting(&self) {
+    /// Detains the stopped threads. The handler for that must be installed.
+    pub fn detain_all(&self) {
         // The handler needs a thread pointer, and must not come between a thread and a signal of the program's.
         let can_be_detained = |it: &&Thread| it.state == State::Stopped && it.thread_pointer != 0 && it.signal == 0;
         for thread in self.threads().iter().filter(can_be_detained) {
-            if thread.registers.was_waiting() && parking::detain(self.pid, thread.tid) {
+            if thread.registers.can_take_handler() && parking::detain(self.pid, thread.tid) {
                 thread.registers.repeat_call_after_handler(thread.tid);
             }
         }

@@ -31,10 +31,12 @@ fn pages_that_only_the_scan_reads_are_not_in_the_peak() {
 
 /// A slow machine can only lengthen the delay.
 #[test]
-fn a_waiting_thread_stays_put_unless_the_exit_needs_it() {
-    let (scratch, delay_ms) = exit_with("sleeper");
-    assert_eq!(outcomes(&scans(&scratch)), [Ok(())]);
-    assert!(delay_ms.trim().parse::<u64>().unwrap() >= 499, "it woke after {delay_ms} ms");
+fn another_thread_stays_put_unless_the_exit_needs_it() {
+    for thread in ["sleeper", "spinner"] {
+        let (scratch, delay_ms) = exit_with(thread);
+        assert_eq!(outcomes(&scans(&scratch)), [Ok(())]);
+        assert!(delay_ms.trim().parse::<u64>().unwrap() >= 499, "the {thread} went on after {delay_ms} ms");
+    }
 }
 
 #[test]

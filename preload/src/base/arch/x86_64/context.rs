@@ -56,13 +56,13 @@ impl TracedRegisters {
         }
     }
 
-    /// Tells whether the thread was waiting in a system call that it can make again after a signal handler.
-    pub fn was_waiting(&self) -> bool {
+    /// Tells whether the thread is outside a system call, or in one that it can make again after a signal handler.
+    pub fn can_take_handler(&self) -> bool {
         // A handler's return makes the kernel forget which call that one stands for.
-        self.interruption().is_some() && self.general.orig_rax as i64 != libc::SYS_restart_syscall
+        self.general.orig_rax as i64 != libc::SYS_restart_syscall
     }
 
-    /// Makes a thread that [was waiting](Self::was_waiting) repeat its call, even if a handler runs first.
+    /// Makes the thread repeat its interrupted call, if it has one, even if a handler runs first.
     pub fn repeat_call_after_handler(&self, tid: u32) {
         self.replace_interruption(tid, RESTART_ALWAYS);
     }
