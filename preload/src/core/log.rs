@@ -5,7 +5,6 @@ use crate::output::WriterHandle;
 use crate::output::chunk::Chunk;
 use crate::output::order::order;
 use track_format::event::ThreadId;
-use track_format::extra_note::ExtraNote;
 use track_format::journal::chunk::CAPACITY;
 use track_format::journal::record::{self, head};
 use track_format::note::Note;
@@ -124,22 +123,13 @@ impl RecordLog {
 
     /// Appends a note. Its texts are at most [`track_format::note::MAX_TEXT`] bytes, so it fits a chunk.
     pub fn note(&mut self, note: &Note) {
-        self.encoded_note(note.encoded_len(), &|buffer| note.encode_into(buffer));
-    }
-
-    /// Appends a note of one of the later kinds, as [`Self::note`] does.
-    #[allow(dead_code)]
-    pub fn extra_note(&mut self, note: &ExtraNote) {
-        self.encoded_note(note.encoded_len(), &|buffer| note.encode_into(buffer));
-    }
-
-    fn encoded_note(&mut self, bytes: usize, encode_into: &dyn Fn(&mut [u8]) -> Option<usize>) {
+        let bytes = note.encoded_len();
         let words = bytes.div_ceil(8);
         if let Some(mut cursor) = (words < CAPACITY / 2).then(|| self.begin(1 + words)).flatten() {
             // SAFETY: the head and the padded bytes are what was asked for.
             unsafe {
                 cursor.put(head(record::NOTE, bytes as u64));
-                encode_into(std::slice::from_raw_parts_mut(cursor.0.cast(), bytes));
+                note.encode_into(std::slice::from_raw_parts_mut(cursor.0.cast(), bytes));
                 self.commit(RecordCursor(cursor.0.add(words)));
             }
         }

@@ -29,7 +29,6 @@ use track_format::attach::ATTACH_LOCK_BYTE;
 use track_format::child_exit::ChildExit;
 use track_format::control::Command;
 use track_format::event::Tick;
-use track_format::extra_note::ExtraNote;
 use track_format::member::{Effort, Framer, Header, Kind};
 use track_format::merge::Merged;
 use track_format::note::{Ending, Module, Note};
@@ -413,14 +412,6 @@ impl Writer {
         self.gather(false);
         self.packer.thread(0);
         self.packer.note(note);
-    }
-
-    /// Adds a note of one of the later kinds, as [`Self::note`] does.
-    #[allow(dead_code)]
-    pub fn extra_note(&mut self, note: &ExtraNote) {
-        self.gather(false);
-        self.packer.thread(0);
-        self.packer.extra_note(note);
     }
 
     /// Adds notes as [`Self::note`] does. They may come in floods, and after the process has said that it is ending.
