@@ -1,11 +1,12 @@
-// Links blocks into one list, with a second pointer in each to a random earlier block, and asks for a scan. It writes
-// to the file `pause` the longest time, in milliseconds, for which another thread could not run.
-// usage: linked BLOCKS
+// Links blocks into one list, with a second pointer in each to the block before it or to a random one, and asks for a
+// scan. It writes to the file `pause` the longest time, in milliseconds, for which another thread could not run.
+// usage: linked BLOCKS doubly|random
 #include "../../preload/include/track.h"
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 struct node {
@@ -37,16 +38,18 @@ static void *watch(void *unused) {
 }
 
 int main(int argc, char **argv) {
-    long count = argc == 2 ? atol(argv[1]) : 0;
+    long count = argc == 3 ? atol(argv[1]) : 0;
     if (count < 1) {
-        fputs("usage: linked BLOCKS\n", stderr);
+        fputs("usage: linked BLOCKS doubly|random\n", stderr);
         return 2;
     }
+    int is_random = strcmp(argv[2], "random") == 0;
     struct node **all = malloc(count * sizeof *all);
     if (!all) abort();
     for (long i = 0; i < count; i++) {
         if (!(all[i] = malloc(sizeof **all))) abort();
-        *all[i] = (struct node){.next = newest, .other = all[random() % (i + 1)]};
+        *all[i] = (struct node){.next = newest, .other = is_random ? all[random() % (i + 1)] : NULL};
+        if (newest && !is_random) newest->other = all[i];
         newest = all[i];
     }
     free(all);

@@ -6,6 +6,15 @@ pub(crate) type Vertex = u32;
 /// The value that stands for no node.
 pub(crate) const NO_VERTEX: Vertex = Vertex::MAX;
 
+/// How many nodes a search preloads at a time.
+pub(crate) const BATCH: usize = 128;
+
+/// Reads values only to bring them into the cache. No read waits for another, so their misses overlap.
+#[inline]
+pub(crate) fn preload(values: impl Iterator<Item = u32>) {
+    std::hint::black_box(values.fold(0, |sum, value| sum ^ value));
+}
+
 /// The edges of every node, laid end to end. There are fewer than 2^32 of each.
 #[derive(Debug, Default)]
 pub(crate) struct Graph {
@@ -48,6 +57,14 @@ impl Graph {
     pub fn successors(&self, node: Vertex) -> &[Vertex] {
         let start = if node == 0 { 0 } else { self.ends[node as usize - 1] };
         &self.targets[start as usize..self.ends[node as usize] as usize]
+    }
+
+    /// Preloads the first edges of some nodes, and what a search keeps of each of their targets.
+    #[inline]
+    pub fn preload_edges(&self, nodes: impl Iterator<Item = Vertex> + Clone, states: &[u32]) {
+        preload(nodes.clone().map(|node| self.ends[node as usize]));
+        preload(nodes.clone().filter_map(|node| self.successors(node).last().copied()));
+        preload(nodes.flat_map(|node| self.successors(node).iter().take(8)).map(|&target| states[target as usize]));
     }
 
     /// Adds a node with these edges.

@@ -6,7 +6,7 @@ use super::lost::{LostBlock, OwnerTallies};
 use super::names::{Interner, block_kind, site_frame};
 use super::paths::{PathId, PathTree};
 use super::roots::Rooted;
-use crate::model::graph::{Graph, Vertex};
+use crate::model::graph::{BATCH, Graph, Vertex, preload};
 use crate::model::ids::NodeId;
 use crate::profile::{Amount, BlockState, CallTree, Part, Root, ScanGrouping};
 use crate::replay::Scan;
@@ -88,14 +88,7 @@ impl ScannedProcess<'_> {
         let Rooted { marking, roots, targets } = rooted;
         let starts: Vec<_> = roots.into_iter().map(|root| totals.paths.start(root)).collect();
         let mut cohorts = self.new_cohorts();
-        for &block in marking.order() {
-            let parent = marking.parent(block);
-            let before = match parent.checked_sub(marking.block_count()) {
-                Some(root) => Fate::Held(starts[root as usize]),
-                None => cohorts.of(parent).fate,
-            };
-            self.enrol(&mut cohorts, block, before, &mut totals.paths);
-        }
+        self.enrol_held(&marking, &starts, &mut cohorts, &mut totals.paths);
         let mut states = vec![BlockState::Unknown; asked.len()];
         if self.is_judged && marking.order().len() < self.scan.graph.node_count() {
             self.sort_lost(&marking, &mut cohorts, asked, &mut states, totals);
@@ -148,6 +141,22 @@ impl ScannedProcess<'_> {
         cohorts.latest = Some((key, cohort));
         cohorts.of_block[block as usize] = cohort;
         cohorts.all[cohort as usize].amount += self.amount_of(block);
+    }
+
+    fn enrol_held(&self, marking: &Marking, starts: &[PathId], cohorts: &mut Cohorts, paths: &mut PathTree) {
+        for batch in marking.order().chunks(BATCH) {
+            let own = |&block: &Vertex| self.scan.blocks.origin_id(block) ^ cohorts.of_block[block as usize];
+            preload(batch.iter().map(|block| own(block) ^ marking.parent(*block)));
+            preload(batch.iter().filter_map(|&block| cohorts.of_block.get(marking.parent(block) as usize).copied()));
+            for &block in batch {
+                let parent = marking.parent(block);
+                let before = match parent.checked_sub(marking.block_count()) {
+                    Some(root) => Fate::Held(starts[root as usize]),
+                    None => cohorts.of(parent).fate,
+                };
+                self.enrol(cohorts, block, before, paths);
+            }
+        }
     }
 
     fn sort_lost(

@@ -1,6 +1,6 @@
 //! Sorts a scan's words into edges, roots and the rest.
 
-use crate::model::graph::{GraphBuilder, Vertex};
+use crate::model::graph::{GraphBuilder, Vertex, preload};
 use crate::replay::scanned::{RootWord, Scan, ScannedBlocks};
 use hashbrown::HashMap;
 use std::ops::Range;
@@ -52,7 +52,7 @@ impl Linker {
         candidates.clear();
         candidates.extend(words.iter().map(|word| scan.blocks.candidates(word.value)));
         let nearest = candidates.iter().filter_map(|range| range.end.checked_sub(1));
-        std::hint::black_box(nearest.fold(0, |sum, block| sum ^ scan.blocks.start(block)));
+        preload(nearest.map(|block| scan.blocks.origin_id(block)));
         for (word, range) in words.iter().zip(candidates.drain(..)) {
             let source = scan.blocks.holding(word.location);
             let [inside, just_before] = targets(&scan.blocks, range, word.value);

@@ -1,6 +1,6 @@
 //! Finds the blocks that roots lead to, and a shortest path to each.
 
-use crate::model::graph::{Graph, NO_VERTEX, Vertex};
+use crate::model::graph::{BATCH, Graph, NO_VERTEX, Vertex};
 
 /// A breadth-first search that roots join in rounds. A block belongs to the first round that reaches it.
 ///
@@ -40,10 +40,15 @@ impl<'a> Marking<'a> {
 
     /// Ends a round: reaches all that the blocks so far lead to.
     pub fn spread(&mut self) {
-        while let Some(&block) = self.order.get(self.followed) {
-            self.followed += 1;
-            for &target in self.graph.successors(block) {
-                self.reach(block, target);
+        while self.followed < self.order.len() {
+            let batch = self.followed..self.order.len().min(self.followed + BATCH);
+            self.followed = batch.end;
+            self.graph.preload_edges(self.order[batch.clone()].iter().copied(), &self.parents);
+            for position in batch {
+                let block = self.order[position];
+                for &target in self.graph.successors(block) {
+                    self.reach(block, target);
+                }
             }
         }
     }

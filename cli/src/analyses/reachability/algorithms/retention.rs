@@ -5,12 +5,15 @@
 //! Real heaps have few distinct ones, so each is stored once and a block takes four bytes.
 
 use super::dominators::DominatorTree;
-use crate::model::graph::{Graph, Vertex};
+use crate::model::graph::{BATCH, Graph, Vertex, preload};
 use hashbrown::HashMap;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-const UNREACHED: u32 = u32::MAX;
+/// A vertex's state is one word, so that a step misses the cache once. With this bit, the rest is the vertex's class.
+const UNREACHED: u32 = 1 << 31;
+/// Otherwise the rest is the position of its list, and this bit says that it is in the queue.
+const QUEUED: u32 = 1 << 30;
 /// The search gives up once it has followed each edge this often, and `ALLOWANCE` more.
 const MAX_PASSES: usize = 12;
 /// It also gives up once its lists would take this many words, and one for each block.
@@ -52,7 +55,7 @@ impl<ClassOf: Fn(Vertex) -> u32> Sets<ClassOf> {
             return Retained { weights, is_exact: false };
         };
         let mut of_lists = vec![0_u64; lists.len()];
-        for (block, &list) in blocks.nodes().zip(&list_of).filter(|&(_, &list)| list != UNREACHED) {
+        for (block, &list) in blocks.nodes().zip(&list_of).filter(|&(_, &list)| list & UNREACHED == 0) {
             of_lists[list as usize] = of_lists[list as usize].saturating_add(weight(block));
         }
         let mut weights = vec![0_u64; self.count];
@@ -64,37 +67,45 @@ impl<ClassOf: Fn(Vertex) -> u32> Sets<ClassOf> {
         Retained { weights, is_exact: true }
     }
 
-    /// For each vertex the position of its list, and the lists; or `None` if they take too much time or memory.
+    /// Each vertex's last state, and the lists; or `None` if they take too much time or memory.
     fn on_all_paths(&self, allowance: usize, blocks: &Graph, roots: &Graph) -> Option<(Vec<u32>, Vec<Rc<[u32]>>)> {
         let first_root = blocks.node_count() as Vertex;
         let mut lists = Lists { words_left: allowance + blocks.node_count(), ..Lists::default() };
         let mut steps_left = allowance + MAX_PASSES * (blocks.edge_count() + roots.edge_count());
-        let mut list_of = vec![UNREACHED; blocks.node_count()];
         let mut queue: VecDeque<_> = roots.nodes().map(|root| first_root + root).collect();
-        for &root in &queue {
-            list_of.push(lists.position(self.classes[(self.class_of)(root) as usize].clone()));
-        }
-        let mut is_queued = vec![false; list_of.len()];
-        while let Some(source) = queue.pop_front() {
-            is_queued[source as usize] = false;
-            let before = list_of[source as usize];
-            let targets =
-                source.checked_sub(first_root).map_or_else(|| blocks.successors(source), |it| roots.successors(it));
-            steps_left = steps_left.checked_sub(targets.len())?;
-            for &target in targets {
-                let old = list_of[target as usize];
-                if old == before {
-                    continue;
-                }
-                let class = (self.class_of)(target);
-                let new = lists.narrowed((old, before, class), &self.classes[class as usize])?;
-                list_of[target as usize] = new;
-                if new != old && !std::mem::replace(&mut is_queued[target as usize], true) {
-                    queue.push_back(target);
+        let of_roots = queue.iter().map(|&root| lists.position(self.classes[(self.class_of)(root) as usize].clone()));
+        let mut states: Vec<_> =
+            blocks.nodes().map(|block| UNREACHED | (self.class_of)(block)).chain(of_roots).collect();
+        let mut batch = Vec::new();
+        while !queue.is_empty() {
+            batch.clear();
+            batch.extend(queue.drain(..queue.len().min(BATCH)));
+            preload(batch.iter().map(|&source| states[source as usize]));
+            blocks.preload_edges(batch.iter().copied().filter(|&source| source < first_root), &states);
+            for &source in &batch {
+                states[source as usize] &= !QUEUED;
+                let before = states[source as usize];
+                let targets =
+                    source.checked_sub(first_root).map_or_else(|| blocks.successors(source), |it| roots.successors(it));
+                steps_left = steps_left.checked_sub(targets.len())?;
+                for &target in targets {
+                    let state = states[target as usize];
+                    let (old, class) = match state & UNREACHED {
+                        0 if state & !QUEUED == before => continue,
+                        0 => (state & !QUEUED, (self.class_of)(target)),
+                        _ => (UNREACHED, state & !UNREACHED),
+                    };
+                    let new = lists.narrowed((old, before, class), &self.classes[class as usize])?;
+                    if new != old {
+                        states[target as usize] = new | QUEUED;
+                        if old == UNREACHED || state & QUEUED == 0 {
+                            queue.push_back(target);
+                        }
+                    }
                 }
             }
         }
-        Some((list_of, lists.all))
+        Some((states, lists.all))
     }
 }
 
