@@ -285,9 +285,9 @@ impl ScannedProcess<'_> {
         classes.extend(cohorts.all.iter().map(sets_of));
         let class_of = |vertex: Vertex| match asked.iter().position(|&block| block == vertex) {
             Some(position) => (starts.len() + position) as u32,
-            None => {
-                vertex.checked_sub(blocks.count()).unwrap_or_else(|| first_part + cohorts.of_block[vertex as usize])
-            }
+            None if vertex >= blocks.count() => vertex - blocks.count(),
+            // A block that no root reaches may have no cohort, and then its class is never used.
+            None => first_part.wrapping_add(cohorts.of_block[vertex as usize]),
         };
         let first_part = first_part as usize;
         let sets = Sets { count: first_part + parts.values.len(), classes, class_of };
