@@ -54,12 +54,12 @@ impl<ClassOf: Fn(Vertex) -> u32> Sets<ClassOf> {
             let weights = DominatorTree::new(blocks, roots, weight).retained(self.count, sets_of);
             return Retained { weights, is_exact: false };
         };
-        let mut of_lists = vec![0_u64; lists.len()];
+        let mut of_lists = vec![0_u64; lists.all.len()];
         for (block, &list) in blocks.nodes().zip(&list_of).filter(|&(_, &list)| list & UNREACHED == 0) {
             of_lists[list as usize] = of_lists[list as usize].saturating_add(weight(block));
         }
         let mut weights = vec![0_u64; self.count];
-        for (list, more) in lists.iter().zip(of_lists) {
+        for (list, more) in lists.all.iter().zip(of_lists) {
             for &set in list.iter() {
                 weights[set as usize] = weights[set as usize].saturating_add(more);
             }
@@ -68,7 +68,7 @@ impl<ClassOf: Fn(Vertex) -> u32> Sets<ClassOf> {
     }
 
     /// Each vertex's last state, and the lists; or `None` if they take too much time or memory.
-    fn on_all_paths(&self, allowance: usize, blocks: &Graph, roots: &Graph) -> Option<(Vec<u32>, Vec<Rc<[u32]>>)> {
+    fn on_all_paths(&self, allowance: usize, blocks: &Graph, roots: &Graph) -> Option<(Vec<u32>, Lists)> {
         let first_root = blocks.node_count() as Vertex;
         let mut lists = Lists { words_left: allowance + blocks.node_count(), ..Lists::default() };
         let mut steps_left = allowance + MAX_PASSES * (blocks.edge_count() + roots.edge_count());
@@ -105,7 +105,7 @@ impl<ClassOf: Fn(Vertex) -> u32> Sets<ClassOf> {
                 }
             }
         }
-        Some((states, lists.all))
+        Some((states, lists))
     }
 }
 
