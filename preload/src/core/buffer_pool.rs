@@ -79,9 +79,9 @@ impl BufferPool {
         self.all.is_empty()
     }
 
-    /// Gives the id and tid under which a living pthread records, if it has yet.
-    pub fn thread_of(&self, pthread: usize, pid: u32) -> Option<(ThreadId, u32)> {
-        let its_own = self.all.iter().filter(|owner| owner.pthread == pthread);
-        its_own.filter_map(|it| Some((it.thread, it.tid?))).filter(|&(_, tid)| !task::is_gone(pid, tid)).min()
+    /// Gives the id under which a living pthread records, if it has yet. Its address alone may be that of a thread that
+    /// was just joined, and that the kernel still knows.
+    pub fn thread_of(&self, pthread: usize, tid: u32) -> Option<ThreadId> {
+        self.all.iter().filter(|it| it.pthread == pthread && it.tid == Some(tid)).map(|it| it.thread).min()
     }
 }

@@ -34,3 +34,14 @@ fn a_process_with_a_title_has_its_name_after_an_attach() {
     let arguments = &scratch.report().processes()[0]["arguments"].clone();
     assert_eq!(arguments, &serde_json::json!(["./app", "saver unix:/tmp/r.sock"]));
 }
+
+#[test]
+fn a_name_does_not_go_to_the_last_thread_on_the_same_stack() {
+    let scratch = Scratch::with("driven/renamed_in_turn");
+    scratch.traced(&["./app"]).succeed();
+    let threads = scratch.report_with(&["trace.gz", "--group-by", "thread"]);
+    for number in 1..=100 {
+        let thread = threads.sites().iter().find(|thread| thread["leaked_bytes"] == number << 10).unwrap();
+        assert!(thread["label"].as_str().unwrap().starts_with(&format!("turn-{number} ")), "{}", thread["label"]);
+    }
+}
