@@ -56,9 +56,9 @@ int main(int count, char **arguments) {
     g_thread_join(g_thread_new("worker", work, NULL));
     GThreadPool *pool = g_thread_pool_new(job, NULL, 2, FALSE, NULL);
     g_thread_pool_push(pool, pool, NULL);
+    // GLib 2.74 never frees a pool that still has an idle worker.
+    while (g_thread_pool_get_num_threads(pool) != 0) g_usleep(1000);
     g_thread_pool_free(pool, FALSE, TRUE);
-    // The last worker may free the pool after that has returned, and only then counts as unused.
-    while (g_thread_pool_get_num_unused_threads() == 0) g_usleep(100);
 
     if (leaks) site_string(), site_list(), site_table(), site_object(), site_source(), site_context(), site_pool();
 }
