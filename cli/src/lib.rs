@@ -13,7 +13,7 @@
 //! let traces = [Trace::open("../tests/fixtures/v1.trace.gz".as_ref())?];
 //! let snapshot = Replay::run(&traces, &ReplayOptions::default(), &|_, _| {})?.snapshot();
 //! let mut symbolizer = Symbolizer::new(SymbolOptions::default());
-//! let profile = Profile::build(&snapshot, &mut symbolizer, &ProfileOptions::default())?;
+//! let profile = Profile::build(&snapshot, &mut symbolizer, &ProfileOptions::latest())?;
 //! assert!(profile.totals.allocations > 0);
 //! # anyhow::Ok(())
 //! ```

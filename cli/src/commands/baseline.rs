@@ -2,6 +2,7 @@ use super::flags::counting::{Counting, Opened};
 use super::flags::judging::refuse;
 use super::output::{Output, refuse_to_overwrite};
 use crate::comparison::{ComparedRun, Gate, NoiseFloor, Summary, baseline, budget};
+use crate::symbols::SiteRules;
 use crate::views::diff::text;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
@@ -49,7 +50,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         let mut opened = counting.open(&input.path)?;
         ensure!(matches!(opened, Opened::Trace(_)), "{} is a baseline already; give traces", input.path.display());
         let mut run = ComparedRun {
-            summary: counting.summarize(&mut opened, &gate.spans(&input.span))?,
+            summary: counting.summarize(&mut opened, &gate.spans(&input.span), SiteRules::LATEST)?,
             span: input.span.clone(),
         };
         let prefix = format!("in {}, ", input.path.display());

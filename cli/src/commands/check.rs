@@ -1,6 +1,7 @@
 use super::flags::counting::Opened;
 use super::flags::judging::Judging;
 use crate::comparison::ComparedRun;
+use crate::symbols::SiteRules;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -35,6 +36,6 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         let fits = (flags.is_empty() || flags == summary.options) && counting.query.suppressions.is_empty();
         ensure!(fits, "a baseline is counted already; give --filter, --skip and --suppressions to `tracker baseline`");
     }
-    let summary = counting.summarize(&mut opened, &gate.spans(&input.span))?;
+    let summary = counting.summarize(&mut opened, &gate.spans(&input.span), SiteRules::LATEST)?;
     args.judging.conclude(&gate.judge(None, &ComparedRun { summary, span: input.span })?, &[&args.trace])
 }

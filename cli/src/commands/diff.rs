@@ -1,6 +1,7 @@
 use super::flags::counting::Opened;
 use super::flags::judging::Judging;
 use crate::comparison::ComparedRun;
+use crate::symbols::SiteRules;
 use crate::trace::is_same_file;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -35,16 +36,16 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let one_file = is_same_file(base.path.metadata(), new.path.metadata());
 
     let mut opened = counting.open(&base.path)?;
+    // A trace that grows must be the same one for both sides.
+    let other = (!one_file).then(|| counting.open(&new.path)).transpose()?;
+    let rules = opened.rules().or(other.as_ref().and_then(Opened::rules)).unwrap_or(SiteRules::LATEST);
     gate.one_run = one_file && base.span != new.span;
-    let mut before = counting.summarize(&mut opened, &gate.spans(&base.span))?;
+    let mut before = counting.summarize(&mut opened, &gate.spans(&base.span), rules)?;
     if matches!(opened, Opened::Trace(_)) {
         counting.abridge(&mut before);
     }
-    // A trace that grows must be the same one for both sides.
-    if !one_file {
-        opened = counting.open(&new.path)?;
-    }
-    let after = counting.summarize(&mut opened, &gate.spans(&new.span))?;
+    opened = other.unwrap_or(opened);
+    let after = counting.summarize(&mut opened, &gate.spans(&new.span), rules)?;
     let base = ComparedRun { summary: before, span: base.span };
     let new = ComparedRun { summary: after, span: new.span };
     args.judging.conclude(&gate.judge(Some(&base), &new)?, &[&args.base, &args.new])

@@ -185,6 +185,11 @@ impl<'a> Comparison<'a> {
             old == now,
             "the two sides were counted with different flags: {old} in the base, and {now} in the new run"
         );
+        if base.rules != new.rules {
+            let message = "the two baselines chose their sites by different rules, so a site may only seem to have \
+                           changed; give a trace in place of one, or write the older one again";
+            self.note(false, "changed_rules", message.to_owned());
+        }
         if base.suppressions != new.suppressions {
             let message =
                 "the two sides have different suppressions, so their leaks are not alike; write the baseline again";

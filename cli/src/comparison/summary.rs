@@ -5,6 +5,7 @@ use super::paths::{self, CallerPaths};
 use super::tolerance::Measurement;
 use crate::model::metrics::{Metric, Metrics};
 use crate::profile::{Notice, Warning, Window};
+use crate::symbols::SiteRules;
 use anyhow::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -13,6 +14,8 @@ use std::fmt;
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Summary {
     pub runs: usize,
+    /// The rules that chose its sites.
+    pub rules: SiteRules,
     /// The mean bytes between samples; `None` if exact.
     pub sample_bytes: Option<u64>,
     /// The flags that decided what was counted and where, as they are typed.

@@ -133,7 +133,7 @@ impl Pipeline {
     pub fn make_self_contained(&mut self, progress: Progress) -> Result<(Report, Result<()>)> {
         let folded = self.traces.iter_mut().try_for_each(Trace::fold_journals);
         let snapshot = self.replay(&ReplayOptions { without_shapes: true, ..ReplayOptions::default() }, progress)?;
-        let (profile, _) = self.full_profile(&snapshot, &ProfileOptions::default())?;
+        let (profile, _) = self.full_profile(&snapshot, &ProfileOptions::latest())?;
         let symbols = self.symbolizer.unstored();
         let stored = self.traces.iter_mut().try_for_each(|trace| trace.append_symbols(&symbols));
         Ok((profile, folded.and(stored)))

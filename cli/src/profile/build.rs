@@ -102,6 +102,7 @@ impl Report {
             tree: named.tree,
         };
         let mut report = Self::from(profile);
+        report.findings.rules = options.plumbing.rules();
         report.findings.warnings = about_suppressions;
         report.findings.stripped = StrippedModules::among(&named.modules);
         for analysis in analyses {

@@ -3,12 +3,15 @@
 use super::reachability::Reachability;
 use super::warnings::{Notice, StrippedModules};
 use crate::model::metrics::{Metric, Metrics};
+use crate::symbols::SiteRules;
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
 
 /// The findings of all analyses. An analysis with a new kind of finding adds a field.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Findings {
+    /// The rules that chose the frames and the sites.
+    pub rules: SiteRules,
     pub metrics: FoundMetrics,
     pub stripped: StrippedModules,
     /// The warnings whose codes are not [`WarningCode`](super::WarningCode)s.

@@ -4,7 +4,7 @@ use super::grouping::GroupBy;
 use super::tree::Frame;
 use crate::model::heap_kind::MALLOC;
 use crate::suppressions::Suppressions;
-use crate::symbols::AllocatorFrames;
+use crate::symbols::{AllocatorFrames, SiteRules};
 use regex::Regex;
 
 pub struct ProfileOptions {
@@ -26,6 +26,17 @@ impl Default for ProfileOptions {
             plumbing: AllocatorFrames::new(Vec::new()),
             suppressions: Suppressions::built_in(),
         }
+    }
+}
+
+impl ProfileOptions {
+    /// The defaults of the command. Those of [`Default`] keep to [`SiteRules::First`].
+    pub fn latest() -> Self {
+        Self::default().with_rules(SiteRules::LATEST)
+    }
+
+    pub(crate) fn with_rules(self, rules: SiteRules) -> Self {
+        Self { plumbing: self.plumbing.with_rules(rules), ..self }
     }
 }
 

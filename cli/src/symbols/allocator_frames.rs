@@ -5,6 +5,7 @@ use super::alternatives::{SEPARATOR, alternatives};
 use super::location::Location;
 use super::origin::{is_standard_code, library_name, listed};
 use super::shorten::shorten;
+use super::site_rules::SiteRules;
 use regex::Regex;
 use std::path::Path;
 
@@ -62,17 +63,28 @@ const FUNCTIONS: &[&str] = &[
 pub struct AllocatorFrames {
     built_in: bool,
     extra: Vec<Regex>,
+    rules: SiteRules,
 }
 
 impl AllocatorFrames {
     /// Uses the built-in tables, and adds each function whose shortened or whole name matches one of `extra`.
+    /// The edition is the first, until [`Self::with_rules`] sets another.
     pub fn new(extra: Vec<Regex>) -> Self {
-        Self { built_in: true, extra }
+        Self { built_in: true, extra, rules: SiteRules::First }
     }
 
     /// Rules under which no frame is an allocator frame.
     pub fn none() -> Self {
-        Self { built_in: false, extra: Vec::new() }
+        Self { built_in: false, extra: Vec::new(), rules: SiteRules::First }
+    }
+
+    /// The same, by another edition of the rules.
+    pub fn with_rules(self, rules: SiteRules) -> Self {
+        Self { rules, ..self }
+    }
+
+    pub fn rules(&self) -> SiteRules {
+        self.rules
     }
 
     /// Whether `location`, in the module at `module_path`, is an allocator frame.

@@ -21,6 +21,7 @@ mod location;
 mod machine_code;
 mod origin;
 mod shorten;
+mod site_rules;
 mod sources;
 mod stored;
 mod symbolizer;
@@ -39,6 +40,7 @@ pub use locate::SymbolOptions;
 pub use location::{Location, ModuleFile, Resolved, Status};
 pub(crate) use origin::{is_standard_code, library_name, listed};
 pub use shorten::shorten;
+pub use site_rules::SiteRules;
 pub use symbolizer::Symbolizer;
 pub(crate) use symbolizer::data::DataAddress;
 

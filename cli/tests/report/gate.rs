@@ -251,3 +251,20 @@ fn markdown_fits_a_comment() {
     let (status, page, _) = gate.run("diff base.txt trace.gz --format markdown --top 0");
     assert!(status == 0 && (50_000..65_536).contains(&page.len()) && page.contains("The rest is left out"));
 }
+
+#[test]
+fn a_baseline_names_the_rules_that_chose_its_sites() {
+    let gate = Gate::new();
+    let (_, latest, _) = gate.run("baseline");
+    assert!(latest.contains("\nrules 2\n"), "{latest}");
+    gate.write("latest.txt", &latest);
+    gate.write("first.txt", latest.replace("rules 2\n", ""));
+    gate.write("later.txt", latest.replace("rules 2", "rules 99"));
+    for (sides, warns) in [("first.txt trace.gz", false), ("trace.gz first.txt", false), ("first.txt latest.txt", true)]
+    {
+        let (status, diff) = gate.json(&format!("diff {sides}"));
+        assert_eq!((status, diff["warnings"].to_string().contains("changed_rules")), (0, warns), "{diff}");
+    }
+    let (status, _, message) = gate.run("diff later.txt trace.gz");
+    assert!(status == 2 && message.contains("rules 99") && message.contains("update tracker"), "{message}");
+}

@@ -151,6 +151,7 @@ twins! {
     Summary for comparison::Summary {
         same { runs: usize, sample_bytes: Option<u64>, options: Vec<String>, suppressions: Option<u32> }
         twin { pub spans: Vec<SpanSummary> }
+        new { rules }
     }
     #[derive(Debug, Clone, PartialEq, Default)]
     SpanSummary for comparison::SpanSummary {

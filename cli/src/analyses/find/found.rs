@@ -7,7 +7,7 @@ use crate::profile::{
     CallTree, Warning, WarningCode, download_warnings, event_warnings, launch_warnings, name_stacks, symbol_warnings,
 };
 use crate::replay::{Ended, Ending, ProcessFacts};
-use crate::symbols::{AllocatorFrames, Symbolizer};
+use crate::symbols::{AllocatorFrames, SiteRules, Symbolizer};
 use track_format::event::ThreadId;
 
 pub struct Found {
@@ -65,7 +65,8 @@ impl Found {
         shown.sort_unstable();
         shown.dedup();
         let processes: Vec<_> = shown.iter().map(|&position| snapshot.processes[position].clone()).collect();
-        let named = name_stacks(&processes, symbolizer, &AllocatorFrames::new(Vec::new()));
+        let named =
+            name_stacks(&processes, symbolizer, &AllocatorFrames::new(Vec::new()).with_rules(SiteRules::LATEST));
         let block = |holder: Holder| {
             let position = shown.partition_point(|&process| process < holder.process);
             let process = &processes[position].facts;

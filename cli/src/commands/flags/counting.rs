@@ -7,6 +7,7 @@ use crate::model::moment::Moment;
 use crate::pipeline::Pipeline;
 use crate::profile::GroupBy;
 use crate::replay::{MALLOC, ReplayOptions, Snapshot};
+use crate::symbols::SiteRules;
 use crate::trace::{self, Trace};
 use crate::views::escape::shell_word;
 use anyhow::{Context, Result, anyhow};
@@ -40,6 +41,13 @@ pub struct Input {
 pub enum Opened {
     Trace(Box<Pipeline>),
     Baseline(Summary),
+}
+
+impl Opened {
+    /// The rules that chose its sites, if they are chosen already.
+    pub fn rules(&self) -> Option<SiteRules> {
+        if let Self::Baseline(summary) = self { Some(summary.rules) } else { None }
+    }
 }
 
 impl Counting {
@@ -87,15 +95,15 @@ impl Counting {
     }
 
     /// Summarizes every heap in each span of a trace. A baseline is a summary already.
-    pub fn summarize(&self, opened: &mut Opened, spans: &[RunSpan]) -> Result<Summary> {
+    pub fn summarize(&self, opened: &mut Opened, spans: &[RunSpan], rules: SiteRules) -> Result<Summary> {
         let pipeline = match opened {
             Opened::Baseline(summary) => return Ok(summary.clone()),
             Opened::Trace(pipeline) => pipeline,
         };
         // A summary's sites are functions, and what one retains is not the sum of its lines.
-        let mut options = self.query.profile_options(GroupBy::Function)?;
+        let mut options = self.query.profile_options(GroupBy::Function)?.with_rules(rules);
         let suppressions = options.suppressions.fingerprint();
-        let mut summary = Summary { runs: 1, options: self.options(), suppressions, ..Summary::default() };
+        let mut summary = Summary { runs: 1, rules, options: self.options(), suppressions, ..Summary::default() };
         for span in spans {
             let snapshot = replay(pipeline, span, None)?;
             let mut part = SpanSummary { span: span.clone(), ..SpanSummary::default() };

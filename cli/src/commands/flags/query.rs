@@ -5,7 +5,7 @@ use crate::model::moment::{Moment, Window};
 use crate::profile::{GroupBy, ProfileOptions};
 use crate::replay::{MALLOC, ReplayOptions};
 use crate::suppressions::Suppressions;
-use crate::symbols::AllocatorFrames;
+use crate::symbols::{AllocatorFrames, SiteRules};
 use anyhow::Result;
 use regex::Regex;
 use std::path::PathBuf;
@@ -61,6 +61,7 @@ impl Query {
 
     pub fn profile_options(&self, group_by: GroupBy) -> Result<ProfileOptions> {
         let plumbing = if self.no_skip { AllocatorFrames::none() } else { AllocatorFrames::new(self.skip.clone()) };
+        let plumbing = plumbing.with_rules(SiteRules::LATEST);
         let mut suppressions =
             if self.no_builtin_suppressions { Suppressions::none() } else { Suppressions::built_in() };
         for path in &self.suppressions {

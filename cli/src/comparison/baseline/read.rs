@@ -7,12 +7,14 @@ use crate::comparison::summary::{Flaw, FlawKind, HeapSites, LineFigures, RunSpan
 use crate::comparison::tolerance::Measurement;
 use crate::model::metrics::{Metric, Metrics};
 use crate::profile::Window;
+use crate::symbols::SiteRules;
 use crate::user_text::{self, LineError, quoted};
 use std::collections::HashMap;
 use std::str::FromStr;
 
-const KEYWORDS: [&str; 13] = [
+const KEYWORDS: [&str; 14] = [
     "runs",
+    "rules",
     "sample_bytes",
     "option",
     "suppressions",
@@ -105,6 +107,7 @@ impl BaselineReader {
         let summary = &mut self.summary;
         match (keyword, &words[..]) {
             ("runs", [count]) => summary.runs = number(count)?,
+            ("rules", [edition]) => summary.rules = rules_numbered(number(edition)?)?,
             ("sample_bytes", [bytes]) => summary.sample_bytes = Some(number(bytes)?),
             ("option", [option]) => summary.options.push(option.clone()),
             ("suppressions", [fingerprint]) => summary.suppressions = Some(number(fingerprint)?),
@@ -192,6 +195,13 @@ fn check_sum(sum: Metrics, whole: &Measurement, parts: &str, line: usize) -> Res
     let whole = whole.value[metric];
     let sum = sum[metric];
     Err(LineError { line, message: format!("{metric} is {whole}, but the {parts} below add up to {sum}; {AGAIN}") })
+}
+
+fn rules_numbered(edition: u32) -> Result<SiteRules, String> {
+    let latest = SiteRules::LATEST.number();
+    SiteRules::numbered(edition).ok_or_else(|| {
+        format!("its sites were chosen by rules {edition}, and this release has rules 1 to {latest}; update tracker")
+    })
 }
 
 fn metric_named(name: &str) -> Result<Metric, String> {

@@ -4,6 +4,7 @@ use super::format::{CUT, SIGNATURE, VERSION, cell, implied};
 use crate::comparison::summary::{SiteSummary, SpanSummary, Summary};
 use crate::comparison::tolerance::Measurement;
 use crate::model::metrics::Metric;
+use crate::symbols::SiteRules;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
@@ -20,6 +21,9 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     }
     for span in &summary.spans {
         write_span(out, span)?;
+    }
+    if summary.rules != SiteRules::First {
+        writeln!(out, "\nrules {}", summary.rules.number())?;
     }
     writeln!(out, "\nend")
 }
