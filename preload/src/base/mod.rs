@@ -9,6 +9,7 @@ pub mod glibc;
 pub mod inherited;
 pub mod loader;
 pub mod local;
+pub mod own_memory;
 pub mod real;
 pub mod status;
 pub mod sys;

@@ -39,7 +39,7 @@ cases! {
         pid_namespace plugin_own_new raw_fork registered_frames rlimit_fsize rlimit_nofile segment_gaps
         setuid_daemon setuid_drop
         setuid_then_fork signal_storm signal_wait spawn_exec tiny_thread_stack tls_destructors trapped_clock unannounced_stack
-        unshare_user wrapper_library
+        unguarded_free unshare_user wrapper_library
     }
     reach { basic cycles dead_stacks exit mappings owners recycled registers stale }
 }

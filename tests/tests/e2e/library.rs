@@ -62,3 +62,13 @@ fn it_exports_only_hooks_and_its_interfaces() {
         ["InitializeInjection", "heaptrack_free", "heaptrack_malloc", "heaptrack_realloc", "track_attach_2"]
     );
 }
+
+/// The case has the other order.
+#[test]
+fn it_may_follow_a_free_that_looks_up_the_next_one_unguarded() {
+    let scratch = Scratch::with("hostile/unguarded_free");
+    let preloads = format!("./libunguarded_free.lib.so:{}", library());
+    // The search for the GPU's driver fails too, on most machines.
+    scratch.untraced(&["./app"]).env("LD_PRELOAD", preloads).env("TRACK_GPU", "1").succeed();
+    assert_eq!(scratch.files("trace"), ["trace.gz"]);
+}

@@ -2,9 +2,10 @@
 
 mod allocator;
 pub mod bootstrap;
+mod definitions;
 mod exports;
 mod next;
 
 pub use allocator::*;
 pub use exports::{overriding, withdraw};
-pub use next::{Next, Pointer, at_exit, following, lookup, set_resolver};
+pub use next::{Next, Pointer, at_exit, exercise_free, following, lookup, set_resolver};

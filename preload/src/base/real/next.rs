@@ -1,5 +1,6 @@
 //! Looking up the next definition of a function in the loader's search order.
 
+use super::definitions;
 use crate::base::local::{Role, local};
 use std::ffi::{CStr, c_int, c_void};
 use std::marker::PhantomData;
@@ -73,7 +74,13 @@ pub fn following(name: &CStr) -> *mut c_void {
 }
 
 /// Calls `dlsym`, leaving no error behind for the program's `dlerror`.
+///
+/// A name that no module has is not asked for. The next `dlsym` frees the message of one that failed, and if that is the
+/// first call of a preloaded `free` which itself calls `dlsym`, the two call each other without end.
 pub fn lookup(scope: *mut c_void, name: &CStr) -> *mut c_void {
+    if !definitions::exists(name, scope == libc::RTLD_NEXT) {
+        return null_mut();
+    }
     // SAFETY: plain look-ups. One that succeeds frees the message of one that failed.
     local().acting_as(Role::Recorder, || unsafe {
         let found = libc::dlsym(scope, name.as_ptr());
@@ -82,6 +89,17 @@ pub fn lookup(scope: *mut c_void, name: &CStr) -> *mut c_void {
         }
         found
     })
+}
+
+/// Has every preloaded `free` look up the next one now. It comes before a call of the loader's that may fail, for the
+/// reason given at [`lookup`].
+pub fn exercise_free() {
+    let [malloc, free] = [c"malloc", c"free"].map(|name| lookup(libc::RTLD_DEFAULT, name));
+    // SAFETY: these are the functions' signatures, and the C library has both.
+    local().acting_as(Role::Recorder, || unsafe {
+        let malloc = std::mem::transmute::<Pointer, unsafe extern "C" fn(usize) -> Pointer>(malloc);
+        std::mem::transmute::<Pointer, unsafe extern "C" fn(Pointer)>(free)(malloc(1));
+    });
 }
 
 /// Registers an exit handler. It belongs to no module, so that no unloading runs it early.

@@ -3,7 +3,6 @@
 pub mod following;
 mod loader_lock;
 mod modules;
-mod own_memory;
 mod preloadable;
 mod redirect;
 mod retired;

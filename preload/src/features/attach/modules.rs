@@ -1,7 +1,7 @@
 //! The loaded modules, and which of them a name is bound to.
 
-use super::own_memory::OwnMemory;
 use crate::base::loader;
+use crate::base::own_memory::OwnMemory;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use track_format::image::{Image, Memory, Symbol};

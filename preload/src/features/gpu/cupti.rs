@@ -167,6 +167,7 @@ fn open(name: &CStr, flags: c_int, failed: impl FnOnce(&CStr)) -> Option<NonNull
 /// Does not load it: asked only for what is loaded, the loader still searches, and complains only if it finds no file.
 pub fn driver_exists() -> bool {
     let mut exists = true;
+    real::exercise_free();
     open(DRIVER, libc::RTLD_NOLOAD, |_| exists = false);
     exists
 }
