@@ -5,13 +5,14 @@ use super::leak_evidence::LeakEvidence;
 use super::tree::{Call, CallTree, Frame, Module, TreeBuilder, Truncation};
 use crate::model::figures::Figure;
 use crate::model::ids::{CallId, NodeId};
-use crate::replay::{ProcessSummary, Row, StackTable};
+use crate::replay::{FrameName, ProcessSummary, Row, StackTable};
 use crate::symbols::{AllocatorFrames, Location, ModuleFile, Status, Symbolizer};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use track_format::event::{self, StackId};
+use track_format::named_frame::Language;
 
 /// The module of a frame, and the address in its file.
 fn locate(table: &StackTable, frame: event::Frame) -> Option<(&ModuleFile, u64)> {
@@ -130,7 +131,7 @@ fn name(
     plumbing: &AllocatorFrames,
 ) -> NamedStacks {
     let requests = requests_for(wanted);
-    let mut namer = Namer { builder: TreeBuilder::new(), plumbing, calls: HashMap::new() };
+    let mut namer = Namer { builder: TreeBuilder::new(), plumbing, calls: HashMap::new(), languages: HashMap::new() };
     let (mut modules, mut folded) = (Vec::new(), FoldedAddresses::new());
     for ((file, addresses), resolved) in requests.iter().zip(symbolizer.resolve(&requests)) {
         let name = file.path.file_name().unwrap_or(file.path.as_os_str()).to_string_lossy().into_owned();
@@ -163,6 +164,7 @@ struct Namer<'a> {
     builder: TreeBuilder,
     plumbing: &'a AllocatorFrames,
     calls: HashMap<&'a ModuleFile, HashMap<u64, CallId>>,
+    languages: HashMap<Language, Arc<Module>>,
 }
 
 impl Namer<'_> {
@@ -178,7 +180,16 @@ impl Namer<'_> {
         self.builder.call(Call { frames, truncation: None })
     }
 
-    fn call_outside_modules(&mut self, frame: event::Frame) -> CallId {
+    fn named_call(&mut self, name: &FrameName) -> CallId {
+        let FrameName { language, function, file, line } = name.clone();
+        let module = self.languages.entry(language).or_insert_with(|| Module::of_language(language).into()).clone();
+        self.call(Some(&module), 0, &[Location { function: Some(function), file, line, inlined: false }])
+    }
+
+    fn call_outside_modules(&mut self, table: &StackTable, frame: event::Frame) -> CallId {
+        if let Some(name) = table.named.get(&frame) {
+            return self.named_call(name);
+        }
         let truncation = match frame {
             event::Frame::CUT => Truncation::Cut,
             event::Frame::BROKEN => Truncation::Broken,
@@ -201,7 +212,7 @@ impl Namer<'_> {
         let is_program = |frame| !locate(table, frame).is_some_and(|(file, _)| is_recorder(file));
         let calls: Vec<_> = calls
             .map(|((call, &frame), &wanted)| {
-                call.or_else(|| (wanted && is_program(frame)).then(|| self.call_outside_modules(frame)))
+                call.or_else(|| (wanted && is_program(frame)).then(|| self.call_outside_modules(table, frame)))
             })
             .collect();
 

@@ -51,6 +51,7 @@ pub(crate) use scanned::{BlockOrigin, ProcessScans, RootWord, Scan, ScanModule};
 pub use series::{History, MAX_POINTS, Point, SeriesKind, Timeline};
 pub(crate) use series::{PeakTracked, SlotWidth};
 pub use snapshot::Snapshot;
+pub(crate) use stacks::FrameName;
 pub use stacks::{LoadedModule, StackTable};
 pub(crate) use stats::SampleEstimator;
 pub use stats::{Fault, HeapSummary, HistogramBin, Histograms, Peak, Reallocs, Row};

@@ -2,11 +2,13 @@
 
 use super::limits::{MAX_DEPTH, MAX_FRAMES, MAX_NODES, at_most};
 use super::scanned::ProcessScans;
+use super::text::lossy_text;
 use crate::trace::ModuleFile;
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
 use std::sync::Arc;
 use track_format::event::{EMPTY_STACK, Frame, ModuleId, Node, StackId};
+use track_format::named_frame::{Language, NamedFrame};
 use track_format::unpack::Batch;
 
 #[derive(Debug, Clone)]
@@ -16,6 +18,15 @@ pub struct LoadedModule {
     pub bias: u64,
 }
 
+/// What the trace says of a frame that lies in no module.
+#[derive(Debug, Clone)]
+pub(crate) struct FrameName {
+    pub language: Language,
+    pub function: Arc<str>,
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+}
+
 /// All the stack tables of a process, laid end to end. One stack may have several nodes.
 #[derive(Debug, Clone)]
 pub struct StackTable {
@@ -23,6 +34,7 @@ pub struct StackTable {
     /// The first is a placeholder for [`EMPTY_STACK`].
     pub nodes: Vec<Node>,
     pub modules: HashMap<ModuleId, LoadedModule>,
+    pub(crate) named: HashMap<Frame, FrameName>,
     /// The process's scans, in a summary's table. They travel here since a `ProcessSummary` can gain no field.
     pub(crate) scans: Option<Arc<ProcessScans>>,
     /// The trace's number for the latest table, and how many frames and nodes came before it.
@@ -40,6 +52,7 @@ impl Default for StackTable {
             frames: Vec::new(),
             nodes,
             modules: HashMap::new(),
+            named: HashMap::new(),
             scans: None,
             table: None,
             frame_base: 0,
@@ -71,6 +84,11 @@ impl StackTable {
     pub(crate) fn innermost_frame(&self, stack: StackId) -> Option<Frame> {
         let node = self.nodes.get(stack as usize).filter(|_| stack != EMPTY_STACK)?;
         self.frames.get(node.frame as usize).copied()
+    }
+
+    pub(crate) fn name_frame(&mut self, &NamedFrame { frame, language, function, file, line }: &NamedFrame) {
+        let (file, line) = ((!file.is_empty()).then(|| lossy_text(file).into()), (line != 0).then_some(line));
+        self.named.insert(Frame(frame), FrameName { language, function: lossy_text(function).into(), file, line });
     }
 
     pub(crate) fn extend(&mut self, batch: &Batch) -> Result<Renumbering> {

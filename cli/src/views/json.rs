@@ -8,7 +8,7 @@ use crate::model::figures::{Figure, Figures, Variances};
 use crate::model::metrics::{Metric, Metrics};
 use crate::profile::{
     Ended, Frame, Fullness, Growth, HeapKind, HeapTotals, Leaders, MeasuredSite, MeasuredStack, Module, Notice,
-    ProcessTotals, Reallocs, Report, RssParts, Site, Traffic, Transfers, Truncation, UnwinderComparison,
+    ProcessTotals, Reallocs, Report, RssParts, Site, Traffic, Transfers, Truncation, UnwinderComparison, language_name,
 };
 use crate::replay::HistogramBin;
 use serde::{Serialize, Serializer};
@@ -213,6 +213,7 @@ struct SiteName<'a> {
     file: Option<&'a str>,
     line: Option<u32>,
     module: Option<Cow<'a, str>>,
+    language: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -247,6 +248,7 @@ pub(super) struct FrameEntry<'a> {
     file: Option<&'a str>,
     line: Option<u32>,
     module: Option<Cow<'a, str>>,
+    language: Option<&'static str>,
     inlined: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<String>,
@@ -347,6 +349,7 @@ fn site_name(site: &Site) -> SiteName<'_> {
         file: site.file.as_deref(),
         line: site.line,
         module: path(site.module.as_deref()),
+        language: site.module.as_ref().and_then(|module| language_name(module.language()?)),
         offset: hexadecimal(site.offset),
         label: site.label.as_deref(),
     }
@@ -412,6 +415,7 @@ pub(super) fn frame_entry(frame: &Frame) -> FrameEntry<'_> {
         file: frame.file.as_deref(),
         line: frame.line,
         module: path(frame.module.as_deref()),
+        language: frame.language().and_then(language_name),
         inlined: frame.inlined,
         offset: hexadecimal(frame.offset),
     }

@@ -13,6 +13,7 @@ mod heaps;
 mod journals;
 mod limits;
 mod model;
+mod named_frames;
 mod processes;
 mod reading;
 mod run;

@@ -77,7 +77,7 @@ fn json_has_whole_stacks_and_merges_those_with_the_same_frames() {
     assert_eq!(column(frames, "function"), json!(["xmalloc", "cache", "main"]));
     assert_eq!(
         frames[1],
-        json!({ "function": "cache", "file": "/src/app.c", "line": 40, "module": PROGRAM, "inlined": false })
+        json!({ "function": "cache", "file": "/src/app.c", "line": 40, "module": PROGRAM, "language": null, "inlined": false })
     );
     assert_eq!(column(&report["sites"][2]["stacks"], "allocations"), json!([3]));
     let process = &report["processes"][0];

@@ -32,8 +32,8 @@ export interface Figure {
 
 export interface PackedStacks {
   strings: string[];
-  /** Positions in `strings` of the short name, full name, file, module and site id; then the line and the flags. */
-  frames: [number, number, number, number, number, number, number][];
+  /** Positions in `strings` of the short name, full name, file, module and site id; the line; the flags; the language's position. */
+  frames: [number, number, number, number, number, number, number, number][];
   /** For each node, how far back its parent is, and its frame. The first is the empty stack. */
   back: number[];
   frame: number[];
@@ -173,5 +173,5 @@ export interface FoundBlock {
   allocated_ms: number;
   ended: string;
   until_ms: number | null;
-  frames: { function: string | null; file: string | null; line: number | null; module: string | null; offset?: string; inlined: boolean }[];
+  frames: { function: string | null; file: string | null; line: number | null; module: string | null; language: string | null; offset?: string; inlined: boolean }[];
 }

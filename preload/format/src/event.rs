@@ -26,6 +26,14 @@ impl Frame {
     pub const CUT: Self = Self(1);
     /// The outermost frame of a stack whose next frame could not be found.
     pub const BROKEN: Self = Self(2);
+    /// The module id of [`Self::numbered`] frames, which the recorder gives to no module.
+    pub const NUMBERED: ModuleId = ModuleId::MAX;
+
+    /// Makes a frame that has a number in place of an address. A [`crate::named_frame::NamedFrame`] tells what it is.
+    #[inline]
+    pub const fn numbered(number: u64) -> Self {
+        Self::new(Self::NUMBERED, number)
+    }
 
     #[inline]
     pub const fn new(module: ModuleId, address: u64) -> Self {

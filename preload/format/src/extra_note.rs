@@ -2,6 +2,7 @@
 //!
 //! A note's kind is the count of `Note`'s variants plus its variant's position here, so variants are only ever appended.
 
+use crate::named_frame::NamedFrame;
 use crate::note::KNOWN_NOTES;
 use crate::scan::ScanNote;
 use postcard::de_flavors::{Flavor, Slice};
@@ -13,6 +14,8 @@ use serde::{Deserialize, Serialize};
 pub enum ExtraNote<'a> {
     /// A part of a scan.
     Scan(#[serde(borrow)] ScanNote<'a>),
+    /// The name of a frame that lies in no module.
+    NamedFrame(#[serde(borrow)] NamedFrame<'a>),
 }
 
 /// The first kind that takes two bytes. The kinds here stay below it.

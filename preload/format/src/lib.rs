@@ -17,6 +17,7 @@ mod intern;
 pub mod journal;
 pub mod member;
 pub mod merge;
+pub mod named_frame;
 pub mod note;
 pub mod pack;
 mod predict;

@@ -11,7 +11,7 @@ use crate::base::sys;
 use rustix::fd::BorrowedFd;
 use rustix::fs::Stat;
 use std::collections::{BTreeMap, BTreeSet};
-use track_format::event::{ModuleId, NO_MODULE};
+use track_format::event::{Frame, ModuleId, NO_MODULE};
 use track_format::note::{Module, Note};
 
 crate::base::sys::seccomp::system_calls![SYS_fstat];
@@ -139,7 +139,7 @@ impl ModuleNames {
         if let Some(&id) = self.ids.get(&identity) {
             return id;
         }
-        let Ok(id) = ModuleId::try_from(self.ids.len() + 1) else { return NO_MODULE };
+        let Ok(id @ ..Frame::NUMBERED) = ModuleId::try_from(self.ids.len() + 1) else { return NO_MODULE };
         announce(&Note::Module(identity.as_note(id)));
         if let Some(table) = table {
             self.keep(id, identity.clone(), table);

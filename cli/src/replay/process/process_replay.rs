@@ -12,7 +12,7 @@ use crate::replay::limits::{LimitExceeded, MAX_ACCOUNTS, MAX_THREADS, MemoryBudg
 use crate::replay::observer::Observers;
 use crate::replay::options::ReplayOptions;
 use crate::replay::scans::{Instant, ScanReader};
-use crate::replay::stacks::{LoadedModule, Renumbering, StackTable};
+use crate::replay::stacks::{FrameName, LoadedModule, Renumbering, StackTable};
 use crate::replay::stats::Fault;
 use crate::replay::text::lossy_text;
 use anyhow::{Result, ensure};
@@ -368,9 +368,12 @@ impl ProcessReplay {
     }
 
     fn extra_note(&mut self, note: ExtraNote) {
-        #[allow(clippy::single_match)]
         match note {
             ExtraNote::Scan(note) => self.scan_note(note),
+            ExtraNote::NamedFrame(named) => {
+                Arc::make_mut(&mut self.stacks).name_frame(&named);
+                self.count_text(size_of::<FrameName>() + named.function.len() + named.file.len());
+            }
             _ => {}
         }
     }

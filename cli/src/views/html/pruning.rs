@@ -5,7 +5,7 @@
 
 use super::stacks::{OTHER, PageFrame, PageStacks};
 use crate::model::figures::{Figure, Figures};
-use crate::profile::{CallTree, Frame, FrameId, NodeId, Site};
+use crate::profile::{CallTree, Frame, FrameId, NodeId, Site, language_name};
 use crate::views::frame_tree::ROOT;
 use crate::views::names;
 
@@ -112,6 +112,7 @@ impl<'a> PrunedStacks<'a> {
                 file: file.as_deref().unwrap_or_default(),
                 module: &frame.module.as_ref().map(|module| module.path.to_string_lossy()).unwrap_or_default(),
                 site: &Site::id_of(Some(frame)),
+                language: frame.language().and_then(language_name).unwrap_or_default(),
                 line: *line,
                 inlined: *inlined,
                 plumbing: *plumbing,

@@ -15,14 +15,17 @@ pub struct PageFrame<'a> {
     pub file: &'a str,
     pub module: &'a str,
     pub site: &'a str,
+    /// Empty for compiled code.
+    pub language: &'a str,
     pub line: Option<u32>,
     pub inlined: bool,
     pub plumbing: bool,
     pub stand_in: bool,
 }
 
-/// A frame as the script gets it: the positions of its five strings, then its line and its flags.
-type PackedFrame = [u32; 7];
+/// A frame as the script gets it: the positions of its five strings, its line, its flags and its language's
+/// position.
+type PackedFrame = [u32; 8];
 
 pub struct PageStacks {
     strings: Vec<String>,
@@ -62,10 +65,11 @@ impl PageStacks {
     }
 
     pub fn frame(&mut self, frame: &PageFrame) -> LabelId {
-        let [name, full, file, module, site] =
-            [frame.name, frame.full, frame.file, frame.module, frame.site].map(|text| self.string(text));
+        let [name, full, file, module, site, language] =
+            [frame.name, frame.full, frame.file, frame.module, frame.site, frame.language]
+                .map(|text| self.string(text));
         let flags = u32::from(frame.inlined) | u32::from(frame.plumbing) << 1 | u32::from(frame.stand_in) << 2;
-        self.tree.intern([name, full, file, module, site, frame.line.unwrap_or(0), flags])
+        self.tree.intern([name, full, file, module, site, frame.line.unwrap_or(0), flags, language])
     }
 
     /// Adds a frame that stands for something other than code.
@@ -84,7 +88,7 @@ impl PageStacks {
             .tree
             .labels()
             .iter()
-            .map(move |&[_, _, file, _, site, line, _]| ((Arc::from(&**text(file)), line), &**text(site)));
+            .map(move |&[_, _, file, _, site, line, ..]| ((Arc::from(&**text(file)), line), &**text(site)));
         places.filter(|((file, line), _): &(SourceLine, _)| !file.is_empty() && *line != 0)
     }
 }

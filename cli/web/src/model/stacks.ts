@@ -11,6 +11,8 @@ export interface Frame {
   line: number;
   module: string;
   site: string;
+  /** Empty for compiled code. */
+  language: string;
   inlined: boolean;
   plumbing: boolean;
   /** It is no code, but stands for frames that are missing or were left out. */
@@ -18,7 +20,7 @@ export interface Frame {
 }
 
 export const EVERYTHING: Frame = {
-  name: "all", full: "", file: "", line: 0, module: "", site: "", inlined: false, plumbing: false, standIn: true,
+  name: "all", full: "", file: "", line: 0, module: "", site: "", language: "", inlined: false, plumbing: false, standIn: true,
 };
 
 export function placeOf({ file, line, module, full }: Frame): string {
@@ -57,8 +59,8 @@ export class Stacks {
 
   constructor(private readonly packed: PackedStacks) {
     const text = (position: number): string => packed.strings[position] ?? "";
-    this.frames = packed.frames.map(([name, full, file, module, site, line, flags]) => ({
-      name: text(name), full: text(full), file: text(file), module: text(module), site: text(site), line,
+    this.frames = packed.frames.map(([name, full, file, module, site, line, flags, language]) => ({
+      name: text(name), full: text(full), file: text(file), module: text(module), site: text(site), line, language: text(language),
       inlined: (flags & 1) !== 0, plumbing: (flags & 2) !== 0, standIn: (flags & 4) !== 0,
     }));
     this.size = packed.back.length;

@@ -48,7 +48,7 @@ export function frameList(page: Page, frames: Frame[], shown: Set<string>, prefi
       ? h("button", { class: "place link", type: "button", key, "aria-expanded": shown.has(key), click }, placeOf(frame))
       : h("span", "place", placeOf(frame));
     const draw = (): void => fill(element,
-      h("div", "frame", h("span", { class: "name", tip: describe(frame) }, frame.name), frame.inlined && badge("inlined"), place()),
+      h("div", "frame", h("span", { class: "name", tip: describe(frame) }, frame.name), frame.inlined && badge("inlined"), frame.language !== "" && badge(frame.language), place()),
       shown.has(key) && sourceLines(page, frame));
     draw();
     return element;
