@@ -19,6 +19,8 @@ impl ValueEnum for GroupBy {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grouping {
     Stacks(GroupBy),
+    /// The innermost frame in the user's own code.
+    Own,
     Scan(ScanGrouping),
 }
 
@@ -26,6 +28,7 @@ impl Grouping {
     pub fn noun(self) -> &'static str {
         match self {
             Self::Stacks(grouping) => grouping.noun(),
+            Self::Own => "own",
             Self::Scan(grouping) => grouping.noun(),
         }
     }
@@ -44,7 +47,10 @@ impl ValueEnum for Grouping {
     fn value_variants<'a>() -> &'a [Self] {
         static ALL: LazyLock<Vec<Grouping>> = LazyLock::new(|| {
             let of_stacks = GroupBy::value_variants().iter().copied().map(Grouping::Stacks);
-            of_stacks.chain([ScanGrouping::Root, ScanGrouping::Type].map(Grouping::Scan)).collect()
+            of_stacks
+                .chain([Grouping::Own])
+                .chain([ScanGrouping::Root, ScanGrouping::Type].map(Grouping::Scan))
+                .collect()
         });
         &ALL
     }

@@ -43,12 +43,13 @@ impl Output {
         Ok(Self { file: io::stderr().as_fd().try_clone_to_owned()?.into(), name: "standard error".to_owned() })
     }
 
-    /// The number of columns that text may take.
+    /// The number of columns that text may take: the terminal's, or without one, what `COLUMNS` says.
     pub fn width(&self) -> usize {
         let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the descriptor is open, and the call writes only to `size`.
         let known = unsafe { libc::ioctl(self.file.as_raw_fd(), libc::TIOCGWINSZ, &mut size) } == 0;
-        if known && size.ws_col != 0 { size.ws_col.into() } else { DEFAULT_WIDTH }
+        let asked = || std::env::var("COLUMNS").ok()?.parse().ok().filter(|&columns: &u16| columns != 0);
+        Some(size.ws_col).filter(|&columns| known && columns != 0).or_else(asked).map_or(DEFAULT_WIDTH, usize::from)
     }
 
     /// Writes a view. A reader that leaves early, as `head` does, is no error.

@@ -68,8 +68,8 @@ enum Format {
 
 fn save_page(args: &Args) -> Result<ExitCode> {
     ensure!(args.group_by.of_scan().is_none(), "the page cannot group by {}; use another format", args.group_by.noun());
-    let group =
-        (args.group_by.of_stacks() != GroupBy::Site).then(|| format!("view=sites&group={}", args.group_by.noun()));
+    let group = (args.group_by != Grouping::Stacks(GroupBy::Site))
+        .then(|| format!("view=sites&group={}", args.group_by.noun()));
     let opening = Vec::from_iter(group.into_iter().chain(args.sort.map(|figure| format!("figure={figure}")))).join("&");
     let page = page::saved(&args.traces, &args.query, args.sources, opening)?;
     Output::open(args.output.as_deref())?.write(|out| html::write(out, &page))?;
@@ -114,7 +114,8 @@ fn profile(args: &Args) -> Result<Report> {
     };
     let replay =
         ReplayOptions { without_shapes: !shows_histograms, ..args.query.replay_options(args.group_by.of_stacks()) };
-    let options = args.query.profile_options(args.group_by.of_stacks())?;
+    let mut options = args.query.profile_options(args.group_by.of_stacks())?;
+    options.plumbing.own.is_grouping = args.group_by == Grouping::Own;
     let mut pipeline = args.query.symbols.open(&args.traces)?;
     let snapshot = with_progress_bar(|progress| pipeline.replay(&replay, progress))?;
     let query = ScanQuery { grouping: args.group_by.of_scan(), ..ScanQuery::default() };

@@ -203,6 +203,13 @@ impl SiteChange {
         self.lines.iter().max_by_key(|(_, delta)| prominence(delta, metric)).map(|(spot, _)| spot)
     }
 
+    /// The function and the line in the user's own code that changed most: the site's, or else a caller's.
+    pub fn own(&self, metric: Option<Metric>) -> Option<(&str, Option<&SourceLine>)> {
+        let path = self.changed_paths(metric).first().copied().or(self.paths.first())?;
+        let is_own = self.paths.iter().any(|path| path.own_depth == Some(0));
+        if is_own { Some((&self.key.function, self.spot(metric))) } else { path.own_caller() }
+    }
+
     /// The paths that changed, the one that changed most first. Bystanders count only if there are no others.
     pub fn changed_paths(&self, metric: Option<Metric>) -> Vec<&PathChange> {
         let mut paths: Vec<_> = self.paths.iter().filter(|path| path.base != path.new).collect();

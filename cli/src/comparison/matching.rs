@@ -250,5 +250,7 @@ fn move_path(pairs: &mut [SitePair], side: usize, [from, to]: [usize; 2], path: 
     site.measure += measure;
     site.calls.push(LineFigures { figures: flow.figures, spot });
     let rest = CallerPath { callers: path.callers.iter().skip(depth + 1).cloned().collect(), cut: path.cut };
-    rest.add_to(&mut site.paths, PathFigures { spots: flow.spots.into_iter().skip(depth + 1).collect(), ..flow });
+    let spots = flow.spots.into_iter().skip(depth + 1).collect();
+    let own_depth = flow.own_depth.map(|own| own.saturating_sub(depth + 1));
+    rest.add_to(&mut site.paths, PathFigures { figures: flow.figures, spots, own_depth });
 }

@@ -9,6 +9,8 @@ use std::sync::{Arc, LazyLock};
 
 pub const UNNAMED: &str = "(unnamed)";
 pub const NO_STACK: &str = "(no stack)";
+/// The caller that stands for those of a dependency which a path leaves out on its way to the user's own code.
+pub const LEFT_OUT: &str = "(others)";
 /// The function that stands for the loader, and for a runtime's work before and after the program's own code.
 pub const RUNTIME: &str = "(runtime)";
 /// The place that stands for the executable, since builds that are compared often differ in its name.

@@ -28,6 +28,8 @@ pub struct PathFigures {
     pub figures: Metrics,
     /// Where each caller makes its call, if that is known and is one place.
     pub spots: Vec<Option<SourceLine>>,
+    /// How far out the user's own code begins, if that is known: 0 at the site, 1 at its first caller.
+    pub own_depth: Option<usize>,
 }
 
 /// The figures of each of a site's paths. They add up to the site's, and are 0 for a metric that does not add up.
@@ -40,6 +42,7 @@ impl CallerPath {
             Entry::Occupied(entry) => {
                 let known = entry.into_mut();
                 known.figures += flow.figures;
+                known.own_depth.take_if(|depth| Some(*depth) != flow.own_depth);
                 for (at, spot) in known.spots.iter_mut().enumerate() {
                     spot.take_if(|spot| flow.spots.get(at).and_then(Option::as_ref) != Some(spot));
                 }
@@ -83,6 +86,8 @@ pub struct PathChange {
     pub path: CallerPath,
     /// The source lines of the callers in the new run. There may be fewer than callers.
     pub spots: Vec<Option<SourceLine>>,
+    /// As in [`PathFigures`], of the new run.
+    pub own_depth: Option<usize>,
     pub base: Metrics,
     pub new: Metrics,
     /// The largest new path that this cut path stands for, if it alone exceeds this one's base.
@@ -93,6 +98,17 @@ impl PathChange {
     pub fn delta(&self) -> Metrics {
         self.new - self.base
     }
+
+    /// The position of the nearest caller in the user's own code, unless the site is in that itself.
+    pub fn own_position(&self) -> Option<usize> {
+        self.own_depth?.checked_sub(1).filter(|&at| at < self.path.callers.len())
+    }
+
+    /// That caller, and where it makes its call.
+    pub fn own_caller(&self) -> Option<(&str, Option<&SourceLine>)> {
+        let Some(at) = self.own_position() else { return self.above_all.as_deref()?.own_caller() };
+        Some((&self.path.callers[at], self.spots.get(at).and_then(Option::as_ref)))
+    }
 }
 
 /// Every path of either side, at the detail that both have, the largest change first.
@@ -102,9 +118,12 @@ pub(super) fn compare(base: &CallerPaths, new: &CallerPaths) -> Vec<PathChange> 
     let mut rows = BTreeMap::<_, PathChange>::new();
     for path in base.keys().chain(new.keys()) {
         let flow = |side: &CallerPaths| side.get(path).cloned().unwrap_or_default();
-        let PathFigures { figures, spots } = flow(new);
+        let PathFigures { figures, spots, own_depth } = flow(new);
         let base = flow(base).figures;
-        rows.insert(order(path), PathChange { path: path.clone(), spots, base, new: figures, above_all: None });
+        rows.insert(
+            order(path),
+            PathChange { path: path.clone(), spots, own_depth, base, new: figures, above_all: None },
+        );
     }
     let mut changes = Vec::new();
     while let Some((_, row)) = rows.pop_last() {

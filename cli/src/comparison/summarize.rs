@@ -1,6 +1,6 @@
 //! Makes a summary of a profile.
 
-use super::names::{self, NO_STACK, PROGRAM, RUNTIME, SiteKey, SourceLine, UNNAMED};
+use super::names::{self, LEFT_OUT, NO_STACK, PROGRAM, RUNTIME, SiteKey, SourceLine, UNNAMED};
 use super::paths::{CallerPath, PathFigures};
 use super::summary::{Flaw, FlawKind, HeapSites, LineFigures, ScanTaken, SpanSummary};
 use super::tolerance::Measurement;
@@ -8,7 +8,7 @@ use crate::model::figures::Variances;
 use crate::model::metrics::{Metric, Metrics};
 use crate::model::units;
 use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, Report, WarningCode};
-use crate::symbols::library_name;
+use crate::symbols::{SiteRules, library_name};
 use std::collections::BTreeMap;
 
 impl SpanSummary {
@@ -77,7 +77,12 @@ fn flaws_of_processes(profile: &Profile) -> Vec<Flaw> {
 }
 
 fn heap_sites(report: &Report, callers: usize) -> HeapSites {
-    let stacks = StackSplitter { tree: &report.tree, keys: names::keys(&report.tree.frames), callers };
+    let stacks = StackSplitter {
+        tree: &report.tree,
+        keys: names::keys(&report.tree.frames),
+        callers,
+        rules: report.findings.rules,
+    };
     let measure = |figures, errors: &Variances| Measurement::of(figures, errors, report.sample_bytes.unwrap_or(0));
     let why_unknown = |&metric: &Metric| Some((metric, report.why_unknown(metric)?.to_owned()));
     let mut heap = HeapSites {
@@ -92,14 +97,14 @@ fn heap_sites(report: &Report, callers: usize) -> HeapSites {
     for group in report.measured_sites() {
         let mut parts = BTreeMap::<_, Metrics>::new();
         for stack in report.stacks_of(&group) {
-            let (key, spot, path, spots) = stacks.split(stack.node);
+            let (key, spot, path, places) = stacks.split(stack.node);
             let figures = stack.metrics.additive();
             *lines.entry((key.clone(), spot)).or_default() += figures;
             if stack.errors.is_estimate() {
                 *errors.entry(key.clone()).or_default() += &stack.errors;
             }
             *parts.entry(key.clone()).or_default() += stack.metrics;
-            path.add_to(&mut heap.sites.entry(key).or_default().paths, PathFigures { figures, spots });
+            path.add_to(&mut heap.sites.entry(key).or_default().paths, PathFigures { figures, ..places });
         }
         // What does not add up is right only for the group as a whole, which is nearly always one site.
         let is_whole = parts.len() == 1;
@@ -126,11 +131,12 @@ struct StackSplitter<'a> {
     /// The key of each frame.
     keys: Vec<SiteKey>,
     callers: usize,
+    rules: SiteRules,
 }
 
 impl StackSplitter<'_> {
-    /// A stack as its site and its callers, each with where it is.
-    fn split(&self, node: NodeId) -> (SiteKey, Option<SourceLine>, CallerPath, Vec<Option<SourceLine>>) {
+    /// A stack as its site and its callers, each with where it is. The path has no figures yet.
+    fn split(&self, node: NodeId) -> (SiteKey, Option<SourceLine>, CallerPath, PathFigures) {
         let ids = || self.tree.calls_of(node).flat_map(|call| &call.frames).copied();
         let frame = |id: FrameId| self.tree.frame(id);
         let mut own = ids().filter(|&id| !frame(id).plumbing).peekable();
@@ -146,6 +152,9 @@ impl StackSplitter<'_> {
 
         let mut path = CallerPath::default();
         let mut spots = Vec::new();
+        let own_frame = self.tree.own_frame(node).filter(|_| !key.is_runtime());
+        let mut own_depth = own_frame.filter(|&id| ids().find(|&id| !frame(id).plumbing) == Some(id)).map(|_| 0);
+        let sought = own_frame.filter(|&id| own_depth.is_none() && frame(id).function.is_some());
         let is_main = |name: &str| name == "main" || name.ends_with("::main");
         for id in own.take_while(|_| !is_main(&key.function)) {
             let name = &self.keys[id as usize].function;
@@ -155,15 +164,26 @@ impl StackSplitter<'_> {
             }
             if path.callers.len() == self.callers {
                 path.cut = true;
+                // However deep a dependency's calls go, a path says where the user's code made them.
+                if let Some(far) = sought.filter(|_| own_depth.is_none() && self.rules >= SiteRules::Second) {
+                    if far != id {
+                        path.callers.push(LEFT_OUT.into());
+                        spots.push(None);
+                    }
+                    path.callers.push(self.keys[far as usize].function.clone());
+                    spots.push(spot(frame(far)));
+                    own_depth = Some(path.callers.len());
+                }
                 break;
             }
             path.callers.push(name.clone());
             spots.push(spot(frame(id)));
+            own_depth = own_depth.or((sought == Some(id)).then_some(path.callers.len()));
             if is_main(name) {
                 break;
             }
         }
-        (key, site_spot, path, spots)
+        (key, site_spot, path, PathFigures { spots, own_depth, ..PathFigures::default() })
     }
 }
 

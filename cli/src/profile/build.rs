@@ -102,6 +102,7 @@ impl Report {
             tree: named.tree,
         };
         let mut report = Self::from(profile);
+        report.findings.by_own = options.plumbing.own.is_grouping;
         report.findings.rules = options.plumbing.rules();
         report.findings.warnings = about_suppressions;
         report.findings.stripped = StrippedModules::among(&named.modules);
@@ -121,7 +122,7 @@ fn sites(
     analyses: &mut [&mut dyn Analysis],
 ) -> Vec<Site> {
     let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| frame_matches(filter, frame)));
-    let mut grouper = Grouper::new(&named.tree, options.group_by);
+    let mut grouper = Grouper::new(&named.tree, options.group_by, options.plumbing.own.is_grouping);
     for (position, (process, nodes)) in snapshot.processes.iter().zip(&named.nodes).enumerate() {
         let Some(heap) = process.heap(&options.heap) else { continue };
         let mut placed = Vec::new();

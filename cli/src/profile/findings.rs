@@ -12,6 +12,8 @@ use std::collections::BTreeMap;
 pub(crate) struct Findings {
     /// The rules that chose the frames and the sites.
     pub rules: SiteRules,
+    /// Whether the sites are the innermost frames in the user's own code.
+    pub by_own: bool,
     pub metrics: FoundMetrics,
     pub stripped: StrippedModules,
     /// The warnings whose codes are not [`WarningCode`](super::WarningCode)s.

@@ -9,6 +9,9 @@ use hashbrown::HashMap;
 use serde::Serialize;
 use track_format::event::ThreadId;
 
+/// The label of the stacks that never pass through the user's own code.
+const NO_OWN_CODE: &str = "(no own code)";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GroupBy {
@@ -56,6 +59,8 @@ enum Key<'a> {
 pub(crate) struct Grouper<'a> {
     tree: &'a CallTree,
     group_by: GroupBy,
+    /// Whether a stack's innermost own frame takes the place of its site.
+    by_own: bool,
     /// Each node's innermost frame that is not plumbing.
     site_frames: Vec<Option<FrameId>>,
     sites: Vec<Site>,
@@ -68,10 +73,11 @@ pub(crate) struct Grouper<'a> {
 }
 
 impl<'a> Grouper<'a> {
-    pub fn new(tree: &'a CallTree, group_by: GroupBy) -> Self {
+    pub fn new(tree: &'a CallTree, group_by: GroupBy, by_own: bool) -> Self {
         Self {
             tree,
             group_by,
+            by_own,
             site_frames: tree.innermost(|frame| !frame.plumbing),
             sites: Vec::new(),
             by_key: HashMap::new(),
@@ -87,6 +93,7 @@ impl<'a> Grouper<'a> {
             GroupBy::Thread => Key::Owner(owner.position, owner.thread),
             GroupBy::Process => Key::Owner(owner.position, 0),
             GroupBy::Name => Key::Name(owner.name.unwrap_or_default()),
+            _ if self.by_own => self.tree.own_frame(node).map_or(Key::Name(NO_OWN_CODE), |own| Key::Frame(Some(own))),
             // A stack of nothing but plumbing has its innermost frame for a site.
             _ => Key::Frame(
                 self.site_frames[node as usize].or_else(|| self.tree.calls_of(node).next()?.frames.first().copied()),

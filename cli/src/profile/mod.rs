@@ -14,6 +14,7 @@ mod languages;
 mod leak_evidence;
 mod naming;
 mod options;
+mod ownership;
 mod ranking;
 mod reachability;
 mod report;

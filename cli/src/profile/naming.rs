@@ -2,11 +2,12 @@
 
 use super::folding::{FoldedAddress, FoldedAddresses, told_apart};
 use super::leak_evidence::LeakEvidence;
+use super::ownership::own_frames;
 use super::tree::{Call, CallTree, Frame, Module, TreeBuilder, Truncation};
 use crate::model::figures::Figure;
 use crate::model::ids::{CallId, NodeId};
 use crate::replay::{FrameName, ProcessSummary, Row, StackTable};
-use crate::symbols::{AllocatorFrames, Location, ModuleFile, Status, Symbolizer};
+use crate::symbols::{AllocatorFrames, Location, ModuleFile, SiteRules, Status, Symbolizer, fortran};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -157,7 +158,9 @@ fn name(
         nodes.push(namer.add_table(wanted, &own_calls));
     }
     let evidence = LeakEvidence::of_each(processes, symbolizer);
-    NamedStacks { tree: namer.builder.finish(), nodes, modules, evidence }
+    let tree = namer.builder.finish();
+    let own = own_frames(&tree.frames, plumbing);
+    NamedStacks { tree: tree.with_own_frames(own, plumbing.skips_any()), nodes, modules, evidence }
 }
 
 struct Namer<'a> {
@@ -172,6 +175,8 @@ impl Namer<'_> {
         let path = module.map_or(Path::new(""), |module| &module.path);
         let frame = |location: &Location| {
             let Location { function, file, line, inlined } = location.clone();
+            let renamed = function.as_deref().filter(|_| self.plumbing.rules() >= SiteRules::Second);
+            let function = renamed.and_then(fortran::source_name).map(Arc::from).or(function);
             let offset = function.is_none().then_some(address);
             let frame = Frame { function, file, line, module: module.cloned(), offset, inlined, plumbing: false };
             self.builder.frame(frame, || self.plumbing.matches(location, path))

@@ -4,7 +4,7 @@ use super::grouping::GroupBy;
 use super::tree::Frame;
 use crate::model::heap_kind::MALLOC;
 use crate::suppressions::Suppressions;
-use crate::symbols::{AllocatorFrames, SiteRules};
+use crate::symbols::{AllocatorFrames, SiteRules, fortran};
 use regex::Regex;
 
 pub struct ProfileOptions {
@@ -42,7 +42,8 @@ impl ProfileOptions {
 
 pub(crate) fn frame_matches(filter: &Regex, frame: &Frame) -> bool {
     let module = frame.module.as_ref().map(|module| module.path.to_string_lossy());
-    [frame.function.as_deref(), frame.file.as_deref(), module.as_deref()]
+    let linked = frame.function.as_deref().and_then(|name| fortran::linker_name(name, frame.file.as_deref()));
+    [frame.function.as_deref(), linked.as_deref(), frame.file.as_deref(), module.as_deref()]
         .into_iter()
         .flatten()
         .any(|text| filter.is_match(text))

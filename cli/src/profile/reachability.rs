@@ -144,6 +144,8 @@ impl Root {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct BlockKind {
     pub site: Option<Frame>,
+    /// The innermost frame in the user's own code, which may be the site.
+    pub own: Option<Frame>,
     /// The C++ class that their vtable names.
     pub class: Option<Arc<str>>,
 }

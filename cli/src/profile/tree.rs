@@ -56,6 +56,10 @@ pub struct CallTree {
     pub frames: Vec<Frame>,
     pub calls: Vec<Call>,
     nodes: Vec<Node>,
+    /// For each frame, whether it is in the user's own code. It is empty if none is.
+    own: Vec<bool>,
+    /// Whether views may fold the frames of dependencies.
+    pub(crate) folds: bool,
 }
 
 impl CallTree {
@@ -102,6 +106,21 @@ impl CallTree {
         (&[], node)
     }
 
+    /// Says for each frame whether it is in the user's own code.
+    pub(super) fn with_own_frames(self, own: Vec<bool>, folds: bool) -> Self {
+        Self { own: if own.contains(&true) { own } else { Vec::new() }, folds, ..self }
+    }
+
+    pub(crate) fn is_own(&self, frame: FrameId) -> bool {
+        self.own.get(frame as usize) == Some(&true)
+    }
+
+    /// A stack's innermost frame in the user's own code.
+    pub(crate) fn own_frame(&self, node: NodeId) -> Option<FrameId> {
+        self.own.first()?;
+        self.calls_of(node).flat_map(|call| &call.frames).copied().find(|&frame| self.is_own(frame))
+    }
+
     pub fn truncation(&self, node: NodeId) -> Option<Truncation> {
         self.calls_of(node).last()?.truncation
     }
@@ -133,7 +152,13 @@ impl TreeBuilder {
     pub fn new() -> Self {
         let root = Node { parent: CallTree::ROOT, call: 0 };
         Self {
-            tree: CallTree { frames: Vec::new(), calls: vec![Call::default()], nodes: vec![root] },
+            tree: CallTree {
+                frames: Vec::new(),
+                calls: vec![Call::default()],
+                nodes: vec![root],
+                own: Vec::new(),
+                folds: false,
+            },
             frames: HashMap::new(),
             calls: HashMap::new(),
             first_children: vec![CallTree::ROOT],

@@ -3,7 +3,7 @@
 use super::file;
 use super::pattern::Pattern;
 use super::runtime::{Cover, FrameRole, RuntimeRules};
-use crate::symbols::{Location, alternatives, library_name};
+use crate::symbols::{Location, alternatives, fortran, library_name};
 use anyhow::Context;
 use std::path::Path;
 
@@ -102,7 +102,9 @@ impl Pattern {
         let function = location.function.as_deref();
         let mut texts =
             function.into_iter().flat_map(alternatives).chain(location.file.as_deref()).chain(module.to_str());
+        let linked = function.and_then(|name| fortran::linker_name(name, location.file.as_deref()));
         texts.any(|text| self.matches(text))
+            || linked.is_some_and(|name| self.matches(&name))
             || (library_name(module) == "libc" && function.is_some_and(|name| self.matches_alias_of(name)))
     }
 

@@ -2,8 +2,11 @@
 
 use super::allocators::is_allocator_library;
 use super::alternatives::{SEPARATOR, alternatives};
+use super::fortran;
+use super::libraries::allocates_for_callers;
 use super::location::Location;
 use super::origin::{is_standard_code, library_name, listed};
+use super::own_code::OwnCode;
 use super::shorten::shorten;
 use super::site_rules::SiteRules;
 use regex::Regex;
@@ -18,6 +21,7 @@ const LIBRARIES: &[&str] = &[
 ];
 
 /// Functions that allocate only for their callers, by their shortened names. A `*` at the end stands for any ending.
+/// These two tables are the first rules, and never change: additions go into `libraries.txt`.
 #[rustfmt::skip]
 const FUNCTIONS: &[&str] = &[
     // The allocator itself.
@@ -64,18 +68,19 @@ pub struct AllocatorFrames {
     built_in: bool,
     extra: Vec<Regex>,
     rules: SiteRules,
+    pub(crate) own: OwnCode,
 }
 
 impl AllocatorFrames {
     /// Uses the built-in tables, and adds each function whose shortened or whole name matches one of `extra`.
     /// The edition is the first, until [`Self::with_rules`] sets another.
     pub fn new(extra: Vec<Regex>) -> Self {
-        Self { built_in: true, extra, rules: SiteRules::First }
+        Self { built_in: true, extra, rules: SiteRules::First, own: OwnCode::default() }
     }
 
     /// Rules under which no frame is an allocator frame.
     pub fn none() -> Self {
-        Self { built_in: false, extra: Vec::new(), rules: SiteRules::First }
+        Self { built_in: false, extra: Vec::new(), rules: SiteRules::First, own: OwnCode::default() }
     }
 
     /// The same, by another edition of the rules.
@@ -85,6 +90,11 @@ impl AllocatorFrames {
 
     pub fn rules(&self) -> SiteRules {
         self.rules
+    }
+
+    /// Whether any frame can be an allocator frame.
+    pub(crate) fn skips_any(&self) -> bool {
+        self.built_in
     }
 
     /// Whether `location`, in the module at `module_path`, is an allocator frame.
@@ -99,8 +109,12 @@ impl AllocatorFrames {
         if is_runtime_library(module_path) || is_standard_code(location) {
             return true;
         }
+        if allocates_for_callers(location, module_path, self.rules) {
+            return true;
+        }
         let Some(function) = location.function.as_deref() else { return false };
-        let short = shorten(function);
+        let renamed = fortran::source_name(function).filter(|_| self.rules >= SiteRules::Second);
+        let short = renamed.unwrap_or_else(|| shorten(function));
         listed(FUNCTIONS, &short)
             || short.ends_with("::operator new")
             || is_cuda_runtime(function, location)

@@ -30,6 +30,11 @@ pub fn is_standard_code(location: &Location) -> bool {
             .is_some_and(|function| alternatives(function).all(|name| is_standard_function(&shorten::parse(name))))
 }
 
+/// Whether a crate is part of Rust's standard library.
+pub fn is_standard_crate(name: &str) -> bool {
+    RUST_CRATES.iter().any(|scope| scope.strip_suffix("::") == Some(name))
+}
+
 /// Whether the table has `name`, or a beginning of it followed by `*`.
 pub fn listed(table: &[&str], name: &str) -> bool {
     table.iter().any(|entry| entry.strip_suffix('*').map_or(*entry == name, |start| name.starts_with(start)))

@@ -77,3 +77,14 @@ pub(super) fn clipped(text: &str, width: usize) -> String {
         text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
     }
 }
+
+/// A text of at most `width` characters, with an ellipsis for its middle if it was cut. A path's end tells most.
+pub(super) fn cut_in_middle(text: &str, width: usize) -> String {
+    let all = length(text);
+    if all <= width {
+        return text.to_owned();
+    }
+    let kept = width.saturating_sub(1);
+    let start = kept / 3;
+    text.chars().take(start).chain(['…']).chain(text.chars().skip(all - (kept - start))).collect()
+}

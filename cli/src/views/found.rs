@@ -78,7 +78,7 @@ fn write_block(out: &mut dyn Write, found: &Found, block: &FoundBlock) -> io::Re
         write!(out, ", offset {}", units::count(offset as i64))?;
     }
     writeln!(out, "\n  allocated at {} by {}", units::duration(holder.allocated_us), printable(&block.thread.label))?;
-    for (depth, line) in stack_lines(&found.tree, block.node).iter().enumerate() {
+    for (depth, line) in stack_lines(&found.tree, block.node, usize::MAX).iter().enumerate() {
         writeln!(out, "    {FAINT}{}{FAINT:#}{line}", if depth == 0 { "" } else { "< " })?;
     }
     let arrival = match holder.began {

@@ -1,10 +1,14 @@
 //! What a scan says of a block or a site, in words that are not yet escaped.
 
-use super::names;
+use super::escape::cut_in_middle;
+use super::names::{self, ShortName};
 use crate::model::metrics::Metric;
 use crate::model::units;
 use crate::profile::{Amount, BlockKind, HeldPath, PathStep, Reachability, Report, ScanGrouping, Site};
 use crate::symbols::shorten;
+
+/// The most characters of a dependency's site, beside the user's own frame.
+const LONGEST_VIA: usize = 30;
 
 /// The findings of the scans, if any process was judged.
 pub fn verdict(report: &Report) -> Option<&Reachability> {
@@ -36,13 +40,16 @@ pub fn amount(Amount { bytes, blocks }: Amount) -> String {
     format!("{} in {}", units::bytes(bytes), units::counted(blocks, "block"))
 }
 
-/// As in `Image from load (cache.cpp:12)`.
+/// As in `Image from load (cache.cpp:12)`, or `serve (main.rs:12) via Map::insert` if the site is a dependency's.
 pub fn kind(kind: &BlockKind, with_place: bool) -> String {
-    let site = kind.site.as_ref().map(names::frame);
-    let mut text = site.as_ref().map_or("(no stack)", |site| &site.what).to_owned();
-    if let Some(site) = site.filter(|site| with_place && !site.place.is_empty()) {
-        text += &format!(" ({})", site.place);
-    }
+    let words = |name: ShortName| if with_place { names::with_place(&name) } else { name.what };
+    let text = match (kind.site.as_ref().map(names::frame), kind.own.as_ref().filter(|_| kind.own != kind.site)) {
+        (None, _) => "(no stack)".to_owned(),
+        (Some(site), None) => words(site),
+        (Some(site), Some(own)) => {
+            format!("{} via {}", words(names::frame(own)), cut_in_middle(&site.what, LONGEST_VIA))
+        }
+    };
     match &kind.class {
         Some(class) => format!("{} from {text}", shorten(class)),
         None => text,
@@ -51,20 +58,34 @@ pub fn kind(kind: &BlockKind, with_place: bool) -> String {
 
 /// The steps of a path, from its root on.
 pub fn steps(steps: &[PathStep]) -> Vec<String> {
+    step_words(steps, true)
+}
+
+fn step_words(steps: &[PathStep], with_last_place: bool) -> Vec<String> {
     let step = |(position, step): (usize, &PathStep)| {
-        let Some(own) = &step.kind else { return names::UNNAMED.to_owned() };
-        let text = kind(own, position + 1 == steps.len());
-        if step.is_linked { format!("{text} [{} linked]", units::count(step.blocks)) } else { text }
+        let Some(own) = &step.kind else { return Some(names::UNNAMED.to_owned()) };
+        let next = steps.get(position + 1);
+        if next.and_then(|next| next.kind.as_ref()).is_some_and(|next| adds_nothing_to(own, next)) {
+            return None;
+        }
+        let text = kind(own, with_last_place && next.is_none());
+        Some(if step.is_linked { format!("{text} [{} linked]", units::count(step.blocks)) } else { text })
     };
-    steps.iter().enumerate().map(step).collect()
+    steps.iter().enumerate().filter_map(step).collect()
+}
+
+/// Whether a step only repeats the function of the user's that a dependency made the next one for.
+fn adds_nothing_to(step: &BlockKind, next: &BlockKind) -> bool {
+    let [function, next_function] = [step, next].map(|kind| kind.own.as_ref().and_then(|own| own.function.as_ref()));
+    step.class.is_none() && next.own != next.site && function.is_some() && function == next_function
 }
 
 /// The root and the blocks that lead to a path's last step, as in `global cache > make_table`.
 pub fn holders(path: &HeldPath) -> String {
-    let mut words = steps(&path.steps);
-    if path.steps.last().is_some_and(|last| !last.is_linked) {
-        words.pop();
-    }
+    let mut words = match path.steps.split_last() {
+        Some((last, before)) if !last.is_linked => step_words(before, false),
+        _ => steps(&path.steps),
+    };
     words.insert(0, path.root.label());
     words.join(" > ")
 }

@@ -3,6 +3,8 @@
 use super::escape::shell_command;
 use super::holders;
 use super::listing::Listing;
+use super::own_code::{main_stack_by, main_stack_of, own_frame};
+use super::report::growth;
 use super::scan_json::{PathEntry, ReachabilityEntry, path_entries, reachability_entry};
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::model::metrics::{Metric, Metrics};
@@ -131,6 +133,7 @@ struct HeapEntry<'a> {
 struct GrowingEntry<'a> {
     #[serde(flatten)]
     name: SiteName<'a>,
+    own: Option<FrameEntry<'a>>,
     bytes_per_second: f64,
     standard_error: Option<f64>,
     bytes: i64,
@@ -224,6 +227,7 @@ struct SiteName<'a> {
 struct SiteEntry<'a, Stacks> {
     #[serde(flatten)]
     name: SiteName<'a>,
+    own: Option<FrameEntry<'a>>,
     #[serde(flatten)]
     figures: FiguresEntry,
     sizes: Vec<SizeEntry>,
@@ -273,7 +277,7 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
         heap: &report.heap,
         since: report.window.since.to_string(),
         at: report.window.at.to_string(),
-        group_by: holders::noun(report),
+        group_by: if report.findings.by_own { "own" } else { holders::noun(report) },
         duration_ms: report.duration_us / 1000,
         peak_time_ms: report.peak_time_us / 1000,
         processes: report.processes.iter().map(|process| process_entry(report, process)).collect(),
@@ -283,7 +287,7 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
         }),
         reachability: report.findings.reachability.as_ref().map(|it| reachability_entry(it, listing.top.unwrap_or(0))),
         transfers: report.transfers,
-        traffic: report.traffic.iter().map(traffic_entry).collect(),
+        traffic: report.traffic.iter().map(|row| traffic_entry(report, row)).collect(),
         timeline: points.collect(),
         marks: report.marks.iter().map(|mark| MarkEntry { label: &mark.label, time_ms: mark.time_us / 1000 }).collect(),
         growing: report.growth.judged.then(|| {
@@ -365,6 +369,7 @@ fn growing_entry<'a>(report: &'a Report, site: &'a Site, growth: &Growth, count:
     });
     GrowingEntry {
         name: site_name(site),
+        own: own_frame(report, site, growth::main_stack(&report.tree, growth)).map(frame_entry),
         bytes_per_second: growth.bytes_per_second,
         standard_error: growth.error,
         bytes: growth.bytes,
@@ -391,6 +396,7 @@ fn site_entry<'a>(report: &'a Report, measured: &MeasuredSite<'a>, by: Metric, c
     };
     SiteEntry {
         name: site_name(site),
+        own: own_frame(report, site, main_stack_of(report, measured, by)).map(frame_entry),
         figures: metrics_entry(report, &measured.metrics, &site.errors),
         sizes: site.shape.sizes().into_iter().map(size).collect(),
         lifetimes: site.shape.lifetimes().into_iter().map(lifetime).collect(),
@@ -430,11 +436,13 @@ struct TrafficEntry<'a> {
     function: Option<&'a str>,
     file: Option<&'a str>,
     line: Option<u32>,
+    own: Option<FrameEntry<'a>>,
     #[serde(flatten)]
     figures: BTreeMap<&'static str, i64>,
 }
 
-fn traffic_entry(Traffic { heap, name, site }: &Traffic) -> TrafficEntry<'_> {
+fn traffic_entry<'a>(report: &'a Report, Traffic { heap, name, site }: &'a Traffic) -> TrafficEntry<'a> {
+    let largest = Figure::TRAFFIC.into_iter().max_by_key(|&figure| site.figures[figure]);
     TrafficEntry {
         heap,
         name: name.as_deref(),
@@ -442,6 +450,7 @@ fn traffic_entry(Traffic { heap, name, site }: &Traffic) -> TrafficEntry<'_> {
         function: site.function.as_deref(),
         file: site.file.as_deref(),
         line: site.line,
+        own: own_frame(report, site, largest.and_then(|by| main_stack_by(&report.tree, site, by))).map(frame_entry),
         figures: Figure::TRAFFIC.map(|figure| (figure.name(), site.figures[figure])).into(),
     }
 }

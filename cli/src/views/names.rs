@@ -1,7 +1,7 @@
 //! Short names for sites and frames. They are not yet escaped.
 
 use crate::model::figures::Figure;
-use crate::profile::{CallTree, Frame, GroupBy, Module, NodeId, Profile, Site, Truncation};
+use crate::profile::{CallTree, Frame, FrameId, GroupBy, Module, NodeId, Profile, Site, Truncation};
 use crate::symbols::shorten;
 
 #[doc(hidden)]
@@ -55,12 +55,29 @@ pub fn site(site: &Site) -> ShortName {
     }
 }
 
+/// As in `load (cache.cpp:12)`.
+pub(super) fn with_place(ShortName { what, place }: &ShortName) -> String {
+    if place.is_empty() { what.clone() } else { format!("{what} ({place})") }
+}
+
+/// Whether a name is Rust's, whose paths grow too long to be shown whole.
+pub(super) fn is_rust(ShortName { what, place }: &ShortName) -> bool {
+    what.starts_with('<') || what.contains("{closure") || place.contains(".rs:")
+}
+
 /// A stack from its site outwards, without the frames that start every program and thread.
 pub fn frames_from_site(tree: &CallTree, node: NodeId) -> Vec<&Frame> {
+    ids_from_site(tree, node).into_iter().map(|id| tree.frame(id)).collect()
+}
+
+/// The ids of the [`frames_from_site`].
+pub(super) fn ids_from_site(tree: &CallTree, node: NodeId) -> Vec<FrameId> {
     let (inner, callers) = tree.without_plumbing(node);
-    let mut frames: Vec<_> = inner.iter().map(|&frame| tree.frame(frame)).chain(tree.frames_of(callers)).collect();
-    let is_main = |frame: &&Frame| frame.function.as_deref() == Some("main");
-    let is_startup = |frame: &&&Frame| {
+    let mut frames: Vec<_> =
+        inner.iter().chain(tree.calls_of(callers).flat_map(|call| &call.frames)).copied().collect();
+    let is_main = |&id: &FrameId| tree.frame(id).function.as_deref() == Some("main");
+    let is_startup = |&&id: &&FrameId| {
+        let frame = tree.frame(id);
         frame.function.as_deref() == Some("_start")
             || frame.module.as_ref().is_some_and(|module| module.name.starts_with("libc.so"))
     };
@@ -80,18 +97,22 @@ pub fn callers(profile: &Profile, site: &Site, by: Figure) -> Vec<String> {
 
 /// The callers in any stack, as [`callers`] gives them.
 pub fn callers_in(profile: &Profile, node: NodeId) -> Vec<String> {
-    const ENOUGH: usize = 8;
     if !matches!(profile.group_by, GroupBy::Site | GroupBy::Function) {
         return Vec::new();
     }
-    let mut callers = frames_from_site(&profile.tree, node);
-    callers.drain(..callers.len().min(1));
-    callers.retain(|caller| !caller.plumbing);
-    let last_named = callers.iter().rposition(|caller| caller.function.is_some());
-    callers.truncate(last_named.map_or(ENOUGH, |last| last + 1));
-    let name = |caller: &Frame| match (&caller.function, last_named) {
-        (None, Some(_)) => UNNAMED.to_owned(),
-        _ => frame(caller).what,
+    callers_among(frames_from_site(&profile.tree, node).into_iter().skip(1).map(|caller| (caller, true)).collect())
+}
+
+/// The names of some frames, as [`callers`] gives them. Each comes with whether its name is wanted.
+pub(super) fn callers_among(mut callers: Vec<(&Frame, bool)>) -> Vec<String> {
+    const ENOUGH: usize = 8;
+    callers.retain(|(caller, _)| !caller.plumbing);
+    let last_named = callers.iter().rposition(|&(caller, is_wanted)| is_wanted && caller.function.is_some());
+    let last = last_named.or(callers.iter().take(ENOUGH).rposition(|&(_, is_wanted)| is_wanted));
+    callers.truncate(last.map_or(0, |last| last + 1));
+    let name = |(caller, is_wanted): (&Frame, bool)| {
+        let is_shown = is_wanted && (caller.function.is_some() || last_named.is_none());
+        if is_shown { frame(caller).what } else { UNNAMED.to_owned() }
     };
     let mut names: Vec<_> = callers.into_iter().map(name).collect();
     names.dedup();

@@ -33,13 +33,20 @@ struct AmountEntry {
 }
 
 #[derive(Serialize)]
-struct KindEntry<'a> {
+struct CodeEntry<'a> {
     function: Option<&'a str>,
     file: Option<&'a str>,
     line: Option<u32>,
     module: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<String>,
+}
+
+#[derive(Serialize)]
+struct KindEntry<'a> {
+    #[serde(flatten)]
+    site: CodeEntry<'a>,
+    own: Option<CodeEntry<'a>>,
     #[serde(rename = "type")]
     class: Option<&'a str>,
 }
@@ -126,14 +133,17 @@ fn amount_entry(amount: Amount) -> AmountEntry {
 }
 
 fn kind_entry(kind: &BlockKind) -> KindEntry<'_> {
-    let site: Option<&Frame> = kind.site.as_ref();
-    KindEntry {
+    let own = kind.own.as_ref().map(|own| code_entry(Some(own)));
+    KindEntry { site: code_entry(kind.site.as_ref()), own, class: kind.class.as_deref() }
+}
+
+fn code_entry(site: Option<&Frame>) -> CodeEntry<'_> {
+    CodeEntry {
         function: site.and_then(|site| site.function.as_deref()),
         file: site.and_then(|site| site.file.as_deref()),
         line: site.and_then(|site| site.line),
         module: site.and_then(|site| site.module.as_ref()).map(|module| module.path.to_string_lossy()),
         offset: site.and_then(|site| site.offset).map(|offset| format!("{offset:#x}")),
-        class: kind.class.as_deref(),
     }
 }
 

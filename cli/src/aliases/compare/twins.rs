@@ -179,6 +179,7 @@ twins! {
     PathFigures for comparison::PathFigures {
         same { spots: Vec<Option<SourceLine>> }
         twin { pub figures: Figures }
+        new { own_depth }
     }
     /// A condition, and what it is held against.
     #[derive(Debug, Clone, PartialEq)]
@@ -227,6 +228,7 @@ twins! {
     PathChange for comparison::PathChange {
         same { path: CallerPath, spots: Vec<Option<SourceLine>> }
         twin { pub base: Figures, pub new: Figures, pub above_all: Option<Box<PathChange>> }
+        new { own_depth }
     }
     /// What changed between two sides, and which rules fail.
     #[derive(Debug)]

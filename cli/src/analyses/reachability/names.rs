@@ -40,11 +40,12 @@ impl<T: Clone + Eq + Hash> Interner<T> {
     }
 }
 
-/// A site's frame and a class.
-pub type KindKey = (Option<FrameId>, Option<Arc<str>>);
+/// A site's frame, the innermost frame in the user's own code, and a class.
+pub type KindKey = (Option<FrameId>, Option<FrameId>, Option<Arc<str>>);
 
-pub fn block_kind(tree: &CallTree, (frame, class): &KindKey) -> BlockKind {
-    BlockKind { site: frame.map(|frame| tree.frame(frame).clone()), class: class.clone() }
+pub fn block_kind(tree: &CallTree, (site, own, class): &KindKey) -> BlockKind {
+    let [site, own] = [site, own].map(|frame| frame.map(|frame| tree.frame(frame).clone()));
+    BlockKind { site, own, class: class.clone() }
 }
 
 /// The frame that names a stack's site.

@@ -131,7 +131,8 @@ impl ScannedProcess<'_> {
             Some((latest, cohort)) if latest == key => cohort,
             _ => *cohorts.known.entry(key).or_insert_with(|| {
                 let class = self.classes.get(first_word as usize).cloned().flatten();
-                let kind = paths.kinds.id((site_frame(self.tree, self.nodes[origin as usize]), class));
+                let node = self.nodes[origin as usize];
+                let kind = paths.kinds.id((site_frame(self.tree, node), self.tree.own_frame(node), class));
                 let fate = if let Fate::Held(before) = fate { Fate::Held(paths.extend(before, kind)) } else { fate };
                 let place = self.places[origin as usize];
                 cohorts.all.push(Cohort { origin, kind, fate, amount: Amount::default(), owned_bytes: 0, place });
@@ -225,7 +226,7 @@ impl ScannedProcess<'_> {
             let Some(place) = place else { continue };
             if let Some(grouping) = self.grouping {
                 let label = match (grouping, *fate) {
-                    (ScanGrouping::Type, _) => paths.kinds.get(*kind).1.as_deref().unwrap_or(UNTYPED).to_owned(),
+                    (ScanGrouping::Type, _) => paths.kinds.get(*kind).2.as_deref().unwrap_or(UNTYPED).to_owned(),
                     (ScanGrouping::Root, Fate::Held(path)) => Root::label(paths.roots.get(paths.root_of(path))),
                     (ScanGrouping::Root, Fate::Lost { .. }) => "(lost)".to_owned(),
                 };

@@ -34,6 +34,9 @@ pub struct Query {
     /// Treat nothing as an allocator frame: a site is the innermost frame
     #[arg(long, conflicts_with = "skip")]
     pub no_skip: bool,
+    /// Your own code is the frames whose function, file or module matches; without this it is guessed
+    #[arg(long, value_name = "REGEX")]
+    pub own: Vec<Regex>,
     /// Do not count as leaks the blocks that this file's `leak:` lines match, as in LeakSanitizer
     #[arg(long, value_name = "FILE")]
     pub suppressions: Vec<PathBuf>,
@@ -61,7 +64,8 @@ impl Query {
 
     pub fn profile_options(&self, group_by: GroupBy) -> Result<ProfileOptions> {
         let plumbing = if self.no_skip { AllocatorFrames::none() } else { AllocatorFrames::new(self.skip.clone()) };
-        let plumbing = plumbing.with_rules(SiteRules::LATEST);
+        let mut plumbing = plumbing.with_rules(SiteRules::LATEST);
+        plumbing.own.patterns.clone_from(&self.own);
         let mut suppressions =
             if self.no_builtin_suppressions { Suppressions::none() } else { Suppressions::built_in() };
         for path in &self.suppressions {

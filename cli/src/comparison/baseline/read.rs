@@ -154,7 +154,7 @@ impl BaselineReader {
                     |own| own.value,
                 );
                 let path = CallerPath { callers: callers.iter().map(|caller| caller.as_str().into()).collect(), cut };
-                path.add_to(&mut site.paths, PathFigures { figures, spots: Vec::new() });
+                path.add_to(&mut site.paths, PathFigures { figures, ..PathFigures::default() });
             }
             ("end", []) => self.ended = true,
             _ if KEYWORDS.contains(&keyword) => return Err(misplaced()),

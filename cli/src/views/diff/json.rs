@@ -92,6 +92,22 @@ struct ViolationEntry<'a> {
     root: Option<&'a str>,
     #[serde(flatten)]
     culprit: NameEntry<'a>,
+    own: Option<OwnEntry<'a>>,
+}
+
+/// A place in the user's own code.
+#[derive(Serialize)]
+struct OwnEntry<'a> {
+    function: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+}
+
+impl<'a> OwnEntry<'a> {
+    fn of_site(site: &'a SiteChange, metric: Option<Metric>) -> Option<Self> {
+        let (function, spot) = site.own(metric)?;
+        Some(Self { function, file: spot.map(|spot| &*spot.file), line: spot.and_then(|spot| spot.line) })
+    }
 }
 
 #[derive(Serialize, Default)]
@@ -106,6 +122,7 @@ struct NameEntry<'a> {
 struct SiteChangeEntry<'a> {
     #[serde(flatten)]
     name: NameEntry<'a>,
+    own: Option<OwnEntry<'a>>,
     heap: &'a str,
     change: Option<&'static str>,
     was: Option<NameEntry<'a>>,
@@ -208,6 +225,7 @@ impl<'a> EntryBuilder<'a> {
         let shown = if site.standing == ChangeStatus::Changed { most(self.options.stacks, PATHS) } else { 0 };
         SiteChangeEntry {
             name: NameEntry::of_site(site, self.focus),
+            own: OwnEntry::of_site(site, self.focus),
             heap: &heap.heap,
             change: self.verdict.base.as_ref().map(|_| change),
             was: site.former().map(NameEntry::of_key),
@@ -256,6 +274,10 @@ impl<'a> EntryBuilder<'a> {
                 .as_ref()
                 .map(|site| NameEntry::of_site(site, Some(breach.blamed_metric(&outcome.rule))))
                 .unwrap_or_default(),
+            own: breach
+                .culprit
+                .as_ref()
+                .and_then(|site| OwnEntry::of_site(site, Some(breach.blamed_metric(&outcome.rule)))),
         }
     }
 }

@@ -7,6 +7,7 @@ use crate::comparison::{
 };
 use crate::model::metrics::Metric;
 use crate::model::units;
+use crate::views::escape::cut_in_middle;
 use std::path::Path;
 
 pub fn headline(verdict: &Verdict) -> String {
@@ -108,17 +109,30 @@ pub fn place(site: &SiteChange, metric: Option<Metric>, options: &DiffOptions) -
     format!("{}{}", file(spot, options), spot.line.map_or(String::new(), |line| format!(":{line}")))
 }
 
-/// A path's callers, as in `load (db.c:12) < main`, or `None` if the site has no callers.
+/// A caller with its line, as in `load (db.c:12)`.
+pub fn caller(function: &str, spot: Option<&SourceLine>) -> String {
+    const LONGEST_RUST_NAME: usize = 60;
+    let function =
+        if function.contains('<') { cut_in_middle(function, LONGEST_RUST_NAME) } else { function.to_owned() };
+    match spot {
+        Some(SourceLine { file, line: Some(line) }) => {
+            format!("{function} ({}:{line})", file.rsplit('/').next().unwrap_or(file))
+        }
+        _ => function,
+    }
+}
+
+/// A path's callers, as in `load (db.c:12) < main`, or `None` if the site has no callers. It begins with the user's
+/// own code, if it reaches that.
 pub fn callers(change: &PathChange) -> Option<String> {
     const SHOWN: usize = 5;
     let CallerPath { callers: names, cut } = &change.path;
-    let named = names.iter().take(SHOWN).enumerate().map(|(at, caller)| match change.spots.get(at) {
-        Some(Some(SourceLine { file, line: Some(line) })) if at == 0 => {
-            format!("{caller} ({}:{line})", file.rsplit('/').next().unwrap_or(file))
-        }
-        _ => caller.to_string(),
-    });
-    let path = named.chain((*cut || names.len() > SHOWN).then(|| "…".to_owned())).collect::<Vec<_>>().join(" < ");
+    let first = change.own_position().unwrap_or(0);
+    let spot = |at: usize| change.spots.get(at).and_then(Option::as_ref).filter(|_| at == first);
+    let named = names.iter().enumerate().skip(first).take(SHOWN).map(|(at, name)| caller(name, spot(at)));
+    let gap = |is_there: bool| is_there.then(|| "…".to_owned());
+    let path = gap(first != 0).into_iter().chain(named).chain(gap(*cut || names.len() > first + SHOWN));
+    let path = path.collect::<Vec<_>>().join(" < ");
     match change.above_all.as_deref().and_then(callers) {
         Some(largest) => Some(format!("{path}, above all {largest}")),
         None => Some(path).filter(|path| !path.is_empty()),

@@ -5,6 +5,7 @@ use super::model::{
     RunHeader, Section, SiteDetails, SiteList, StackRow, SummaryTable, TrafficList, VerdictHeader,
 };
 use crate::views::escape::{self, clipped};
+use crate::views::folded_stack::{self, StackLine};
 use crate::views::names;
 use std::io::{self, Write};
 
@@ -182,7 +183,8 @@ impl MarkdownWriter<'_> {
             self.table_head(&[numbers, &[list.noun, "where", "called from"]].concat(), numbers.len())?;
         }
         for row in &list.rows {
-            let callers = row.site.callers[..row.site.callers.len().min(most_callers)].join(" < ");
+            let callers = row.site.callers.own_words().into_iter().chain(row.site.callers.outer.iter().cloned());
+            let callers = Vec::from_iter(callers.take(most_callers)).join(" < ");
             self.row(cells(&row.amount, [&row.site.name.what, &row.site.name.place, &callers]))?;
             for (title, text) in &row.notes {
                 self.row(cells(&AmountText::default(), [&format!("└ {title} {text}"), "", ""]))?;
@@ -221,7 +223,8 @@ impl MarkdownWriter<'_> {
         self.line(String::new())?;
         for ChainRow { site, description, .. } in rows {
             let [what, place, description] = [&site.name.what, &site.name.place, description].map(|it| self.text(it));
-            self.line(format!("- **{what}** {place}: {description}"))?;
+            let own = site.callers.own_words().map(|own| self.text(&format!(" < {own}"))).unwrap_or_default();
+            self.line(format!("- **{what}** {place}{own}: {description}"))?;
         }
         Ok(())
     }
@@ -254,8 +257,14 @@ impl MarkdownWriter<'_> {
 
 /// A stack on one line, from its site outwards.
 fn stack_text(stack: &StackRow) -> String {
-    let frames = names::frames_from_site(stack.tree, stack.node).into_iter().map(names::frame);
-    let mut frames: Vec<_> = frames.map(|name| format!("{} {}", name.what, name.place).trim_end().to_owned()).collect();
+    let words = |line| match line {
+        StackLine::Frame(frame) => {
+            let name = names::frame(frame);
+            format!("{} {}", name.what, name.place).trim_end().to_owned()
+        }
+        StackLine::Folded(words) => words,
+    };
+    let mut frames: Vec<_> = folded_stack::lines(stack.tree, stack.node).into_iter().map(words).collect();
     frames.extend(stack.tree.truncation(stack.node).map(|why| names::truncation(why).to_owned()));
     match stack.remark {
         Some(remark) => format!("{} {remark}", frames.join(" < ")),

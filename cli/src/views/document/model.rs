@@ -2,6 +2,7 @@
 
 use crate::profile::{CallTree, NodeId};
 use crate::views::names::ShortName;
+use crate::views::own_code::Callers;
 
 /// A report or a verdict, laid out but not yet rendered.
 pub struct Document<'a> {
@@ -172,8 +173,7 @@ pub struct SiteLabel {
     pub name: ShortName,
     /// Whether the name's place is a module, for want of a source file.
     pub in_module: bool,
-    /// The callers in the site's largest stack, nearest first.
-    pub callers: Vec<String>,
+    pub callers: Callers,
 }
 
 pub struct SiteDetails<'a> {

@@ -1,6 +1,6 @@
 //! Copies a profile's stacks into a page, as far as there is room.
 //!
-//! A stack that does not fit keeps the outer frames that do, then `(other)`, then its site. So the totals of every
+//! A stack that does not fit keeps the outer frames that do, then `(other)`, its own frame and its site. So the totals of every
 //! frame that is shown from the top, and of every site, stay whole.
 
 use super::stacks::{OTHER, PageFrame, PageStacks};
@@ -117,6 +117,7 @@ impl<'a> PrunedStacks<'a> {
                 inlined: *inlined,
                 plumbing: *plumbing,
                 stand_in: false,
+                own: self.tree.is_own(id),
             })
         })
     }
@@ -145,6 +146,11 @@ impl<'a> PrunedStacks<'a> {
             copy = self.stacks.child(copy, self.other);
         }
         if copy == ROOT || self.lost_callers(node) {
+            let own = self.tree.own_frame(node).filter(|&own| Some(own) != self.sites[node as usize]);
+            if let Some(own) = own.filter(|_| own != self.tree.own_frame(self.kept[node as usize])) {
+                let frame = self.frame(own);
+                copy = self.stacks.child(copy, frame);
+            }
             let site = self.site(node);
             copy = self.stacks.child(copy, site);
         }

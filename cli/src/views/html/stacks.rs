@@ -21,6 +21,7 @@ pub struct PageFrame<'a> {
     pub inlined: bool,
     pub plumbing: bool,
     pub stand_in: bool,
+    pub own: bool,
 }
 
 /// A frame as the script gets it: the positions of its five strings, its line, its flags and its language's
@@ -68,7 +69,10 @@ impl PageStacks {
         let [name, full, file, module, site, language] =
             [frame.name, frame.full, frame.file, frame.module, frame.site, frame.language]
                 .map(|text| self.string(text));
-        let flags = u32::from(frame.inlined) | u32::from(frame.plumbing) << 1 | u32::from(frame.stand_in) << 2;
+        let flags = u32::from(frame.inlined)
+            | u32::from(frame.plumbing) << 1
+            | u32::from(frame.stand_in) << 2
+            | u32::from(frame.own) << 3;
         self.tree.intern([name, full, file, module, site, frame.line.unwrap_or(0), flags, language])
     }
 

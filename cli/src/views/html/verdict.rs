@@ -71,6 +71,8 @@ fn heap_data(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: 
             ..PageFrame::default()
         });
         let mut remarks = wording::remarks(verdict, heap, site);
+        let own = site.own(focus(verdict)).filter(|own| own.0 != &**function);
+        remarks.extend(own.map(|(function, spot)| format!("from {}", wording::caller(function, spot))));
         remarks.extend(match site.standing {
             ChangeStatus::Changed => None,
             ChangeStatus::Bystander => Some("allocating as before".to_owned()),

@@ -3,10 +3,11 @@
 use super::sites::{PATHS, label, other_sites_name, other_stacks_row};
 use crate::model::figures::combined_error;
 use crate::model::units;
-use crate::profile::{CallTree, GrowingStack, Growth, Profile, Report, Site};
+use crate::profile::{CallTree, GrowingStack, Growth, NodeId, Profile, Report, Site};
 use crate::views::document::{AmountText, Quantity, SiteDetails, SiteList, SiteRow, StackRow};
 use crate::views::listing::Listing;
-use crate::views::{histograms, holders, names, overview};
+use crate::views::own_code::{self, Callers};
+use crate::views::{histograms, holders, overview};
 
 /// The sites whose live bytes keep rising, the fastest first.
 pub struct GrowingSites<'a> {
@@ -55,7 +56,10 @@ impl<'a> GrowingSites<'a> {
             let stacks = joined_stacks(&profile.tree, growth);
             SiteRow {
                 amount: self.rate(profile, growth.bytes_per_second, growth.error),
-                site: label(site, names::callers_in(profile, stacks[0].node)),
+                site: label(
+                    site,
+                    Callers::of(profile, Some(site), main_stack(&profile.tree, growth).unwrap_or(stacks[0].node)),
+                ),
                 notes: holders::fate(profile, site, PATHS),
                 details: listing.stacks.map(|count| self.details(profile, site, &stacks, count)),
             }
@@ -118,6 +122,12 @@ impl<'a> GrowingSites<'a> {
         };
         [first].into_iter().chain(replacing).collect()
     }
+}
+
+/// The stack that stands for a growing site.
+pub fn main_stack(tree: &CallTree, growth: &Growth) -> Option<NodeId> {
+    // In thousandths, since a slow leak has less than a byte in a second.
+    own_code::main_stack(tree, growth.stacks.iter().map(|stack| (stack.node, [(stack.bytes_per_second * 1e3) as i64])))
 }
 
 /// A site's growing stacks, the fastest first. Stacks that differ only in their allocator frames are joined.

@@ -7,6 +7,7 @@ use crate::profile::{Amount, BlockKind, HeapKind, LostOwner, Reachability, Repor
 use crate::views::document::{AmountText, Headline, Quantity, SiteDetails, SiteLabel, SiteList, SiteRow, StackRow};
 use crate::views::listing::Listing;
 use crate::views::names::{self, ShortName};
+use crate::views::own_code::Callers;
 use crate::views::{holders, overview};
 
 /// How many kinds of block, or paths, are listed under a row unless `--stacks` says.
@@ -130,7 +131,7 @@ fn owner_row<'a>(report: &'a Report, owner: &LostOwner, lines: usize, stacks: Op
         site: SiteLabel {
             name,
             in_module: site.is_some_and(|site| site.file.is_none()),
-            callers: names::callers_in(report, node),
+            callers: Callers::of(report, None, node),
         },
         notes,
         details: stacks.map(|count| owner_stacks(report, owner, count)),
@@ -170,7 +171,7 @@ fn root_row<'a>(share: &RootShare, lines: usize) -> SiteRow<'a> {
     let paths = share.paths.iter().filter(|path| !path.steps.is_empty()).take(lines);
     SiteRow {
         amount: AmountText::default(),
-        site: SiteLabel { name: plain_name(share.root.label()), in_module: false, callers: Vec::new() },
+        site: SiteLabel { name: plain_name(share.root.label()), in_module: false, callers: Callers::default() },
         notes: paths
             .map(|path| (units::bytes(path.amount.bytes), format!("> {}", holders::steps(&path.steps).join(" > "))))
             .collect(),

@@ -9,6 +9,7 @@ use crate::views::document::{
     AmountText, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, SiteRow, StackRow,
 };
 use crate::views::listing::Listing;
+use crate::views::own_code::{self, Callers};
 use crate::views::{histograms, holders, names, overview};
 
 /// How many paths from roots are shown under a site.
@@ -85,14 +86,12 @@ impl Ranking<'_> {
     }
 }
 
-/// The callers in the site's stack with the most of a metric.
-fn callers(report: &Report, site: &MeasuredSite, by: Metric) -> Vec<String> {
-    let largest = Leaders::of_stacks(report.stacks_of(site), by, 1).top.pop();
-    let largest = largest.filter(|_| holders::grouping(report).is_none());
-    largest.map(|stack| names::callers_in(report, stack.node)).unwrap_or_default()
+/// The callers in the stack that stands for the site in a metric.
+fn callers(report: &Report, site: &MeasuredSite, by: Metric) -> Callers {
+    own_code::main_stack_of(report, site, by).map(|node| Callers::of(report, Some(site.site), node)).unwrap_or_default()
 }
 
-pub fn label(site: &Site, callers: Vec<String>) -> SiteLabel {
+pub fn label(site: &Site, callers: Callers) -> SiteLabel {
     SiteLabel { name: names::site(site), in_module: site.file.is_none(), callers }
 }
 
@@ -129,7 +128,7 @@ fn details<'a>(report: &'a Report, site: &MeasuredSite, by: Metric, count: usize
 pub fn realloc_chains(profile: &Profile, most_rows: usize) -> Option<Section<'_>> {
     let row = |site: &Site| ChainRow {
         length: units::count(site.shape.reallocs.longest_chain),
-        site: label(site, names::callers(profile, site, Figure::Allocations)),
+        site: label(site, Callers::of_site(profile, site, Figure::Allocations)),
         description: histograms::reallocs(site).unwrap_or_default(),
     };
     let rows: Vec<_> = histograms::long_chains(profile).into_iter().take(most_rows).map(row).collect();

@@ -2,11 +2,13 @@
 
 use crate::model::figures::Figure;
 use crate::model::units;
-use crate::profile::{GroupBy, Profile};
+use crate::profile::{GroupBy, Profile, Site};
 use crate::replay::MALLOC;
 use crate::views::document::{TrafficList, TrafficRow};
 use crate::views::listing::Listing;
-use crate::views::{names, overview};
+use crate::views::names::{self, ShortName};
+use crate::views::overview;
+use crate::views::own_code::Callers;
 
 /// A list for each kind of traffic. A report on a GPU heap has them only if they add the names of blocks.
 pub fn lists(profile: &Profile, listing: &Listing, usual_rows: usize) -> Vec<TrafficList> {
@@ -21,7 +23,7 @@ pub fn lists(profile: &Profile, listing: &Listing, usual_rows: usize) -> Vec<Tra
             amount: units::figure(figure, row.site.figures[figure]),
             share: units::percent(row.site.figures[figure], profile.transfers.total(figure)),
             name: row.name.as_deref().filter(|name| !name.is_empty()).unwrap_or("(unnamed)").to_owned(),
-            site: names::site(&row.site),
+            site: site_and_own_caller(profile, &row.site, figure),
             heap: row.heap.clone(),
         });
         TrafficList {
@@ -31,4 +33,10 @@ pub fn lists(profile: &Profile, listing: &Listing, usual_rows: usize) -> Vec<Tra
         }
     };
     Figure::TRAFFIC.into_iter().filter(is_wanted).map(list).filter(|list| !list.rows.is_empty()).collect()
+}
+
+fn site_and_own_caller(profile: &Profile, site: &Site, by: Figure) -> ShortName {
+    let mut name = names::site(site);
+    name.place.extend(Callers::of_site(profile, site, by).own_words().map(|own| format!(" < {own}")));
+    name
 }

@@ -6,6 +6,7 @@ use crate::model::figures::Figure;
 use crate::model::units;
 use crate::profile::{Ended, Notice, Profile};
 use crate::views::escape::printable;
+use crate::views::folded_stack::{self, StackLine};
 use crate::views::{histograms, names, overview};
 use ratatui::text::{Line, Span};
 
@@ -14,7 +15,7 @@ const STACKS_SHOWN: usize = 50;
 const KEYS: [(&str, &str); 13] = [
     ("↑ ↓ j k", "Move; also PgUp, PgDn, Home and End"),
     ("Enter", "Open the site's stacks"),
-    ("a", "In stacks, show or hide allocator plumbing"),
+    ("a", "In stacks, show or hide allocator plumbing and dependencies"),
     ("← → s", "Sort by another column"),
     ("r", "Reverse the order"),
     ("/", "Keep the stacks that match a regular expression"),
@@ -76,11 +77,15 @@ pub fn stacks(
         let count = ranked.top.len() + ranked.others;
         lines.extend(heading(stack.figures[by], &stack.errors, format!("{what} in stack {} of {count}", position + 1)));
         let frames = if with_plumbing {
-            tree.frames_of(stack.node).collect()
+            tree.frames_of(stack.node).map(StackLine::Frame).collect()
         } else {
-            names::frames_from_site(tree, stack.node)
+            folded_stack::lines(tree, stack.node)
         };
-        lines.extend(frames.into_iter().map(|frame| {
+        lines.extend(frames.into_iter().map(|line| {
+            let frame = match line {
+                StackLine::Frame(frame) => frame,
+                StackLine::Folded(words) => return text(&format!("    {words}")).style(FAINT).into(),
+            };
             let name = names::frame(frame);
             let what = if frame.plumbing { text(&name.what).style(FAINT) } else { text(&name.what) };
             let inlined = Span::styled(if frame.inlined { "  inlined" } else { "" }, FAINT);

@@ -5,8 +5,10 @@ use super::update::ProfileUpdate;
 use crate::model::figures::Figure;
 use crate::model::units;
 use crate::profile::{Profile, Site};
+use crate::views::escape::{cut_in_middle, length};
 use crate::views::names;
 use crate::views::overview::{is_running, main_figures};
+use crate::views::own_code::Callers;
 use hashbrown::HashMap;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -154,6 +156,8 @@ pub struct SiteTable<'a> {
     sort: SiteColumn,
     /// The width of the errors that follow the column that sorts.
     error_width: usize,
+    /// The width that the numbers leave for names.
+    room: usize,
 }
 
 impl<'a> SiteTable<'a> {
@@ -168,7 +172,8 @@ impl<'a> SiteTable<'a> {
             others -= usize::from(fits);
             fits || column == sort
         });
-        Self { profile: &update.profile, rates, columns, sort, error_width }
+        let room = width.saturating_sub(columns.len() * COLUMN_WIDTH + 2);
+        Self { profile: &update.profile, rates, columns, sort, error_width, room }
     }
 
     pub fn heading(&self, reversed: bool) -> Line<'static> {
@@ -203,13 +208,28 @@ impl<'a> SiteTable<'a> {
             ]
         };
         let mut line: Line = self.columns.iter().flat_map(cell).collect();
-        let name = names::site(site);
+        let mut name = names::site(site);
+        let Callers { mut own, outer } = Callers::of_site(self.profile, site, self.sort.figure());
+        let aligned = name_width.max(length(&name.what) + 2) + length(&name.place) + 1;
+        let cramped = own.as_mut().filter(|own| aligned + own.width() > self.room);
+        let is_aligned = cramped.is_none();
+        if let Some(own) = cramped {
+            (name, *own) = own.fit(&name, self.room);
+        } else if names::is_rust(&name) {
+            name.what =
+                cut_in_middle(&name.what, self.room.saturating_sub(2 + length(&name.place)).max(NAME_WIDTH / 2));
+        }
         let what = text(&format!("  {}", name.what));
-        let place = text(&format!("  {}", name.place)).style(PLACE);
-        let padding = " ".repeat(name_width.saturating_sub(what.width()));
-        let callers = names::callers(self.profile, site, self.sort.figure());
-        let callers: String = callers.iter().map(|caller| format!(" < {caller}")).collect();
-        line.extend([what, padding.into(), place, " ".into(), text(&callers).style(FAINT)]);
+        let padding = " ".repeat(if is_aligned { name_width.saturating_sub(what.width()) } else { 0 });
+        line.extend([what, padding.into()]);
+        if is_aligned || !name.place.is_empty() {
+            line.push_span(text(&format!("  {}{}", name.place, if is_aligned { " " } else { "" })).style(PLACE));
+        }
+        if let Some(own) = own {
+            let place = text(&format!(" {}", own.name.place)).style(PLACE);
+            line.extend([text(&own.lead()).style(FAINT), text(&own.name.what), place]);
+        }
+        line.push_span(text(&String::from_iter(outer.iter().map(|caller| format!(" < {caller}")))).style(FAINT));
         line
     }
 

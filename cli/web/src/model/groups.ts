@@ -21,7 +21,7 @@ export interface Group extends Identity {
 export function groupings({ sheet: { run }, range }: Scene): string[] {
   if (!run) return ["site"];
   const named = run.names.length > 1 && !range?.rounded_us;
-  return ["site", "function", "file", "module", "thread", "process", ...(named ? ["name"] : [])];
+  return ["site", "own", "function", "file", "module", "thread", "process", ...(named ? ["name"] : [])];
 }
 
 export function groupingOf(scene: Scene): string {
@@ -30,6 +30,7 @@ export function groupingOf(scene: Scene): string {
 
 function ofFrame(frame: Frame, grouping: string): Identity {
   if (grouping === "site") return { key: frame.site, name: frame.name, place: placeOf(frame), description: describe(frame), frame };
+  if (grouping === "own") return { key: frame.site, name: frame.name, place: placeOf(frame), description: describe(frame) };
   if (grouping === "function") {
     const whole = { ...frame, line: 0 };
     return { key: functionKey(frame), name: frame.name, place: placeOf(whole), description: describe(whole) };
@@ -46,7 +47,9 @@ function identifier({ sheet: { run, rows }, stacks }: Scene, grouping: string): 
     if (grouping === "name") return labelled(`=${run?.names[rows.name[row] ?? 0] ?? ""}`, run?.names[rows.name[row] ?? 0] || "(unnamed)");
     if (grouping === "thread" && thread) return labelled(thread.key, thread.label);
     if (grouping === "process" && thread) return labelled(String(thread.process), run.processes[thread.process]?.label);
-    const site = stacks.site(rows.node[row] ?? 0);
+    const node = rows.node[row] ?? 0;
+    const site = grouping === "own" ? stacks.own(node) : stacks.site(node);
+    if (grouping === "own" && site === 0) return labelled("none", "(no own code)");
     return entry(known, stacks.frameId(site), () => ofFrame(stacks.frame(site), grouping));
   };
 }
@@ -74,6 +77,21 @@ export function sumOver(column: Column | undefined, rows: number[]): number {
 /** The value of some rows, less their base if there is one. */
 export function netOf(scene: Scene, name: string, rows: number[]): number {
   return sumOver(scene.columns.get(name), rows) - sumOver(scene.base?.get(name), rows);
+}
+
+/** The frame in the user's own code that has most of the chosen figure in some rows, unless it is their site. */
+export function ownCallerOf(scene: Scene, rows: number[]): Frame | undefined {
+  const { stacks, sheet, figure } = scene;
+  const byFrame = new Map<Frame | undefined, number[]>();
+  for (const row of rows) {
+    const node = sheet.rows.node[row] ?? 0;
+    const own = stacks.own(node);
+    entry(byFrame, own === 0 || own === stacks.site(node) ? undefined : stacks.frame(own), () => []).push(row);
+  }
+  const callers = [...byFrame].map(([frame, rows]) => ({
+    frame, value: Math.abs(netOf(scene, figure.name, rows)), bytes: netOf(scene, "allocated_bytes", rows),
+  }));
+  return callers.sort((a, b) => b.value - a.value || b.bytes - a.bytes)[0]?.frame;
 }
 
 /** The distinct stacks of some rows, the largest in the chosen figure first. */

@@ -17,10 +17,12 @@ export interface Frame {
   plumbing: boolean;
   /** It is no code, but stands for frames that are missing or were left out. */
   standIn: boolean;
+  /** It is in the user's own code. */
+  own: boolean;
 }
 
 export const EVERYTHING: Frame = {
-  name: "all", full: "", file: "", line: 0, module: "", site: "", language: "", inlined: false, plumbing: false, standIn: true,
+  name: "all", full: "", file: "", line: 0, module: "", site: "", language: "", inlined: false, plumbing: false, standIn: true, own: false,
 };
 
 export function placeOf({ file, line, module, full }: Frame): string {
@@ -54,20 +56,23 @@ export class Stacks {
   readonly frames: Frame[];
   readonly size: number;
   private readonly parents: Int32Array;
-  /** The innermost node of each stack that is the program's own, or 0. */
+  /** The innermost node of each stack that is no allocator frame, or 0. */
   private readonly sites: Int32Array;
+  private readonly owns: Int32Array;
 
   constructor(private readonly packed: PackedStacks) {
     const text = (position: number): string => packed.strings[position] ?? "";
     this.frames = packed.frames.map(([name, full, file, module, site, line, flags, language]) => ({
       name: text(name), full: text(full), file: text(file), module: text(module), site: text(site), line, language: text(language),
-      inlined: (flags & 1) !== 0, plumbing: (flags & 2) !== 0, standIn: (flags & 4) !== 0,
+      inlined: (flags & 1) !== 0, plumbing: (flags & 2) !== 0, standIn: (flags & 4) !== 0, own: (flags & 8) !== 0,
     }));
     this.size = packed.back.length;
     this.parents = new Int32Array(packed.back).map((back, node) => node - back);
     this.sites = new Int32Array(this.size);
+    this.owns = new Int32Array(this.size);
     for (let node = 1; node < this.size; node++) {
-      const { plumbing, standIn } = this.frame(node);
+      const { plumbing, standIn, own } = this.frame(node);
+      this.owns[node] = own ? node : this.own(this.parent(node));
       this.sites[node] = plumbing || standIn ? (this.sites[this.parent(node)] ?? 0) : node;
     }
   }
@@ -87,6 +92,11 @@ export class Stacks {
   /** The stack without the plumbing inside its site. One of nothing but plumbing stays whole. */
   site(node: number): number {
     return this.sites[node] || node;
+  }
+
+  /** The innermost node of the stack that is in the user's own code, or 0. */
+  own(node: number): number {
+    return this.owns[node] ?? 0;
   }
 
   /** Innermost first. */

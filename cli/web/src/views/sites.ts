@@ -3,9 +3,10 @@
 import type { Figure } from "../data";
 import { type Child, fill, h } from "../dom";
 import * as format from "../format";
-import { type Group, groupingOf, groupings, groupsOf, netOf, sumOver } from "../model/groups";
+import { type Group, groupingOf, groupings, groupsOf, netOf, ownCallerOf, sumOver } from "../model/groups";
 import { highest, remembered } from "../model/numbers";
 import { type Scene, mainFigures, totalOf } from "../model/scene";
+import { describe, placeOf } from "../model/stacks";
 import { go } from "../state";
 import { type View, amount, arrowKeys, badge, empty, link, meter, noMatch, nothingAllocated, segments, swatch } from "./parts";
 import { SitePanel } from "./site";
@@ -85,10 +86,10 @@ export class Sites implements View {
       options.length > 1 && segments("Group by", noun, options, (group) => go({ group, open: "" })),
       lacksNames && h("span", "note", "A saved page cannot rank names in a range"),
       h("span", "spacer"),
-      h("span", "note", format.counted(groups.length, noun), scene.base && " with a difference", search && ", counting only the stacks that match"));
+      h("span", "note", format.counted(groups.length, noun === "own" ? "site" : noun), scene.base && " with a difference", search && ", counting only the stacks that match"));
     const opened = groups.find(({ key }) => key === open);
     const none = scene.base ? empty("No change", "Every site has the same figures on both sides.") : nothingAllocated();
-    fill(this.table, groups.length > 0 ? this.draw(scene, rank(scene, groups), noun, opened) : search ? noMatch(search) : none);
+    fill(this.table, groups.length > 0 ? this.draw(scene, rank(scene, groups), noun === "own" ? "own site" : noun, opened) : search ? noMatch(search) : none);
     this.panel.show(scene, opened);
   }
 
@@ -99,12 +100,14 @@ export class Sites implements View {
     const row = ({ group }: Ranked, position: number): HTMLElement => {
       const facts = group.frame && scene.sheet.sites[group.key];
       const colour = group.frame && scene.bands?.colours.get(group.key);
+      const own = noun === "site" || noun === "function" ? ownCallerOf(scene, group.rows) : undefined;
       const click = (): void => go({ open: group === opened ? "" : group.key });
       return h("tr", { key: group.key, tabindex: position === 0 ? 0 : -1, "aria-selected": group === opened, click },
         h("td", "function", group.frame && scene.bands && swatch(colour),
           h("span", { class: "name", tip: group.description }, group.name), h("span", "place", group.place),
           facts?.remarks.map((remark) => badge(remark)),
-          scene.whole && facts?.growth && badge(`growing ${facts.growth}`, "warning")),
+          scene.whole && facts?.growth && badge(`growing ${facts.growth}`, "warning"),
+          own && h("span", { class: "own", tip: describe(own) }, `‹ ${own.name} `, h("span", "place", placeOf(own)))),
         cells(scene, figures, group.rows, longest, colour));
     };
     const rowsOf = (part: Ranked[]): number[] => part.flatMap(({ group }) => group.rows);
