@@ -1,5 +1,6 @@
 //! Builds a profile with the analyses that every one has. A new analysis is added to the list here.
 
+use super::page_owners::PageOwners;
 use super::reachability::{ReachabilityAnalysis, ScanQuery};
 use super::resident_memory::UntrackedMemory;
 use crate::model::ids::NodeId;
@@ -56,6 +57,7 @@ impl Report {
             &mut GrowthSurvey::default(),
             &mut UntrackedMemory::find(snapshot, &named),
             &mut ReachabilityAnalysis::new(snapshot, &named, symbolizer, options, query),
+            &mut PageOwners::new(snapshot),
         ];
         Self::assemble(snapshot, named, symbolizer, options, analyses)
     }

@@ -174,7 +174,7 @@ impl SiteChange {
         let after = &new.measure;
         let standing = if key.is_runtime() && NoiseFloor::is_ambient(before, after) {
             ChangeStatus::Ambient
-        } else if noise.differs_in_itself(before, after) {
+        } else if noise.differs_in_itself(before, after) || noise.differs_in_pages(before, after) {
             ChangeStatus::Changed
         } else if Metric::ALL.iter().any(|&metric| noise.differs(before, after, metric)) {
             ChangeStatus::Bystander

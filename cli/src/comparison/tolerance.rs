@@ -4,6 +4,9 @@ use crate::model::figures::{Figure, Variances, combined_error};
 use crate::model::metrics::{Metric, Metrics};
 use std::ops::AddAssign;
 
+/// How far the figures of a site's pages may move between two runs that allocate alike.
+const PAGES_MOVED: i64 = 4 << 20;
+
 /// Figures, and how far they can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Measurement {
@@ -124,7 +127,16 @@ impl NoiseFloor {
     /// Whether the difference at a site of the runtime's can be put down to where the program ran. A leak never can.
     pub fn is_ambient(base: &Measurement, new: &Measurement) -> bool {
         let floor = |metric: Metric| if metric.info().is_leak { Self::default() } else { Self::RUNTIME };
-        !Metric::ALL.iter().any(|&metric| floor(metric).differs(base, new, metric))
+        let mut metrics = Metric::ALL.iter().filter(|metric| !Metric::OF_PAGES.contains(metric));
+        !metrics.any(|&metric| floor(metric).differs(base, new, metric))
+    }
+
+    /// Whether a site's pages differ by far more than the order of other sites' blocks usually does to them.
+    pub fn differs_in_pages(self, base: &Measurement, new: &Measurement) -> bool {
+        Metric::OF_PAGES.into_iter().any(|metric| {
+            let usual = PAGES_MOVED.max(base.value[metric].max(new.value[metric]) / 4);
+            Self { bytes: Some(self.of(metric).max(usual)), ..self }.differs(base, new, metric)
+        })
     }
 }
 
@@ -147,7 +159,10 @@ pub fn allocate_alike(one: &Metrics, other: &Metrics) -> bool {
 pub fn magnitude(delta: &Metrics) -> (u64, u64) {
     let most = |bytes: bool| {
         let figures = Metric::ALL.iter().filter(|metric| metric.is_bytes() == bytes && metric.info().adds_up);
-        figures.map(|&metric| delta[metric].unsigned_abs()).max().unwrap_or(0)
+        let is_chance = |&&metric: &&Metric| {
+            Metric::OF_PAGES.contains(&metric) && delta[metric].unsigned_abs() <= PAGES_MOVED as u64
+        };
+        figures.filter(|metric| !is_chance(metric)).map(|&metric| delta[metric].unsigned_abs()).max().unwrap_or(0)
     };
     (most(true), most(false))
 }

@@ -21,6 +21,8 @@ impl Metric {
         Self::RetainedBytes,
         Self::OwnedBytes,
     ];
+    /// The metrics that a scan's resident pages give.
+    pub const OF_PAGES: [Self; 3] = [Self::ResidentBytes, Self::OverheadBytes, Self::PinnedBytes];
 
     /// The name in JSON, in rules, in baselines and on the command line.
     pub const fn name(self) -> &'static str {

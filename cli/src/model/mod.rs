@@ -6,5 +6,6 @@ pub mod heap_kind;
 pub mod ids;
 pub mod metrics;
 pub mod moment;
+pub(crate) mod rss_parts;
 mod table;
 pub mod units;

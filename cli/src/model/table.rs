@@ -345,6 +345,24 @@ found {
         meaning: "The lost bytes, put down to the lost block or cycle that leads to them",
         needs_scan: true, is_leak: true,
     }
+    ResidentBytes resident_bytes in Bytes {
+        title: "Resident", label: "resident", top_title: "Resident", phrase: "resident",
+        heading: "Live and resident", pprof_type: "resident_space",
+        meaning: "The part of the live bytes that is in resident pages",
+        needs_scan: true, follows_other_sites: true,
+    }
+    OverheadBytes overhead_bytes in Bytes {
+        title: "Overhead", label: "overhead", top_title: "Overhead", phrase: "of overhead",
+        heading: "Headers and rounding", pprof_type: "overhead_space",
+        meaning: "The allocator's headers and rounding for the live blocks",
+        needs_scan: true, follows_other_sites: true,
+    }
+    PinnedBytes pinned_bytes in Bytes {
+        title: "Pinned", label: "pinned", top_title: "Pinned", phrase: "pinned",
+        heading: "Most free memory pinned", pprof_type: "pinned_space",
+        meaning: "Free resident memory that the live blocks keep from the kernel",
+        needs_scan: true, follows_other_sites: true,
+    }
 }
 }
 

@@ -1,6 +1,7 @@
 //! What analyses find that a [`Profile`](super::Profile) has no field for.
 
 use super::reachability::Reachability;
+use super::resident_memory::ResidentMemory;
 use super::warnings::{Notice, StrippedModules};
 use crate::model::metrics::{Metric, Metrics};
 use crate::symbols::SiteRules;
@@ -22,6 +23,8 @@ pub(crate) struct Findings {
     pub bytes_by_root: BTreeMap<String, i64>,
     /// What the scans show, if any was ever due.
     pub reachability: Option<Reachability>,
+    /// The resident memory of each process whose last scan lists it.
+    pub resident_memory: Vec<ResidentMemory>,
 }
 
 /// The blocks that a value is of. The numbers are positions in the profile's sites, and in that site's stacks.
@@ -52,9 +55,14 @@ impl FoundMetrics {
     /// Adds to a metric that adds up: in a stack, in its site and in the total.
     pub fn add(&mut self, site: u32, stack: u32, metric: Metric, amount: i64) {
         for part in [Part::Stack(site, stack), Part::Site(site), Part::Total] {
-            let sum = &mut self.values.entry(part).or_default()[metric];
-            *sum = sum.wrapping_add(amount);
+            self.add_to(part, metric, amount);
         }
+    }
+
+    /// Adds to one value alone.
+    pub fn add_to(&mut self, part: Part, metric: Metric, amount: i64) {
+        let sum = &mut self.values.entry(part).or_default()[metric];
+        *sum = sum.wrapping_add(amount);
     }
 
     /// Sets one value of a metric that does not add up.

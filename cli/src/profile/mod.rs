@@ -18,6 +18,7 @@ mod ownership;
 mod ranking;
 mod reachability;
 mod report;
+mod resident_memory;
 mod site;
 mod suppressed;
 mod timeline;
@@ -45,6 +46,7 @@ pub(crate) use reachability::{
     ScanGrouping,
 };
 pub(crate) use report::{Leaders, MeasuredSite, MeasuredStack, Report};
+pub(crate) use resident_memory::{BlockPages, Remedy, ResidentMemory, Saving};
 pub use site::{Site, Stack};
 pub(crate) use suppressed::Suppressed;
 pub use traffic::Traffic;

@@ -6,7 +6,7 @@
 //! | Folder | Job |
 //! | --- | --- |
 //! | `blocks` | Keeps the live blocks by address |
-//! | `scanned` | Holds a scan: its blocks, the pointers between them, and its roots |
+//! | `scanned` | Holds a scan: its blocks, the pointers between them, its roots and its resident pages |
 //! | `series` | Keeps live bytes over time, in a bounded size |
 //! | `stats` | Keeps the figures of one heap, for each stack |
 //! | `gpu` | Finds the blocks that a copy, a migration or a page fault belongs to |
@@ -47,7 +47,9 @@ pub use process::{
     Ended, Launch, Mark, Parent, ProcessFacts, ProcessSummary, RssParts, ThreadName, UnwinderComparison, highest_peak,
     process_matches, program_name,
 };
-pub(crate) use scanned::{BlockOrigin, ProcessScans, RootWord, Scan, ScanModule};
+pub(crate) use scanned::{
+    ADDRESS_LIMIT, BlockOrigin, GlibcHeap, ProcessScans, RangeMap, RootWord, Scan, ScanModule, ScannedPages,
+};
 pub use series::{History, MAX_POINTS, Point, SeriesKind, Timeline};
 pub(crate) use series::{PeakTracked, SlotWidth};
 pub use snapshot::Snapshot;

@@ -5,6 +5,7 @@ use super::holders;
 use super::listing::Listing;
 use super::own_code::{main_stack_by, main_stack_of, own_frame};
 use super::report::growth;
+use super::resident_json::{ResidentEntry, resident_entries};
 use super::scan_json::{PathEntry, ReachabilityEntry, path_entries, reachability_entry};
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::model::metrics::{Metric, Metrics};
@@ -109,6 +110,7 @@ struct ReportEntry<'a, Sites> {
     heaps: Vec<HeapEntry<'a>>,
     totals: FiguresEntry,
     reachability: Option<ReachabilityEntry<'a>>,
+    resident_memory: Option<Vec<ResidentEntry<'a>>>,
     transfers: Transfers,
     traffic: Vec<TrafficEntry<'a>>,
     timeline: Vec<PointEntry>,
@@ -286,6 +288,7 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
             knows(report, metric, &report.errors)
         }),
         reachability: report.findings.reachability.as_ref().map(|it| reachability_entry(it, listing.top.unwrap_or(0))),
+        resident_memory: resident_entries(report),
         transfers: report.transfers,
         traffic: report.traffic.iter().map(|row| traffic_entry(report, row)).collect(),
         timeline: points.collect(),

@@ -20,6 +20,7 @@ pub mod names;
 mod overview;
 mod own_code;
 mod report;
+mod resident_json;
 mod scan_json;
 pub mod text;
 pub mod top;

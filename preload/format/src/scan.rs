@@ -7,9 +7,10 @@
 //! 3. `Words`, at ascending locations over the whole scan.
 //! 4. `End`.
 //!
-//! `Missing` may come anywhere between the first and the last. The process runs on meanwhile, so **later events lie
-//! between these notes**: the words describe the blocks that were live at `Begin`. Scans never overlap. One that has no
-//! `End` before the next `Begin`, or before the events stop, was cut short. A scan at exit precedes the `End` note.
+//! `Missing` may come anywhere between the first and the last, as may `Pages` and, after it, `Mapping`, `Ranges` and
+//! `Heap`. The process runs on meanwhile, so **later events lie between these notes**: the words describe the blocks
+//! that were live at `Begin`. Scans never overlap. One that has no `End` before the next `Begin`, or before the events
+//! stop, was cut short. A scan at exit precedes the `End` note.
 //!
 //! The recorder knows no blocks. It stores the words of all writable memory, freed and dead parts included, and leaves
 //! these rules to the reader:
@@ -60,6 +61,51 @@ pub enum ScanNote<'a> {
     Words(#[serde(borrow)] Words<'a>),
     /// Something that may hold pointers was not read, so a block that seems lost may not be.
     Missing { what: Missing, why: Obstacle },
+    /// The scan tells which pages are resident. Where threads run on, that is as of just before the instant.
+    Pages { page_bytes: u64, has_glibc_malloc: bool },
+    /// A mapping that has pages, with the kernel's own count of them. Mappings ascend.
+    Mapping { start: u64, end: u64, kind: MappingKind, resident_bytes: u64, swapped_bytes: u64 },
+    /// Ranges of addresses, each as a word at its start whose value is its end. Those of one kind ascend.
+    Ranges {
+        kind: RangeKind,
+        #[serde(borrow)]
+        ranges: Words<'a>,
+    },
+    /// A heap of glibc's `malloc`. Heaps ascend. `arena` is 0 for the main one, and an arena's last heap has its top.
+    Heap { start: u64, end: u64, arena: u64, is_last: bool },
+}
+
+/// The nature of a mapping.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum MappingKind {
+    Anonymous,
+    /// The memory below the program break.
+    Break,
+    /// The first thread's stack.
+    Stack,
+    /// A file, shared memory, a device, or code of the kernel's.
+    File,
+    Recorder,
+}
+
+/// The nature of a set of ranges.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum RangeKind {
+    /// Resident pages that the process may have written. Those of files are otherwise only counted, in their mapping.
+    Resident,
+    Recorder,
+    /// What a replacement for `malloc` has mapped for itself, at any time so far.
+    Allocator,
+    /// The stacks, thread-locals and control blocks of threads, running or not.
+    Stack,
+    /// The chunks that glibc marks as free, which leaves out those in a thread's cache or a fast bin.
+    FreeChunk,
+    /// Some of the chunks that glibc has mapped one by one.
+    MappedChunk,
+    /// Its threads' caches, and the free chunks in them.
+    CachedChunk,
 }
 
 /// The occasion of a scan.

@@ -62,6 +62,9 @@ unsafe extern "C" fn on_mmap(
         let start = unsafe { real(at, length, protection, flags, fd, offset) };
         if buffer.is_none() && flags & libc::MAP_ANONYMOUS != 0 {
             scan::notice_allocator_mapping();
+            if start != MAP_FAILED && real::allocator_module().contains(&caller.return_address()) {
+                scan::add_allocator_memory(start as usize..start as usize + whole_pages(length) as usize);
+            }
         }
         if let Some(buffer) =
             buffer.filter(|_| start != MAP_FAILED && flags & (libc::MAP_FIXED | libc::MAP_ANONYMOUS) != 0)

@@ -42,6 +42,7 @@ cases! {
         unguarded_free unshare_user wrapper_library
     }
     reach { basic cycles dead_stacks exit mappings owners recycled registers stale }
+    resident { arenas pinned untouched }
 }
 
 /// The text of every file under a folder.

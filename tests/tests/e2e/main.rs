@@ -20,6 +20,7 @@ mod names;
 mod output_file;
 mod own_code;
 mod page;
+mod page_owners;
 mod pipeline;
 mod process_tree;
 mod push;

@@ -84,10 +84,6 @@ fn scans_of(process: &ProcessSummary) -> Option<&ProcessScans> {
     process.stacks.scans.as_deref()
 }
 
-fn last_scan(process: &ProcessSummary) -> Option<&Scan> {
-    scans_of(process)?.last.as_deref().filter(|_| !process.facts.gone_at_closing)
-}
-
 impl<'a> ReachabilityAnalysis<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
@@ -101,7 +97,7 @@ impl<'a> ReachabilityAnalysis<'a> {
         if snapshot.processes.iter().all(|process| scans_of(process).is_none()) {
             return analysis;
         }
-        names::look_up(snapshot.processes.iter().filter_map(|process| last_scan(process)), symbolizer);
+        names::look_up(snapshot.processes.iter().filter_map(|process| process.last_scan()), symbolizer);
         let suppressed = Suppressed::find(snapshot, named, &options.suppressions);
         for (position, (process, nodes)) in snapshot.processes.iter().zip(&named.nodes).enumerate() {
             let named_rows = process.heap(MALLOC).into_iter().flat_map(|heap| &heap.rows);
@@ -122,7 +118,7 @@ impl<'a> ReachabilityAnalysis<'a> {
             let rows = process.heap(&options.heap).into_iter().flat_map(|heap| &heap.rows);
             let covered = rows.filter(|row| suppressed.covers(position, row.stack, row.name.as_deref()));
             analysis.suppressed.extend(covered.map(|row| (position, row.account)));
-            analysis.processes.push((last_scan(process).map(name), Vec::new()));
+            analysis.processes.push((process.last_scan().map(name), Vec::new()));
         }
         analysis
     }
@@ -136,7 +132,7 @@ impl<'a> ReachabilityAnalysis<'a> {
         report: &Report,
     ) -> Result<(), String> {
         let process = &*self.snapshot.processes[position];
-        let (Some(scans), Some(scan)) = (scans_of(process), last_scan(process)) else { return Ok(()) };
+        let (Some(scans), Some(scan)) = (scans_of(process), process.last_scan()) else { return Ok(()) };
         let Scan { time_us, pause_us, at_exit, cleared, has_unseen_blocks, .. } = *scan;
         let label = scan.label.clone();
         self.found.scans.push(ScanFacts {

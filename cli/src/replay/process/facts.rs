@@ -4,6 +4,7 @@ use super::rss::RssParts;
 use crate::model::heap_kind::HeapKind;
 use crate::model::ids::{Birth, ProcessKey};
 use crate::replay::gpu::{GpuFacts, Transfers};
+use crate::replay::scanned::Scan;
 use crate::replay::stacks::StackTable;
 use crate::replay::stats::{HeapSummary, Misuse, Peak};
 use crate::replay::text::{file_name, lossy_text};
@@ -156,6 +157,11 @@ pub struct ProcessSummary {
 impl ProcessSummary {
     pub fn heap(&self, name: &str) -> Option<&HeapSummary> {
         self.heaps.iter().find(|heap| heap.name == name)
+    }
+
+    /// Its last whole scan, unless it had ended when the window closed.
+    pub(crate) fn last_scan(&self) -> Option<&Scan> {
+        self.stacks.scans.as_ref()?.last.as_deref().filter(|_| !self.facts.gone_at_closing)
     }
 
     /// Notes that a process that seemed killed has exited by a system call of its own, as Go's do.

@@ -1,6 +1,7 @@
 //! A whole scan, and what a process's other scans came to.
 
 use super::blocks::ScannedBlocks;
+use super::pages::ScannedPages;
 use crate::model::graph::{Graph, Vertex};
 use crate::model::ids::Birth;
 use crate::trace::ModuleFile;
@@ -82,6 +83,8 @@ pub(crate) struct Scan {
     pub thread_names: HashMap<u32, String>,
     /// Why a block that no root leads to may still be in use, as a clause.
     pub doubt: Option<String>,
+    /// The resident pages, unless the recorder was too old to list them.
+    pub pages: Option<ScannedPages>,
 }
 
 impl Scan {
@@ -93,6 +96,10 @@ impl Scan {
 
     /// The memory that the blocks and edges take, from now until the report.
     pub fn footprint(&self, edges: usize) -> usize {
-        self.blocks.count() as usize * BYTES_PER_BLOCK + self.blocks.origins.len() * 256 + edges * BYTES_PER_EDGE
+        let pages = self.pages.as_ref().map_or(0, ScannedPages::footprint);
+        self.blocks.count() as usize * BYTES_PER_BLOCK
+            + self.blocks.origins.len() * 256
+            + edges * BYTES_PER_EDGE
+            + pages
     }
 }

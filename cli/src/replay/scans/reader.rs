@@ -5,7 +5,7 @@ use super::linker::{Linker, targets};
 use crate::model::graph::Vertex;
 use crate::replay::heaps::{Calls, Heaps, ReallocInProgress};
 use crate::replay::limits::MemoryUse;
-use crate::replay::scanned::{ProcessScans, RootRange, Scan, ScanModule};
+use crate::replay::scanned::{ProcessScans, RootRange, Scan, ScanModule, ScannedPages};
 use crate::replay::stacks::StackTable;
 use crate::replay::text::lossy_text;
 use std::ops::Range;
@@ -199,7 +199,14 @@ impl OpenScan {
                 };
                 scan.doubt.get_or_insert_with(|| format!("{what} not read, because {}", why.describe()));
             }
-            _ => {}
+            ScanNote::Pages { page_bytes, has_glibc_malloc } => {
+                scan.pages = Some(ScannedPages::new(page_bytes, has_glibc_malloc).ok_or(DAMAGED)?);
+            }
+            _ => {
+                if let Some(pages) = &mut scan.pages {
+                    pages.add(note, scan.has_unseen_blocks).map_err(|_| DAMAGED)?;
+                }
+            }
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The parts of a report, in their order.
 
-use super::{growth, header, heaps, processes, reachability, sites, traffic};
+use super::{growth, header, heaps, processes, reachability, resident_memory, sites, traffic};
 use crate::model::metrics::Metric;
 use crate::profile::{Leaders, Report, Site};
 use crate::views::document::{Document, DocumentHeader, Section};
@@ -28,6 +28,7 @@ pub fn document<'a>(report: &'a Report, listing: &Listing, layout: &ReportLayout
     let mut body = Vec::new();
     body.extend(layout.graph_width.and_then(|width| graph(report, width)));
     body.extend(reachability::lists(report, listing, layout.rows).into_iter().map(Section::Sites));
+    body.extend(resident_memory::lists(report, listing).into_iter().map(Section::Sites));
     body.extend(heaps::table(report, listing).map(Section::SummaryTable));
     body.extend(processes::table(report).map(Section::SummaryTable));
 

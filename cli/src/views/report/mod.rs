@@ -6,6 +6,7 @@ pub mod heaps;
 mod layout;
 mod processes;
 mod reachability;
+mod resident_memory;
 mod sites;
 mod traffic;
 

@@ -2,11 +2,12 @@
 
 use super::glibc::{self, Layout};
 use super::mappings::{self, Mapping};
+use super::notes::{NOTE_BYTES, Sink, store_ranges};
 use super::pages::{Memory, PAGES_AT_ONCE};
 use super::ranges::RangeSet;
 use super::request::{MOST_UNASKED_KIB, Request};
 use super::roots::{self, Roots, ThreadState};
-use super::unrecorded;
+use super::{glibc_heaps, residency, thread_cache, unrecorded};
 use crate::base::arch::{ADDRESS_LIMIT, PAGE};
 use crate::base::loader::{self, LoadedModule};
 use crate::base::sys::descriptors::read_file;
@@ -15,15 +16,11 @@ use rustix::fd::BorrowedFd;
 use std::ops::Range;
 use track_format::event::ModuleId;
 use track_format::note::{MAX_TEXT, Module};
-use track_format::scan::{Missing, Obstacle, RootKind, ScanNote, WordEncoder};
+use track_format::scan::{Missing, Obstacle, RangeKind, RootKind, ScanNote, WordEncoder};
 
 /// The most addresses whose pages are looked at unasked. Sanitizers and some collectors reserve terabytes.
 const MOST_UNASKED_SPAN: usize = 64 << 30;
-const NOTE_BYTES: usize = 32 << 10;
 const WORDS_AT_ONCE: usize = 4096;
-
-/// A function that takes a scan's notes. Its error ends the scan.
-pub type Sink<'a> = &'a mut dyn FnMut(ScanNote) -> Result<(), Obstacle>;
 
 /// The process's mappings, and the means of reading them.
 pub struct Survey<'a> {
@@ -61,7 +58,12 @@ impl<'a> Survey<'a> {
         starts.rev().find(|&start| [0, 16].iter().all(|offset| self.memory.word(start + offset) == Some(start)))
     }
 
-    /// Makes all the notes between a scan's first and its last, and gives the number of words.
+    /// Makes the notes on resident pages, which a copy cannot.
+    pub fn describe_pages(&self, sink: Sink) -> Result<(), Obstacle> {
+        residency::describe(&self.memory, &self.mappings, &self.own, sink)
+    }
+
+    /// Makes the other notes between a scan's first and its last, and gives the number of words.
     pub fn describe(&self, threads: &[ThreadState], sink: Sink) -> Result<u64, Obstacle> {
         let mut buffer = vec![0; NOTE_BYTES];
         let mut encoder = WordEncoder::new(&mut buffer);
@@ -99,6 +101,9 @@ impl<'a> Survey<'a> {
         }
         roots.add_threads_not_running(threads);
         roots.add_environment();
+        let stacks = RangeSet::new(std::mem::take(&mut roots.stacks));
+        store_ranges(RangeKind::Stack, stacks.ranges().iter().cloned(), sink)?;
+        let malloc_locals = roots.malloc_locals();
         let ignored = self.announce_roots(roots, sink)?;
 
         let mut reader = WordReader { memory: &self.memory, targets, encoder, words: vec![0; WORDS_AT_ONCE], count: 0 };
@@ -109,6 +114,11 @@ impl<'a> Survey<'a> {
         }
         if !reader.encoder.is_empty() {
             sink(ScanNote::Words(reader.encoder.take()))?;
+        }
+        if glibc::provides_malloc() {
+            glibc_heaps::describe(&self.memory, &self.mappings, &self.own, sink)?;
+            let cached = RangeSet::new(malloc_locals.iter().flat_map(|it| thread_cache::chunks(&self.memory, it)));
+            store_ranges(RangeKind::CachedChunk, cached.ranges().iter().cloned(), sink)?;
         }
         Ok(reader.count)
     }

@@ -2,11 +2,14 @@
 //!
 //! In the pipe each note follows its length, as four bytes. The pipe holds the copy back when the writer is busy.
 
-use super::contents::{self, Survey};
+use super::contents::Survey;
 use super::helper::{self, CopyInputs, Frozen};
-use super::mappings;
+use super::mappings::{self, Mapping};
+use super::notes::Sink;
+use super::pages::Memory;
 use super::ranges::RangeSet;
 use super::request::Request;
+use super::residency;
 use super::roots::ThreadState;
 use super::threads::{State, ThreadTable};
 use crate::base::arch::syscall;
@@ -29,7 +32,7 @@ const SILENCE_US: u64 = 30_000_000;
 /// Freezes a copy, and leaves the writer to store what it sends.
 pub fn scan(writer: &mut Writer, request: Request, label: &[u8], threads: usize) -> Result<(), Obstacle> {
     let process = writer.proc_directory().ok_or(Obstacle::NoProc)?;
-    let withheld = find_withheld(process)?;
+    let (withheld, received) = look_before_fork(process)?;
     let [from_copy, to_writer] = pipe().ok_or(Obstacle::NoFork)?;
     let frozen =
         helper::freeze(request, CopyInputs { process, withheld: &withheld, pipe: to_writer.as_fd() }, threads, run)?;
@@ -37,31 +40,34 @@ pub fn scan(writer: &mut Writer, request: Request, label: &[u8], threads: usize)
     writer.gather_for_scan(Some(frozen.stamp));
     request.begin(writer, label, frozen.time_us);
     let heard_us = request.recorder.time_us();
-    writer.follow_scan(Box::new(Receiver {
-        request,
-        frozen,
-        pipe: from_copy,
-        received: Vec::new(),
-        words: 0,
-        heard_us,
-    }));
+    writer.follow_scan(Box::new(Receiver { request, frozen, pipe: from_copy, received, words: 0, heard_us }));
     Ok(())
 }
 
-/// Lists the program's memory that a copy will not get. The list is short enough for the copy to get it.
-fn find_withheld(process: BorrowedFd) -> Result<Vec<Range<usize>>, Obstacle> {
-    const MOST: usize = heap::LARGEST_INHERITED / size_of::<Range<usize>>();
+/// Gives what a copy cannot find out: the memory that it will not get, and the notes on resident pages, as if from the pipe.
+fn look_before_fork(process: BorrowedFd) -> Result<(Vec<Range<usize>>, Vec<u8>), Obstacle> {
     // Both before and after, since the recorder maps and unmaps meanwhile.
     let own: Vec<_> = own_ranges::all().collect();
     let mappings = mappings::read(process)?;
     let own = RangeSet::new(own.iter().cloned().chain(own_ranges::all()).chain([real::own_module()]));
+    let mut notes = Vec::new();
+    residency::describe(&Memory::open(process, false)?, &mappings, &own, &mut |note| {
+        append(&mut notes, note);
+        Ok(())
+    })?;
+    Ok((find_withheld(&mappings, &own), notes))
+}
+
+/// Lists the program's memory that a copy will not get. The list is short enough for the copy to get it.
+fn find_withheld(mappings: &[Mapping], own: &RangeSet) -> Vec<Range<usize>> {
+    const MOST: usize = heap::LARGEST_INHERITED / size_of::<Range<usize>>();
     let withheld = mappings.iter().filter(|it| it.is_withheld && it.is_worth_reading());
     let mut parts = withheld.flat_map(|mapping| own.parts_outside(mapping.range.clone()));
     let mut list: Vec<_> = parts.by_ref().take(MOST).collect();
     if let Some((last_listed, last)) = list.last_mut().zip(parts.last()) {
         last_listed.end = last.end;
     }
-    Ok(list.as_slice().to_vec())
+    list.as_slice().to_vec()
 }
 
 /// Makes a pipe whose reading end, the first, does not block.
@@ -172,7 +178,7 @@ fn run(request: Request, inputs: CopyInputs, table: &ThreadTable) -> ! {
     task::exit(0)
 }
 
-fn scan_copy(request: Request, inputs: CopyInputs, table: &ThreadTable, send: contents::Sink) -> Result<u64, Obstacle> {
+fn scan_copy(request: Request, inputs: CopyInputs, table: &ThreadTable, send: Sink) -> Result<u64, Obstacle> {
     let mut survey = Survey::take(request, inputs.process, false)?;
     survey.withheld = inputs.withheld.to_vec();
     let mut threads = Vec::from_iter(request.caller.as_ref().map(ThreadState::of_caller));
@@ -202,12 +208,19 @@ fn scan_copy(request: Request, inputs: CopyInputs, table: &ThreadTable, send: co
     survey.describe(&threads, send)
 }
 
-fn send(pipe: BorrowedFd, buffer: &mut Vec<u8>, note: ScanNote) -> Result<(), Obstacle> {
+/// Adds a note to `buffer`, in the form that it has in the pipe.
+fn append(buffer: &mut Vec<u8>, note: ScanNote) {
     let note = ExtraNote::Scan(note);
     let length = note.encoded_len();
-    buffer.resize(4 + length, 0);
-    buffer[..4].copy_from_slice(&(length as u32).to_ne_bytes());
-    note.encode_into(&mut buffer[4..]);
+    buffer.extend((length as u32).to_ne_bytes());
+    let start = buffer.len();
+    buffer.resize(start + length, 0);
+    note.encode_into(&mut buffer[start..]);
+}
+
+fn send(pipe: BorrowedFd, buffer: &mut Vec<u8>, note: ScanNote) -> Result<(), Obstacle> {
+    buffer.clear();
+    append(buffer, note);
     let mut rest = buffer.as_slice();
     while !rest.is_empty() {
         let written = rustix::io::retry_on_intr(|| rustix::io::write(pipe, rest)).map_err(|_| Obstacle::Interrupted)?;

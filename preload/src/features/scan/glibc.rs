@@ -40,6 +40,11 @@ pub fn layout() -> Option<&'static Layout> {
     LAYOUT.get()
 }
 
+/// Tells whether the hooks forward to glibc's own `malloc`.
+pub fn provides_malloc() -> bool {
+    layout().is_some_and(|layout| real::allocator_module().contains(&layout.exit_functions[0]))
+}
+
 fn address_of(name: &CStr) -> Option<usize> {
     Some(real::lookup(libc::RTLD_DEFAULT, name) as usize).filter(|&address| address != 0)
 }

@@ -27,10 +27,11 @@ pub fn scan(writer: &mut Writer, request: Request, label: &[u8], is_confined: bo
     request.begin(writer, label, began_us);
 
     let mut part = Part::default();
-    let outcome = survey.describe(&threads, &mut |note| {
+    let mut sink = |note: ScanNote| {
         part.add(note);
         if part.bytes.len() >= PART_BYTES { part.store(writer, is_confined) } else { Ok(()) }
-    });
+    };
+    let outcome = survey.describe_pages(&mut sink).and_then(|()| survey.describe(&threads, &mut sink));
     let outcome = outcome.and_then(|words| part.store(writer, is_confined).map(|()| words));
     let time_us = request.recorder.time_us();
     let words = outcome.unwrap_or(0);

@@ -10,7 +10,7 @@ use track_format::scan::Obstacle;
 /// The longest line: a path, with each of its bytes escaped, and the fields before it.
 const LONGEST_LINE: usize = 20 << 10;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Mapping {
     pub range: Range<usize>,
     pub is_writable: bool,
@@ -19,6 +19,13 @@ pub struct Mapping {
     pub name: Vec<u8>,
     /// The memory in it that the process has written, whether resident or swapped out, if the kernel says.
     pub written_kib: Option<u64>,
+    /// Its share of RSS, and the parts of that which are of no file, and which another process maps too.
+    pub resident_kib: u64,
+    pub anonymous_kib: u64,
+    pub shared_kib: u64,
+    /// The memory that it has outside RSS.
+    pub swapped_kib: u64,
+    pub hugetlb_kib: u64,
     /// Whether a forked child gets it empty or not at all.
     pub is_withheld: bool,
     /// Whether it is a device's memory, which reading might disturb.
@@ -39,9 +46,8 @@ impl Mapping {
             is_writable: permissions.contains(&b'w'),
             is_shared: permissions.contains(&b's'),
             name: name.to_vec(),
-            written_kib: None,
-            is_withheld: false,
             is_device: name.starts_with(b"/dev/") && !is_memory || name.starts_with(b"anon_inode:"),
+            ..Self::default()
         })
     }
 
@@ -50,6 +56,12 @@ impl Mapping {
         if let Some(kib) = counts.iter().find_map(|name| number_after(line, name)) {
             *self.written_kib.get_or_insert(0) += kib;
         }
+        let kib = |names: &[&[u8]]| names.iter().find_map(|name| number_after(line, name)).unwrap_or(0);
+        self.resident_kib += kib(&[b"Rss:"]);
+        self.anonymous_kib += kib(&[b"Anonymous:"]);
+        self.shared_kib += kib(&[b"Shared_Clean:", b"Shared_Dirty:"]);
+        self.swapped_kib += kib(&[b"Swap:"]);
+        self.hugetlb_kib += kib(&[b"Private_Hugetlb:", b"Shared_Hugetlb:"]);
         for flag in line.strip_prefix(b"VmFlags:").unwrap_or_default().split(|&byte| byte == b' ') {
             self.is_withheld |= matches!(flag, b"dc" | b"wf");
             self.is_device |= matches!(flag, b"io" | b"pf");

@@ -4,24 +4,31 @@
 //! [`helper`] process stops the [`threads`] for as long as it takes to fork a frozen [`copy`], which sends its notes
 //! through a pipe while the program runs on. Either way [`contents`] makes the notes, from the [`roots`], the
 //! [`mappings`] and their [`pages`]. The program's memory is read through the kernel, so no address can fault.
+//! [`residency`] and [`glibc_heaps`] add what it takes to give each resident page an owner.
 
+mod allocator_memory;
 mod caller;
 mod contents;
 mod copy;
 mod glibc;
+mod glibc_heaps;
 mod helper;
 mod in_place;
 mod mappings;
 mod nested_stack;
+mod notes;
 mod pages;
 mod parking;
 mod proc_status;
 mod ranges;
 mod request;
+mod residency;
 mod roots;
+mod thread_cache;
 mod threads;
 mod unrecorded;
 
+pub use allocator_memory::add as add_allocator_memory;
 pub use caller::Entry;
 pub use unrecorded::notice_allocator_mapping;
 

@@ -12,6 +12,22 @@ use track_format::scan::Obstacle;
 /// The most pages that [`Memory::find_written`] takes at once.
 pub const PAGES_AT_ONCE: usize = 2048;
 
+// The flags of an entry in `pagemap`.
+const PRESENT: u64 = 1 << 63;
+const SWAPPED: u64 = 1 << 62;
+const FILE_OR_SHARED: u64 = 1 << 61;
+const GUARD: u64 = 1 << 58;
+const EXCLUSIVE: u64 = 1 << 56;
+
+/// What is known of a page that is present.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    /// It counts in RSS.
+    Certain,
+    /// It may instead be the kernel's page of zeroes.
+    Doubtful,
+}
+
 /// A reader of the process's own memory. The files are closed to a process that has changed its user.
 pub struct Memory {
     /// The file that also reads protected pages, and in a copy leaves pages shared with the program.
@@ -74,23 +90,64 @@ impl Memory {
             written.fill(true);
         }
     }
+
+    /// Tells whether [`Self::present_pages`] can be certain of any page.
+    pub fn has_page_table(&self) -> bool {
+        self.pagemap.is_some()
+    }
+
+    /// Tells whether reading a page that is shared with a forked process leaves it so.
+    pub fn leaves_pages_shared(&self) -> bool {
+        self.mem.is_some()
+    }
+
+    /// Gives the addresses of a mapping's pages that are present, less those of a private one that are still its file's.
+    pub fn present_pages<'a>(&'a self, mapping: &'a Mapping) -> impl Iterator<Item = (usize, Presence)> + 'a {
+        mapping.range.clone().step_by(PAGES_AT_ONCE * PAGE).flat_map(move |start| {
+            let count = ((mapping.range.end - start) / PAGE).min(PAGES_AT_ONCE);
+            let mut found = Vec::new();
+            match &self.pagemap {
+                Some(pagemap) => {
+                    for_each_entry(pagemap, start, count, |position, entry| {
+                        if entry & PRESENT != 0 && (mapping.is_shared || entry & FILE_OR_SHARED == 0) {
+                            let is_certain = mapping.is_shared || entry & EXCLUSIVE != 0;
+                            let presence = if is_certain { Presence::Certain } else { Presence::Doubtful };
+                            found.push((start + position * PAGE, presence));
+                        }
+                    });
+                }
+                // For a file, the kernel would tell what it has cached, and not what the process has mapped.
+                None if mapping.is_file() && mapping.anonymous_kib < mapping.resident_kib => {}
+                None => {
+                    let present = &mut [false; PAGES_AT_ONCE][..count];
+                    from_residency(start, present);
+                    let positions = (0..count).filter(|&position| present[position]);
+                    found.extend(positions.map(|position| (start + position * PAGE, Presence::Doubtful)));
+                }
+            }
+            found
+        })
+    }
 }
 
-fn from_pagemap(pagemap: &File, start: usize, is_shared: bool, written: &mut [bool]) -> bool {
-    const PRESENT: u64 = 1 << 63;
-    const SWAPPED: u64 = 1 << 62;
-    const FILE_OR_SHARED: u64 = 1 << 61;
-    const GUARD: u64 = 1 << 58;
+/// Visits the entries of `count` pages from `start` on, and tells whether they could be read.
+fn for_each_entry(pagemap: &File, start: usize, count: usize, mut visit: impl FnMut(usize, u64)) -> bool {
     let mut entries = [[0; 8]; PAGES_AT_ONCE];
-    let bytes = entries[..written.len()].as_flattened_mut();
+    let bytes = entries[..count].as_flattened_mut();
     if rustix::io::pread(pagemap, &mut *bytes, (start / PAGE * 8) as u64) != Ok(bytes.len()) {
         return false;
     }
-    let unwritten = if is_shared { GUARD } else { GUARD | FILE_OR_SHARED };
-    for (is_written, entry) in written.iter_mut().zip(entries.iter().copied().map(u64::from_ne_bytes)) {
-        *is_written = entry & (PRESENT | SWAPPED) != 0 && entry & unwritten == 0;
+    for (position, &entry) in entries[..count].iter().enumerate() {
+        visit(position, u64::from_ne_bytes(entry));
     }
     true
+}
+
+fn from_pagemap(pagemap: &File, start: usize, is_shared: bool, written: &mut [bool]) -> bool {
+    let unwritten = if is_shared { GUARD } else { GUARD | FILE_OR_SHARED };
+    for_each_entry(pagemap, start, written.len(), |position, entry| {
+        written[position] = entry & (PRESENT | SWAPPED) != 0 && entry & unwritten == 0;
+    })
 }
 
 fn from_residency(start: usize, written: &mut [bool]) -> bool {

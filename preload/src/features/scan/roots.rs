@@ -54,9 +54,12 @@ pub struct Roots<'a> {
     layout: &'a Layout,
     tls: Vec<TlsSegment>,
     coroutine_end: Option<usize>,
+    malloc_module: Option<ModuleId>,
     pub found: Vec<(Range<usize>, RootKind)>,
     /// The memory that holds no pointer of the program's, except where a root overlaps it.
     pub ignored: Vec<Range<usize>>,
+    /// The whole stacks of all threads, running or not, with their thread-locals and control blocks.
+    pub stacks: Vec<Range<usize>>,
 }
 
 /// Tells whether a module is an allocator and nothing else. Its globals point at blocks that the program has lost.
@@ -68,7 +71,8 @@ pub fn is_allocator(module: &LoadedModule) -> bool {
 impl<'a> Roots<'a> {
     pub fn new(memory: &'a Memory, mappings: &'a [Mapping], layout: &'a Layout) -> Self {
         let coroutine_end = nested_stack::coroutine_end(layout);
-        Self { memory, mappings, layout, tls: Vec::new(), coroutine_end, found: Vec::new(), ignored: Vec::new() }
+        let (tls, found, ignored, stacks) = Default::default();
+        Self { memory, mappings, layout, tls, coroutine_end, malloc_module: None, found, ignored, stacks }
     }
 
     fn add(&mut self, range: Range<usize>, kind: RootKind) {
@@ -78,10 +82,20 @@ impl<'a> Roots<'a> {
         }
     }
 
+    /// Gives each thread's copy of the C library's thread-locals.
+    pub fn malloc_locals(&self) -> Vec<Range<usize>> {
+        let of_malloc =
+            |kind: &RootKind| matches!(kind, RootKind::Tls { module, .. } if Some(*module) == self.malloc_module);
+        self.found.iter().filter(|(_, kind)| of_malloc(kind)).map(|(range, _)| range.clone()).collect()
+    }
+
     /// Adds a module's data. All modules come before any thread.
     pub fn add_module(&mut self, id: ModuleId, module: &LoadedModule) {
         let is_program_data = !is_allocator(module) && !real::own_module().contains(&module.range.start);
         let has_malloc = module.range.contains(&self.layout.exit_functions[0]);
+        if has_malloc {
+            self.malloc_module = Some(id);
+        }
         let place = |segment: &libc::Elf64_Phdr| {
             let start = module.bias().wrapping_add(segment.p_vaddr as usize);
             start..start.wrapping_add(segment.p_memsz as usize)
@@ -138,6 +152,7 @@ impl<'a> Roots<'a> {
             None => self.first_stack(),
         };
         self.ignored.push(stack.clone());
+        self.stacks.extend([stack.clone(), tls_start..end]);
         // A thread on a coroutine's or a handler's stack has left its own at a depth that is not known. That other
         // stack is a local array, or else a block or a global, which the stack pointer leads to.
         let is_on_own = stack.contains(&stack_start)
@@ -193,8 +208,10 @@ impl<'a> Roots<'a> {
                         RootKind::ControlBlock { tid: 0 },
                     );
                 }
+                let stack = stack_block(&words, start, end).map(|bottom| bottom..end);
+                self.stacks.extend(stack.clone());
                 if head == lists.cached || head == lists.on_own_stacks && has_ended {
-                    self.ignored.extend(stack_block(&words, start, end).map(|bottom| bottom..end));
+                    self.ignored.extend(stack);
                 }
             }
         }

@@ -68,6 +68,19 @@ fn the_peak_is_found_in_a_program_a_build_and_a_script() {
 }
 
 #[test]
+fn the_fragmented_server_is_explained_and_fixed() {
+    let output = walk(&checkout(), &Page::named("docs/guide/resident-memory.md"));
+    for words in ["around 500 KiB in 16,000 blocks of keep_receipt", "a pool, at best", "one arena, at best"] {
+        assert!(output.contains(words), "{words} is not in:\n{output}");
+    }
+    let mib = |run| {
+        let amount = |line: &str| line.strip_prefix(run)?.strip_suffix("MiB")?.trim().parse::<u32>().ok();
+        output.lines().find_map(amount).unwrap()
+    };
+    assert!(mib("before") > 70 && mib("after") < mib("one-arena") && mib("one-arena") < 35, "{output}");
+}
+
+#[test]
 fn custom_allocators() {
     walk(&checkout(), &Page::named("docs/guide/custom-allocators.md"));
 }

@@ -1,0 +1,14 @@
+//! Tells from a scan who owns each resident byte, and what would give some of them back.
+//!
+//! `footprints` finds the room that each `malloc` block takes, and `regions` what lies between the blocks. `owners` walks
+//! the resident pages with both, and `tally` adds up what it meets. `savings` finds the remedies, and `analysis` puts
+//! it all in the report.
+
+mod analysis;
+mod footprints;
+mod owners;
+mod regions;
+mod savings;
+mod tally;
+
+pub(crate) use analysis::PageOwners;
