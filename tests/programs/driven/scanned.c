@@ -36,7 +36,8 @@ FRAME void wipe_stack(void) {
 }
 
 // Keeps its blocks in registers, in a table that is being moved, and on their way to another thread.
-static void *serve(void *unused) {
+static void *serve(void *started) {
+    pthread_barrier_wait(started);
     for (;;) {
         void **table = NULL;
         for (int i = 0; i < 40; i++) {
@@ -59,11 +60,13 @@ static void *wait_for_ever(void *started) {
     return block;
 }
 
-static void start_waiter(void) {
-    static pthread_barrier_t started;
+// Returns once the thread runs. A scan does not list one that has yet to start.
+static void start_running(void *(*body)(void *)) {
+    pthread_barrier_t started;
     pthread_barrier_init(&started, NULL, 2);
-    start_thread(wait_for_ever, &started);
+    start_thread(body, &started);
     pthread_barrier_wait(&started);
+    pthread_barrier_destroy(&started);
 }
 
 // Gives `action` for the calls that only a scan makes, on every thread.
@@ -141,8 +144,8 @@ FRAME void obey(char letter) {
     case 'j': leave_unjoined(); break;
     case 'r': map_past_hooks(); break;
     case 'o': switch_to_coroutine(); break;
-    case 't': for (int i = 0; i < 3; i++) start_thread(serve, NULL); break;
-    case 'e': start_waiter(); break;
+    case 't': for (int i = 0; i < 3; i++) start_running(serve); break;
+    case 'e': start_running(wait_for_ever); break;
     case 's': track_scan("own"); break;
     case 'S': track_scan(NULL); break;
     case 'x': forbid_scans(SECCOMP_RET_KILL_PROCESS); break;
