@@ -12,8 +12,8 @@ use super::suppressed::Suppressed;
 use super::timeline::sum_timelines;
 use super::traffic::traffic_of;
 use super::warnings::{
-    StrippedModules, WarningCode, broken_stack_warning, download_warnings, event_warnings, gpu_warnings,
-    launch_warnings, symbol_warnings,
+    StrippedModules, WarningCode, broken_stack_warning, download_warnings, event_warnings, generated_code_warning,
+    gpu_warnings, launch_warnings, symbol_warnings,
 };
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::model::heap_kind::MMAP;
@@ -62,6 +62,7 @@ impl Report {
         warnings.extend(launch_warnings(snapshot));
         warnings.extend(broken_stack_warning(&named.tree, &sites));
         warnings.extend(gpu_warnings(snapshot));
+        let about_generated_code = generated_code_warning(&named.tree, &sites);
         let is_kept = |node| {
             options.filter.as_ref().is_none_or(|it| named.tree.frames_of(node).any(|frame| frame_matches(it, frame)))
         };
@@ -105,6 +106,7 @@ impl Report {
         report.findings.by_own = options.plumbing.own.is_grouping;
         report.findings.rules = options.plumbing.rules();
         report.findings.warnings = about_suppressions;
+        report.findings.warnings.extend(about_generated_code);
         report.findings.stripped = StrippedModules::among(&named.modules);
         for analysis in analyses {
             analysis.finish(&mut report);

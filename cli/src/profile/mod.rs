@@ -7,6 +7,7 @@ mod analysis;
 mod build;
 mod findings;
 mod folding;
+mod generated;
 mod grouping;
 mod growth;
 mod heap_profile;

@@ -1,6 +1,7 @@
 //! Gives the addresses in the processes' stack tables their names, and joins the tables into one tree.
 
 use super::folding::{FoldedAddress, FoldedAddresses, told_apart};
+use super::generated::GeneratedCode;
 use super::leak_evidence::LeakEvidence;
 use super::ownership::own_frames;
 use super::tree::{Call, CallTree, Frame, Module, TreeBuilder, Truncation};
@@ -192,7 +193,9 @@ impl Namer<'_> {
     }
 
     fn call_outside_modules(&mut self, table: &StackTable, frame: event::Frame) -> CallId {
-        if let Some(name) = table.named.get(&frame) {
+        if let Some(name) = table.named.get(&frame)
+            && (self.plumbing.rules() >= SiteRules::Second || !table.lacks_table(frame))
+        {
             return self.named_call(name);
         }
         let truncation = match frame {
@@ -221,12 +224,16 @@ impl Namer<'_> {
             })
             .collect();
 
+        let lacks_table: Vec<_> = table.frames.iter().map(|&frame| table.lacks_table(frame)).collect();
+        let mut generated = GeneratedCode::new(self.plumbing);
         let mut nodes = Vec::with_capacity(table.nodes.len());
         nodes.push(CallTree::ROOT);
         for (node, &wanted) in table.nodes.iter().zip(&wanted.nodes).skip(1) {
             let parent = nodes[node.parent as usize];
             let call = own_calls.get(&(nodes.len() as StackId)).copied().or(calls[node.frame as usize]);
-            let mut child = || call.map_or(parent, |call| self.builder.child(parent, call));
+            let lacks_table = lacks_table[node.frame as usize];
+            let mut child =
+                || call.map_or(parent, |call| generated.child(&mut self.builder, parent, call, lacks_table));
             nodes.push(if wanted { child() } else { CallTree::ROOT });
         }
         nodes

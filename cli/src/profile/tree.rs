@@ -1,7 +1,7 @@
 //! NamedStacks stacks, as a tree from the outermost call inwards. Stacks with the same frames are one node.
 
 use crate::model::ids::{CallId, FrameId, NodeId};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use serde::Serialize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -60,6 +60,8 @@ pub struct CallTree {
     own: Vec<bool>,
     /// Whether views may fold the frames of dependencies.
     pub(crate) folds: bool,
+    /// The calls whose code has no unwind table, so that their callers are guesses.
+    without_table: HashSet<CallId>,
 }
 
 impl CallTree {
@@ -91,6 +93,19 @@ impl CallTree {
     /// A stack's frames, innermost first.
     pub fn frames_of(&self, node: NodeId) -> impl Iterator<Item = &Frame> {
         self.calls_of(node).flat_map(|call| &call.frames).map(|&frame| self.frame(frame))
+    }
+
+    /// Whether the node's caller was found by a frame pointer, for want of an unwind table.
+    pub(crate) fn guesses_caller(&self, node: NodeId) -> bool {
+        self.without_table.contains(&self.call_id(node))
+    }
+
+    /// A stack's frames, innermost first, each with whether it is a guess.
+    pub(crate) fn frames_with_guesses(&self, node: NodeId) -> impl Iterator<Item = (&Frame, bool)> {
+        let inner_nodes = std::iter::successors(Some(node), |&node| Some(self.parent(node)));
+        let guesses = std::iter::once(false).chain(inner_nodes.map(|node| self.guesses_caller(node)));
+        let calls = self.calls_of(node).zip(guesses);
+        calls.flat_map(move |(call, is_guess)| call.frames.iter().map(move |&frame| (self.frame(frame), is_guess)))
     }
 
     /// A stack from its site outwards: the frames that are left of the site's call, and that call's parent.
@@ -158,6 +173,7 @@ impl TreeBuilder {
                 nodes: vec![root],
                 own: Vec::new(),
                 folds: false,
+                without_table: HashSet::new(),
             },
             frames: HashMap::new(),
             calls: HashMap::new(),
@@ -166,7 +182,8 @@ impl TreeBuilder {
         }
     }
 
-    /// Interns a frame. `is_plumbing` is asked only about a new frame, whose own flag must be unset.
+    /// Interns a frame. `is_plumbing` is asked only about a new frame. A frame whose own flag is set is another one
+    /// than the same without it.
     pub fn frame(&mut self, frame: Frame, is_plumbing: impl FnOnce() -> bool) -> FrameId {
         *self.frames.entry(frame).or_insert_with_key(|frame| {
             self.tree.frames.push(Frame { plumbing: is_plumbing(), ..frame.clone() });
@@ -179,6 +196,26 @@ impl TreeBuilder {
             self.tree.calls.push(call.clone());
             self.tree.calls.len() as CallId - 1
         })
+    }
+
+    pub fn frames_of_call(&self, call: CallId) -> impl Iterator<Item = &Frame> {
+        self.tree.calls[call as usize].frames.iter().map(|&frame| self.tree.frame(frame))
+    }
+
+    /// Gives a call like this one, in which the frames that pass `test` are plumbing too.
+    pub fn with_plumbing(&mut self, call: CallId, test: impl Fn(&Frame) -> bool) -> CallId {
+        let mut call = self.tree.calls[call as usize].clone();
+        for id in &mut call.frames {
+            let frame = self.tree.frame(*id);
+            if !frame.plumbing && test(frame) {
+                *id = self.frame(Frame { plumbing: true, ..frame.clone() }, || true);
+            }
+        }
+        self.call(call)
+    }
+
+    pub fn guess_callers_of(&mut self, call: CallId) {
+        self.tree.without_table.insert(call);
     }
 
     #[inline]

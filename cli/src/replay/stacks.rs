@@ -5,9 +5,9 @@ use super::scanned::ProcessScans;
 use super::text::lossy_text;
 use crate::trace::ModuleFile;
 use anyhow::{Result, ensure};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use std::sync::Arc;
-use track_format::event::{EMPTY_STACK, Frame, ModuleId, Node, StackId};
+use track_format::event::{EMPTY_STACK, Frame, ModuleId, NO_MODULE, Node, StackId};
 use track_format::named_frame::{Language, NamedFrame};
 use track_format::unpack::Batch;
 
@@ -35,6 +35,8 @@ pub struct StackTable {
     pub nodes: Vec<Node>,
     pub modules: HashMap<ModuleId, LoadedModule>,
     pub(crate) named: HashMap<Frame, FrameName>,
+    /// The frames that have no unwind table. Frame 0 stands for all generated code.
+    pub(crate) without_table: HashSet<Frame>,
     /// The process's scans, in a summary's table. They travel here since a `ProcessSummary` can gain no field.
     pub(crate) scans: Option<Arc<ProcessScans>>,
     /// The trace's number for the latest table, and how many frames and nodes came before it.
@@ -53,6 +55,7 @@ impl Default for StackTable {
             nodes,
             modules: HashMap::new(),
             named: HashMap::new(),
+            without_table: HashSet::new(),
             scans: None,
             table: None,
             frame_base: 0,
@@ -84,6 +87,15 @@ impl StackTable {
     pub(crate) fn innermost_frame(&self, stack: StackId) -> Option<Frame> {
         let node = self.nodes.get(stack as usize).filter(|_| stack != EMPTY_STACK)?;
         self.frames.get(node.frame as usize).copied()
+    }
+
+    /// Whether a frame's code has no unwind table, so that its caller is a guess.
+    pub(crate) fn lacks_table(&self, frame: Frame) -> bool {
+        match frame.module() {
+            NO_MODULE => frame != Frame::CUT && frame != Frame::BROKEN && self.without_table.contains(&Frame(0)),
+            Frame::NUMBERED => self.named.get(&frame).is_some_and(|name| name.language != Language::Python),
+            _ => self.without_table.contains(&frame),
+        }
     }
 
     pub(crate) fn name_frame(&mut self, &NamedFrame { frame, language, function, file, line }: &NamedFrame) {

@@ -7,6 +7,7 @@ use super::libraries::allocates_for_callers;
 use super::location::Location;
 use super::origin::{is_standard_code, library_name, listed};
 use super::own_code::OwnCode;
+use super::runtimes::is_cgo_call;
 use super::shorten::shorten;
 use super::site_rules::SiteRules;
 use regex::Regex;
@@ -117,6 +118,7 @@ impl AllocatorFrames {
         let short = renamed.unwrap_or_else(|| shorten(function));
         listed(FUNCTIONS, &short)
             || short.ends_with("::operator new")
+            || self.rules >= SiteRules::Second && is_cgo_call(function)
             || is_cuda_runtime(function, location)
             || self.extra.iter().any(|pattern| pattern.is_match(&short) || pattern.is_match(function))
     }

@@ -24,6 +24,7 @@ mod location;
 mod machine_code;
 mod origin;
 mod own_code;
+pub(crate) mod runtimes;
 mod shorten;
 mod site_rules;
 mod sources;

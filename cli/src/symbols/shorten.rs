@@ -60,6 +60,11 @@ fn scan(mut rest: &str) -> Option<Shortened> {
                 length = ANONYMOUS.len();
                 path += ANONYMOUS;
             }
+            // Go's `main.(*Cache).Put` and Java's `Cache.<init>`.
+            '(' | '<' if path.ends_with('.') && !path.ends_with("...") => {
+                length = group_length(rest)?;
+                path += &rest[..length];
+            }
             'd' if path.is_empty() && rest.starts_with(DECLTYPE) => {
                 length = DECLTYPE.len() - 1 + group_length(&rest[DECLTYPE.len() - 1..])?;
             }

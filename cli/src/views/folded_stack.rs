@@ -9,22 +9,25 @@ const NAMED: usize = 3;
 
 /// A line of a stack. Its text is not yet escaped.
 pub enum StackLine<'a> {
-    Frame(&'a Frame),
+    Frame {
+        frame: &'a Frame,
+        is_guess: bool,
+    },
     /// As in `(57 frames of tokio, std)`.
     Folded(String),
 }
 
 /// The site's own line is always there. A stack that has none of the user's code stays whole.
 pub fn lines(tree: &CallTree, node: NodeId) -> Vec<StackLine<'_>> {
-    let ids = names::ids_from_site(tree, node);
-    let folds = tree.folds && ids.iter().any(|&id| tree.is_own(id));
+    let ids: Vec<_> = names::ids_from_site(tree, node).into_iter().zip(names::guesses_from_site(tree, node)).collect();
+    let folds = tree.folds && ids.iter().any(|&(id, _)| tree.is_own(id));
     let (site, callers) = ids.split_at(ids.len().min(1));
     // An address in no module may be anyone's.
-    let is_foreign = |id| folds && !tree.is_own(id) && tree.frame(id).module.is_some();
+    let is_foreign = |(id, _)| folds && !tree.is_own(id) && tree.frame(id).module.is_some();
     let runs = site.chunks(1).chain(callers.chunk_by(|&inner, &outer| is_foreign(inner) && is_foreign(outer)));
     let line = |run: &[_]| match run {
-        &[only] => StackLine::Frame(tree.frame(only)),
-        _ => StackLine::Folded(folded(run.iter().map(|&id| tree.frame(id)).collect())),
+        &[(only, is_guess)] => StackLine::Frame { frame: tree.frame(only), is_guess },
+        _ => StackLine::Folded(folded(run.iter().map(|&(id, _)| tree.frame(id)).collect())),
     };
     runs.map(line).collect()
 }

@@ -4,7 +4,7 @@ use super::document::styles::{FAINT, STRONG};
 use super::document::terminal::{stack_lines, write_warning};
 use super::escape::printable;
 use super::holders;
-use super::json::{FrameEntry, SCHEMA, frame_entry};
+use super::json::{FrameEntry, SCHEMA, stack_frame_entry};
 use super::scan_json::{StateEntry, state_entry};
 use crate::analyses::find::{Found, FoundBlock, FoundThread};
 use crate::model::units;
@@ -166,7 +166,7 @@ fn block_entries<S: Serializer>(&(found, states): &(&Found, &States), serializer
             ending_thread: block.ending_thread.as_ref().map(thread_entry),
             scan: states.get(position).and_then(Option::as_ref).map(state_entry),
             truncated: found.tree.truncation(block.node),
-            frames: found.tree.frames_of(block.node).map(frame_entry).collect(),
+            frames: found.tree.frames_with_guesses(block.node).map(stack_frame_entry).collect(),
         }
     }))
 }

@@ -256,6 +256,8 @@ pub(super) struct FrameEntry<'a> {
     module: Option<Cow<'a, str>>,
     language: Option<&'static str>,
     inlined: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    guessed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<String>,
 }
@@ -368,7 +370,7 @@ fn growing_entry<'a>(report: &'a Report, site: &'a Site, growth: &Growth, count:
         bytes_per_second: stack.bytes_per_second,
         with_others: stack.with_others,
         truncated: report.tree.truncation(stack.node),
-        frames: report.tree.frames_of(stack.node).map(frame_entry).collect(),
+        frames: report.tree.frames_with_guesses(stack.node).map(stack_frame_entry).collect(),
     });
     GrowingEntry {
         name: site_name(site),
@@ -414,11 +416,15 @@ fn stack_entry(report: &Report, stack: MeasuredStack) -> impl Serialize {
     StackEntry {
         figures: metrics_entry(report, &stack.metrics, &stack.errors),
         truncated: report.tree.truncation(stack.node),
-        frames: LazyArray(move || report.tree.frames_of(stack.node).map(frame_entry)),
+        frames: LazyArray(move || report.tree.frames_with_guesses(stack.node).map(stack_frame_entry)),
     }
 }
 
-pub(super) fn frame_entry(frame: &Frame) -> FrameEntry<'_> {
+pub(super) fn stack_frame_entry((frame, guessed): (&Frame, bool)) -> FrameEntry<'_> {
+    FrameEntry { guessed, ..frame_entry(frame) }
+}
+
+fn frame_entry(frame: &Frame) -> FrameEntry<'_> {
     FrameEntry {
         function: frame.function.as_deref(),
         file: frame.file.as_deref(),
@@ -426,6 +432,7 @@ pub(super) fn frame_entry(frame: &Frame) -> FrameEntry<'_> {
         module: path(frame.module.as_deref()),
         language: frame.language().and_then(language_name),
         inlined: frame.inlined,
+        guessed: false,
         offset: hexadecimal(frame.offset),
     }
 }

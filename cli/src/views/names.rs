@@ -10,6 +10,9 @@ pub use crate::aliases::names::*;
 /// What stands for callers that have no name.
 pub const UNNAMED: &str = "…";
 
+/// The mark of a frame that was found by a frame pointer.
+pub(crate) const GUESSED: &str = " (guessed)";
+
 /// The name of a site or a frame, and its place in the code, which may be empty.
 pub struct ShortName {
     pub what: String,
@@ -87,6 +90,13 @@ pub(super) fn ids_from_site(tree: &CallTree, node: NodeId) -> Vec<FrameId> {
     };
     frames.truncate(kept);
     frames
+}
+
+/// For each frame of a stack from its site outwards, whether it is a guess.
+pub(crate) fn guesses_from_site(tree: &CallTree, node: NodeId) -> impl Iterator<Item = bool> {
+    let (inner, callers) = tree.without_plumbing(node);
+    let skipped = tree.frames_of(node).count() - inner.len() - tree.frames_of(callers).count();
+    tree.frames_with_guesses(node).skip(skipped).map(|(_, is_guess)| is_guess)
 }
 
 /// The callers in the site's largest stack, nearest first. Allocator frames are left out and recursion is folded.

@@ -16,6 +16,8 @@ pub enum ExtraNote<'a> {
     Scan(#[serde(borrow)] ScanNote<'a>),
     /// The name of a frame that lies in no module.
     NamedFrame(#[serde(borrow)] NamedFrame<'a>),
+    /// A frame has no unwind table, so its caller, if it has one, is a guess. Frame 0 stands for all generated code.
+    NoUnwindTable { frame: u64 },
 }
 
 /// The first kind that takes two bytes. The kinds here stay below it.

@@ -190,7 +190,7 @@ fn admit_nested(recorder: &'static Recorder, caller: Caller, in_allocator: bool)
     };
     // SAFETY: the spare is this thread's, and only a hook nested directly in `outer` uses it.
     let buffer = unsafe { spare.as_mut() };
-    let interrupted = match buffer.unwinder.nesting(caller, &real::own_module(), &mut |note| buffer.log.note(note)) {
+    let interrupted = match buffer.unwinder.nesting(caller, &real::own_module(), &mut buffer.log) {
         Nesting::Direct if !in_allocator => return None,
         Nesting::Direct | Nesting::Interrupt => {
             buffer.announce_thread();

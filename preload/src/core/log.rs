@@ -4,7 +4,9 @@ use crate::base::{arch, status};
 use crate::output::WriterHandle;
 use crate::output::chunk::Chunk;
 use crate::output::order::order;
+use crate::stack::Announcer;
 use track_format::event::ThreadId;
+use track_format::extra_note::ExtraNote;
 use track_format::journal::chunk::CAPACITY;
 use track_format::journal::record::{self, head};
 use track_format::note::Note;
@@ -123,13 +125,21 @@ impl RecordLog {
 
     /// Appends a note. Its texts are at most [`track_format::note::MAX_TEXT`] bytes, so it fits a chunk.
     pub fn note(&mut self, note: &Note) {
-        let bytes = note.encoded_len();
+        self.encoded_note(note.encoded_len(), |room| _ = note.encode_into(room));
+    }
+
+    /// Appends a note of the later kinds, whose texts have the same limit.
+    pub fn extra_note(&mut self, note: &ExtraNote) {
+        self.encoded_note(note.encoded_len(), |room| _ = note.encode_into(room));
+    }
+
+    fn encoded_note(&mut self, bytes: usize, encode: impl FnOnce(&mut [u8])) {
         let words = bytes.div_ceil(8);
         if let Some(mut cursor) = (words < CAPACITY / 2).then(|| self.begin(1 + words)).flatten() {
             // SAFETY: the head and the padded bytes are what was asked for.
             unsafe {
                 cursor.put(head(record::NOTE, bytes as u64));
-                note.encode_into(std::slice::from_raw_parts_mut(cursor.0.cast(), bytes));
+                encode(std::slice::from_raw_parts_mut(cursor.0.cast(), bytes));
                 self.commit(RecordCursor(cursor.0.add(words)));
             }
         }
@@ -178,5 +188,15 @@ impl RecordLog {
         }
         self.writer.hand_over(self.buffer_number, chunk);
         true
+    }
+}
+
+impl Announcer for RecordLog {
+    fn note(&mut self, note: &Note) {
+        self.note(note);
+    }
+
+    fn extra_note(&mut self, note: &ExtraNote) {
+        self.extra_note(note);
     }
 }

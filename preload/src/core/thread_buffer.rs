@@ -70,7 +70,7 @@ impl ThreadBuffer {
 
     #[inline(always)]
     pub fn capture(&mut self, caller: Caller) {
-        self.unwinder.capture(caller, &mut |note| self.log.note(note));
+        self.unwinder.capture(caller, &mut self.log);
     }
 
     /// Records an allocation in the malloc heap. Call it after the block is allocated: until then its last owner's free

@@ -2,8 +2,10 @@
 
 use crate::base::arch::{FRAME_POINTER, RETURN_ADDRESS, RETURN_SLOT, Rule, RuleKind, STACK_POINTER};
 use crate::base::loader::LoadedModule;
+use crate::base::own_memory::OwnMemory;
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, RegisterRule};
 use gimli::{UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow};
+use track_format::image::Image;
 
 type Section = EhFrame<EndianSlice<'static, NativeEndian>>;
 
@@ -11,8 +13,20 @@ pub fn rule_for(module: &LoadedModule, address: u64, context: &mut UnwindContext
     read_rule(module, address, context).unwrap_or_else(|| {
         // The loader's entry point has no tables, and a fiber's stack ends with the first byte of a function.
         let is_entry = module.is_loader() || read_rule(module, address + 1, context) == Some(Rule::AT_ENTRY);
-        Rule::of(if is_entry { RuleKind::Outermost } else { RuleKind::Unknown })
+        if is_entry { Rule::of(RuleKind::Outermost) } else { Rule::guess(kind_without_table(module, address)) }
     })
+}
+
+fn kind_without_table(module: &LoadedModule, address: u64) -> RuleKind {
+    // SAFETY: the module stays loaded, and only what its own tables point to is read.
+    let memory = unsafe { OwnMemory::new() };
+    let headers = module.program_headers();
+    let image = Image::new(&memory, module.bias() as u64, headers.as_ptr() as u64, headers.len() as u64);
+    if !headers.is_empty() && !image.segment_at(&memory, address).is_some_and(|segment| segment.executable) {
+        return RuleKind::NotCode;
+    }
+    // Every Go program that can call C exports the way back.
+    if image.definition(&memory, b"crosscall2").is_some() { RuleKind::Go } else { RuleKind::Unknown }
 }
 
 fn read_rule(module: &LoadedModule, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {

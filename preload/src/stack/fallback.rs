@@ -43,7 +43,13 @@ impl Fallback<'_> {
     pub fn compare(&mut self, caller: Caller, announce: Announce) {
         cold(|_| {
             let cut = self.trace(caller, announce) == Some(Frame::CUT);
-            let same = self.stack.frames().eq(self.steps.iter().map(|step| step.frame)) && cut == self.stack.is_cut;
+            let traced = self.steps.iter().map(|step| step.frame);
+            let same = if self.steps.last().is_some_and(|last| last.rule.lacks_table()) {
+                // Only the cached unwinder guesses its way further.
+                self.stack.frames().take(traced.len()).eq(traced)
+            } else {
+                self.stack.frames().eq(traced) && cut == self.stack.is_cut
+            };
             COMPARED.fetch_add(1, Ordering::Relaxed);
             DIFFERED.fetch_add((!same).into(), Ordering::Relaxed);
         });
@@ -68,8 +74,7 @@ impl Fallback<'_> {
             let (found, rule) = rules.get(return_address - usize::from(!interrupted), announce);
             steps.push(Step { frame: found, rule, stack_pointer, frame_pointer: 0 });
             // Where there are no tables, it would go on to read code at an address that may hold none.
-            let is_dead_end =
-                (rule.is(RuleKind::Unknown) || rule.is(RuleKind::Outermost)) && frame.symbol_address().is_null();
+            let is_dead_end = (rule.lacks_table() || rule.is(RuleKind::Outermost)) && frame.symbol_address().is_null();
             if is_dead_end && rule.is(RuleKind::Outermost) {
                 marker = None;
             }

@@ -23,7 +23,7 @@ impl Unwinder {
                 return (at.as_caller(), false);
             }
             let (_, rule) = self.rules.get(at.address, announce);
-            if rule.is(RuleKind::Unknown) {
+            if rule.lacks_table() {
                 // With a copy of the readable, since a wrong guess may lead off the stack.
                 let mut search =
                     StackSearch { rules: &mut self.rules, readable: self.readable.clone(), modules, announce };
@@ -103,7 +103,7 @@ impl StackSearch<'_> {
             let (_, rule) = self.rules.get(at.address, self.announce);
             // SAFETY: only code that has unwind tables, and the stubs and slots that it calls through, is read.
             let read = |address| unsafe { memory::try_read_word(address) };
-            let callee = if rule.is(RuleKind::Unknown) { None } else { arch::callee_before(at.address + 1, read) };
+            let callee = if rule.lacks_table() { None } else { arch::callee_before(at.address + 1, read) };
             match callee {
                 Some(Callee::At(target)) if lies_in(self.modules, target) => calls_library = Some(at),
                 Some(Callee::At(_)) => {}

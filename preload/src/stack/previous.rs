@@ -210,7 +210,12 @@ impl PreviousStack {
         let position = usize::from(marker.is_some());
         // No real frame has the marker's stack pointer.
         self.levels[0] = Level::outermost(marker.unwrap_or_default(), 0);
-        self.levels[position] = Level::outermost(outermost.frame, outermost.stack_pointer);
+        self.levels[position] = Level {
+            frame_pointer: outermost.frame_pointer,
+            // With another frame pointer, a guess might lead on.
+            needs_frame_pointer: outermost.rule.lacks_table() && marker != Some(Frame::CUT),
+            ..Level::outermost(outermost.frame, outermost.stack_pointer)
+        };
         self.hints[hint_for(outermost.stack_pointer)] = position as u16;
         // SAFETY: the levels were just written, and the room was just checked.
         unsafe { self.extend::<false>(position + 1, inner) };

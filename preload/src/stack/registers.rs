@@ -39,16 +39,14 @@ impl Registers {
         unsafe { Caller::of_frame(self.stack_pointer, self.frame_pointer) }
     }
 
-    /// Takes a step of any kind.
+    /// Takes any step that a table gives.
     pub fn outward(self, rule: Rule, readable: &mut ReadablePages) -> Result<Self, WalkEnd> {
         let outer = if rule.is_ordinary() {
             readable.cover(self.cfa(rule));
             // SAFETY: the bounds allow the CFA.
             readable.bounds().allow(self.cfa(rule)).then(|| unsafe { self.ordinary_caller(rule, self.cfa(rule)) })
-        } else if rule.is(RuleKind::Realigned) {
-            self.realigned_caller(rule, readable)
-        } else if rule.is(RuleKind::Signal) {
-            self.interrupted(readable)
+        } else if rule.is(RuleKind::Realigned) || rule.is(RuleKind::Signal) {
+            self.outward_reading(rule, |address| readable.word(address))
         } else {
             return Err(WalkEnd::ByRule);
         };
@@ -87,18 +85,23 @@ impl Registers {
         Self { address: return_address.wrapping_sub(1), stack_pointer: cfa, frame_pointer }
     }
 
-    fn realigned_caller(self, rule: Rule, readable: &mut ReadablePages) -> Option<Self> {
-        let cfa = readable.word(self.frame_pointer.wrapping_add_signed(rule.offset()))?;
-        let address = readable.word(return_slot(cfa))?.wrapping_sub(1);
-        Some(Self { address, stack_pointer: cfa, frame_pointer: readable.word(self.frame_pointer)? })
-    }
-
-    fn interrupted(self, readable: &mut ReadablePages) -> Option<Self> {
-        let mut saved = |offset| readable.word(self.stack_pointer.wrapping_add(offset));
-        Some(Self {
-            address: saved(signal_frame::PC)?,
-            stack_pointer: saved(signal_frame::STACK_POINTER)?,
-            frame_pointer: saved(signal_frame::FRAME_POINTER)?,
-        })
+    /// Takes a step of any kind, a guess included, and reads memory only through `word`.
+    pub fn outward_reading(self, rule: Rule, mut word: impl FnMut(usize) -> Option<usize>) -> Option<Self> {
+        if rule.is(RuleKind::Signal) {
+            let mut saved = |offset| word(self.stack_pointer.wrapping_add(offset));
+            return Some(Self {
+                address: saved(signal_frame::PC)?,
+                stack_pointer: saved(signal_frame::STACK_POINTER)?,
+                frame_pointer: saved(signal_frame::FRAME_POINTER)?,
+            });
+        }
+        let (cfa, save_slot) = if rule.is(RuleKind::Realigned) {
+            (word(self.frame_pointer.wrapping_add_signed(rule.offset()))?, Some(self.frame_pointer))
+        } else {
+            let cfa = (rule.is_ordinary() || rule.lacks_table()).then(|| self.cfa(rule))?;
+            (cfa, rule.saves_frame_pointer().then(|| cfa.wrapping_add_signed(rule.save_slot())))
+        };
+        let address = word(return_slot(cfa))?.wrapping_sub(1);
+        Some(Self { address, stack_pointer: cfa, frame_pointer: save_slot.map_or(Some(self.frame_pointer), word)? })
     }
 }

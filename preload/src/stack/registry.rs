@@ -10,11 +10,17 @@ use crate::base::status;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use track_format::event::{Frame, ModuleId, NO_MODULE};
+use track_format::extra_note::ExtraNote;
 use track_format::note::Note;
 use track_format::process::ProcessId;
 
-/// A function that puts a note in the trace. The registry calls it for each new module.
-pub(super) type Announce<'a> = &'a mut dyn FnMut(&Note);
+/// A way to put notes in the trace. The registry tells of each new module, and of each address in one that has no table.
+pub trait Announcer {
+    fn note(&mut self, note: &Note);
+    fn extra_note(&mut self, note: &ExtraNote);
+}
+
+pub(super) type Announce<'a> = &'a mut dyn Announcer;
 
 /// The modules and unwind rules of one recording, shared by its threads.
 pub struct ModuleRegistry {
@@ -147,12 +153,12 @@ impl KnownModules {
         if let Some(known) = self.cache.table().get(address) {
             return known;
         }
-        // Generated code is not cached: a module may be loaded in its place.
+        // Generated code needs no entry, since it all has one rule, and a module may be loaded in its place.
         let Some(module) = loader::find(address as usize) else { return unknown(address) };
         let id = match self.present.get(&(module.link_map as usize)) {
             Some(&(id, _)) => id,
             None => {
-                let id = self.names.add(&module, started, access, announce);
+                let id = self.names.add(&module, started, access, &mut |note| announce.note(note));
                 self.present.insert(module.link_map as usize, (id, module.range.clone()));
                 id
             }
@@ -160,6 +166,9 @@ impl KnownModules {
         self.names.name(id, address, access);
         let frame = Frame::new(id, address);
         let rule = cfi::rule_for(&module, address, &mut self.context);
+        if rule.lacks_table() {
+            announce.extra_note(&ExtraNote::NoUnwindTable { frame: frame.0 });
+        }
         self.cache.insert(frame, rule);
         (frame, rule)
     }
@@ -173,5 +182,5 @@ impl KnownModules {
 }
 
 fn unknown(address: u64) -> (Frame, Rule) {
-    (Frame::new(NO_MODULE, address), Rule::of(RuleKind::Unknown))
+    (Frame::new(NO_MODULE, address), Rule::guess(RuleKind::Unknown))
 }

@@ -1,9 +1,12 @@
 //! Tests of the unwinder on fake stacks: arrays of words, with rules for code addresses that no module has.
 
+mod guesses;
+
 use super::cache::StackCache;
+use super::own_stack::OwnStack;
 use super::readable::ReadablePages;
 use super::registers::{Registers, WalkEnd};
-use super::registry::ModuleRegistry;
+use super::registry::{Announcer, ModuleRegistry};
 use super::rule_table::RuleCache;
 use super::unwinder::{Nesting, Unwinder};
 use crate::base::arch::{ADDRESS_LIMIT, Caller, PAGE, Rule, RuleKind, return_slot, signal_frame};
@@ -11,6 +14,8 @@ use crate::base::cold::cold;
 use crate::base::config::UnwinderChoice;
 use crate::base::sys::memory;
 use track_format::event::Frame;
+use track_format::extra_note::ExtraNote;
+use track_format::note::Note;
 
 const WORDS: usize = PAGE / 8;
 
@@ -25,10 +30,13 @@ const TRAMPOLINE: usize = 0x10_0700;
 const UNUSUAL: usize = 0x10_0800;
 const MAIN: usize = 0x10_0900;
 const OTHER_MAIN: usize = 0x10_0a00;
+const BARE: usize = 0x10_0b00;
+const GO: usize = 0x10_0c00;
+const DATA: usize = 0x10_0d00;
 /// A return address that has no rule.
 const GENERATED: usize = 0x20_0000;
 
-const RULES: [(usize, Rule); 10] = [
+const RULES: [(usize, Rule); 13] = [
     (LEAF, Rule::new(RuleKind::StackPointer, 16, Rule::NOT_SAVED)),
     (OTHER_LEAF, Rule::new(RuleKind::StackPointer, 16, -16)),
     (MIDDLE, Rule::new(RuleKind::StackPointer, 32, Rule::NOT_SAVED)),
@@ -39,6 +47,9 @@ const RULES: [(usize, Rule); 10] = [
     (UNUSUAL, Rule::of(RuleKind::Unusual)),
     (MAIN, Rule::of(RuleKind::Outermost)),
     (OTHER_MAIN, Rule::of(RuleKind::Outermost)),
+    (BARE, Rule::guess(RuleKind::Unknown)),
+    (GO, Rule::guess(RuleKind::Go)),
+    (DATA, Rule::guess(RuleKind::NotCode)),
 ];
 
 /// The word at which the innermost frame's stack pointer points, in every test.
@@ -73,6 +84,19 @@ impl super::WriterAccess for NoWriter {
     fn store_name(&self, _: &crate::base::cold::Cold, _: &track_format::note::Module, _: u64, _: &[u8]) {}
 }
 
+/// No module is met, so there is nothing to announce but that there are guesses.
+struct NoNotes;
+
+impl Announcer for NoNotes {
+    fn note(&mut self, note: &Note) {
+        panic!("{note:?}");
+    }
+
+    fn extra_note(&mut self, note: &ExtraNote) {
+        assert_eq!(*note, ExtraNote::NoUnwindTable { frame: 0 });
+    }
+}
+
 impl FakeThread {
     fn with_depth(depth: usize) -> Self {
         let top = memory::map_stack(2 * PAGE).unwrap().as_ptr();
@@ -89,7 +113,9 @@ impl FakeThread {
             });
             Unwinder::new(registry, depth, UnwinderChoice::Cached, cold)
         });
-        Self { words: upper_page.wrapping_sub(PAGE).cast(), frame_pointer: 0, registry, unwinder: unwinder.unwrap() }
+        let mut unwinder = unwinder.unwrap();
+        unwinder.own_stack = OwnStack::ending_at(upper_page as usize);
+        Self { words: upper_page.wrapping_sub(PAGE).cast(), frame_pointer: 0, registry, unwinder }
     }
 
     /// Makes a thread in `LEAF`, called from `MIDDLE`, called from `MAIN`.
@@ -128,7 +154,7 @@ impl FakeThread {
 
     /// Unwinds, and gives how many outer frames the previous stack shares, and the others, innermost first.
     fn unwind_change(&mut self) -> (usize, Vec<Frame>) {
-        self.unwinder.capture(self.caller(), &mut |note| panic!("no module is met, yet there is {note:?}"));
+        self.unwinder.capture(self.caller(), &mut NoNotes);
         let (kept, changed) = self.unwinder.stack.take_change();
         let mut changed: Vec<_> = changed.collect();
         changed.reverse();
@@ -217,7 +243,7 @@ fn a_signal_frame_leads_to_the_interrupted_instruction_and_is_never_reused() {
 }
 
 #[test]
-fn code_without_a_rule_breaks_the_stack() {
+fn code_without_a_rule_or_a_frame_pointer_breaks_the_stack() {
     let mut thread = FakeThread::three_deep(16);
     thread.set_returns(&[(22, GENERATED)]);
     assert_eq!(thread.unwind(), [frame(LEAF), Frame::new(0, GENERATED as u64 - 1), Frame::BROKEN]);
@@ -389,7 +415,7 @@ fn a_cached_stack_has_a_number_only_in_the_chunk_that_recorded_it() {
 #[test]
 fn the_stack_tells_how_a_hook_came_to_be_nested() {
     let nesting =
-        |mut thread: FakeThread, hook: usize| thread.unwinder.nesting(thread.caller(), &(hook - 1..hook), &mut |_| {});
+        |mut thread: FakeThread, hook: usize| thread.unwinder.nesting(thread.caller(), &(hook - 1..hook), &mut NoNotes);
     assert!(matches!(nesting(FakeThread::three_deep(16), MIDDLE), Nesting::Direct));
     assert!(matches!(nesting(interrupted_thread(), FRAMED), Nesting::Interrupt));
     assert!(matches!(nesting(FakeThread::three_deep(16), FRAMED), Nesting::None));

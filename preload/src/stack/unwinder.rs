@@ -2,11 +2,12 @@
 
 use super::adaptive::AdaptiveCache;
 use super::fallback::Fallback;
+use super::own_stack::OwnStack;
 use super::previous::{PreviousStack, Step};
 use super::readable::ReadablePages;
 use super::registers::{Registers, WalkEnd};
 use super::registry::{Announce, ModuleRegistry, RuleFinder};
-use crate::base::arch::{Caller, PAGE, RuleKind, return_slot};
+use crate::base::arch::{Caller, PAGE, Rule, RuleKind, return_slot};
 use crate::base::cold::Cold;
 use crate::base::config::UnwinderChoice;
 use crate::base::loader;
@@ -15,12 +16,12 @@ use track_format::event::Frame;
 
 /// A walk in progress.
 #[derive(Clone, Copy)]
-struct Walk {
-    at: Registers,
+pub(super) struct Walk {
+    pub at: Registers,
     /// How many steps are written.
     steps: usize,
     /// The stack pointer up to which no frame can join the previous stack, since a word outside it has changed.
-    changed_up_to: usize,
+    pub changed_up_to: usize,
 }
 
 /// How a hook came to be entered while another seemed to be running on the thread.
@@ -43,6 +44,9 @@ pub struct Unwinder {
     depth: usize,
     choice: UnwinderChoice,
     pub(super) readable: ReadablePages,
+    pub(super) own_stack: OwnStack,
+    /// Whether the trace has been told that stacks go on past generated code.
+    pub(super) has_guessed: bool,
     pub cache: AdaptiveCache,
 }
 
@@ -55,6 +59,8 @@ impl Unwinder {
             depth,
             choice,
             readable: ReadablePages::new(),
+            own_stack: OwnStack::default(),
+            has_guessed: false,
             cache: AdaptiveCache::new(choice == UnwinderChoice::Compare),
         }
     }
@@ -63,6 +69,7 @@ impl Unwinder {
     pub fn reset(&mut self) {
         self.forget_stacks();
         self.readable = ReadablePages::new();
+        self.own_stack = OwnStack::default();
     }
 
     /// Drops what it knows of code that has since been unloaded.
@@ -110,20 +117,8 @@ impl Unwinder {
         let (table, bounds, steps) = (self.rules.table, self.readable.bounds(), self.steps.as_mut_ptr());
         loop {
             let at = walk.at;
-            if let Some((keep, level)) = self.stack.find(at.address, at.stack_pointer)
-                && (!level.needs_frame_pointer || level.frame_pointer == at.frame_pointer)
-                && at.stack_pointer > walk.changed_up_to
-                && self.fits(keep + walk.steps)
-            {
-                // SAFETY: `changed_up_to` rules out a stack that is not reusable, and this level matches.
-                match unsafe { self.stack.verify(level) } {
-                    Ok(()) => {
-                        // SAFETY: that many steps were written, and the result fits.
-                        unsafe { self.stack.extend::<ORDINARY>(keep, std::slice::from_raw_parts(steps, walk.steps)) };
-                        return true;
-                    }
-                    Err(slot) => walk.changed_up_to = slot,
-                }
+            if self.join::<ORDINARY>(walk) {
+                return true;
             }
             let Some((frame, rule)) = table.get(at.address as u64) else { return false };
             let cfa = at.cfa(rule);
@@ -139,6 +134,45 @@ impl Unwinder {
         }
     }
 
+    /// Finishes the job if the previous stack has the frame that the walk is at, and still holds from there outwards.
+    #[inline(always)]
+    pub(super) fn join<const ORDINARY: bool>(&mut self, walk: &mut Walk) -> bool {
+        let (at, steps) = (walk.at, self.steps.as_ptr());
+        if let Some((keep, level)) = self.stack.find(at.address, at.stack_pointer)
+            && (!level.needs_frame_pointer || level.frame_pointer == at.frame_pointer)
+            && at.stack_pointer > walk.changed_up_to
+            && self.fits(keep + walk.steps)
+        {
+            // SAFETY: `changed_up_to` rules out a stack that is not reusable, and this level matches.
+            match unsafe { self.stack.verify(level) } {
+                Ok(()) => {
+                    // SAFETY: that many steps were written, and the result fits.
+                    unsafe { self.stack.extend::<ORDINARY>(keep, std::slice::from_raw_parts(steps, walk.steps)) };
+                    return true;
+                }
+                Err(slot) => walk.changed_up_to = slot,
+            }
+        }
+        false
+    }
+
+    /// Adds the frame that the walk is at, unless the depth limit is reached.
+    pub(super) fn add_step(&mut self, walk: &mut Walk, frame: Frame, rule: Rule) -> bool {
+        let has_room = walk.steps < self.depth;
+        if has_room {
+            // SAFETY: there is room for `depth` steps.
+            unsafe { self.steps.as_mut_ptr().add(walk.steps).write(walk.at.step(frame, rule)) };
+            walk.steps += 1;
+        }
+        has_room
+    }
+
+    /// Makes the walk's steps the whole stack.
+    pub(super) fn replace_stack(&mut self, walk: &Walk, marker: Option<Frame>, reusable: bool) {
+        // SAFETY: that many steps were written.
+        self.stack.replace(unsafe { std::slice::from_raw_parts(self.steps.as_ptr(), walk.steps) }, marker, reusable);
+    }
+
     /// Takes the steps that [`Self::walk_to_known`] stops at. False if it meets a rule that it cannot follow.
     fn walk_carefully(&mut self, mut walk: Walk, announce: Announce) -> bool {
         let mut reusable = true;
@@ -152,9 +186,11 @@ impl Unwinder {
                 break Some(Frame::CUT);
             }
             let (frame, rule) = self.rules.get(at.address, announce);
-            // SAFETY: there is room for `depth` steps.
-            unsafe { self.steps.as_mut_ptr().add(walk.steps).write(at.step(frame, rule)) };
-            walk.steps += 1;
+            self.add_step(&mut walk, frame, rule);
+            if rule.lacks_table() && !self.own_stack.above(at.stack_pointer).is_empty() || rule.is(RuleKind::Go) {
+                self.walk_by_guesses(walk, rule, reusable, announce);
+                return true;
+            }
             walk.at = match at.outward(rule, &mut self.readable) {
                 Ok(outer) => outer,
                 Err(_) if rule.is(RuleKind::Unusual) && loader::is_lock_free() => return false,

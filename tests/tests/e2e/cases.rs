@@ -33,7 +33,8 @@ cases! {
         cxx_exceptions cxx_plugin daemon_fds dl_concurrent dl_phdr_callback dl_reuse dl_runpath
         end_abort end_after_failed_exec
         end_by_thread_exit end_exit_now end_in_handler end_in_jail end_segv end_sigkill exec_failed exec_forms
-        exit_while_busy fibers file_wrappers float_traps fork_busy fork_handlers hidden_allocator jit_code
+        exit_while_busy fibers file_wrappers float_traps fork_busy fork_handlers frame_pointers hidden_allocator
+        jit_code
         join_namespace linked_jemalloc
         longjmp_at_random longjmp_from_hook main_pthread_exit many_live_threads mappings no_unwind_tables
         pid_namespace plugin_own_new raw_fork registered_frames rlimit_fsize rlimit_nofile segment_gaps

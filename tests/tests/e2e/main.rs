@@ -11,6 +11,7 @@ mod endings;
 mod exports;
 mod failing_output;
 mod gate;
+mod generated;
 mod gpu;
 mod holders;
 mod libraries;

@@ -1,6 +1,6 @@
 //! Warnings about what the recording could not see: programs and callers.
 
-use super::warning::{Warning, WarningCode, first_few};
+use super::warning::{Notice, Warning, WarningCode, first_few};
 use crate::model::units;
 use crate::profile::site::Site;
 use crate::profile::tree::{CallTree, Truncation};
@@ -63,4 +63,32 @@ pub(crate) fn broken_stack_warning(tree: &CallTree, sites: &[Site]) -> Option<Wa
     let share = units::percent(broken, total);
     let message = format!("the stacks of {share} of the allocated bytes end early, mostly in {cause}");
     Some(Warning { code: WarningCode::BrokenStacks, message })
+}
+
+/// The warning about stacks that pass through generated code, none of which has a name.
+pub(crate) fn generated_code_warning(tree: &CallTree, sites: &[Site]) -> Option<Notice> {
+    tree.frames.iter().find(|frame| frame.module.is_none())?;
+    // For each node, whether its stack has such code without a name, and with one.
+    let mut has = vec![(false, false); tree.node_count()];
+    for node in 1..tree.node_count() as u32 {
+        let (unnamed, named) = has[tree.parent(node) as usize];
+        let frame = tree.guesses_caller(node).then(|| tree.frames_of(node).next()).flatten();
+        has[node as usize] = (
+            unnamed || frame.is_some_and(|frame| frame.module.is_none()),
+            named || frame.is_some_and(|frame| frame.language().is_some()),
+        );
+    }
+    let (mut total, mut unnamed) = (0_i64, 0_i64);
+    for stack in sites.iter().flat_map(|site| &site.stacks) {
+        total = total.saturating_add(stack.figures.allocated_bytes);
+        if has[stack.node as usize] == (true, false) {
+            unnamed = unnamed.saturating_add(stack.figures.allocated_bytes);
+        }
+    }
+    let message = format!(
+        "{} of the allocated bytes come from generated code that has no names; `tracker run --jit` names that of node, \
+         of the JVM, and of any runtime that is told to write a perf map or a jitdump",
+        units::percent(unnamed, total)
+    );
+    (unnamed > total / 20).then(|| Notice::new("generated_code", message))
 }

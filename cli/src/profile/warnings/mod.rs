@@ -7,7 +7,7 @@ mod misuse;
 mod symbols;
 mod warning;
 
-pub(crate) use coverage::{broken_stack_warning, launch_warnings};
+pub(crate) use coverage::{broken_stack_warning, generated_code_warning, launch_warnings};
 pub(crate) use events::event_warnings;
 pub(crate) use gpu::gpu_warnings;
 pub(crate) use symbols::{StrippedModules, download_warnings, symbol_warnings};

@@ -17,7 +17,7 @@ use crate::replay::stats::Fault;
 use crate::replay::text::lossy_text;
 use anyhow::{Result, ensure};
 use std::sync::Arc;
-use track_format::event::{Event, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};
+use track_format::event::{Event, Frame, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};
 use track_format::extra_note::ExtraNote;
 use track_format::note::{Direction, Ending, Note, UNJOINED_THREAD};
 use track_format::process::Origin;
@@ -370,6 +370,10 @@ impl ProcessReplay {
     fn extra_note(&mut self, note: ExtraNote) {
         match note {
             ExtraNote::Scan(note) => self.scan_note(note),
+            ExtraNote::NoUnwindTable { frame } => {
+                Arc::make_mut(&mut self.stacks).without_table.insert(Frame(frame));
+                self.count_text(2 * size_of::<Frame>());
+            }
             ExtraNote::NamedFrame(named) => {
                 Arc::make_mut(&mut self.stacks).name_frame(&named);
                 self.count_text(size_of::<FrameName>() + named.function.len() + named.file.len());

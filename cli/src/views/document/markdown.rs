@@ -258,9 +258,9 @@ impl MarkdownWriter<'_> {
 /// A stack on one line, from its site outwards.
 fn stack_text(stack: &StackRow) -> String {
     let words = |line| match line {
-        StackLine::Frame(frame) => {
+        StackLine::Frame { frame, is_guess } => {
             let name = names::frame(frame);
-            format!("{} {}", name.what, name.place).trim_end().to_owned()
+            format!("{} {}", name.what, name.place).trim_end().to_owned() + if is_guess { names::GUESSED } else { "" }
         }
         StackLine::Folded(words) => words,
     };

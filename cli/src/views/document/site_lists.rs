@@ -200,10 +200,10 @@ fn write_stack(out: &mut dyn Write, stack: &StackRow, columns: &SiteColumns) -> 
 /// so that a line has at most `room` characters.
 pub fn stack_lines(tree: &CallTree, node: NodeId, room: usize) -> Vec<String> {
     let mut lines = Vec::new();
-    let repeats = |inner: &StackLine, outer: &StackLine| matches!((inner, outer), (StackLine::Frame(inner), StackLine::Frame(outer)) if inner == outer);
+    let repeats = |inner: &StackLine, outer: &StackLine| matches!((inner, outer), (StackLine::Frame { frame: inner, .. }, StackLine::Frame { frame: outer, .. }) if inner == outer);
     for run in folded_stack::lines(tree, node).chunk_by(repeats) {
         let frame = match &run[0] {
-            StackLine::Frame(frame) => frame,
+            StackLine::Frame { frame, .. } => frame,
             StackLine::Folded(words) => {
                 lines.push(format!("{FAINT}{}{FAINT:#}", printable(words)));
                 continue;
@@ -211,6 +211,9 @@ pub fn stack_lines(tree: &CallTree, node: NodeId, room: usize) -> Vec<String> {
         };
         let name = names::frame(frame);
         let mut remarks = String::from(if frame.inlined { " (inlined)" } else { "" });
+        remarks.extend(
+            run.iter().any(|line| matches!(line, StackLine::Frame { is_guess: true, .. })).then_some(names::GUESSED),
+        );
         remarks.extend((run.len() > 1).then(|| format!(" ({} times)", run.len())));
         let mut line = printable(&name.what).into_owned();
         if names::is_rust(&name) {

@@ -77,13 +77,13 @@ pub fn stacks(
         let count = ranked.top.len() + ranked.others;
         lines.extend(heading(stack.figures[by], &stack.errors, format!("{what} in stack {} of {count}", position + 1)));
         let frames = if with_plumbing {
-            tree.frames_of(stack.node).map(StackLine::Frame).collect()
+            tree.frames_with_guesses(stack.node).map(|(frame, is_guess)| StackLine::Frame { frame, is_guess }).collect()
         } else {
             folded_stack::lines(tree, stack.node)
         };
         lines.extend(frames.into_iter().map(|line| {
             let frame = match line {
-                StackLine::Frame(frame) => frame,
+                StackLine::Frame { frame, .. } => frame,
                 StackLine::Folded(words) => return text(&format!("    {words}")).style(FAINT).into(),
             };
             let name = names::frame(frame);

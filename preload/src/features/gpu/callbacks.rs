@@ -71,8 +71,7 @@ impl CallbackContext {
             let mut record = |annotation: Annotation| {
                 let mut from = caller;
                 if matches!(annotation, Annotation::Alloc { .. }) && session.recorder.config.depth > 0 {
-                    let (found, searched) =
-                        buffer.unwinder.leave(caller, &session.between, &mut |it| buffer.log.note(it));
+                    let (found, searched) = buffer.unwinder.leave(caller, &session.between, &mut buffer.log);
                     from = found;
                     was_searched = searched;
                 }

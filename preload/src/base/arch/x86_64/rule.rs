@@ -47,8 +47,12 @@ pub const fn cfa_of_return_slot(slot: usize) -> usize {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum RuleKind {
-    /// The code has no unwind tables. The stack ends here, and is marked as broken.
+    /// The code has no unwind tables. The guess is that it has the usual prologue of [`Self::FramePointer`].
     Unknown,
+    /// The code has no unwind tables, and is in a module of Go's. There the frame pointer may lead to another stack.
+    Go,
+    /// The address is in a module's data, so what led to it was no return address.
+    NotCode,
     /// The frame has no caller. The stack ends here, and is whole.
     Outermost,
     /// The function has realigned the stack, so the distance to its CFA varies, and it has stored the CFA.
@@ -115,6 +119,16 @@ impl Rule {
 
     pub const fn of(kind: RuleKind) -> Self {
         Self::new(kind, 0, Self::NOT_SAVED)
+    }
+
+    /// Makes the rule of code that has no table, which is of one of the first three kinds.
+    pub const fn guess(kind: RuleKind) -> Self {
+        Self::new(kind, 16, -16)
+    }
+
+    #[inline(always)]
+    pub fn lacks_table(self) -> bool {
+        self.0 as u8 <= RuleKind::NotCode as u8
     }
 
     #[inline(always)]

@@ -1,0 +1,3 @@
+//! Stacks through code without unwind tables: generated code, and Go.
+
+mod guesses;
