@@ -1,6 +1,6 @@
 // A message broker whose RSS stays far above its heap. docs/guide/resident-memory.md finds out why.
 //
-// Four workers each take one burst of traffic, in turn. With --fixed, receipts come from a pool and the heap is trimmed.
+// Four workers each take one burst of traffic, in turn. With `fixed`, receipts come from a pool and the heap is trimmed.
 #include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -66,7 +66,7 @@ static void *work(void *unused) {
 }
 
 int main(int argc, char **argv) {
-    is_fixed = argc > 1 && strcmp(argv[1], "--fixed") == 0;
+    is_fixed = argc > 1 && strcmp(argv[1], "fixed") == 0;
     sem_init(&idle, 0, 0);
     for (int i = 0; i < WORKERS; i++) {
         pthread_t worker;
