@@ -10,4 +10,5 @@ mod page_owners;
 mod profile_with_analyses;
 pub(crate) mod reachability;
 mod resident_memory;
+mod short_lived;
 pub mod timelines;

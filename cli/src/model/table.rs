@@ -363,6 +363,12 @@ found {
         meaning: "Free resident memory that the live blocks keep from the kernel",
         needs_scan: true, follows_other_sites: true,
     }
+    ShortLivedAllocations short_lived_allocations in Count {
+        title: "Short-lived", label: "short-lived", top_title: "Short-lived", phrase: "short-lived",
+        heading: "Most short-lived allocations", pprof_type: "short_lived_objects",
+        meaning: "Blocks freed within the allocating thread's next 100 allocations",
+        sampling: Sampling::Lost, follows_other_sites: true,
+    }
 }
 }
 

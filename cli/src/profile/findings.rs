@@ -40,6 +40,38 @@ pub(crate) enum Part {
 pub(crate) struct FoundMetrics {
     states: BTreeMap<Metric, Result<(), String>>,
     values: HashMap<Part, Metrics>,
+    /// The metrics that most stacks have, for which a row of all metrics would take too much memory.
+    counts: Vec<(Metric, StackCounts)>,
+}
+
+/// The values of one metric that adds up.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct StackCounts {
+    total: i64,
+    /// For each site, its own value and those of its stacks.
+    sites: Vec<(i64, Vec<i64>)>,
+}
+
+impl StackCounts {
+    pub fn add(&mut self, site: u32, stack: u32, count: i64) {
+        if count == 0 {
+            return;
+        }
+        self.sites.resize(self.sites.len().max(site as usize + 1), Default::default());
+        let (of_site, stacks) = &mut self.sites[site as usize];
+        stacks.resize(stacks.len().max(stack as usize + 1), 0);
+        for sum in [&mut stacks[stack as usize], of_site, &mut self.total] {
+            *sum += count;
+        }
+    }
+
+    fn of(&self, part: Part) -> Option<i64> {
+        match part {
+            Part::Total => Some(self.total),
+            Part::Site(site) => Some(self.sites.get(site as usize)?.0),
+            Part::Stack(site, stack) => self.sites.get(site as usize)?.1.get(stack as usize).copied(),
+        }
+    }
 }
 
 impl FoundMetrics {
@@ -65,6 +97,12 @@ impl FoundMetrics {
         *sum = sum.wrapping_add(amount);
     }
 
+    /// Makes a metric known, with all its values.
+    pub fn set_counts(&mut self, metric: Metric, counts: StackCounts) {
+        self.set_known(metric);
+        self.counts.push((metric, counts));
+    }
+
     /// Sets one value of a metric that does not add up.
     pub fn set(&mut self, part: Part, metric: Metric, value: i64) {
         self.values.entry(part).or_default()[metric] = value;
@@ -85,6 +123,9 @@ impl FoundMetrics {
             for (&metric, _) in self.states.iter().filter(|(_, state)| state.is_ok()) {
                 known[metric] = values[metric];
             }
+        }
+        for (metric, counts) in &self.counts {
+            known[*metric] = counts.of(part).unwrap_or(0);
         }
         known
     }

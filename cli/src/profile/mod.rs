@@ -33,7 +33,7 @@ pub use crate::replay::{
     UnwinderComparison, Window,
 };
 pub(crate) use analysis::{Analysis, PlacedRow};
-pub(crate) use findings::{Findings, FoundMetrics, Part};
+pub(crate) use findings::{Findings, FoundMetrics, Part, StackCounts};
 pub use grouping::GroupBy;
 pub use growth::{GrowingStack, Growth, GrowthSurvey};
 pub use heap_profile::{HeapTotals, ProcessTotals, Profile, TimelinePoint};

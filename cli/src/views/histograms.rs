@@ -1,13 +1,16 @@
-//! The sizes, lifetimes and realloc chains of a site's blocks, in words. Nothing here is escaped yet.
+//! The sizes, lifetimes and chains of growth of a site's blocks, in words. Nothing here is escaped yet.
 
 use crate::model::units;
 use crate::profile::{Profile, Site};
-use crate::replay::HistogramBin;
+use crate::replay::{HistogramBin, Reallocs};
 use std::cmp::Reverse;
 
 const CLASSES_SHOWN: usize = 4;
 /// The length from which a chain is reported. Growing by half takes fewer steps from one byte to all of memory.
 const LONG_CHAIN: i64 = 100;
+/// The length from which a chain's size is worth reserving, even if it doubles. Its site is reported from
+/// [`LONG_CHAIN`] steps in all.
+const NOTABLE_CHAIN: i64 = 8;
 
 /// The name and the count of blocks of each class of sizes that has any.
 pub fn sizes(site: &Site) -> Vec<(String, i64)> {
@@ -31,30 +34,45 @@ pub fn lines(site: &Site) -> Vec<(&'static str, String)> {
     let lines = [
         ("sizes", shares(sizes(site), mark)),
         ("lifetimes", shares(lifetimes(site), mark)),
-        ("reallocs", reallocs(site)),
+        ("reallocs", in_words(site.shape.reallocs)),
+        ("copies", in_words(site.shape.copies)),
     ];
     lines.into_iter().filter_map(|(title, text)| Some((title, text?))).collect()
 }
 
-/// The sites with a buffer that was grown very often, the longest chain first.
-pub fn long_chains(profile: &Profile) -> Vec<&Site> {
-    let mut sites: Vec<_> =
-        profile.sites.iter().filter(|site| site.shape.reallocs.longest_chain >= LONG_CHAIN).collect();
-    sites.sort_by_key(|site| (Reverse(site.shape.reallocs.longest_chain), &site.id));
+/// The sites that grew their buffers very often, with the longest chain first. Each has its reallocs or its copies.
+pub fn long_chains(profile: &Profile) -> Vec<(&Site, Reallocs)> {
+    let is_long =
+        |steps: &Reallocs| steps.longest_chain >= NOTABLE_CHAIN && steps.count.max(steps.longest_chain) >= LONG_CHAIN;
+    let longest = |site: &Site| {
+        [site.shape.reallocs, site.shape.copies].into_iter().filter(is_long).max_by_key(|steps| steps.longest_chain)
+    };
+    let mut sites: Vec<_> = profile.sites.iter().filter_map(|site| Some((site, longest(site)?))).collect();
+    sites.sort_by_key(|&(site, steps)| (Reverse(steps.longest_chain), &site.id));
     sites
 }
 
-/// A site's reallocs in a sentence, if it has any.
+/// The kind of growth that has the site's longest chain, in a sentence.
 pub fn reallocs(site: &Site) -> Option<String> {
-    let reallocs = Some(site.shape.reallocs).filter(|reallocs| reallocs.count != 0)?;
-    Some(format!(
-        "{} grew a block, and moved {}; one buffer was grown {}, to {}{}",
-        units::count(reallocs.count),
-        units::bytes(reallocs.moved_bytes),
-        units::counted(reallocs.longest_chain, "time"),
-        units::bytes(reallocs.longest_chain_bytes),
-        if reallocs.longest_chain >= LONG_CHAIN { ": reserve its size, or double it" } else { "" },
-    ))
+    in_words(std::cmp::max_by_key(site.shape.copies, site.shape.reallocs, |steps| steps.longest_chain))
+}
+
+/// A site's reallocs or copies in a sentence, if it has any.
+pub fn in_words(steps: Reallocs) -> Option<String> {
+    let hint = match steps.longest_chain {
+        LONG_CHAIN.. => ": reserve its size, or double it",
+        NOTABLE_CHAIN.. => ": reserve its size",
+        _ => "",
+    };
+    (steps.count != 0).then(|| {
+        format!(
+            "{} grew a block, and moved {}; one buffer was grown {}, to {}{hint}",
+            units::count(steps.count),
+            units::bytes(steps.moved_bytes),
+            units::counted(steps.longest_chain, "time"),
+            units::bytes(steps.longest_chain_bytes),
+        )
+    })
 }
 
 fn size_name(HistogramBin { least, most, .. }: HistogramBin) -> String {

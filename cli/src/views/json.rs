@@ -235,6 +235,7 @@ struct SiteEntry<'a, Stacks> {
     sizes: Vec<SizeEntry>,
     lifetimes: Vec<LifetimeEntry>,
     reallocs: Option<Reallocs>,
+    copies: Option<Reallocs>,
     held_by: Option<Vec<PathEntry<'a>>>,
     stacks: Stacks,
     other_stacks: Option<OthersEntry>,
@@ -399,13 +400,15 @@ fn site_entry<'a>(report: &'a Report, measured: &MeasuredSite<'a>, by: Metric, c
         below_ms: most.map(|most| (most + 1) / 1000),
         allocations: blocks,
     };
+    let has_chains = !site.errors.is_estimate() && holders::grouping(report).is_none();
     SiteEntry {
         name: site_name(site),
         own: own_frame(report, site, main_stack_of(report, measured, by)).map(frame_entry),
         figures: metrics_entry(report, &measured.metrics, &site.errors),
         sizes: site.shape.sizes().into_iter().map(size).collect(),
         lifetimes: site.shape.lifetimes().into_iter().map(lifetime).collect(),
-        reallocs: (!site.errors.is_estimate() && holders::grouping(report).is_none()).then_some(site.shape.reallocs),
+        reallocs: has_chains.then_some(site.shape.reallocs),
+        copies: has_chains.then(|| site.shape.copies()),
         held_by: holders::held_by(report, site).map(path_entries),
         other_stacks: others(report, &stacks),
         stacks: LazyArray(move || stacks.top.clone().into_iter().map(move |stack| stack_entry(report, stack))),

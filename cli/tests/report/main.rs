@@ -1,5 +1,6 @@
 //! Replay, reports and `tracker run`, on traces that are made by hand.
 
+mod churn;
 mod compare;
 mod coverage;
 mod damage;

@@ -5,7 +5,7 @@ use crate::model::ids::Birth;
 use crate::replay::blocks::{Began, Block, BlockTable, Ending, end_of};
 use crate::replay::clock::Clock;
 use crate::replay::stacks::Renumbering;
-use crate::replay::stats::ReallocChains;
+use crate::replay::stats::{CopyChains, ReallocChains, YoungBlocks};
 use hashbrown::HashMap;
 use std::ops::Range;
 use track_format::event::{Event, StackId, ThreadId};
@@ -17,6 +17,8 @@ const PREFETCH_DISTANCE: usize = 12;
 struct ThreadState {
     /// The block that the thread's latest event allocated; 0 if that event was a free.
     just_allocated: Birth,
+    /// Its latest block, where growth by copying is followed.
+    latest: Option<Block>,
     /// The address and the block that it has passed to `realloc`.
     reallocating: Option<(u64, Block)>,
     /// Whether its next mapping is the new place of one that was not recorded.
@@ -41,6 +43,8 @@ pub struct Calls {
     positions: HashMap<ThreadId, usize>,
     current: usize,
     chains: ReallocChains,
+    copies: CopyChains,
+    young: YoungBlocks,
     watched: Vec<ReallocInProgress>,
     pub by_thread: bool,
     /// The current thread if threads are kept apart, else 0.
@@ -57,6 +61,8 @@ impl Calls {
             positions,
             current: 0,
             chains: ReallocChains::default(),
+            copies: CopyChains::default(),
+            young: YoungBlocks::default(),
             watched: Vec::new(),
             by_thread,
             owner: 0,
@@ -65,6 +71,11 @@ impl Calls {
 
     pub fn thread_count(&self) -> usize {
         self.threads.len()
+    }
+
+    /// About how many bytes it takes to know which blocks are young.
+    pub fn young_bytes(&self) -> usize {
+        self.young.footprint()
     }
 
     #[inline]
@@ -96,7 +107,11 @@ impl Calls {
                     if matches!(event, Event::Realloc { .. }) {
                         self.reallocate(heap, address, size, stacks.apply(stack));
                     } else {
-                        self.allocate(heap, address, size, stacks.apply(stack));
+                        let block = self.allocate(heap, address, size, stacks.apply(stack));
+                        if heap.stats().follows_copies() {
+                            self.copies.allocated(block, self.current);
+                            self.threads[self.current].latest = Some(block);
+                        }
                     }
                     if self.clock.birth == last {
                         return position + 1;
@@ -104,6 +119,9 @@ impl Calls {
                 }
                 Event::Free { address } => {
                     let block = self.take(heap, address, Ending::Freed);
+                    if let Some(old) = block.filter(|_| heap.stats().follows_copies()) {
+                        self.follow_copy(heap, old);
+                    }
                     self.count_free(heap, block);
                 }
                 Event::ReallocBegin { address } => {
@@ -135,6 +153,7 @@ impl Calls {
         let block = Block { size: size.min(Block::MAX_SIZE), birth: self.clock.birth, account };
         heap.add(address, block, Began::Allocated, &self.clock);
         self.threads[self.current].just_allocated = block.birth;
+        self.young.add(block.birth, self.current);
         block
     }
 
@@ -145,6 +164,15 @@ impl Calls {
         let old = old.filter(|_| heap.stats().follows_chains());
         if let Some(call) = old.and_then(|old| self.chains.extend(old, (address, new), heap.table())) {
             heap.stats().count_growth(new, &call);
+        }
+    }
+
+    #[inline]
+    fn follow_copy(&mut self, heap: &mut impl CallTarget, old: Block) {
+        let ThreadState { just_allocated, latest, .. } = self.threads[self.current];
+        let just_allocated = latest.filter(|block| block.birth == just_allocated);
+        if let Some((new, step)) = self.copies.freed(old, self.current, just_allocated) {
+            heap.stats().count_copy(new, &step);
         }
     }
 
@@ -163,6 +191,16 @@ impl Calls {
         let just_allocated = std::mem::take(&mut self.threads[self.current].just_allocated);
         if let Some(block) = block.filter(|block| block.birth == just_allocated) {
             heap.stats().count_temporary(block);
+        }
+        if let Some(block) = block {
+            self.count_if_young(heap, block);
+        }
+    }
+
+    #[inline(always)]
+    fn count_if_young(&mut self, heap: &mut impl CallTarget, block: Block) {
+        if self.young.remove(block.birth) {
+            heap.stats().count_short_lived(block);
         }
     }
 
@@ -234,10 +272,18 @@ impl Calls {
     pub fn free_range(&mut self, heap: &mut HeapMut, address: u64, size: u64) {
         let newest = self.threads[self.current].just_allocated;
         let gone = heap.cut(address, address.saturating_add(size), Ending::Freed, &self.clock);
+        for &block in &gone {
+            self.count_if_young(heap, block);
+        }
         self.count_free(heap, gone.into_iter().find(|block| block.birth == newest));
     }
 
     pub fn free_all(&mut self, heap: &mut HeapMut) {
+        for (_, piece) in heap.space.blocks.iter() {
+            if self.young.remove(piece.block.birth) {
+                heap.layer.stats.count_short_lived(piece.block);
+            }
+        }
         let newest = heap.clear(self.threads[self.current].just_allocated, &self.clock);
         self.count_free(heap, newest);
     }

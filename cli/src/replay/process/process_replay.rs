@@ -142,7 +142,7 @@ impl ProcessReplay {
             accounts,
             ("stack nodes", nodes, nodes * 64),
             ("code addresses", frames, frames * 384),
-            ("threads", threads, threads * 192),
+            ("threads", threads, threads * 224 + self.calls.young_bytes()),
             ("names, labels and paths", self.texts.0, 2 * self.texts.1),
             self.scans.holdings(),
         ];

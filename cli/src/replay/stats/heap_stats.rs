@@ -252,6 +252,7 @@ impl HeapStats {
         self.count_lifetime(old, self.blocks_for(old), clock);
     }
 
+    #[inline(always)]
     pub fn follows_chains(&self) -> bool {
         self.histograms.enabled && self.sample.is_none()
     }
@@ -259,6 +260,18 @@ impl HeapStats {
     pub fn count_growth(&mut self, new: Block, call: &Reallocs) {
         if self.histograms.counts(new.birth) {
             self.histograms.tables.reallocs.entry(new.account).or_default().add(call);
+        }
+    }
+
+    /// Whether growth by copying is followed. Only malloc's blocks are.
+    #[inline(always)]
+    pub fn follows_copies(&self) -> bool {
+        self.follows_chains() && self.kind == HeapKind::Malloc
+    }
+
+    pub fn count_copy(&mut self, new: Block, step: &Reallocs) {
+        if self.histograms.counts(new.birth) {
+            self.histograms.tables.copies.entry(new.account).or_default().add(step);
         }
     }
 
@@ -305,6 +318,13 @@ impl HeapStats {
     #[inline]
     pub fn count_temporary(&mut self, block: Block) {
         self.accounts[block.account as usize].temporary_allocations += i64::from(block.birth > self.window.opened_at);
+    }
+
+    #[inline(always)]
+    pub fn count_short_lived(&mut self, block: Block) {
+        if block.birth > self.window.opened_at && !self.is_closed() {
+            self.histograms.tables.count_short_lived(block.account);
+        }
     }
 
     pub(super) fn current_point(&self, clock: &Clock) -> Point {

@@ -3,6 +3,7 @@
 //! Most stacks have one class of each, which a word in the account counts. Only the others get a table.
 
 use super::realloc_chains::Reallocs;
+use super::window::grown_to;
 use crate::model::figures::Rounder;
 use crate::model::ids::Birth;
 use crate::replay::clock::{AGES_US, Clock};
@@ -89,6 +90,10 @@ pub struct HeapHistograms {
     lifetimes: Tables<LIFETIME_CLASSES>,
     /// The growing `realloc` calls of each account.
     pub(crate) reallocs: HashMap<u32, Reallocs>,
+    /// The blocks of each account that seem to have taken the place of a smaller one.
+    pub(crate) copies: HashMap<u32, Reallocs>,
+    /// The short-lived blocks of each account, whether or not histograms are kept. An account's cache line is full.
+    short_lived: Vec<i64>,
 }
 
 impl HeapHistograms {
@@ -109,6 +114,18 @@ impl HeapHistograms {
         self.lifetimes.count(&mut counters.lifetimes, class, blocks);
     }
 
+    #[inline(always)]
+    pub(crate) fn count_short_lived(&mut self, account: u32) {
+        match self.short_lived.get_mut(account as usize) {
+            Some(count) => *count += 1,
+            None => *grown_to(&mut self.short_lived, account as usize) = 1,
+        }
+    }
+
+    pub(crate) fn short_lived(&self, account: u32) -> i64 {
+        self.short_lived.get(account as usize).copied().unwrap_or(0)
+    }
+
     pub(crate) fn table_bytes(&self) -> usize {
         size_of_val(&self.sizes.0[..]) + size_of_val(&self.lifetimes.0[..])
     }
@@ -119,6 +136,17 @@ impl HeapHistograms {
         if let Some(reallocs) = self.reallocs.get(&account) {
             shape.reallocs.add(reallocs);
         }
+        if let Some(copies) = self.copies.get(&account).filter(|copies| self.are_beyond_chance(copies, counters)) {
+            shape.copies.add(copies);
+        }
+    }
+
+    /// Of blocks with random sizes up to half follow a smaller one, but sixteen in a row hardly ever do.
+    fn are_beyond_chance(&self, copies: &Reallocs, counters: HistogramCounters) -> bool {
+        let mut sizes = [0.0; SIZE_CLASSES];
+        self.sizes.add_to(&mut sizes, counters.sizes);
+        let are_most = copies.count > 1 && copies.count as f64 >= 0.6 * sizes.iter().sum::<f64>();
+        copies.longest_chain >= if are_most { 4 } else { 16 }
     }
 }
 
@@ -129,6 +157,8 @@ pub struct Histograms {
     lifetimes: [f64; LIFETIME_CLASSES],
     /// The `realloc` calls that grew a block. Nothing is counted in a sampled heap.
     pub reallocs: Reallocs,
+    /// The steps by which buffers were grown without `realloc`, where chance cannot explain them.
+    pub(crate) copies: Reallocs,
 }
 
 /// The blocks from `least` to `most`, both included. The last class has no `most`.

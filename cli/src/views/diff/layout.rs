@@ -42,7 +42,8 @@ pub fn document(verdict: &Verdict, options: &DiffOptions, layout: &DiffLayout) -
     let columns = wording::columns(verdict, &sites);
     for (position, heap) in verdict.heaps.iter().enumerate() {
         if position == 0 || !heap.delta().is_zero() {
-            let rows = columns.iter().map(|&metric| total_row(verdict, heap, metric)).collect();
+            let churn = wording::churn(verdict).filter(|metric| !columns.contains(metric));
+            let rows = columns.iter().copied().chain(churn).map(|metric| total_row(verdict, heap, metric)).collect();
             body.push(Section::HeapTotals(HeapTotals {
                 heap: heap.heap.clone(),
                 has_base: verdict.base.is_some(),

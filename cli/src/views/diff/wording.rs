@@ -158,7 +158,13 @@ pub fn remarks(verdict: &Verdict, heap: &HeapChange, site: &SiteChange) -> Vec<S
     [fate, absorbed, heap].into_iter().flatten().collect()
 }
 
-/// The figures that a table has: the usual ones, the lost bytes if there are any, those of rules, and any that alone shows a change.
+/// The figures of churn, unless a sample hides them.
+pub fn churn(verdict: &Verdict) -> impl Iterator<Item = Metric> {
+    [Metric::TemporaryAllocations, Metric::ShortLivedAllocations].into_iter().filter(|_| verdict.sample_bytes.is_none())
+}
+
+/// The figures that a table has: the usual ones, lost bytes and churn if there are any, those of rules, and any that
+/// alone shows a change.
 pub fn columns(verdict: &Verdict, sites: &[(&HeapChange, &SiteChange)]) -> Vec<Metric> {
     use Metric::{AllocatedBytes, Allocations, LeakedBytes, LiveAllocations, LiveBytes, LostBytes, PeakBytes};
     let mut columns = if compares_moments(verdict) || !verdict.new.window.is_whole_run() {
@@ -171,7 +177,8 @@ pub fn columns(verdict: &Verdict, sites: &[(&HeapChange, &SiteChange)]) -> Vec<M
     };
     let lost = verdict.heaps.iter().any(has_lost).then_some(LostBytes);
     let of_rules = verdict.outcomes.iter().map(|outcome| outcome.rule.condition.metric);
-    for metric in lost.into_iter().chain(of_rules).chain(focus(verdict)) {
+    let churn = churn(verdict).filter(|&metric| sites.iter().any(|(_, site)| site.delta()[metric] != 0));
+    for metric in lost.into_iter().chain(churn).chain(of_rules).chain(focus(verdict)) {
         columns.extend(Some(metric).filter(|metric| !columns.contains(metric)));
     }
     for delta in sites.iter().map(|(_, site)| site.delta()) {

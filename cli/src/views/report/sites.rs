@@ -4,7 +4,7 @@ use crate::model::figures::{Figure, Variances};
 use crate::model::metrics::Metric;
 use crate::model::units;
 use crate::profile::{Leaders, MeasuredSite, Profile, Report, Site};
-use crate::replay::MALLOC;
+use crate::replay::{MALLOC, Reallocs};
 use crate::views::document::{
     AmountText, ChainRow, Quantity, Section, SiteDetails, SiteLabel, SiteList, SiteRow, StackRow,
 };
@@ -38,11 +38,20 @@ pub fn rankings<'a>(report: &'a Report, listing: &Listing, usual_rows: usize) ->
         }
         None => {
             let is_told = |metric| metric == Metric::LeakedBytes && holders::replaces_leaks(report);
-            let metrics = overview::main_figures(report).iter().copied().chain(Figure::TRAFFIC).map(Metric::from);
+            let main = overview::main_figures(report).iter().copied().map(Metric::from);
+            let short_lived = hides_churn(report).then_some(Metric::ShortLivedAllocations);
+            let metrics = main.chain(short_lived).chain(Figure::TRAFFIC.map(Metric::from));
             let all = metrics.filter(|&metric| report.knows(metric) && !is_told(metric)).map(ranking);
             all.filter(|ranking| !ranking.sites.top.is_empty()).collect()
         }
     }
+}
+
+/// Whether the temporary allocations leave out so many short-lived ones that those deserve a list of their own.
+fn hides_churn(report: &Report) -> bool {
+    const NOTABLE: i64 = 1000;
+    let beyond = report.total_metrics()[Metric::ShortLivedAllocations] - report.totals.temporary_allocations;
+    beyond >= NOTABLE.max(report.totals.allocations / 10)
 }
 
 impl Ranking<'_> {
@@ -126,10 +135,10 @@ fn details<'a>(report: &'a Report, site: &MeasuredSite, by: Metric, count: usize
 
 /// The sites that grew one buffer very often, if there are any.
 pub fn realloc_chains(profile: &Profile, most_rows: usize) -> Option<Section<'_>> {
-    let row = |site: &Site| ChainRow {
-        length: units::count(site.shape.reallocs.longest_chain),
+    let row = |(site, steps): (&Site, Reallocs)| ChainRow {
+        length: units::count(steps.longest_chain),
         site: label(site, Callers::of_site(profile, site, Figure::Allocations)),
-        description: histograms::reallocs(site).unwrap_or_default(),
+        description: histograms::in_words(steps).unwrap_or_default(),
     };
     let rows: Vec<_> = histograms::long_chains(profile).into_iter().take(most_rows).map(row).collect();
     (!rows.is_empty()).then_some(Section::ReallocChains { title: "Most reallocs of one buffer", rows })
