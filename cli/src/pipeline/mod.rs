@@ -4,9 +4,11 @@
 //! A [`Follower`] also keeps one replay, and brings it up to date as the traces grow.
 
 mod follower;
+mod scan_cache;
 mod stages;
 mod tally;
 
 pub(crate) use follower::{Follower, no_observers};
+pub(crate) use scan_cache::ScanCache;
 pub(crate) use stages::{Pipeline, SILENT};
 pub use tally::Tally;

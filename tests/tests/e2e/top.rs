@@ -199,6 +199,47 @@ fn top_finds_the_site_that_keeps_growing() {
     });
     top.lists_first("site_leak");
     top.press("\r").shows(&["sizes: 100%"]);
+
+    top.press("\rn").shows(&["▼Growth", "Rising/min"]);
+    wait_until("the rates since then", || {
+        program.send("lw");
+        let screen = top.screen();
+        let has_both = screen.lines().any(|line| line.contains("site_leak") && line.matches(" +").count() == 2);
+        (has_both && screen.contains("iB/min)")).then_some(())
+    });
+}
+
+#[test]
+fn top_takes_a_pid_and_keeps_the_verdict_of_a_scan() {
+    let scratch = Scratch::with("driven/told");
+    let mut program = ScriptedChild::start(&mut scratch.tracker(&["run", "--scan", "-o", "other.gz", "--", "./app"]));
+    let (pid, elsewhere) = (program.pid.to_string(), Scratch::empty());
+    let mut top = Terminal::run(&elsewhere, &["top", &pid]);
+    top.shows(&["4.0 MiB", "site_steady"]);
+    assert!(!top.screen().contains("Lost"));
+
+    program.send("ll");
+    scratch.tracker(&["ctl", &pid, "scan"]).succeed();
+    top.shows(&["Lost ", "Still reachable ", "as of the scan at"]);
+    let verdict = |top: &mut Terminal| top.screen().lines().find(|line| line.starts_with("Lost ")).map(str::to_owned);
+    let first = verdict(&mut top);
+    program.send("l");
+    top.shows(&["300 KiB", "site_leak"]);
+    // The latest block may still be in a register.
+    let has_lost = |line: &str| line.contains("site_leak") && (line.contains("199 KiB") || line.contains("200 KiB"));
+    assert!(top.screen().lines().any(has_lost), "{}", top.screen());
+    assert_eq!(verdict(&mut top), first);
+    scratch.tracker(&["ctl", &pid, "scan"]).succeed();
+    wait_until("the next verdict", || verdict(&mut top).filter(|next| Some(next) != first.as_ref()));
+
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let runner = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim();
+    Terminal::run(&elsewhere, &["top", runner]).shows(&["4.0 MiB", "site_steady"]);
+
+    let unrecorded = ScriptedChild::start(&mut scratch.untraced(&["./app"]));
+    let mut top = Terminal::run(&elsewhere, &["top", &unrecorded.pid.to_string()]);
+    assert_eq!(top.finish().code(), Some(2));
+    top.shows(&["is not being recorded", "tracker attach"]);
 }
 
 #[test]

@@ -24,7 +24,7 @@ use track_format::event::StackId;
 use track_format::scan::Obstacle;
 
 /// The code of the warnings that a scan is missing, or lacks something.
-const WARNING_CODE: &str = "scan";
+pub(crate) const WARNING_CODE: &str = "scan";
 const MAX_WARNINGS: usize = 5;
 /// How many paths are kept for each site and each root.
 const PATHS_KEPT: usize = 5;

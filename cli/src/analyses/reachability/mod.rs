@@ -13,4 +13,4 @@ mod paths;
 mod process;
 mod roots;
 
-pub(crate) use analysis::{ReachabilityAnalysis, ScanQuery};
+pub(crate) use analysis::{ReachabilityAnalysis, ScanQuery, WARNING_CODE};

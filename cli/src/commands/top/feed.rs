@@ -1,6 +1,6 @@
 //! Reads the trace on a thread of its own, so that no key waits for a replay.
 
-use crate::pipeline::{Follower, Pipeline, Tally, no_observers};
+use crate::pipeline::{Follower, Pipeline, ScanCache, Tally, no_observers};
 use crate::profile::{Findings, ProfileOptions, Report};
 use crate::replay::{MALLOC, ReplayOptions};
 use crate::views::top::{ProfileRequest, ProfileUpdate};
@@ -34,7 +34,8 @@ pub fn start(
     thread::spawn(move || {
         let progress = |done: u64, total: u64| _ = tell.try_send(News::Replayed { percent: done * 100 / total.max(1) });
         let follower = Follower::start(pipeline, &replay, no_observers, &progress);
-        let feed = follower.map(|follower| Feed { follower, options, choice, counting: None });
+        let feed =
+            follower.map(|follower| Feed { follower, options, choice, counting: None, scans: ScanCache::default() });
         if let Err(error) = feed.and_then(|feed| feed.run(&choices, &tell)) {
             _ = tell.send(News::Failed(error));
         }
@@ -47,6 +48,7 @@ struct Feed {
     options: ProfileOptions,
     choice: ProfileRequest,
     counting: Option<CountingFrom>,
+    scans: ScanCache,
 }
 
 /// The moment from which the user has asked to count.
@@ -77,7 +79,10 @@ impl Feed {
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
             };
             stale = self.follower.catch_up()? || chosen.is_some();
-            self.choice = chosen.unwrap_or(self.choice);
+            if let Some(choice) = chosen {
+                self.choice = choice;
+                self.scans = ScanCache::default();
+            }
         }
     }
 
@@ -98,7 +103,9 @@ impl Feed {
         let has_heap = snapshot.peak_of(&self.choice.heap).is_ok();
         self.options.heap = if has_heap { self.choice.heap.clone() } else { MALLOC.to_owned() };
         self.options.filter = self.choice.filter.clone();
-        let Report { profile, findings } = self.follower.pipeline.profile(&snapshot, &self.options)?;
+        self.scans.remove_known(&mut snapshot);
+        let Report { profile, mut findings } = self.follower.pipeline.profile(&snapshot, &self.options)?;
+        self.scans.complete(&mut findings);
         let update = ProfileUpdate {
             profile,
             choice: self.choice.clone(),

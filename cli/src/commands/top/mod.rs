@@ -2,6 +2,7 @@ mod feed;
 mod terminal;
 
 use super::flags::query::Query;
+use crate::process::attach::{Recording, TargetProcess};
 use crate::profile::GroupBy;
 use crate::views::top::{Top, TopAction};
 use anyhow::{Result, bail, ensure};
@@ -21,17 +22,28 @@ const PULSE: Duration = Duration::from_millis(40);
 const EXAMPLES: &str = "Examples:
   tracker run -o server.gz -- ./server &
   tracker top server.gz
+  tracker top 4242
   tracker top server.gz --heap mmap --process worker";
 
 /// Watch the heap of a running program in the terminal, or explore a finished trace
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A finished or a growing trace
-    #[arg(default_value = DEFAULT_OUTPUT)]
+    /// A finished or a growing trace, or the pid of a process that is being recorded
+    #[arg(value_name = "TRACE|PID", default_value = DEFAULT_OUTPUT)]
     trace: PathBuf,
     #[command(flatten)]
     query: Query,
+}
+
+impl Args {
+    /// The recording that is meant. A file that is named like a pid is still a file.
+    fn recording(&self) -> Result<Recording> {
+        match self.trace.to_str().and_then(|text| text.parse().ok()).filter(|_| !self.trace.is_file()) {
+            Some(pid) => Recording::of(TargetProcess::find(pid)?),
+            None => Ok(Recording { trace: self.trace.clone(), part: None }),
+        }
+    }
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
@@ -40,9 +52,11 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb,
         "top needs a terminal for its input and output; without one, use `tracker report`"
     );
-    let pipeline = args.query.symbols.open(&[&args.trace])?;
+    let Recording { trace, part } = args.recording()?;
+    let pipeline = args.query.symbols.open(&[trace])?;
     let options = args.query.profile_options(GroupBy::Site)?;
-    let replay = args.query.replay_options(GroupBy::Site);
+    let mut replay = args.query.replay_options(GroupBy::Site);
+    replay.process = replay.process.or(part.map(|pid| pid.to_string()));
     let mut top = Top::new(options.heap.clone(), options.filter.clone());
     let (choices, news) = feed::start(pipeline, replay, options, top.choice().clone());
     let mut screen = Screen::take()?;

@@ -128,7 +128,7 @@ fn open_journal(process: TargetProcess, mapping: &Mapping) -> Result<File> {
 }
 
 /// The error message for a process that has no journal.
-fn why_no_journal(process: TargetProcess, has_library: bool) -> String {
+pub(super) fn why_no_journal(process: TargetProcess, has_library: bool) -> String {
     let pid = process.pid;
     if process.threads().any(|thread| thread.is_writer()) {
         return format!(

@@ -10,6 +10,7 @@ mod lent_trace;
 mod mapped_files;
 mod preflight;
 mod procfs;
+mod recording;
 mod strays;
 
 pub use attachment::Attachment;
@@ -17,3 +18,4 @@ pub use control::ControlChannel;
 pub use interrupts::BlockedInterrupts;
 pub use preflight::ensure_no_foreign_filter;
 pub use procfs::TargetProcess;
+pub use recording::Recording;

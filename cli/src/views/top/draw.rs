@@ -1,18 +1,22 @@
 //! Lays the screen out. On a small terminal the graphs give way first, then the totals.
 
 use super::graph;
-use super::spans::{FAINT, SELECTED, STRONG, WARNING, put, text};
+use super::spans::{FAINT, SELECTED, STRONG, WARNING, amount, put, text};
 use super::state::{Top, TopScreen};
 use super::table::SiteTable;
 use super::update::ProfileUpdate;
 use crate::model::figures::Figure;
 use crate::model::units;
+use crate::profile::Reachability;
 use crate::views::escape::{clipped, printable};
-use crate::views::overview;
+use crate::views::{holders, overview};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+
+/// The shortest time that a rate of growth is taken over.
+const LEAST_RATE_SPAN_US: u64 = 1_000_000;
 
 fn cut_top(area: &mut Rect, height: u16) -> Rect {
     let part = Rect { height: height.min(area.height), ..*area };
@@ -53,6 +57,9 @@ impl Top {
         if height >= 8 {
             put(frame, totals(update), cut_top(&mut area, 1));
         }
+        if let Some(found) = self.found.verdict.as_ref().filter(|_| height >= 10) {
+            put(frame, verdict(found), cut_top(&mut area, 1));
+        }
         if height >= 14 && width >= 30 && self.screen == TopScreen::Sites {
             graph::draw(frame, cut_top(&mut area, (height / 5).min(8)), profile, update.counted_from_us);
         }
@@ -62,7 +69,7 @@ impl Top {
 
     fn draw_sites(&mut self, frame: &mut Frame, mut area: Rect) {
         let Some(update) = &self.update else { return };
-        let table = SiteTable::fitting(update, &self.rates, self.sort, self.width);
+        let table = SiteTable::fitting(update, &self.found, self.sort, self.width);
         if area.height > 1 {
             put(frame, table.heading(self.reversed), cut_top(&mut area, 1));
         }
@@ -168,7 +175,27 @@ fn totals(ProfileUpdate { profile, counted_from_us, .. }: &ProfileUpdate) -> Lin
     ];
     let spans = |figure: Figure| {
         let value = Span::styled(units::estimate(figure, profile.totals[figure], &profile.errors), STRONG);
-        [Span::styled(format!("{} ", figure.info().title), FAINT), value, "   ".into()]
+        let elapsed_us = counted_from_us.map_or(0, |from_us| profile.duration_us.saturating_sub(from_us));
+        let mut rest = "   ".to_owned();
+        if figure == Figure::GrowthBytes && elapsed_us >= LEAST_RATE_SPAN_US {
+            let per_minute = profile.totals[figure] as f64 * 60e6 / elapsed_us as f64;
+            rest = format!(" ({}/min){rest}", amount(profile, figure, per_minute.round() as i64));
+        }
+        [Span::styled(format!("{} ", figure.info().title), FAINT), value, rest.into()]
     };
     parts.into_iter().flatten().flat_map(spans).collect()
+}
+
+/// What the last scans found, and when.
+fn verdict(found: &Reachability) -> Line<'static> {
+    let moment = match &found.scans[..] {
+        _ if found.why_no_verdict.is_some() => "in the scanned processes only".to_owned(),
+        scans if scans.iter().all(|scan| scan.at_exit) => "at exit".to_owned(),
+        [scan] => format!("as of the scan at {}", units::duration(scan.time_us)),
+        _ => "as of each process's last scan".to_owned(),
+    };
+    let spans =
+        |(title, amount)| [Span::styled(title, FAINT), Span::styled(holders::amount(amount), STRONG), "   ".into()];
+    let amounts = [("Lost ", found.lost), ("Still reachable ", found.reachable)].into_iter().flat_map(spans);
+    amounts.chain([Span::styled(moment, FAINT)]).collect()
 }

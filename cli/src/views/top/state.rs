@@ -1,7 +1,7 @@
 //! The view's state, and what each key does to it.
 
 use super::screens;
-use super::table::{AllocationRates, SiteColumn};
+use super::table::{SiteColumn, SiteFindings};
 use super::update::{ProfileRequest, ProfileUpdate};
 use crate::profile::{Findings, Notice, Profile};
 use crate::views::overview;
@@ -44,7 +44,7 @@ pub struct Top {
     pub(super) update: Option<ProfileUpdate>,
     pub(super) warnings: Vec<Notice>,
     pub(super) replayed_percent: u64,
-    pub(super) rates: AllocationRates,
+    pub(super) found: SiteFindings,
     pub(super) sort: SiteColumn,
     pub(super) reversed: bool,
     /// Positions in the profile's sites, in the table's order.
@@ -88,7 +88,8 @@ impl Top {
             }
             Some(_) => {}
         }
-        self.rates.update(&update);
+        self.found.rates.update(&update);
+        self.found.verdict = findings.reachability.clone().filter(|found| found.has_verdict);
         self.update = Some(update);
         self.arrange(followed);
         self.write_screen();
@@ -100,10 +101,10 @@ impl Top {
 
     fn arrange(&mut self, followed: Option<String>) {
         let Some(update) = &self.update else { return };
-        if !SiteColumn::shown_for(update).contains(&self.sort) {
+        if !SiteColumn::shown_for(update, &self.found).contains(&self.sort) {
             self.sort = SiteColumn::first_for(&update.profile);
         }
-        self.order = self.sort.order(&update.profile, &self.rates, self.reversed);
+        self.order = self.sort.order(&update.profile, &self.found, self.reversed);
         let position_of = |id| self.order.iter().position(|&site| update.profile.sites[site].id == id);
         self.site.position = followed.and_then(position_of).unwrap_or(0);
     }
@@ -142,7 +143,9 @@ impl Top {
     }
 
     fn sort_by_next(&mut self, step: isize) {
-        let Some(columns) = self.update.as_ref().map(SiteColumn::shown_for) else { return };
+        let Some(columns) = self.update.as_ref().map(|update| SiteColumn::shown_for(update, &self.found)) else {
+            return;
+        };
         let current = columns.iter().position(|&column| column == self.sort).unwrap_or(0);
         self.sort = columns[(current as isize + step).rem_euclid(columns.len() as isize) as usize];
         self.arrange(self.selected_id().filter(|_| self.screen != TopScreen::Sites));

@@ -3,8 +3,9 @@
 use super::spans::{FAINT, PLACE, amount, text};
 use super::update::ProfileUpdate;
 use crate::model::figures::Figure;
+use crate::model::metrics::Metric;
 use crate::model::units;
-use crate::profile::{Profile, Site};
+use crate::profile::{Profile, Reachability, Site};
 use crate::views::escape::{cut_in_middle, length};
 use crate::views::names;
 use crate::views::overview::{is_running, main_figures};
@@ -28,6 +29,16 @@ pub enum SiteColumn {
     AllocationRate,
     /// How fast a site keeps growing.
     GrowthRate,
+    /// What the last scan found lost.
+    Lost,
+}
+
+/// What the table knows of the sites besides their profile.
+#[derive(Default)]
+pub struct SiteFindings {
+    pub rates: AllocationRates,
+    /// The findings of the scans, if any process was judged.
+    pub verdict: Option<Reachability>,
 }
 
 impl Default for SiteColumn {
@@ -50,7 +61,10 @@ impl SiteColumn {
     }
 
     /// The columns that suit a profile, the most telling first.
-    pub fn shown_for(ProfileUpdate { profile, counted_from_us, .. }: &ProfileUpdate) -> Vec<Self> {
+    pub fn shown_for(
+        ProfileUpdate { profile, counted_from_us, .. }: &ProfileUpdate,
+        found: &SiteFindings,
+    ) -> Vec<Self> {
         let running = is_running(profile);
         let first = Self::first_for(profile);
         let columns = [
@@ -58,7 +72,8 @@ impl SiteColumn {
             (Self::GROWTH, first == Self::GROWTH || counted_from_us.is_some()),
             (Self::PEAK, !running),
             (Self::Figure(Figure::LeakedBytes), !running),
-            (Self::GrowthRate, counted_from_us.is_none() && (running || !profile.growing().is_empty())),
+            (Self::GrowthRate, running || !profile.growing().is_empty()),
+            (Self::Lost, found.verdict.as_ref().is_some_and(|verdict| verdict.lost.blocks != 0)),
             (Self::AllocationRate, running),
             (Self::Figure(Figure::Allocations), true),
             (Self::Figure(Figure::LiveAllocations), first != Self::PEAK),
@@ -75,6 +90,7 @@ impl SiteColumn {
             Self::Figure(figure) => figure,
             Self::AllocationRate => Figure::Allocations,
             Self::GrowthRate => Figure::GrowthBytes,
+            Self::Lost => Figure::LiveBytes,
         }
     }
 
@@ -83,13 +99,15 @@ impl SiteColumn {
             Self::Figure(figure) => figure.info().top_title,
             Self::AllocationRate => "Allocs/s",
             Self::GrowthRate => "Rising/min",
+            Self::Lost => Metric::LostBytes.info().top_title,
         }
     }
 
-    fn value(self, site: &Site, rates: &AllocationRates) -> Option<i64> {
+    fn value(self, site: &Site, found: &SiteFindings) -> Option<i64> {
         match self {
             Self::Figure(figure) => Some(site.figures[figure]),
-            Self::AllocationRate => rates.of(site),
+            Self::AllocationRate => found.rates.of(site),
+            Self::Lost => Some(found.verdict.as_ref()?.lost_by_site.get(&site.id).copied().unwrap_or(0)),
             Self::GrowthRate => site.growth.as_ref().map(|growth| (growth.bytes_per_second * 60.0).round() as i64),
         }
     }
@@ -98,7 +116,7 @@ impl SiteColumn {
     fn error(self, site: &Site) -> Option<String> {
         match self {
             Self::Figure(figure) => units::marked(figure, 0, &site.errors).into_iter().next_back(),
-            Self::AllocationRate => None,
+            Self::AllocationRate | Self::Lost => None,
             Self::GrowthRate => {
                 Some(format!("±{}", units::bytes((site.growth.as_ref()?.error? * 60.0).round() as i64)))
             }
@@ -106,11 +124,11 @@ impl SiteColumn {
     }
 
     /// The positions of the profile's sites, the largest first.
-    pub fn order(self, profile: &Profile, rates: &AllocationRates, reversed: bool) -> Vec<usize> {
+    pub fn order(self, profile: &Profile, found: &SiteFindings, reversed: bool) -> Vec<usize> {
         let mut order: Vec<_> = (0..profile.sites.len()).collect();
         order.sort_by_cached_key(|&position| {
             let site = &profile.sites[position];
-            (Reverse((self.value(site, rates), site.figures.live_bytes, site.figures.allocated_bytes)), &site.id)
+            (Reverse((self.value(site, found), site.figures.live_bytes, site.figures.allocated_bytes)), &site.id)
         });
         if reversed {
             order.reverse();
@@ -151,7 +169,7 @@ impl AllocationRates {
 
 pub struct SiteTable<'a> {
     profile: &'a Profile,
-    rates: &'a AllocationRates,
+    found: &'a SiteFindings,
     columns: Vec<SiteColumn>,
     sort: SiteColumn,
     /// The width of the errors that follow the column that sorts.
@@ -162,8 +180,8 @@ pub struct SiteTable<'a> {
 
 impl<'a> SiteTable<'a> {
     /// A table with as many columns as fit. The column that sorts is never dropped.
-    pub fn fitting(update: &'a ProfileUpdate, rates: &'a AllocationRates, sort: SiteColumn, width: usize) -> Self {
-        let mut columns = SiteColumn::shown_for(update);
+    pub fn fitting(update: &'a ProfileUpdate, found: &'a SiteFindings, sort: SiteColumn, width: usize) -> Self {
+        let mut columns = SiteColumn::shown_for(update, found);
         let error_width = if update.profile.errors.is_estimate() && width > NAME_WIDTH { ERROR_WIDTH } else { 0 };
         let width = width - error_width;
         let mut others = (width.saturating_sub(NAME_WIDTH.max(width * 2 / 5)) / COLUMN_WIDTH).max(1) - 1;
@@ -173,7 +191,7 @@ impl<'a> SiteTable<'a> {
             fits || column == sort
         });
         let room = width.saturating_sub(columns.len() * COLUMN_WIDTH + 2);
-        Self { profile: &update.profile, rates, columns, sort, error_width, room }
+        Self { profile: &update.profile, found, columns, sort, error_width, room }
     }
 
     pub fn heading(&self, reversed: bool) -> Line<'static> {
@@ -199,7 +217,7 @@ impl<'a> SiteTable<'a> {
 
     pub fn row(&self, site: &Site, name_width: usize) -> Line<'static> {
         let cell = |&column: &SiteColumn| {
-            let value = column.value(site, self.rates);
+            let value = column.value(site, self.found);
             let shown = value.map(|value| amount(self.profile, column.figure(), value)).unwrap_or_default();
             let style = if value == Some(0) { FAINT } else { Style::new() };
             [
