@@ -5,7 +5,7 @@ use super::grouping::{Grouper, Owner};
 use super::growth::GrowthSurvey;
 use super::heap_profile::{HeapTotals, ProcessTotals, Profile};
 use super::naming::NamedStacks;
-use super::options::{ProfileOptions, frame_matches};
+use super::options::ProfileOptions;
 use super::report::Report;
 use super::site::Site;
 use super::suppressed::Suppressed;
@@ -15,6 +15,7 @@ use super::warnings::{
     StrippedModules, WarningCode, broken_stack_warning, download_warnings, event_warnings, generated_code_warning,
     gpu_warnings, launch_warnings, symbol_warnings,
 };
+use super::wrappers::WrapperSearch;
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::model::heap_kind::MMAP;
 use crate::model::ids::NodeId;
@@ -63,9 +64,8 @@ impl Report {
         warnings.extend(broken_stack_warning(&named.tree, &sites));
         warnings.extend(gpu_warnings(snapshot));
         let about_generated_code = generated_code_warning(&named.tree, &sites);
-        let is_kept = |node| {
-            options.filter.as_ref().is_none_or(|it| named.tree.frames_of(node).any(|frame| frame_matches(it, frame)))
-        };
+        let matched = options.filter.as_ref().map(|filter| named.matching(filter));
+        let is_kept = |node: NodeId| matched.as_ref().is_none_or(|matched| matched[node as usize].is_some());
         let traffic = traffic_of(snapshot, &named, heap, is_kept);
         let mut transfers = Transfers::default();
         for facts in facts() {
@@ -105,6 +105,7 @@ impl Report {
         let mut report = Self::from(profile);
         report.findings.by_own = options.plumbing.own.is_grouping;
         report.findings.rules = options.plumbing.rules();
+        report.findings.wrappers = options.plumbing.skips_any().then_some(WrapperSearch { unnamed: named.unnamed });
         report.findings.warnings = about_suppressions;
         report.findings.warnings.extend(about_generated_code);
         report.findings.stripped = StrippedModules::among(&named.modules);
@@ -123,7 +124,7 @@ fn sites(
     options: &ProfileOptions,
     analyses: &mut [&mut dyn Analysis],
 ) -> Vec<Site> {
-    let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| frame_matches(filter, frame)));
+    let matched = options.filter.as_ref().map(|filter| named.matching(filter));
     let mut grouper = Grouper::new(&named.tree, options.group_by, options.plumbing.own.is_grouping);
     for (position, (process, nodes)) in snapshot.processes.iter().zip(&named.nodes).enumerate() {
         let Some(heap) = process.heap(&options.heap) else { continue };

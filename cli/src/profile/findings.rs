@@ -3,6 +3,7 @@
 use super::reachability::Reachability;
 use super::resident_memory::ResidentMemory;
 use super::warnings::{Notice, StrippedModules};
+use super::wrappers::WrapperSearch;
 use crate::model::metrics::{Metric, Metrics};
 use crate::symbols::SiteRules;
 use hashbrown::HashMap;
@@ -17,6 +18,8 @@ pub(crate) struct Findings {
     pub by_own: bool,
     pub metrics: FoundMetrics,
     pub stripped: StrippedModules,
+    /// The means to tell whether a site is a wrapper, unless no frame may be skipped.
+    pub wrappers: Option<WrapperSearch>,
     /// The warnings whose codes are not [`WarningCode`](super::WarningCode)s.
     pub warnings: Vec<Notice>,
     /// The reachable bytes that each root holds, by a name that is the same in every scan and every run.

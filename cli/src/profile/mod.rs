@@ -25,7 +25,9 @@ mod suppressed;
 mod timeline;
 mod traffic;
 mod tree;
+mod unnamed;
 mod warnings;
+mod wrappers;
 
 pub use crate::model::ids::{CallId, FrameId, NodeId};
 pub use crate::replay::{
@@ -40,7 +42,6 @@ pub use heap_profile::{HeapTotals, ProcessTotals, Profile, TimelinePoint};
 pub(crate) use languages::language_name;
 pub(crate) use naming::{NamedStacks, name_stacks, name_stacks_of};
 pub use options::ProfileOptions;
-pub(crate) use options::frame_matches;
 pub use ranking::Ranked;
 pub(crate) use reachability::{
     Amount, BlockKind, BlockState, HeldPath, LostOwner, PathStep, Reachability, Root, RootClass, RootShare, ScanFacts,
@@ -54,6 +55,7 @@ pub use traffic::Traffic;
 pub use tree::{Call, CallTree, Frame, Module, Truncation};
 pub use warnings::{Notice, Warning, WarningCode};
 pub(crate) use warnings::{download_warnings, event_warnings, first_few, launch_warnings, symbol_warnings};
+pub(crate) use wrappers::Wrapper;
 
 #[doc(hidden)]
 pub use crate::aliases::profile::*;

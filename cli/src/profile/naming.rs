@@ -3,13 +3,16 @@
 use super::folding::{FoldedAddress, FoldedAddresses, told_apart};
 use super::generated::GeneratedCode;
 use super::leak_evidence::LeakEvidence;
+use super::options::frame_matches;
 use super::ownership::own_frames;
 use super::tree::{Call, CallTree, Frame, Module, TreeBuilder, Truncation};
+use super::unnamed::UnnamedFunctions;
 use crate::model::figures::Figure;
-use crate::model::ids::{CallId, NodeId};
+use crate::model::ids::{CallId, FrameId, NodeId};
 use crate::replay::{FrameName, ProcessSummary, Row, StackTable};
 use crate::symbols::{AllocatorFrames, Location, ModuleFile, SiteRules, Status, Symbolizer, fortran};
 use hashbrown::HashMap;
+use regex::Regex;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -104,6 +107,18 @@ pub(crate) struct NamedStacks {
     pub modules: Vec<(Arc<Module>, Status)>,
     /// For each process, what else its suppressions depend on.
     pub evidence: Vec<LeakEvidence>,
+    pub unnamed: UnnamedFunctions,
+}
+
+impl NamedStacks {
+    /// For every node, the innermost frame of its stack that a filter matches.
+    pub fn matching(&self, filter: &Regex) -> Vec<Option<FrameId>> {
+        let mut matches: Vec<_> = self.tree.frames.iter().map(|frame| frame_matches(filter, frame)).collect();
+        for frame in self.unnamed.named_by(filter, &self.tree) {
+            matches[frame as usize] = true;
+        }
+        self.tree.innermost_of(&matches)
+    }
 }
 
 pub(crate) fn name_stacks(
@@ -159,9 +174,11 @@ fn name(
         nodes.push(namer.add_table(wanted, &own_calls));
     }
     let evidence = LeakEvidence::of_each(processes, symbolizer);
-    let tree = namer.builder.finish();
+    let mut tree = namer.builder.finish();
+    let files = modules.iter().zip(&requests).map(|((module, _), (file, _))| (&**module, file));
+    let unnamed = UnnamedFunctions::find(&mut tree, files, symbolizer, plumbing);
     let own = own_frames(&tree.frames, plumbing);
-    NamedStacks { tree: tree.with_own_frames(own, plumbing.skips_any()), nodes, modules, evidence }
+    NamedStacks { tree: tree.with_own_frames(own, plumbing.skips_any()), nodes, modules, evidence, unnamed }
 }
 
 struct Namer<'a> {

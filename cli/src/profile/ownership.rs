@@ -19,7 +19,7 @@ pub(super) fn own_frames(frames: &[Frame], plumbing: &AllocatorFrames) -> Vec<bo
     let go_root = frames.iter().find_map(go_root);
     let may_be_own = |frame: &Frame| {
         let Some(module) = frame.module.as_deref().filter(|_| !frame.plumbing) else { return false };
-        let location = Location { function: frame.function.clone(), file: frame.file.clone(), ..Location::default() };
+        let location = frame.location();
         (module.path.is_absolute() || frame.language().is_some())
             && !is_dependency(&location, &module.path)
             && !libraries.as_ref().is_some_and(|libraries| libraries.matches(&location, &module.path))

@@ -1,10 +1,12 @@
 //! A profile together with the findings of its analyses, and the value of every metric for its sites and stacks.
 
 use super::findings::{Findings, Part};
+use super::grouping::GroupBy;
 use super::heap_profile::Profile;
 use super::ranking::split_off_others;
 use super::site::Site;
 use super::warnings::{Notice, StrippedModules};
+use super::wrappers::Wrapper;
 use crate::model::figures::{Figures, Variances};
 use crate::model::ids::NodeId;
 use crate::model::metrics::{Metric, Metrics};
@@ -104,6 +106,12 @@ impl Report {
         let mut metrics = self.findings.metrics.of(part);
         metrics += figures.into();
         metrics
+    }
+
+    /// How to skip a site, if it only passes on sizes that its callers choose.
+    pub fn wrapper(&self, site: &Site) -> Option<Wrapper> {
+        let is_of_code = matches!(self.group_by, GroupBy::Site | GroupBy::Function) && site.label.is_none() && !self.findings.by_own;
+        self.findings.wrappers.as_ref().filter(|_| is_of_code)?.judge(&self.tree, site)
     }
 
     pub fn total_metrics(&self) -> Metrics {

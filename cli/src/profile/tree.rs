@@ -1,6 +1,7 @@
 //! NamedStacks stacks, as a tree from the outermost call inwards. Stacks with the same frames are one node.
 
 use crate::model::ids::{CallId, FrameId, NodeId};
+use crate::symbols::Location;
 use hashbrown::{HashMap, HashSet};
 use serde::Serialize;
 use std::path::PathBuf;
@@ -26,6 +27,12 @@ pub struct Frame {
     pub inlined: bool,
     /// Whether it only passes an allocation on, and so is not a site.
     pub plumbing: bool,
+}
+
+impl Frame {
+    pub(crate) fn location(&self) -> Location {
+        Location { function: self.function.clone(), file: self.file.clone(), line: self.line, inlined: self.inlined }
+    }
 }
 
 /// Why a stack does not reach its outermost frame.
@@ -142,7 +149,11 @@ impl CallTree {
 
     /// For every node, the innermost frame of its stack that passes `test`, which sees each frame once.
     pub fn innermost(&self, test: impl Fn(&Frame) -> bool) -> Vec<Option<FrameId>> {
-        let passes: Vec<_> = self.frames.iter().map(test).collect();
+        self.innermost_of(&self.frames.iter().map(test).collect::<Vec<_>>())
+    }
+
+    /// Like [`Self::innermost`], with the answer for each frame at hand.
+    pub(crate) fn innermost_of(&self, passes: &[bool]) -> Vec<Option<FrameId>> {
         let of_call = |call: &Call| call.frames.iter().copied().find(|&frame| passes[frame as usize]);
         let of_calls: Vec<_> = self.calls.iter().map(of_call).collect();
         let mut found = Vec::with_capacity(self.nodes.len());

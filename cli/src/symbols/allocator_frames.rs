@@ -89,6 +89,11 @@ impl AllocatorFrames {
         Self { rules, ..self }
     }
 
+    /// The user's own patterns.
+    pub(crate) fn patterns(&self) -> &[Regex] {
+        &self.extra
+    }
+
     pub fn rules(&self) -> SiteRules {
         self.rules
     }

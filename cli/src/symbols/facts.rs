@@ -20,6 +20,8 @@ pub enum Fact {
     Callee(u64),
     /// The text that [`DEFAULT_SUPPRESSIONS`] returns, in the place of a function's name.
     Suppressions,
+    /// The start and the end of the function without a symbol around this address, as `1180-11a4`.
+    Extent(u64),
 }
 
 impl Fact {
@@ -31,6 +33,7 @@ impl Fact {
             Self::Candidates(address) => (0x81, address),
             Self::Callee(address) => (0x82, address),
             Self::Suppressions => (0x83, 0),
+            Self::Extent(address) => (0x90, address),
         };
         tag << Self::TAG_SHIFT | address
     }
@@ -41,6 +44,7 @@ impl Fact {
             0x81 => Some(Self::Candidates(address)),
             0x82 => Some(Self::Callee(address)),
             0x83 => Some(Self::Suppressions),
+            0x90 => Some(Self::Extent(address)),
             _ => None,
         }
     }

@@ -1,6 +1,7 @@
 //! Caches every look-up, and decides between the names stored in a trace and the files on disk.
 
 pub(super) mod data;
+mod extents;
 
 use super::debuginfod::Debuginfod;
 use super::demangle;

@@ -51,7 +51,7 @@ fn jump_target(architecture: Architecture, address: u64, code: &[u8]) -> Option<
     address.checked_add_signed(distance)
 }
 
-fn unwind_tables<'a>(file: &object::File<'a>) -> Option<UnwindTables<'a>> {
+pub(super) fn unwind_tables<'a>(file: &object::File<'a>) -> Option<UnwindTables<'a>> {
     let section = |name| {
         let section = file.section_by_name(name)?;
         Some(SectionAt { address: section.address(), bytes: section.data().ok()? })

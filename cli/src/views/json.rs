@@ -9,6 +9,7 @@ use super::resident_json::{ResidentEntry, resident_entries};
 use super::scan_json::{PathEntry, ReachabilityEntry, path_entries, reachability_entry};
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::model::metrics::{Metric, Metrics};
+use crate::profile::Wrapper;
 use crate::profile::{
     Ended, Frame, Fullness, Growth, HeapKind, HeapTotals, Leaders, MeasuredSite, MeasuredStack, Module, Notice,
     ProcessTotals, Reallocs, Report, RssParts, Site, Traffic, Transfers, Truncation, UnwinderComparison, language_name,
@@ -236,6 +237,7 @@ struct SiteEntry<'a, Stacks> {
     lifetimes: Vec<LifetimeEntry>,
     reallocs: Option<Reallocs>,
     copies: Option<Reallocs>,
+    wrapper: Option<Wrapper>,
     held_by: Option<Vec<PathEntry<'a>>>,
     stacks: Stacks,
     other_stacks: Option<OthersEntry>,
@@ -408,7 +410,8 @@ fn site_entry<'a>(report: &'a Report, measured: &MeasuredSite<'a>, by: Metric, c
         sizes: site.shape.sizes().into_iter().map(size).collect(),
         lifetimes: site.shape.lifetimes().into_iter().map(lifetime).collect(),
         reallocs: has_chains.then_some(site.shape.reallocs),
-        copies: has_chains.then(|| site.shape.copies()),
+        copies: has_chains.then_some(site.shape.copies),
+        wrapper: report.wrapper(site),
         held_by: holders::held_by(report, site).map(path_entries),
         other_stacks: others(report, &stacks),
         stacks: LazyArray(move || stacks.top.clone().into_iter().map(move |stack| stack_entry(report, stack))),

@@ -2,7 +2,7 @@
 
 use crate::model::figures::Figure;
 use crate::profile::{CallTree, Frame, FrameId, GroupBy, Module, NodeId, Profile, Site, Truncation};
-use crate::symbols::shorten;
+use crate::symbols::{offset_name, shorten};
 
 #[doc(hidden)]
 pub use crate::aliases::names::*;
@@ -22,9 +22,8 @@ pub struct ShortName {
 fn code(function: Option<&str>, module: Option<&Module>, offset: Option<u64>) -> String {
     match (function, module, offset) {
         (Some(function), ..) => shorten(function),
-        (None, Some(module), Some(offset)) => format!("{}+{offset:#x}", module.name),
+        (None, _, Some(offset)) => offset_name(module.map(|module| module.name.as_str()), offset),
         (None, Some(module), None) => module.name.clone(),
-        (None, None, Some(address)) => format!("{address:#x}"),
         (None, None, None) => "(no stack)".to_owned(),
     }
 }

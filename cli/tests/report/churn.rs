@@ -43,7 +43,9 @@ fn a_block_is_short_lived_for_a_hundred_allocations_of_its_own_thread() {
     let counts = ["serve", "parse", "scratch", "cache"].map(|function| site(&report, function)[METRIC].clone());
     assert_eq!(json!(counts), json!([0, 1, 1, 0]));
     assert_eq!(site(&report, "parse")["stacks"][0][METRIC], 1);
-    for (flags, total) in [("", 2), ("--since mark:a", 1), ("--since mark:b", 0), ("--at mark:b", 1), ("--filter parse", 1)] {
+    for (flags, total) in
+        [("", 2), ("--since mark:a", 1), ("--since mark:b", 0), ("--at mark:b", 1), ("--filter parse", 1)]
+    {
         assert_eq!(folder.json(flags)["totals"][METRIC], total, "{flags}");
     }
 }
@@ -78,7 +80,9 @@ fn a_diff_shows_churn_and_a_baseline_may_lack_it() {
         (output.status.code().unwrap(), words)
     };
     let (_, text) = diff(&baseline, "");
-    for part in ["temporary_allocations 10 30 +20", "short_lived_allocations 40 120 +80", "short-lived site", "0 +60 parse"] {
+    for part in
+        ["temporary_allocations 10 30 +20", "short_lived_allocations 40 120 +80", "short-lived site", "0 +60 parse"]
+    {
         assert!(text.contains(part), "{part}: {text}");
     }
     let rule = "--fail-on short_lived_allocations>+10%";
@@ -112,9 +116,7 @@ fn a_buffer_that_grows_by_copying_gets_the_hint_and_chance_gets_none() {
     let folder = Folder::with(&[recording.exit()]);
 
     let report = folder.json("");
-    let steps = |count, moved: u64, bytes| {
-        json!({ "count": count, "moved_bytes": moved, "longest_chain": count, "longest_chain_bytes": bytes })
-    };
+    let steps = |count, moved: u64, bytes| json!({ "count": count, "moved_bytes": moved, "longest_chain": count, "longest_chain_bytes": bytes });
     assert_eq!(site(&report, "parse")["copies"], steps(2000, 2_001_000, 2001));
     assert_eq!(site(&report, "serve")["copies"], steps(10, 1023, 1024));
     assert_eq!(site(&report, "cache")["copies"], steps(0, 0, 0));

@@ -41,3 +41,4 @@ mod unwinders;
 mod valgrind;
 mod vanished_files;
 mod without_writer;
+mod wrappers;

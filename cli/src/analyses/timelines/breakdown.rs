@@ -5,7 +5,7 @@ use super::interval_matrix::IntervalMatrix;
 use super::observer::StackTimelines;
 use crate::model::figures::Figures;
 use crate::model::ids::NodeId;
-use crate::profile::{Findings, Profile, ProfileOptions, Report, Suppressed, frame_matches, name_stacks};
+use crate::profile::{Findings, Profile, ProfileOptions, Report, Suppressed, name_stacks};
 use crate::replay::Snapshot;
 use crate::symbols::Symbolizer;
 use anyhow::Result;
@@ -52,7 +52,7 @@ impl Breakdown {
     ) -> Result<(Self, Findings)> {
         let named = name_stacks(&snapshot.processes, symbolizer, &options.plumbing);
         let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
-        let matched = options.filter.as_ref().map(|filter| named.tree.innermost(|frame| frame_matches(filter, frame)));
+        let matched = options.filter.as_ref().map(|filter| named.matching(filter));
         let (mut threads, mut parts, mut accounts) = (Vec::new(), Vec::new(), Vec::new());
         let duration_us = snapshot.processes.iter().map(|process| process.facts.end_us).max().unwrap_or(0);
         let (mut layers, mut flows) = (TimeGrid::new(snapshot, duration_us), None);

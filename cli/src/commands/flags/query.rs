@@ -25,10 +25,10 @@ pub struct Query {
     /// Count until this moment, and show what is live then
     #[arg(long, value_name = "MOMENT", default_value = "end")]
     pub at: Moment,
-    /// Only the stacks with a frame whose function, file or module matches
+    /// Only the stacks with a frame whose function, file or module matches, or in the function of `app+0x1189`
     #[arg(long, value_name = "REGEX")]
     pub filter: Option<Regex>,
-    /// Also treat the functions that match as allocator frames, so that their callers are the sites
+    /// Also treat the functions that match, or that of a frame such as `app+0x1189`, as allocator frames, so that their callers are the sites
     #[arg(long, value_name = "REGEX")]
     pub skip: Vec<Regex>,
     /// Treat nothing as an allocator frame: a site is the innermost frame

@@ -130,6 +130,13 @@ impl MarkdownWriter<'_> {
             Section::Traffic(lists) => self.traffic(lists),
             Section::Sites(list) => self.sites(list),
             Section::ReallocChains { title, rows } => self.chains(title, rows),
+            Section::Advice { findings, remedy, flags } => {
+                for finding in findings {
+                    self.line(format!("\n{}.", self.text(finding)))?;
+                }
+                // Nothing can end an indented block from within its line.
+                self.line(format!("\n{remedy}:\n\n    {}", escape::printable(&flags.join(" "))))
+            }
             Section::HeapTotals(totals) => self.heap_totals(totals),
             Section::Changes(table) => self.changes(table),
             Section::Renamed { title, rows, left_out } => {

@@ -80,6 +80,12 @@ pub enum Section<'a> {
         title: &'static str,
         rows: Vec<ChainRow>,
     },
+    /// Some findings, and the flags that they call for, which are quoted for a shell.
+    Advice {
+        findings: Vec<String>,
+        remedy: &'static str,
+        flags: Vec<String>,
+    },
     HeapTotals(HeapTotals),
     Changes(ChangeTable),
     /// The sites whose function was renamed or moved, and which are otherwise as they were.

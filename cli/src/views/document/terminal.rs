@@ -113,6 +113,13 @@ fn write_section(out: &mut dyn Write, section: &Section, columns: &SiteColumns) 
             write_heading(out, title)?;
             site_lists::write_chains(out, rows, columns)
         }
+        Section::Advice { findings, remedy, flags } => {
+            writeln!(out)?;
+            for finding in findings {
+                writeln!(out, "{WARNING}{}{WARNING:#}", printable(finding))?;
+            }
+            writeln!(out, "{remedy}: {}", printable(&flags.join(" ")))
+        }
         Section::HeapTotals(totals) => write_heap_totals(out, totals),
         Section::Changes(table) => write_changes(out, table),
         Section::Renamed { title, rows, left_out } => {

@@ -1,6 +1,6 @@
 //! The parts of a report, in their order.
 
-use super::{growth, header, heaps, processes, reachability, resident_memory, sites, traffic};
+use super::{growth, header, heaps, processes, reachability, resident_memory, sites, traffic, wrappers};
 use crate::model::metrics::Metric;
 use crate::profile::{Leaders, Report, Site};
 use crate::views::document::{Document, DocumentHeader, Section};
@@ -56,6 +56,7 @@ pub fn document<'a>(report: &'a Report, listing: &Listing, layout: &ReportLayout
     if listing.stacks.is_some() {
         body.extend(sites::realloc_chains(report, layout.rows));
     }
+    body.extend(wrappers::advice(report, &rankings));
     if is_empty {
         body.push(Section::Paragraph(if holders::grouping(report).is_some() {
             "No block was live at the scan."

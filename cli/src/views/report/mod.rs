@@ -9,5 +9,6 @@ mod reachability;
 mod resident_memory;
 mod sites;
 mod traffic;
+mod wrappers;
 
 pub use layout::{ReportLayout, document, summary};

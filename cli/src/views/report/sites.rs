@@ -17,7 +17,7 @@ pub const PATHS: usize = 2;
 
 /// The sites with the most of one metric.
 pub struct Ranking<'a> {
-    metric: Metric,
+    pub metric: Metric,
     pub sites: Leaders<MeasuredSite<'a>>,
 }
 
