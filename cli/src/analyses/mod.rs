@@ -6,6 +6,7 @@
 pub mod block_exports;
 pub mod find;
 mod growth;
+pub(crate) mod harness;
 mod page_owners;
 mod profile_with_analyses;
 pub(crate) mod reachability;

@@ -130,6 +130,7 @@ impl Gate {
             new: new.span.clone(),
             base_runs: base.map_or(0, |base| base.summary.runs),
             sample_bytes: new.summary.sample_bytes,
+            harness: shown.iter().find_map(|part| part.summary.harness.clone()),
             heaps,
             outcomes,
             gaps,
@@ -253,7 +254,8 @@ impl<'a> Comparison<'a> {
     fn require_allocations(&mut self, parts: &[SideSummary], heap: &str) {
         for (position, SideSummary { prefix, summary }) in parts.iter().enumerate() {
             let is_base = position + 1 < parts.len();
-            if is_base && self.gate.one_run {
+            // A harness's own blocks show that the recording worked, and tests may well allocate nothing.
+            if (is_base && self.gate.one_run) || (summary.harness.is_some() && heap == MALLOC) {
                 continue;
             }
             if summary.heaps.values().all(|heap| heap.sites.is_empty()) && summary.span.window.is_whole_run() {

@@ -35,6 +35,8 @@ pub struct RunSpan {
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct SpanSummary {
     pub span: RunSpan,
+    /// The test harness whose own blocks are left out.
+    pub harness: Option<String>,
     pub flaws: Vec<Flaw>,
     /// The other warnings. They depend on the machine, and are not kept in a baseline.
     pub warnings: Vec<Warning>,
@@ -198,6 +200,7 @@ impl Summary {
             let heap = |name| spread(parts.iter().map(|part| part.heaps.get(name)).collect());
             SpanSummary {
                 span: span.clone(),
+                harness: parts.iter().find_map(|part| part.harness.clone()),
                 flaws: flaws.into_iter().collect(),
                 warnings: parts.iter().flat_map(|part| part.warnings.iter().cloned()).collect(),
                 notices: parts.iter().flat_map(|part| part.notices.iter().cloned()).collect(),

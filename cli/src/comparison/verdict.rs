@@ -14,6 +14,8 @@ pub struct Verdict {
     pub new: RunSpan,
     pub base_runs: usize,
     pub sample_bytes: Option<u64>,
+    /// The test harness whose own blocks are left out.
+    pub harness: Option<String>,
     /// The change in each heap, the gate's own first.
     pub heaps: Vec<HeapChange>,
     pub outcomes: Vec<RuleOutcome>,

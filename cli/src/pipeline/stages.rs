@@ -1,14 +1,17 @@
 //! Opens traces, replays them and names their stacks.
 
 use crate::analyses::find::{AddressSearch, Found, scanned_states};
+use crate::analyses::harness::{HarnessStacks, TestsPeak};
 use crate::analyses::reachability::ScanQuery;
 use crate::analyses::timelines::{Breakdown, StackTimelines};
+use crate::profile::name_stacks;
 use crate::profile::{BlockState, Findings, NodeId, ProfileOptions, Report};
 use crate::replay::{Observers, ProcessFacts, Progress, Replay, ReplayOptions, Snapshot};
 use crate::symbols::{SymbolOptions, Symbolizer};
 use crate::trace::{Trace, is_same_file};
 use anyhow::{Error, Result, ensure};
 use std::path::Path;
+use std::sync::Arc;
 
 /// The progress report of a replay that nobody watches.
 pub const SILENT: Progress = &|_, _| {};
@@ -80,6 +83,29 @@ impl Pipeline {
         let (mut snapshot, observers) = Replay::observe_many(&self.traces, options, progress, observers)?;
         snapshot.release_ended_processes();
         Ok((snapshot, observers))
+    }
+
+    /// Takes a test harness's own blocks out of a snapshot that was replayed with `replay`, and gives its name.
+    /// The peak of a whole run is then found again, by another replay.
+    pub fn leave_out_harness(
+        &mut self,
+        snapshot: &mut Snapshot,
+        replay: &ReplayOptions,
+        options: &ProfileOptions,
+        progress: Progress,
+    ) -> Result<Option<&'static str>> {
+        let named = name_stacks(&snapshot.processes, &mut self.symbolizer, &options.plumbing);
+        let Some(harness) = HarnessStacks::find(snapshot, &named) else { return Ok(None) };
+        harness.remove_from(snapshot);
+        if snapshot.window.is_whole_run() {
+            let (_, observers) = self.observe(replay, |facts| TestsPeak::observers(&harness, facts), progress)?;
+            for (process, mut observers) in snapshot.processes.iter_mut().zip(observers) {
+                if let Some(peak) = observers.take::<TestsPeak>() {
+                    peak.write_into(Arc::make_mut(process));
+                }
+            }
+        }
+        Ok(Some(harness.name))
     }
 
     /// Builds a profile, and names only the stacks that it has figures for.

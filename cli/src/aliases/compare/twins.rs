@@ -157,7 +157,7 @@ twins! {
     SpanSummary for comparison::SpanSummary {
         same { span: RunSpan, flaws: Vec<Flaw>, warnings: Vec<Warning> }
         twin { pub heaps: BTreeMap<String, HeapSites> }
-        new { notices, scans }
+        new { harness, notices, scans }
     }
     #[derive(Debug, Clone, PartialEq, Default)]
     HeapSites for comparison::HeapSites {
@@ -238,6 +238,7 @@ twins! {
             warnings: Vec<Notice>
         }
         twin { pub heaps: Vec<HeapChange>, pub outcomes: Vec<RuleOutcome> }
+        new { harness }
     }
     /// The result of one rule.
     #[derive(Debug)]

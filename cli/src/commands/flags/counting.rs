@@ -1,6 +1,7 @@
 //! What `diff`, `check` and `baseline` read: a trace, perhaps at a moment, or a baseline.
 
 use super::query::Query;
+use crate::analyses::harness::HarnessStacks;
 use crate::commands::progress::with_progress_bar;
 use crate::comparison::{RunSpan, SpanSummary, Summary, baseline};
 use crate::model::moment::Moment;
@@ -105,15 +106,26 @@ impl Counting {
         let suppressions = options.suppressions.fingerprint();
         let mut summary = Summary { runs: 1, rules, options: self.options(), suppressions, ..Summary::default() };
         for span in spans {
-            let snapshot = replay(pipeline, span, None)?;
+            let mut snapshot = replay(pipeline, span, None)?;
             let mut part = SpanSummary { span: span.clone(), ..SpanSummary::default() };
+            MALLOC.clone_into(&mut options.heap);
+            let mut of_malloc = Some(pipeline.profile(&snapshot, &options)?);
+            let spares_harness = rules >= SiteRules::Second && !self.query.no_skip;
+            if of_malloc.take_if(|profile| spares_harness && HarnessStacks::may_be_in(&profile.tree)).is_some() {
+                let replay = replay_options(span, None);
+                let name = with_progress_bar(|it| pipeline.leave_out_harness(&mut snapshot, &replay, &options, it))?;
+                part.harness = name.map(str::to_owned);
+            }
             let heaps = snapshot.processes.iter().flat_map(|process| &process.heaps);
             for heap in heaps.map(|heap| &heap.name).collect::<BTreeSet<_>>() {
                 // Each heap has a peak of its own.
                 let is_own = heap != MALLOC && [&span.window.since, &span.window.at].contains(&&Moment::Peak);
                 let own = is_own.then(|| replay(pipeline, span, Some(heap))).transpose()?;
                 options.heap.clone_from(heap);
-                let profile = pipeline.profile(own.as_ref().unwrap_or(&snapshot), &options)?;
+                let profile = match of_malloc.take_if(|_| heap == MALLOC) {
+                    Some(profile) => profile,
+                    None => pipeline.profile(own.as_ref().unwrap_or(&snapshot), &options)?,
+                };
                 summary.sample_bytes = profile.sample_bytes;
                 part.add(&profile, if self.callers == 0 { usize::MAX } else { self.callers });
             }
@@ -141,11 +153,14 @@ impl Counting {
     }
 }
 
-/// Replays one span. The moment `peak` is that of `heap`.
-fn replay(pipeline: &Pipeline, span: &RunSpan, heap: Option<&str>) -> Result<Snapshot> {
+/// The options for one span. The moment `peak` is that of `heap`.
+fn replay_options(span: &RunSpan, heap: Option<&str>) -> ReplayOptions {
     let RunSpan { process, window } = span.clone();
     let heap = heap.map(str::to_owned);
-    let options = ReplayOptions { process, window, heap, without_shapes: true, ..ReplayOptions::default() };
-    with_progress_bar(|progress| pipeline.replay(&options, progress))
+    ReplayOptions { process, window, heap, without_shapes: true, ..ReplayOptions::default() }
+}
+
+fn replay(pipeline: &Pipeline, span: &RunSpan, heap: Option<&str>) -> Result<Snapshot> {
+    with_progress_bar(|progress| pipeline.replay(&replay_options(span, heap), progress))
         .with_context(|| format!("in {}", pipeline.traces()[0].path().display()))
 }

@@ -12,13 +12,14 @@ use crate::user_text::{self, LineError, quoted};
 use std::collections::HashMap;
 use std::str::FromStr;
 
-const KEYWORDS: [&str; 14] = [
+const KEYWORDS: [&str; 15] = [
     "runs",
     "rules",
     "sample_bytes",
     "option",
     "suppressions",
     "span",
+    "harness",
     "flaw",
     "heap",
     "knows",
@@ -116,6 +117,7 @@ impl BaselineReader {
                 let span = RunSpan { process: process.first().cloned(), window };
                 summary.spans.push(SpanSummary { span, ..SpanSummary::default() });
             }
+            ("harness", [name]) => summary.spans.last_mut().ok_or_else(misplaced)?.harness = Some(name.clone()),
             ("flaw", [code]) => {
                 let known = FlawKind::ALL.iter().find(|known| known.1 == code);
                 let kind = known.ok_or_else(|| user_text::unknown("flaw", code, FlawKind::ALL.map(|known| known.1)))?.0;

@@ -28,9 +28,12 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     writeln!(out, "\nend")
 }
 
-fn write_span(out: &mut dyn Write, SpanSummary { span, flaws, heaps, .. }: &SpanSummary) -> io::Result<()> {
+fn write_span(out: &mut dyn Write, SpanSummary { span, harness, flaws, heaps, .. }: &SpanSummary) -> io::Result<()> {
     let words = [span.window.since.to_string(), span.window.at.to_string()].into_iter().chain(span.process.clone());
     writeln!(out, "\nspan {}", words.map(|text| word(&text)).collect::<Vec<_>>().join(" "))?;
+    if let Some(name) = harness {
+        writeln!(out, "harness {}", word(name))?;
+    }
     let kinds: BTreeSet<_> = flaws.iter().map(|flaw| flaw.kind).collect();
     for kind in kinds {
         writeln!(out, "flaw {}", kind.code())?;

@@ -31,6 +31,7 @@ pub fn scope(verdict: &Verdict) -> Option<String> {
             _ => (verdict.new != RunSpan::default()).then(|| format!("Figures are of {}.", verdict.new)),
         },
         (verdict.base_runs > 1).then(|| format!("The base is the median of {} runs.", verdict.base_runs)),
+        verdict.harness.as_ref().map(|name| format!("What the test harness, {name}, allocates for itself is left out.")),
         verdict.sample_bytes.map(|bytes| {
             let interval = units::bytes(bytes as i64);
             format!("The figures of malloc are estimated from a sample every {interval}; ± is the margin within which nothing counts as changed.")
