@@ -53,9 +53,8 @@ impl Judge {
 }
 
 fn place_of(frame: &Frame) -> (Location, &Path) {
-    let (function, file) = (frame.function.clone(), frame.file.clone());
     let module = frame.module.as_ref().map_or(Path::new(""), |module| &module.path);
-    (Location { function, file, line: frame.line, inlined: frame.inlined }, module)
+    (frame.location(), module)
 }
 
 /// The patterns that match no stack of a leak.
