@@ -2,7 +2,7 @@
 
 use super::options::frame_matches;
 use super::tree::{Frame, Module};
-use crate::symbols::{AllocatorFrames, Location, SiteRules, crates_of_function, is_dependency, is_standard_crate};
+use crate::symbols::{AllocatorFrames, SiteRules, crates_of_function, is_dependency, is_standard_crate};
 use hashbrown::{HashMap, HashSet};
 use std::path::Path;
 

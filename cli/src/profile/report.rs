@@ -110,7 +110,8 @@ impl Report {
 
     /// How to skip a site, if it only passes on sizes that its callers choose.
     pub fn wrapper(&self, site: &Site) -> Option<Wrapper> {
-        let is_of_code = matches!(self.group_by, GroupBy::Site | GroupBy::Function) && site.label.is_none() && !self.findings.by_own;
+        let is_of_code =
+            matches!(self.group_by, GroupBy::Site | GroupBy::Function) && site.label.is_none() && !self.findings.by_own;
         self.findings.wrappers.as_ref().filter(|_| is_of_code)?.judge(&self.tree, site)
     }
 

@@ -104,8 +104,8 @@ Still reachable, by root
     assert_eq!(report["other_sites"]["retained_bytes"], Value::Null);
     let csv = folder.report("--format csv --sort retained_bytes --top 1");
     assert!(
-        csv.contains(",1024,1,1024,512,1,8704,5120,,,,cache,/src/app.c,40\n")
-            && csv.contains(",6144,2,6144,8192,1,,2048,,,,,,\n"),
+        csv.contains(",1024,1,1024,512,1,8704,5120,,,,0,cache,/src/app.c,40\n")
+            && csv.contains(",6144,2,6144,8192,1,,2048,,,,0,,,\n"),
         "{csv}"
     );
 }

@@ -92,7 +92,9 @@ fn a_version_1_baseline_still_describes_its_trace() {
     }
     let (status, diff) = judge(&scratch, "diff v1.baseline v1.trace.gz");
     assert_eq!((status, &diff["sites"], &diff["renamed"]), (0, &json!([]), &json!([])));
-    assert_eq!(diff["totals"]["base"], diff["totals"]["new"]);
+    let mut with_later_metrics = diff["totals"]["base"].clone();
+    assert!(std::mem::replace(&mut with_later_metrics["short_lived_allocations"], json!(1021)).is_null());
+    assert_eq!(with_later_metrics, diff["totals"]["new"]);
     assert_eq!(diff["totals"]["base"]["leaked_bytes"], 107);
 
     let piped = format!("'{}' diff <(cat v1.baseline) <(cat v1.trace.gz)", tracker_tests::tracker());
