@@ -3,7 +3,6 @@
 //! Most stacks have one class of each, which a word in the account counts. Only the others get a table.
 
 use super::realloc_chains::Reallocs;
-use super::window::grown_to;
 use crate::model::figures::Rounder;
 use crate::model::ids::Birth;
 use crate::replay::clock::{AGES_US, Clock};
@@ -116,10 +115,11 @@ impl HeapHistograms {
 
     #[inline(always)]
     pub(crate) fn count_short_lived(&mut self, account: u32) {
-        match self.short_lived.get_mut(account as usize) {
-            Some(count) => *count += 1,
-            None => *grown_to(&mut self.short_lived, account as usize) = 1,
+        let position = account as usize;
+        if position >= self.short_lived.len() {
+            self.short_lived.resize(position + 1, 0);
         }
+        self.short_lived[position] += 1;
     }
 
     pub(crate) fn short_lived(&self, account: u32) -> i64 {
