@@ -15,6 +15,7 @@ mod journals;
 mod limits;
 mod model;
 mod named_frames;
+mod page_owners;
 mod processes;
 mod reading;
 mod run;

@@ -18,12 +18,12 @@ const C: u64 = 0x3000;
 const D: u64 = 0x4000;
 
 impl Recording {
-    fn scan_note(&mut self, note: ScanNote) -> &mut Self {
+    pub fn scan_note(&mut self, note: ScanNote) -> &mut Self {
         self.packer.extra_note(&ExtraNote::Scan(note));
         self
     }
 
-    fn begin_scan(&mut self, trigger: Trigger, label: &str) -> &mut Self {
+    pub fn begin_scan(&mut self, trigger: Trigger, label: &str) -> &mut Self {
         self.scan_note(ScanNote::Begin { trigger, time_us: 0, label: label.as_bytes(), cleared: true });
         if trigger != Trigger::Exit {
             self.note(Note::Mark { label: label.as_bytes(), time_us: 0 });
@@ -32,7 +32,7 @@ impl Recording {
     }
 
     /// Each word is a location and a value.
-    fn end_scan(&mut self, words: &[(u64, u64)]) -> &mut Self {
+    pub fn end_scan(&mut self, words: &[(u64, u64)]) -> &mut Self {
         let words = BTreeMap::from_iter(words.iter().copied());
         let mut buffer = vec![0; (words.len() + 1) * WordEncoder::MAX_WORD_LEN];
         let mut encoder = WordEncoder::new(&mut buffer);
@@ -43,7 +43,7 @@ impl Recording {
         self.scan_note(ScanNote::End { failure: None, words: words.len() as u64, pause_us: 0, time_us: 0 })
     }
 
-    fn scan_and_exit(&mut self, words: &[(u64, u64)]) -> Folder {
+    pub fn scan_and_exit(&mut self, words: &[(u64, u64)]) -> Folder {
         Folder::with(&[self.begin_scan(Trigger::Exit, "").end_scan(words).exit()])
     }
 }
