@@ -125,6 +125,7 @@ static void act(const char *scene) {
     }
     for (int i = 0; i < 4 && !strcmp(scene, "arenas"); i++) run_in_thread(burst);
     if (!strcmp(scene, "cached")) run_in_thread(leave_nothing);
+    if (!strcmp(scene, "other_user") && getuid() == 0) CHECK(setuid(65534) == 0);
     if (!strcmp(scene, "fork")) continue_in_child();
 }
 

@@ -76,6 +76,12 @@ fn the_parts_are_what_the_kernel_counts_also_in_a_forked_process() {
 }
 
 #[test]
+fn pages_that_were_only_read_are_left_out_also_after_a_change_of_user() {
+    let report = scanned(&program(), &["other_user", "sparse"]);
+    assert_near(report.figure("site_sparse", "resident_bytes"), 4 * MIB, 1);
+}
+
+#[test]
 fn the_gain_of_malloc_trim_is_predicted() {
     let scratch = program();
     for scenes in [&["holes"][..], &["fast_bins"], &["cached"], &["arenas"], &["holes", "fork"], &["fork", "holes"]] {

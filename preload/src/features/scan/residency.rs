@@ -11,6 +11,9 @@ use super::{allocator_memory, glibc};
 use crate::base::arch::PAGE;
 use track_format::scan::{MappingKind, Obstacle, RangeKind, ScanNote};
 
+/// The pages that a mapping of a running process may gain while it is looked at. So few are not worth reading it for.
+const USUAL_GROWTH: u64 = 32;
+
 /// Makes the notes on the mappings, their resident pages, and which of them are the recorder's or an allocator's.
 pub fn describe(memory: &Memory, mappings: &[Mapping], own: &RangeSet, sink: Sink) -> Result<(), Obstacle> {
     sink(ScanNote::Pages { page_bytes: PAGE as u64, has_glibc_malloc: glibc::provides_malloc() })?;
@@ -58,7 +61,8 @@ fn resident_pages<'a>(memory: &'a Memory, mapping: &'a Mapping) -> impl Iterator
         real = anonymous.saturating_sub(count(Presence::Certain));
         doubtful = count(Presence::Doubtful);
     }
-    let must_look = (1..doubtful).contains(&real) && memory.leaves_pages_shared();
+    let may_look = mapping.shared_kib == 0 || memory.leaves_pages_shared();
+    let must_look = may_look && real != 0 && doubtful > real + USUAL_GROWTH;
     // Of the pages that hold only zeroes, as many are real as the others leave over.
     let mut real_blanks = real;
     if must_look {
