@@ -37,6 +37,9 @@ pub struct Args {
     /// Scan only on `tracker ctl PID scan` or `track_scan`
     #[arg(long, overrides_with = "scan")]
     no_scan: bool,
+    /// Name the frames of JavaScript, Java and other generated code; sets the options that node and the JVM need
+    #[arg(long)]
+    jit: bool,
     /// Keep live blocks in the process, for `track_find` and `track_live`
     #[arg(long, conflicts_with = "sample")]
     lookup: bool,
@@ -86,9 +89,15 @@ impl Args {
             ("TRACK_SCAN", self.scan_setting().map(str::to_owned)),
             ("TRACK_SCAN_FILTERS", launch::filters_that_bear_a_scan().map(|count| count.to_string())),
             ("TRACK_LOOKUP", self.lookup.then(|| "1".to_owned())),
+            ("TRACK_JIT", self.jit.then(|| "1".to_owned())),
             ("TRACK_LOG", self.log.map(|level| level.to_string())),
             ("TRACK_GPU", (self.gpu || self.cupti.is_some()).then(|| "1".to_owned())),
         ];
+        if self.jit
+            && let Some(problem) = launch::add_jit_options(&mut command)
+        {
+            warn(problem);
+        }
         command.envs(self.cupti.iter().map(|path| ("TRACK_CUPTI", path)));
         command.envs(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
         Ok(command)

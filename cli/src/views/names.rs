@@ -77,7 +77,8 @@ pub(super) fn ids_from_site(tree: &CallTree, node: NodeId) -> Vec<FrameId> {
     let (inner, callers) = tree.without_plumbing(node);
     let mut frames: Vec<_> =
         inner.iter().chain(tree.calls_of(callers).flat_map(|call| &call.frames)).copied().collect();
-    let is_main = |&id: &FrameId| tree.frame(id).function.as_deref() == Some("main");
+    let is_main =
+        |&id: &FrameId| tree.frame(id).function.as_deref() == Some("main") && tree.frame(id).language().is_none();
     let is_startup = |&&id: &&FrameId| {
         let frame = tree.frame(id);
         frame.function.as_deref() == Some("_start")

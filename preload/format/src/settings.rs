@@ -45,6 +45,9 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
 
 pub const DEFAULT_OUTPUT: &str = "trace.gz";
 
+/// What `--jit` adds to `NODE_OPTIONS`: a perf map, and code of its own for each interpreted function.
+pub const NODE_JIT_OPTIONS: &str = "--perf-basic-prof --interpreted-frames-native-stack";
+
 /// The values that the patterns in an output name stand for.
 pub struct OutputFacts<'a> {
     pub pid: u32,

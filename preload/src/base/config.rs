@@ -48,6 +48,8 @@ pub struct Config {
     pub seed: Option<u64>,
     pub paused: bool,
     pub lookup: bool,
+    /// Whether generated code is named.
+    pub jit: bool,
     /// Whether the writer may have a thread.
     pub thread: bool,
     pub log: u8,
@@ -100,6 +102,7 @@ impl Config {
             seed: read.value("TRACK_SEED", "a whole number", |text| text.parse().ok()),
             paused: read.switch("TRACK_PAUSED").unwrap_or(false),
             lookup,
+            jit: read.switch("TRACK_JIT").unwrap_or(false),
             thread: read.switch("TRACK_THREAD").unwrap_or(true),
             scan: read.value("TRACK_SCAN", "0, 1 or auto", scan).unwrap_or(ScanAtExit::Never),
             probed_filters: read.value("TRACK_SCAN_FILTERS", "a whole number", |text| text.parse().ok()),
@@ -136,6 +139,7 @@ impl Config {
             seed: None,
             paused: request.paused,
             lookup: false,
+            jit: false,
             thread: true,
             log: 0,
             scan: ScanAtExit::Never,

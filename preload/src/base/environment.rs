@@ -48,10 +48,15 @@ pub fn variable(name: &[u8]) -> Option<Vec<u8>> {
     found.filter(|value| !value.is_empty()).map(<[u8]>::to_vec)
 }
 
-/// Gives the first argument that the program was started with.
-pub fn program_name() -> Vec<u8> {
+/// Gives the arguments that the program was started with.
+pub fn arguments() -> impl Iterator<Item = &'static [u8]> {
     // SAFETY: `argv` lies on the first stack for the life of the process.
-    unsafe { strings(first_stack().add(1).cast()) }.next().map_or_else(Vec::new, |name| name.to_bytes().to_vec())
+    unsafe { strings(first_stack().add(1).cast()) }.map(CStr::to_bytes)
+}
+
+/// Gives the first of them.
+pub fn program_name() -> Vec<u8> {
+    arguments().next().unwrap_or_default().to_vec()
 }
 
 /// Sets a variable, in memory that is never freed. Only for start-up, when the program has one thread.

@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize, Ordering};
+use track_format::image::{Image, Memory};
 
 /// The public part of the loader's record of a module.
 #[repr(C)]
@@ -195,6 +196,12 @@ impl LoadedModule {
 
     pub fn program_headers(&self) -> &[Elf64_Phdr] {
         segments(self.record(), self.range.start)
+    }
+
+    /// Gives the module's dynamic tables.
+    pub fn image(&self, memory: &impl Memory) -> Image {
+        let headers = self.program_headers();
+        Image::new(memory, self.bias() as u64, headers.as_ptr() as u64, headers.len() as u64)
     }
 
     /// Gives the module's build id, which is empty if there is none.

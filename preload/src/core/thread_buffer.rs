@@ -1,6 +1,7 @@
 //! The thread buffer: all that one thread needs in order to record.
 
 use super::log::RecordLog;
+use super::rewriting::{Rewriters, Rewritten};
 use crate::base::arch::Caller;
 use crate::base::cold::Cold;
 use crate::base::config::Config;
@@ -20,6 +21,7 @@ crate::base::sys::seccomp::system_calls![SYS_prctl];
 pub struct ThreadBuffer {
     pub log: RecordLog,
     pub unwinder: Unwinder,
+    rewriters: Rewriters,
     pub config: &'static Config,
     /// How many blocks the thread has allocated in the malloc heap, and their bytes.
     pub totals: (u64, u64),
@@ -31,12 +33,21 @@ pub struct ThreadBuffer {
 
 impl ThreadBuffer {
     pub(super) fn new(config: &'static Config, log: RecordLog, unwinder: Unwinder) -> Self {
-        Self { log, unwinder, config, totals: (0, 0), spare: None, unannounced_thread: None }
+        Self {
+            log,
+            unwinder,
+            rewriters: Rewriters::default(),
+            config,
+            totals: (0, 0),
+            spare: None,
+            unannounced_thread: None,
+        }
     }
 
     /// Hands the buffer to a thread, and forgets its previous one.
     pub(super) fn assign(&mut self, thread: ThreadId) {
         self.unwinder.reset();
+        self.rewriters.reset();
         self.spare = None;
         self.unannounced_thread = Some(thread);
         self.totals = (0, 0);
@@ -65,6 +76,7 @@ impl ThreadBuffer {
     /// Puts the buffer in order after a signal handler has jumped out of the hook that was using it.
     pub fn recover(&mut self) {
         self.unwinder.reset();
+        self.rewriters.reset();
         self.log.recover();
     }
 
@@ -122,6 +134,9 @@ impl ThreadBuffer {
         hit: Option<CacheHit>,
     ) {
         self.capture(caller);
+        if Rewriters::are_in_use() && self.with_rewritten_frames(start, size) {
+            return;
+        }
         let Unwinder { stack, cache, .. } = &mut self.unwinder;
         let Some(mut cursor) = self.log.begin(WORDS + 2 + stack.len()) else { return };
         if self.log.lacks_stack {
@@ -146,6 +161,31 @@ impl ThreadBuffer {
             self.log.commit(cursor);
         }
         cache.count_walk();
+    }
+
+    /// Records the stack that a feature makes of the captured one. False if none does.
+    #[inline(never)]
+    fn with_rewritten_frames<const WORDS: usize>(&mut self, start: [u64; WORDS], size: u64) -> bool {
+        let Self { rewriters, unwinder, log, config, .. } = self;
+        let Some(Rewritten { frames, kept }) = rewriters.rewrite(&mut unwinder.stack, start[0], log, config) else {
+            return false;
+        };
+        // One native stack may now stand for many.
+        unwinder.cache.switch_off();
+        let Some(mut cursor) = log.begin(WORDS + 1 + frames.len()) else { return true };
+        let kept = if std::mem::take(&mut log.lacks_stack) { 0 } else { kept.min(frames.len()) };
+        // SAFETY: the start, the shape and at most the whole stack are what was asked for.
+        unsafe {
+            for word in start {
+                cursor.put(word);
+            }
+            cursor.put(shape(size, kept, frames.len() - kept));
+            for frame in &frames[kept..] {
+                cursor.put(frame.0);
+            }
+            log.commit(cursor);
+        }
+        true
     }
 
     /// Records a free in the malloc heap. Call it before the block is freed: after that another thread may be handed

@@ -6,6 +6,7 @@
 pub mod annotations;
 pub mod attach;
 pub mod gpu;
+pub mod jit;
 pub mod scan;
 pub mod unjoined;
 
@@ -14,5 +15,6 @@ pub fn register() {
     attach::register();
     unjoined::register();
     gpu::register();
+    jit::register();
     scan::register();
 }

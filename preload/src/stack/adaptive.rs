@@ -35,6 +35,12 @@ impl AdaptiveCache {
         }
     }
 
+    /// Leaves the cache unused, for more rounds than any thread lives to see.
+    #[inline(always)]
+    pub fn switch_off(&mut self) {
+        self.rounds_to_rest = u32::MAX;
+    }
+
     /// Finds the caller's stack if the thread has had it before, and its number if it has one in this chunk.
     #[inline(always)]
     pub fn find(&mut self, caller: Caller, chunk: u32) -> (Option<CacheHit>, Option<u16>) {
@@ -70,10 +76,10 @@ impl AdaptiveCache {
 
     #[cold]
     fn end_round(&mut self) {
-        if self.cache.is_none() {
-            self.cache = cold(|_| StackCache::new());
-        } else if self.rounds_to_rest > 0 {
+        if self.rounds_to_rest > 0 {
             self.rounds_to_rest -= 1;
+        } else if self.cache.is_none() {
+            self.cache = cold(|_| StackCache::new());
         } else if self.hits < WALKS_PER_ROUND && self.digests.is_empty() {
             self.rounds_to_rest = ROUNDS_OF_REST;
         }

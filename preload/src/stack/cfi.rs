@@ -5,7 +5,6 @@ use crate::base::loader::LoadedModule;
 use crate::base::own_memory::OwnMemory;
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, RegisterRule};
 use gimli::{UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow};
-use track_format::image::Image;
 
 type Section = EhFrame<EndianSlice<'static, NativeEndian>>;
 
@@ -20,9 +19,10 @@ pub fn rule_for(module: &LoadedModule, address: u64, context: &mut UnwindContext
 fn kind_without_table(module: &LoadedModule, address: u64) -> RuleKind {
     // SAFETY: the module stays loaded, and only what its own tables point to is read.
     let memory = unsafe { OwnMemory::new() };
-    let headers = module.program_headers();
-    let image = Image::new(&memory, module.bias() as u64, headers.as_ptr() as u64, headers.len() as u64);
-    if !headers.is_empty() && !image.segment_at(&memory, address).is_some_and(|segment| segment.executable) {
+    let image = module.image(&memory);
+    if image.segments(&memory).next().is_some()
+        && !image.segment_at(&memory, address).is_some_and(|segment| segment.executable)
+    {
         return RuleKind::NotCode;
     }
     // Every Go program that can call C exports the way back.

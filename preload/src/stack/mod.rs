@@ -27,5 +27,6 @@ mod unwinder;
 pub use cache::CacheHit;
 pub use fallback::comparisons;
 pub use module_names::{StartTimes, WriterAccess};
-pub use registry::{Announcer, ModuleRegistry};
+pub use previous::{Level, PreviousStack};
+pub use registry::{Announcer, ModuleRegistry, ON_MODULE};
 pub use unwinder::{Nesting, Unwinder};

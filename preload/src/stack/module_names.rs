@@ -139,7 +139,8 @@ impl ModuleNames {
         if let Some(&id) = self.ids.get(&identity) {
             return id;
         }
-        let Ok(id @ ..Frame::NUMBERED) = ModuleId::try_from(self.ids.len() + 1) else { return NO_MODULE };
+        let id = ModuleId::try_from(self.ids.len() + 1).ok().filter(|&id| id != Frame::NUMBERED);
+        let Some(id) = id else { return NO_MODULE };
         announce(&Note::Module(identity.as_note(id)));
         if let Some(table) = table {
             self.keep(id, identity.clone(), table);

@@ -15,7 +15,7 @@ pub(super) struct Step {
 /// One frame of the previous stack.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
-pub(super) struct Level {
+pub struct Level {
     pub frame: Frame,
     pub stack_pointer: usize,
     pub frame_pointer: usize,
@@ -27,7 +27,7 @@ pub(super) struct Level {
 
 impl Level {
     /// Makes a level that needs no check: its rule ended the walk, or the depth limit did.
-    const fn outermost(frame: Frame, stack_pointer: usize) -> Self {
+    pub const fn outermost(frame: Frame, stack_pointer: usize) -> Self {
         Self { frame, stack_pointer, frame_pointer: 0, checks: 0, needs_frame_pointer: false }
     }
 }
@@ -92,6 +92,18 @@ impl PreviousStack {
     fn in_use(&self, from: usize) -> &[Level] {
         // SAFETY: `len` is within `levels`, and callers pass no more than `len`.
         unsafe { self.levels.get_unchecked(from..self.len) }
+    }
+
+    /// Gives the levels, outermost first.
+    #[inline(always)]
+    pub fn levels(&self) -> &[Level] {
+        self.in_use(0)
+    }
+
+    /// Gives the number of outer frames that the last recorded stack shares.
+    #[inline(always)]
+    pub fn kept(&self) -> usize {
+        self.kept
     }
 
     /// Makes the next [`Self::take_change`] give the whole stack.

@@ -4,8 +4,9 @@ use super::cfi;
 use super::module_names::{Access, ModuleNames, StartTimes, WriterAccess};
 use super::rule_table::{RuleCache, RuleTable};
 use crate::base::arch::{Rule, RuleKind};
+use crate::base::callbacks::Callbacks;
 use crate::base::cold::{Cold, ColdCell, cold};
-use crate::base::loader;
+use crate::base::loader::{self, LoadedModule};
 use crate::base::status;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -21,6 +22,10 @@ pub trait Announcer {
 }
 
 pub(super) type Announce<'a> = &'a mut dyn Announcer;
+
+/// The functions that are shown each module that a stack first leads through, before any thread can use its number.
+// SAFETY: the type is a function pointer.
+pub static ON_MODULE: Callbacks<fn(ModuleId, &LoadedModule, &Cold)> = unsafe { Callbacks::new() };
 
 /// The modules and unwind rules of one recording, shared by its threads.
 pub struct ModuleRegistry {
@@ -45,6 +50,15 @@ impl ModuleRegistry {
                 for address in cache.addresses().filter(|&address| addresses.contains(&(address as usize))) {
                     names.name(*id, address, access);
                 }
+            }
+        }
+    }
+
+    /// Shows the modules that have been met, to a function that came too late for [`ON_MODULE`].
+    pub fn for_each_present(&self, cold: &Cold, visit: fn(ModuleId, &LoadedModule, &Cold)) {
+        for (id, addresses) in self.known.get(cold).present.values() {
+            if let Some(module) = loader::find(addresses.start) {
+                visit(*id, &module, cold);
             }
         }
     }
@@ -160,6 +174,9 @@ impl KnownModules {
             None => {
                 let id = self.names.add(&module, started, access, &mut |note| announce.note(note));
                 self.present.insert(module.link_map as usize, (id, module.range.clone()));
+                for callback in ON_MODULE.iter() {
+                    callback(id, &module, access.cold);
+                }
                 id
             }
         };

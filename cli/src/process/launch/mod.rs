@@ -1,12 +1,14 @@
 //! Starts a program under the library, and stands in for it towards whoever started `tracker`.
 
 mod destination;
+mod jit_options;
 mod library;
 mod preflight;
 mod seccomp_probe;
 mod supervise;
 
 pub use destination::TraceDestination;
+pub use jit_options::add_jit_options;
 pub use library::{library_path, preload_list};
 pub use preflight::why_not_preloadable;
 pub use seccomp_probe::filters_that_bear_a_scan;

@@ -64,8 +64,13 @@ impl Writer {
             ScanNote::Skipped { why, .. } => self.scans.failure = Some(why),
             _ => {}
         }
+        self.extra_note(&ExtraNote::Scan(note));
+    }
+
+    /// Adds a note of the later kinds, as [`Self::adjoining_note`] does.
+    pub fn extra_note(&mut self, note: &ExtraNote) {
         self.packer.thread(0);
-        self.packer.extra_note(&ExtraNote::Scan(note));
+        self.packer.extra_note(note);
     }
 
     /// Writes notes as a member of their own, or not at all if that could leave the events without room.
