@@ -186,7 +186,7 @@ impl<'a> Comparison<'a> {
             old == now,
             "the two sides were counted with different flags: {old} in the base, and {now} in the new run"
         );
-        if base.rules != new.rules {
+        if base.rules.number() != new.rules.number() {
             let message = "the two baselines chose their sites by different rules, so a site may only seem to have \
                            changed; give a trace in place of one, or write the older one again";
             self.note(false, "changed_rules", message.to_owned());

@@ -44,7 +44,7 @@ impl GeneratedCode {
         if !lacks_table && self.in_script.is_empty() {
             return builder.child(parent, call);
         }
-        if self.rules == SiteRules::First {
+        if self.rules < SiteRules::Second {
             let broken = builder.call(Call { frames: Vec::new(), truncation: Some(Truncation::Broken) });
             let parent = builder.child(CallTree::ROOT, broken);
             return builder.child(parent, call);

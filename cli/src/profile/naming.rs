@@ -155,7 +155,8 @@ fn name(
         let module = Arc::new(Module { path: file.path.clone(), name, build_id: file.build_id.clone() });
         let mut calls = HashMap::with_capacity(addresses.len());
         for (&address, mut locations) in addresses.iter().zip(resolved.locations) {
-            if let Some(candidates) = symbolizer.candidates(file, address).map(<[_]>::to_vec) {
+            let candidates = symbolizer.candidates(file, address).filter(|_| plumbing.rules() > SiteRules::First);
+            if let Some(candidates) = candidates.map(<[_]>::to_vec) {
                 let shared = FoldedAddress { module: module.clone(), address, surviving: locations, candidates };
                 locations = shared.locations(None);
                 folded.insert((file, address), shared);

@@ -35,7 +35,8 @@ impl ProfileOptions {
         Self::default().with_rules(SiteRules::LATEST)
     }
 
-    pub(crate) fn with_rules(self, rules: SiteRules) -> Self {
+    pub(crate) fn with_rules(mut self, rules: SiteRules) -> Self {
+        self.suppressions.is_first_edition = rules == SiteRules::First;
         Self { plumbing: self.plumbing.with_rules(rules), ..self }
     }
 }

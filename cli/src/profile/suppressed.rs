@@ -24,6 +24,7 @@ pub(crate) struct Suppressed {
     stacks: Vec<HashMap<StackId, Cover>>,
     /// Whether some process was sampled.
     sampled: bool,
+    is_first_edition: bool,
     /// What was wrong with the programs' own suppressions.
     problems: BTreeSet<String>,
 }
@@ -95,7 +96,7 @@ impl Suppressed {
             let new_judge = || Judge::new(given, &evidence.embedded, &mut problems);
             let Judge { suppressions, clues } = judges.entry(&evidence.embedded).or_insert_with(new_judge);
             let mut cover = |stack: StackId| {
-                if let Some(allocator) = evidence.allocators.get(&stack)
+                if let Some(allocator) = evidence.allocators.get(&stack).filter(|_| !given.is_first_edition)
                     && suppressions.patterns().iter().any(|pattern| pattern.matches_allocator(allocator))
                 {
                     return Some(Cover::Pattern);
@@ -110,7 +111,7 @@ impl Suppressed {
             };
             stacks.push(judged_stacks(process).filter_map(|stack| Some((stack, cover(stack)?))).collect());
         }
-        Self { stacks, sampled: snapshot.sample_bytes().is_some(), problems }
+        Self { stacks, sampled: snapshot.sample_bytes().is_some(), is_first_edition: given.is_first_edition, problems }
     }
 
     /// What the user should know about the suppressions that [`Self::find`] was given, and the programs' own.
@@ -133,7 +134,8 @@ impl Suppressed {
     /// Whether the blocks with this stack and this name are suppressed, in the process at this position.
     pub fn covers(&self, process: usize, stack: StackId, name: Option<&str>) -> bool {
         // The block of a thread that was never joined has the stack of those that glibc keeps for later threads.
-        self.stacks[process].get(&stack).is_some_and(|&cover| cover == Cover::Pattern || name != Some(UNJOINED_THREAD))
+        let is_unjoined = name == Some(UNJOINED_THREAD) && !self.is_first_edition;
+        self.stacks[process].get(&stack).is_some_and(|&cover| cover == Cover::Pattern || !is_unjoined)
     }
 
     /// The figures of a row of the process at this position.

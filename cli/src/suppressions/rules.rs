@@ -20,17 +20,19 @@ pub struct FrameMatch {
 pub struct Suppressions {
     built_in: bool,
     patterns: Vec<Pattern>,
+    /// Whether they keep to what the first site rules suppressed, as the baselines of those need.
+    pub(crate) is_first_edition: bool,
 }
 
 impl Suppressions {
     /// Starts with the rules for the language runtimes' own permanent blocks.
     pub fn built_in() -> Self {
-        Self { built_in: true, patterns: Vec::new() }
+        Self { built_in: true, patterns: Vec::new(), is_first_edition: false }
     }
 
     /// Starts with no rules at all.
     pub fn none() -> Self {
-        Self { built_in: false, patterns: Vec::new() }
+        Self { built_in: false, patterns: Vec::new(), is_first_edition: false }
     }
 
     /// Adds the `leak:` lines of a LeakSanitizer suppression file.
@@ -50,7 +52,7 @@ impl Suppressions {
 
     /// Whether a program's own suppressions apply. They count as built in.
     pub(crate) fn takes_embedded(&self) -> bool {
-        self.built_in
+        self.built_in && !self.is_first_edition
     }
 
     /// Adds the text that a program has for LeakSanitizer, and returns its first mistake.
@@ -68,7 +70,11 @@ impl Suppressions {
     pub fn clue(&self, location: &Location, module: &Path) -> FrameMatch {
         FrameMatch {
             matches_pattern: self.patterns.iter().any(|pattern| pattern.matches_frame(location, module)),
-            role: if self.built_in { FrameRole::of(location, module) } else { FrameRole::Program },
+            role: if self.built_in {
+                FrameRole::of(location, module, self.is_first_edition)
+            } else {
+                FrameRole::Program
+            },
             inlined: location.inlined,
         }
     }
@@ -131,7 +137,7 @@ mod tests {
     #[test]
     fn a_pattern_may_match_any_frames_function_file_or_module() {
         for (text, matches) in [("^grow", true), ("cache.c$", true), ("libtree.so", true), ("grow*app", false)] {
-            let suppressions = Suppressions { built_in: true, patterns: vec![Pattern::new(text)] };
+            let suppressions = Suppressions { patterns: vec![Pattern::new(text)], ..Suppressions::built_in() };
             assert_eq!(covers(&suppressions, "/lib/libtree.so.1 grow(int) < app"), matches, "{text}");
         }
     }

@@ -35,8 +35,6 @@ const PERMANENT: &[&str] = &[
     "pthread_setspecific", "__cxa_thread_atexit_impl", "__cxa_get_globals", "__emutls_get_address", "_Unwind_Find_FDE",
     // Exit and fork handlers.
     "__cxa_atexit", "__internal_atexit", "__cxa_at_quick_exit", "on_exit", "__register_atfork",
-    // Extensions of `printf`.
-    "register_printf_*",
     // The environment.
     "setenv", "putenv", "__add_to_environ",
     // Locales, messages and character sets.
@@ -55,6 +53,9 @@ const PERMANENT: &[&str] = &[
     "std::sys::pal::unix::stack_overflow::*", "std::sys::thread_local::destructors::*",
     "std::backtrace_rs::symbolize::gimli::Cache::*", "<std::backtrace_rs::symbolize::gimli::Cache>::*",
 ];
+
+/// More such functions, which the first edition lacks: the extensions of `printf`.
+const PERMANENT_LATER: &[&str] = &["register_printf_*"];
 
 /// Functions that allocate their result themselves, so that only the blocks of what they call are permanent.
 const PERMANENT_CALLEES: &[&str] = &["newlocale", "__gconv_open"];
@@ -88,11 +89,11 @@ pub enum Cover {
 }
 
 impl FrameRole {
-    pub fn of(location: &Location, module: &Path) -> Self {
+    pub fn of(location: &Location, module: &Path, is_first_edition: bool) -> Self {
         let library = library_name(module);
         let is_converter = module.parent().is_some_and(|folder| folder.ends_with("gconv"));
         let name = shorten(location.function.as_deref().unwrap_or_default());
-        if let Some(role) = LibraryRole::of(&name, library, module) {
+        if let Some(role) = LibraryRole::of(&name, library, module).filter(|_| !is_first_edition) {
             return if role == LibraryRole::Permanent { Self::Permanent } else { Self::Library(role) };
         }
         let is_linked_in = || listed(LINKED_IN, name.trim_start_matches(['<', '&'])) || is_standard_code(location);
@@ -103,6 +104,7 @@ impl FrameRole {
             _ if !(listed(LIBRARIES, library) || is_converter || is_linked_in()) => Self::Program,
             "" if library == "libstdc++" => Self::UnnamedCpp,
             name if listed(PERMANENT, name) => Self::Permanent,
+            name if listed(PERMANENT_LATER, name) && !is_first_edition => Self::Permanent,
             name if listed(PERMANENT_CALLEES, name) => Self::PermanentCallees,
             _ => Self::Runtime,
         }

@@ -2,15 +2,18 @@
 
 /// An edition of the rules that choose a stack's frames and its site.
 ///
-/// A baseline names its edition, and a trace is judged against it by that one. So a change that would move a site or
-/// rename a frame goes into a new edition, and leaves the released ones as they are.
+/// A baseline names its edition, and a trace is judged against it by that one. So a change that would move a site,
+/// rename a frame or suppress other leaks goes into a new edition, and leaves the released ones as they are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
 #[non_exhaustive]
 pub enum SiteRules {
     /// The rules of a baseline that names none.
     #[default]
-    First = 1,
-    Second = 2,
+    First,
+    /// The first rules' sites, with the suppressions and the names of folded functions that came with scans. A baseline
+    /// has them if it names no rules, but has the figures of a scan.
+    FirstWithScans,
+    Second,
 }
 
 impl SiteRules {
@@ -19,7 +22,10 @@ impl SiteRules {
 
     /// The edition's number, as a baseline has it.
     pub fn number(self) -> u32 {
-        self as u32
+        match self {
+            Self::First | Self::FirstWithScans => 1,
+            Self::Second => 2,
+        }
     }
 
     pub(crate) fn numbered(number: u32) -> Option<Self> {

@@ -83,6 +83,19 @@ fn fortran_whose_procedures_answer_to_both_their_names() {
 }
 
 #[test]
+fn a_baseline_of_the_first_rules_has_the_leaks_that_those_did_not_suppress() {
+    let source = "#include <glib.h>\nint main(void) { g_quark_from_string(\"kept for good\"); }";
+    let scratch = record("app.c", source, "cc app.c $(pkg-config --cflags --libs glib-2.0)");
+    let leaks_against = |lines: &str| {
+        scratch.write("heap.baseline", format!("tracker baseline 1\nspan start end\nheap malloc\n{lines}end\n"));
+        let diff = scratch.tracker(&["diff", "heap.baseline", "trace.gz", "--format", "json"]).run().stdout;
+        serde_json::from_str::<Value>(&diff).unwrap()["totals"]["new"]["leaked_bytes"].as_i64().unwrap()
+    };
+    assert!(leaks_against("") > 10_000);
+    assert_eq!([leaks_against("knows lost_bytes\n"), leaks_against("rules 2\n")], [0, 0]);
+}
+
+#[test]
 fn a_baseline_of_the_first_rules_shows_no_change() {
     let source = "#include <stdlib.h>
         void *g_string_grow(int size) { return malloc(size); }

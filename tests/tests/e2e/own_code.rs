@@ -86,6 +86,6 @@ fn every_view_shows_the_handler_and_its_line() {
     assert_eq!(json("report bare.gz --group-by own")["sites"][0]["function"], "app::handle");
 
     text("baseline -o heap.baseline");
-    assert!(text("diff heap.baseline more.gz").contains("< … < app::handle (app.rs:3)"));
+    assert_eq!(text("diff heap.baseline more.gz").matches("< … < app::handle (app.rs:3)").count(), 1);
     assert!(is_handler(&json("diff heap.baseline more.gz")["sites"][0]["own"]));
 }

@@ -268,6 +268,26 @@ fn top_fits_any_size_and_marks_estimates() {
 }
 
 #[test]
+fn top_cuts_a_dependency_before_the_users_own_code() {
+    let source = "#include <stdlib.h>
+        # 1 \"third_party/json.h\"
+        void *json_make_a_node_for_the_next_value_of_an_array(void) { return malloc(5000); }
+        void json_array(void) { json_make_a_node_for_the_next_value_of_an_array(); }
+        void json_parse(void) { json_array(); }
+        # 7 \"app.c\"
+        int main(void) { json_parse(); }";
+    let scratch = Scratch::empty();
+    scratch.write("app.c", source);
+    scratch.compile(&scratch.join("app.c"), "app", &["-O0"]);
+    scratch.traced(&["./app"]).succeed();
+    let mut top = Terminal::run(&scratch, &["top"]);
+    top.resize(30, 80);
+    top.shows(&["json_", "an_array < … < main app.c:7"]);
+    top.press("\r").shows(&["(2 frames)"]);
+    top.press("a").shows(&["json_parse"]);
+}
+
+#[test]
 fn top_gives_the_terminal_back() {
     let scratch = Scratch::with("driven/told");
     ScriptedChild::start(&mut scratch.traced(&["./app"])).quit();

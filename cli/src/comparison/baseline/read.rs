@@ -128,6 +128,7 @@ impl BaselineReader {
                 self.heap = Some(Unfinished { name: name.clone(), value: heap, line: self.line });
             }
             ("knows", names) => {
+                summary.rules = summary.rules.max(SiteRules::FirstWithScans);
                 let heap = &mut self.heap.as_mut().ok_or_else(misplaced)?.value;
                 for name in names {
                     heap.found.extend(Some(metric_named(name)?).filter(|metric| Metric::FOUND.contains(metric)));

@@ -22,7 +22,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     for span in &summary.spans {
         write_span(out, span)?;
     }
-    if summary.rules != SiteRules::First {
+    if summary.rules >= SiteRules::Second {
         writeln!(out, "\nrules {}", summary.rules.number())?;
     }
     writeln!(out, "\nend")

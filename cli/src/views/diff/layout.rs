@@ -2,15 +2,14 @@
 
 use super::selection::{DiffOptions, changed, changed_roots, focus, most, only_renamed, unlisted};
 use super::wording::{self, amount, change};
-use crate::comparison::{
-    Breach, ChangeStatus, HeapChange, Measurement, PathChange, RootChange, RuleOutcome, SiteChange, Verdict,
-};
+use crate::comparison::{Breach, ChangeStatus, HeapChange, Measurement, RootChange, RuleOutcome, SiteChange, Verdict};
 use crate::model::metrics::{Metric, Metrics};
 use crate::model::units;
 use crate::views::document::{
     ChangeRow, ChangeTable, ChangedSite, Document, DocumentHeader, HeapTotals, PathRow, RuleFailure, RuleFailures,
     Section, SummaryRow, SummaryTable, TotalRow, VerdictHeader,
 };
+use hashbrown::HashMap;
 use std::cmp::Reverse;
 
 /// The usual count of places at which one rule's failure is shown.
@@ -154,14 +153,14 @@ fn change_table(
         columns.iter().map(cell).collect::<Vec<_>>()
     };
     let row = |&(heap, site): &(&HeapChange, &SiteChange)| {
-        let path_row = |path: &PathChange| {
-            let cells = (path.delta() != site.delta().additive()).then(|| cells(heap, path.delta(), false));
-            Some(PathRow { cells, callers: wording::callers(path)? })
+        let path_row = |(callers, delta): (Option<String>, Metrics)| {
+            let cells = (delta != site.delta().additive()).then(|| cells(heap, delta, false));
+            Some(PathRow { cells, callers: callers? })
         };
         ChangeRow {
             cells: cells(heap, site.delta(), true),
             site: changed_site(verdict, options, (heap, site), by),
-            paths: site.changed_paths(by).into_iter().take(most_paths).filter_map(path_row).collect(),
+            paths: worded_paths(site, by, most_paths).into_iter().filter_map(path_row).collect(),
         }
     };
     ChangeTable {
@@ -177,6 +176,25 @@ fn change_table(
     }
 }
 
+/// The callers and the change of the `most` paths that changed most. Those that differ only inside a
+/// dependency are one.
+fn worded_paths(site: &SiteChange, by: Option<Metric>, most: usize) -> Vec<(Option<String>, Metrics)> {
+    let (mut rows, mut positions) = (Vec::<(_, Metrics)>::new(), HashMap::new());
+    for path in site.changed_paths(by) {
+        let callers = wording::callers(path);
+        let mut position = rows.len();
+        if path.own_position().is_some() {
+            position = *positions.entry(callers.clone()).or_insert(position);
+        }
+        match rows.get_mut(position) {
+            Some((_, delta)) => *delta += path.delta(),
+            None => rows.push((callers, path.delta())),
+        }
+    }
+    rows.truncate(most);
+    rows
+}
+
 /// A site's names. Its place is the line that changed most, in the metric `by` if one is given.
 fn changed_site(
     verdict: &Verdict,
@@ -185,7 +203,7 @@ fn changed_site(
     by: Option<Metric>,
 ) -> ChangedSite {
     ChangedSite {
-        function: site.key.function.to_string(),
+        function: wording::function(&site.key.function),
         file: site.key.place.to_string(),
         place: wording::place(site, by, options),
         remarks: wording::remarks(verdict, heap, site).join("; "),

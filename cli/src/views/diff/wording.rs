@@ -110,11 +110,15 @@ pub fn place(site: &SiteChange, metric: Option<Metric>, options: &DiffOptions) -
     format!("{}{}", file(spot, options), spot.line.map_or(String::new(), |line| format!(":{line}")))
 }
 
-/// A caller with its line, as in `load (db.c:12)`.
-pub fn caller(function: &str, spot: Option<&SourceLine>) -> String {
+/// A function's name. Of shortened names only Rust's have brackets, and those are cut if they are long.
+pub fn function(name: &str) -> String {
     const LONGEST_RUST_NAME: usize = 60;
-    let function =
-        if function.contains('<') { cut_in_middle(function, LONGEST_RUST_NAME) } else { function.to_owned() };
+    if name.contains('<') { cut_in_middle(name, LONGEST_RUST_NAME) } else { name.to_owned() }
+}
+
+/// A caller with its line, as in `load (db.c:12)`.
+pub fn caller(name: &str, spot: Option<&SourceLine>) -> String {
+    let function = function(name);
     match spot {
         Some(SourceLine { file, line: Some(line) }) => {
             format!("{function} ({}:{line})", file.rsplit('/').next().unwrap_or(file))

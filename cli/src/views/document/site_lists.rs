@@ -200,7 +200,10 @@ fn write_stack(out: &mut dyn Write, stack: &StackRow, columns: &SiteColumns) -> 
 /// so that a line has at most `room` characters.
 pub fn stack_lines(tree: &CallTree, node: NodeId, room: usize) -> Vec<String> {
     let mut lines = Vec::new();
-    let repeats = |inner: &StackLine, outer: &StackLine| matches!((inner, outer), (StackLine::Frame { frame: inner, .. }, StackLine::Frame { frame: outer, .. }) if inner == outer);
+    let repeats = |inner: &StackLine, outer: &StackLine| match (inner, outer) {
+        (StackLine::Frame { frame: inner, .. }, StackLine::Frame { frame: outer, .. }) => inner == outer,
+        _ => false,
+    };
     for run in folded_stack::lines(tree, node).chunk_by(repeats) {
         let frame = match &run[0] {
             StackLine::Frame { frame, .. } => frame,

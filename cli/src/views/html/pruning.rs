@@ -1,7 +1,7 @@
 //! Copies a profile's stacks into a page, as far as there is room.
 //!
-//! A stack that does not fit keeps the outer frames that do, then `(other)`, its own frame and its site. So the totals of every
-//! frame that is shown from the top, and of every site, stay whole.
+//! A stack that does not fit keeps the outer frames that do, then `(other)`, its own frame and its site. So the
+//! totals of every frame that is shown from the top, and of every site, stay whole.
 
 use super::stacks::{OTHER, PageFrame, PageStacks};
 use crate::model::figures::{Figure, Figures};
