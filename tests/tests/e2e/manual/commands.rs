@@ -20,7 +20,7 @@ const EXAMPLES: &[(&str, &str)] = &[
 ];
 
 /// Flags of other programs that the prose names alone.
-const FOREIGN_FLAGS: &[&str] = &["--git"];
+const FOREIGN_FLAGS: &[&str] = &["--git", "--interpreted-frames-native-stack", "--perf-basic-prof", "--prof"];
 
 /// Splits as a shell does, up to the end of the command.
 fn words(line: &str) -> Vec<String> {
