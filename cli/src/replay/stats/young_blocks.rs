@@ -5,8 +5,11 @@ use hashbrown::HashMap;
 
 /// A block is young while its thread has made at most this many allocations after it.
 const YOUTH: u32 = 100;
-/// How many of the process's latest blocks are found by their births alone. It holds the young ones of 40 busy threads.
-const SLOTS: usize = 4096;
+/// How many of the latest blocks are found by their births alone: so many for each thread, up to a limit.
+const SLOTS_PER_THREAD: usize = 128;
+const MAX_SLOTS: usize = 1 << 16;
+/// The fewest blocks that are displaced between two sweeps.
+const SWEEP_STEP: usize = 1024;
 
 /// Where a block stands among its thread's allocations.
 #[derive(Clone, Copy, Default)]
@@ -20,7 +23,7 @@ struct Ordinal {
 pub(crate) struct YoungBlocks {
     /// How many allocations each thread has made. The counts wrap.
     counts: Vec<u32>,
-    /// The latest blocks, each at its birth modulo [`SLOTS`]. A vacant slot has the birth 0.
+    /// The latest blocks, each at its birth modulo the length, which is a power of two. A vacant slot has the birth 0.
     latest: Vec<(Birth, Ordinal)>,
     /// The blocks that were still young when they lost their slots, as those of an idle thread are.
     displaced: HashMap<Birth, Ordinal>,
@@ -40,10 +43,10 @@ impl YoungBlocks {
     /// Notes an allocation by the thread at this position.
     #[inline(always)]
     pub fn add(&mut self, birth: Birth, thread: usize) {
-        let slot = birth as usize % SLOTS;
-        if thread >= self.counts.len() || slot >= self.latest.len() {
-            self.make_room(thread, slot);
+        if thread >= self.counts.len() {
+            self.add_thread(thread);
         }
+        let slot = self.slot(birth);
         let count = self.counts[thread].wrapping_add(1);
         self.counts[thread] = count;
         let (old, ordinal) =
@@ -56,7 +59,8 @@ impl YoungBlocks {
     /// Notes that a block is freed, by any thread, and tells whether it was young.
     #[inline(always)]
     pub fn remove(&mut self, birth: Birth) -> bool {
-        match self.latest.get_mut(birth as usize % SLOTS) {
+        let slot = self.slot(birth);
+        match self.latest.get_mut(slot) {
             Some((own, ordinal)) if *own == birth => {
                 *own = 0;
                 ordinal.is_young(&self.counts)
@@ -70,17 +74,29 @@ impl YoungBlocks {
         size_of_val(&self.latest[..]) + self.displaced.len() * 40
     }
 
+    #[inline(always)]
+    fn slot(&self, birth: Birth) -> usize {
+        birth as usize & self.latest.len().wrapping_sub(1)
+    }
+
     #[cold]
-    fn make_room(&mut self, thread: usize, slot: usize) {
-        self.counts.resize(self.counts.len().max(thread + 1), 0);
-        self.latest.resize(self.latest.len().max((slot + 1).next_power_of_two()), Default::default());
+    fn add_thread(&mut self, thread: usize) {
+        self.counts.resize(thread + 1, 0);
+        let slots = (self.counts.len() * SLOTS_PER_THREAD).next_power_of_two().min(MAX_SLOTS);
+        if slots > self.latest.len() {
+            let old = std::mem::replace(&mut self.latest, vec![Default::default(); slots]);
+            for entry in old.into_iter().filter(|&(birth, _)| birth != 0) {
+                let slot = self.slot(entry.0);
+                self.latest[slot] = entry;
+            }
+        }
     }
 
     #[inline(never)]
     fn displace(&mut self, birth: Birth, ordinal: Ordinal) {
         if self.displaced.len() >= self.sweep_at {
             self.displaced.retain(|_, ordinal| ordinal.is_young(&self.counts));
-            self.sweep_at = 2 * self.displaced.len() + SLOTS / 4;
+            self.sweep_at = 2 * self.displaced.len() + SWEEP_STEP;
         }
         self.displaced.insert(birth, ordinal);
         self.last_displaced = self.last_displaced.max(birth);
@@ -121,6 +137,6 @@ mod tests {
             }
         }
         assert!(answers.iter().all(|&count| count > 10_000), "{answers:?}");
-        assert!((1..=2 * counts.len() * 101 + SLOTS).contains(&young.displaced.len()));
+        assert!((1..=2 * counts.len() * 101 + SWEEP_STEP).contains(&young.displaced.len()));
     }
 }
