@@ -221,6 +221,7 @@ fn top_takes_a_pid_and_keeps_the_verdict_of_a_scan() {
     program.send("ll");
     scratch.tracker(&["ctl", &pid, "scan"]).succeed();
     top.shows(&["Lost ", "Still reachable ", "as of the scan at"]);
+    top.shows(&["▼Live", "Lost"]);
     let verdict = |top: &mut Terminal| top.screen().lines().find(|line| line.starts_with("Lost ")).map(str::to_owned);
     let first = verdict(&mut top);
     program.send("l");
