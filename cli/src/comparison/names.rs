@@ -13,6 +13,8 @@ pub const NO_STACK: &str = "(no stack)";
 pub const LEFT_OUT: &str = "(others)";
 /// The function that stands for the loader, and for a runtime's work before and after the program's own code.
 pub const RUNTIME: &str = "(runtime)";
+/// The function that stands for the tests which were inlined into their harness, and have no debug information.
+pub const INLINED_TESTS: &str = "(inlined tests)";
 /// The place that stands for the executable, since builds that are compared often differ in its name.
 pub const PROGRAM: &str = "[program]";
 

@@ -1,9 +1,10 @@
 //! Makes a summary of a profile.
 
-use super::names::{self, LEFT_OUT, NO_STACK, PROGRAM, RUNTIME, SiteKey, SourceLine, UNNAMED};
+use super::names::{self, INLINED_TESTS, LEFT_OUT, NO_STACK, PROGRAM, RUNTIME, SiteKey, SourceLine, UNNAMED};
 use super::paths::{CallerPath, PathFigures};
 use super::summary::{Flaw, FlawKind, HeapSites, LineFigures, ScanTaken, SpanSummary};
 use super::tolerance::Measurement;
+use crate::analyses::harness::calls_test;
 use crate::model::figures::Variances;
 use crate::model::metrics::{Metric, Metrics};
 use crate::model::units;
@@ -144,6 +145,7 @@ impl StackSplitter<'_> {
         let mut plumbing = ids().map(frame).take_while(|frame| frame.plumbing);
         let (key, site_spot) = match (own.peek().copied(), ids().next()) {
             (_, None) => special(NO_STACK, PROGRAM),
+            _ if self.is_inlined_test(node) => special(INLINED_TESTS, PROGRAM),
             (None, _) if self.tree.truncation(node).is_some() => special(NO_STACK, PROGRAM),
             (None, _) => special(RUNTIME, PROGRAM),
             (Some(site), _) if plumbing.any(|inner| is_runtime_work(inner, frame(site))) => special(RUNTIME, PROGRAM),
@@ -185,13 +187,22 @@ impl StackSplitter<'_> {
         }
         (key, site_spot, path, PathFigures { spots, own_depth, ..PathFigures::default() })
     }
+
+    /// Whether a stack has only allocator frames up to the call of a test. It must not get the runtime's tolerance.
+    fn is_inlined_test(&self, node: NodeId) -> bool {
+        let mut inner = self.tree.frames_of(node).take_while(|frame| frame.plumbing && !is_loader(frame));
+        self.rules >= SiteRules::Second && inner.any(calls_test)
+    }
 }
 
 /// Whether an allocation is the loader's, or Rust's between the C `main` that it generates and the program's own.
 fn is_runtime_work(plumbing: &Frame, site: &Frame) -> bool {
-    let is_loader = plumbing.module.as_ref().is_some_and(|module| library_name(&module.path).starts_with("ld"));
     let starts_rust = || plumbing.function.as_deref().is_some_and(|name| name.starts_with("std::rt::lang_start"));
-    is_loader || (site.function.as_deref() == Some("main") && starts_rust())
+    is_loader(plumbing) || (site.function.as_deref() == Some("main") && starts_rust())
+}
+
+fn is_loader(frame: &Frame) -> bool {
+    frame.module.as_ref().is_some_and(|module| library_name(&module.path).starts_with("ld"))
 }
 
 fn spot(frame: &Frame) -> Option<SourceLine> {

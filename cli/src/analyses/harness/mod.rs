@@ -7,4 +7,4 @@ mod peak;
 mod stacks;
 
 pub(crate) use peak::TestsPeak;
-pub(crate) use stacks::HarnessStacks;
+pub(crate) use stacks::{HarnessStacks, calls_test};

@@ -102,6 +102,12 @@ impl Harness {
     }
 }
 
+/// Whether a frame is the one from which a harness calls each test.
+pub(crate) fn calls_test(frame: &Frame) -> bool {
+    let is_in_scope = |harness: &&Harness| frame.function.as_deref().is_some_and(|it| it.starts_with(harness.scope));
+    HARNESSES.iter().filter(is_in_scope).any(|harness| harness.role_of(frame) == Role::TestCaller)
+}
+
 /// The stacks of one tree, as one harness sees them.
 struct Roles<'a> {
     tree: &'a CallTree,

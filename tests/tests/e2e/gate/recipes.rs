@@ -124,6 +124,20 @@ fn cargo_test() {
 }
 
 #[test]
+fn a_small_regression_fails_in_a_rust_test_that_left_no_frame() {
+    let scratch = Scratch::empty();
+    let run = |size: usize| {
+        scratch.write("load.rs", format!("#[test]\nfn loads() {{ std::hint::black_box(vec![1_u8; {size}]); }}\n"));
+        scratch.shell("rustc --test -O load.rs\ntracker run -- ./load").succeeded();
+    };
+    run(900);
+    scratch.tracker(&["baseline", "-o", "base"]).succeed();
+    run(901);
+    let (status, verdict) = judge(&scratch, "diff base trace.gz --fail-on peak_bytes>+0");
+    assert_eq!((status, verdict["totals"]["new"]["peak_bytes"].as_i64()), (1, Some(901)), "{verdict}");
+}
+
+#[test]
 fn google_test() {
     let gate = &blocks("GoogleTest", "sh")[0];
     let build = "c++ -O1 -g \"$PWD/tests.cpp\" -o tests -lgtest_main -lgtest -pthread";
