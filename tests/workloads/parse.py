@@ -1,4 +1,4 @@
-"""Parse, compile and serialise modules of the standard library. Run with PYTHONMALLOC=malloc.
+"""Parse, compile and serialise modules of the standard library.
 
 usage: parse.py [ROUNDS [MODULE...]]
 """

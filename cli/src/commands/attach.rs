@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 use std::time::Duration;
-use track_format::attach::Request;
+use track_format::attach::{Extras, Request};
 
 const EXAMPLES: &str = "Examples:
   tracker attach 4242
@@ -61,7 +61,9 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         ensure_no_foreign_filter(process)?;
     }
     let library = launch::library_path()?.canonicalize()?;
-    let mut attachment = Attachment::begin(process, &library, args.request(process)?, &interrupts)?;
+    let mut extras = Extras::default();
+    extras.python = args.recording.python.unwrap_or_default();
+    let mut attachment = Attachment::begin(process, &library, (args.request(process)?, extras), &interrupts)?;
     let path = attachment.path().display().to_string();
     let (added, omissions) = if args.descendants {
         attachment.add_descendants(args.despite_seccomp, &interrupts)?

@@ -86,6 +86,7 @@ impl Args {
             ("TRACK_UNWINDER", self.unwinder.clone()),
             ("TRACK_SAMPLE", self.recording.sample.map(|bytes| bytes.to_string())),
             ("TRACK_PAUSED", self.recording.paused.then(|| "1".to_owned())),
+            ("TRACK_PYTHON", self.recording.python.map(|detail| detail.name().to_owned())),
             ("TRACK_SCAN", self.scan_setting().map(str::to_owned)),
             ("TRACK_SCAN_FILTERS", launch::filters_that_bear_a_scan().map(|count| count.to_string())),
             ("TRACK_LOOKUP", self.lookup.then(|| "1".to_owned())),

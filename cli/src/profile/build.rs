@@ -6,6 +6,7 @@ use super::growth::GrowthSurvey;
 use super::heap_profile::{HeapTotals, ProcessTotals, Profile};
 use super::naming::NamedStacks;
 use super::options::ProfileOptions;
+use super::python;
 use super::report::Report;
 use super::site::Site;
 use super::suppressed::Suppressed;
@@ -108,6 +109,7 @@ impl Report {
         report.findings.wrappers = options.plumbing.skips_any().then_some(WrapperSearch { unnamed: named.unnamed });
         report.findings.warnings = about_suppressions;
         report.findings.warnings.extend(about_generated_code);
+        report.findings.warnings.extend(python::warnings(processes));
         report.findings.stripped = StrippedModules::among(&named.modules);
         for analysis in analyses {
             analysis.finish(&mut report);

@@ -16,6 +16,7 @@ mod leak_evidence;
 mod naming;
 mod options;
 mod ownership;
+mod python;
 mod ranking;
 mod reachability;
 mod report;

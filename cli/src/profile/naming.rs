@@ -5,6 +5,7 @@ use super::generated::GeneratedCode;
 use super::leak_evidence::LeakEvidence;
 use super::options::frame_matches;
 use super::ownership::own_frames;
+use super::python::{self, Unfolded};
 use super::tree::{Call, CallTree, Frame, Module, TreeBuilder, Truncation};
 use super::unnamed::UnnamedFunctions;
 use crate::model::figures::Figure;
@@ -108,6 +109,7 @@ pub(crate) struct NamedStacks {
     /// For each process, what else its suppressions depend on.
     pub evidence: Vec<LeakEvidence>,
     pub unnamed: UnnamedFunctions,
+    unfolded: Option<Unfolded>,
 }
 
 impl NamedStacks {
@@ -118,6 +120,11 @@ impl NamedStacks {
             matches[frame as usize] = true;
         }
         self.tree.innermost_of(&matches)
+    }
+
+    /// The tree and each process's nodes, with the frames that have been folded away.
+    pub fn as_recorded(&self) -> (&CallTree, &[Vec<NodeId>]) {
+        self.unfolded.as_ref().map_or((&self.tree, &self.nodes), |it| (&it.tree, &it.nodes))
     }
 }
 
@@ -174,12 +181,13 @@ fn name(
         }
         nodes.push(namer.add_table(wanted, &own_calls));
     }
+    let unfolded = python::fold(&mut namer.builder, &mut nodes, processes, plumbing);
     let evidence = LeakEvidence::of_each(processes, symbolizer);
     let mut tree = namer.builder.finish();
     let files = modules.iter().zip(&requests).map(|((module, _), (file, _))| (&**module, file));
     let unnamed = UnnamedFunctions::find(&mut tree, files, symbolizer, plumbing);
     let own = own_frames(&tree.frames, plumbing);
-    NamedStacks { tree: tree.with_own_frames(own, plumbing.skips_any()), nodes, modules, evidence, unnamed }
+    NamedStacks { tree: tree.with_own_frames(own, plumbing.skips_any()), nodes, modules, evidence, unnamed, unfolded }
 }
 
 struct Namer<'a> {

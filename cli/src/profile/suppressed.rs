@@ -61,15 +61,16 @@ fn place_of(frame: &Frame) -> (Location, &Path) {
 /// The patterns that match no stack of a leak.
 fn unused<'a>(patterns: &'a [Pattern], snapshot: &Snapshot, named: &NamedStacks) -> BTreeSet<&'a str> {
     let (mut nodes, mut frames) = (HashSet::<_>::from([CallTree::ROOT]), HashSet::<FrameId>::new());
-    for (process, own_nodes) in snapshot.processes.iter().zip(&named.nodes) {
+    let (tree, all_nodes) = named.as_recorded();
+    for (process, own_nodes) in snapshot.processes.iter().zip(all_nodes) {
         for mut node in judged_stacks(process).map(|stack| own_nodes[stack as usize]) {
             while nodes.insert(node) {
-                frames.extend(&named.tree.calls[named.tree.call_id(node) as usize].frames);
-                node = named.tree.parent(node);
+                frames.extend(&tree.calls[tree.call_id(node) as usize].frames);
+                node = tree.parent(node);
             }
         }
     }
-    let places: Vec<_> = frames.into_iter().map(|frame| place_of(named.tree.frame(frame))).collect();
+    let places: Vec<_> = frames.into_iter().map(|frame| place_of(tree.frame(frame))).collect();
     let allocators: HashSet<_> = named.evidence.iter().flat_map(|evidence| evidence.allocators.values()).collect();
     let is_used = |pattern: &Pattern| {
         places.iter().any(|(location, module)| pattern.matches_frame(location, module))
@@ -92,7 +93,8 @@ fn unused_message(patterns: &BTreeSet<&str>) -> Option<String> {
 impl Suppressed {
     pub fn find(snapshot: &Snapshot, named: &NamedStacks, given: &Suppressions) -> Self {
         let (mut judges, mut problems, mut stacks) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
-        for ((process, nodes), evidence) in snapshot.processes.iter().zip(&named.nodes).zip(&named.evidence) {
+        let (tree, all_nodes) = named.as_recorded();
+        for ((process, nodes), evidence) in snapshot.processes.iter().zip(all_nodes).zip(&named.evidence) {
             let new_judge = || Judge::new(given, &evidence.embedded, &mut problems);
             let Judge { suppressions, clues } = judges.entry(&evidence.embedded).or_insert_with(new_judge);
             let mut cover = |stack: StackId| {
@@ -103,11 +105,11 @@ impl Suppressed {
                 }
                 let clue = |&id: &FrameId| {
                     *clues.entry(id).or_insert_with(|| {
-                        let (location, module) = place_of(named.tree.frame(id));
+                        let (location, module) = place_of(tree.frame(id));
                         suppressions.clue(&location, module)
                     })
                 };
-                suppressions.judge(named.tree.calls_of(nodes[stack as usize]).flat_map(|call| &call.frames).map(clue))
+                suppressions.judge(tree.calls_of(nodes[stack as usize]).flat_map(|call| &call.frames).map(clue))
             };
             stacks.push(judged_stacks(process).filter_map(|stack| Some((stack, cover(stack)?))).collect());
         }

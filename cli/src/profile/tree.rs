@@ -247,6 +247,15 @@ impl TreeBuilder {
         child
     }
 
+    /// Gives the tree so far, and starts again with its frames and calls but no stacks.
+    pub fn take_stacks(&mut self) -> CallTree {
+        let root = vec![self.tree.nodes[0]];
+        let nodes = std::mem::replace(&mut self.tree.nodes, root);
+        self.first_children = vec![CallTree::ROOT];
+        self.later_children.clear();
+        CallTree { nodes, ..self.tree.clone() }
+    }
+
     pub fn finish(self) -> CallTree {
         self.tree
     }

@@ -6,9 +6,11 @@ use super::text::lossy_text;
 use crate::trace::ModuleFile;
 use anyhow::{Result, ensure};
 use hashbrown::{HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use track_format::event::{EMPTY_STACK, Frame, ModuleId, NO_MODULE, Node, StackId};
+use track_format::event::{EMPTY_STACK, Frame, HeapId, ModuleId, NO_MODULE, Node, StackId};
 use track_format::named_frame::{Language, NamedFrame};
+use track_format::python::PythonNote;
 use track_format::unpack::Batch;
 
 #[derive(Debug, Clone)]
@@ -27,6 +29,28 @@ pub(crate) struct FrameName {
     pub line: Option<u32>,
 }
 
+/// What the trace says of a process's Python interpreter.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct PythonFacts {
+    /// The modules that have held it.
+    modules: BTreeSet<ModuleId>,
+    /// The heap of its objects, which also gets the frees of other blocks.
+    pub objects: Option<HeapId>,
+    /// Its version, if its frames could not be read.
+    pub unreadable: Option<String>,
+}
+
+impl PythonFacts {
+    pub fn note(&mut self, note: PythonNote) {
+        match note {
+            PythonNote::Interpreter { module } => _ = self.modules.insert(module),
+            PythonNote::Objects { heap } => self.objects = Some(heap),
+            PythonNote::Unreadable { version } => self.unreadable = Some(lossy_text(version)),
+            _ => {}
+        }
+    }
+}
+
 /// All the stack tables of a process, laid end to end. One stack may have several nodes.
 #[derive(Debug, Clone)]
 pub struct StackTable {
@@ -37,6 +61,7 @@ pub struct StackTable {
     pub(crate) named: HashMap<Frame, FrameName>,
     /// The frames that have no unwind table. Frame 0 stands for all generated code.
     pub(crate) without_table: HashSet<Frame>,
+    pub(crate) python: PythonFacts,
     /// The process's scans, in a summary's table. They travel here since a `ProcessSummary` can gain no field.
     pub(crate) scans: Option<Arc<ProcessScans>>,
     /// The trace's number for the latest table, and how many frames and nodes came before it.
@@ -56,6 +81,7 @@ impl Default for StackTable {
             modules: HashMap::new(),
             named: HashMap::new(),
             without_table: HashSet::new(),
+            python: PythonFacts::default(),
             scans: None,
             table: None,
             frame_base: 0,
@@ -96,6 +122,11 @@ impl StackTable {
             Frame::NUMBERED => self.named.get(&frame).is_some_and(|name| name.language != Language::Python),
             _ => self.without_table.contains(&frame),
         }
+    }
+
+    /// The files of the Python interpreters whose frames it has.
+    pub(crate) fn interpreters(&self) -> impl Iterator<Item = &ModuleFile> {
+        self.python.modules.iter().filter_map(|id| Some(&self.modules.get(id)?.file))
     }
 
     pub(crate) fn name_frame(&mut self, &NamedFrame { frame, language, function, file, line }: &NamedFrame) {

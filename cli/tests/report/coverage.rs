@@ -45,7 +45,7 @@ fn a_report_on_malloc_points_to_mappings_that_hold_more() {
         resident(&mut app, 14 + mapped_mib).report(flags)
     };
     assert!(report("app", 20, "").contains("see --heap mmap\n"));
-    assert!(report("python3", 20, "").contains("PYTHONMALLOC=malloc"));
+    assert!(report("python3", 20, "").contains("--python objects"));
     assert!(!report("app", 6, "").contains("see --heap") && !report("app", 20, "--heap mmap").contains("see --heap"));
 }
 

@@ -2,14 +2,16 @@
 
 #[doc(hidden)]
 pub use crate::aliases::attach::*;
+use crate::python::PythonDetail;
 use serde::{Deserialize, Serialize};
 
 /// The library's function that takes an exchange. The number changes with anything in this file.
 pub const ENTRY: &str = "track_attach_2";
 
 /// The size of the memory through which the two talk, the *exchange*. An exchange is a word that is 0, and an encoded
-/// [`Request`] followed by an `Option` of the run to join, if the trace exists already. The library puts an encoded
-/// [`Reply`] in their place, sets the word to 1, and makes a system call, at which its tracer takes the attach lock.
+/// [`Request`] followed by an `Option` of the run to join, if the trace exists already, and by [`Extras`]. The library
+/// puts an encoded [`Reply`] in their place, sets the word to 1, and makes a system call, at which its tracer
+/// takes the attach lock.
 pub const EXCHANGE_BYTES: usize = 16 << 10;
 
 /// The byte of the trace on which `tracker attach` holds a read lock, the *attach lock*. Every process of the run
@@ -26,6 +28,13 @@ pub struct Request {
     pub paused: bool,
     /// The addresses of the loader's locks on loading and on its list. The caller holds the first.
     pub loader_locks: [u64; 2],
+}
+
+/// The settings that a [`Request`] has no field for. They come last in an exchange.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Extras {
+    pub python: PythonDetail,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 
 use crate::named_frame::NamedFrame;
 use crate::note::KNOWN_NOTES;
+use crate::python::PythonNote;
 use crate::scan::ScanNote;
 use postcard::de_flavors::{Flavor, Slice};
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ pub enum ExtraNote<'a> {
     NamedFrame(#[serde(borrow)] NamedFrame<'a>),
     /// A frame has no unwind table, so its caller, if it has one, is a guess. Frame 0 stands for all generated code.
     NoUnwindTable { frame: u64 },
+    /// A fact about the process's Python interpreter.
+    Python(#[serde(borrow)] PythonNote<'a>),
 }
 
 /// The first kind that takes two bytes. The kinds here stay below it.

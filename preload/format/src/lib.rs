@@ -22,6 +22,7 @@ pub mod note;
 pub mod pack;
 mod predict;
 pub mod process;
+pub mod python;
 pub mod recover;
 pub mod scan;
 pub mod settings;

@@ -2,9 +2,10 @@
 
 use super::environment::variable;
 use super::sys::stderr::{printable, say};
-use track_format::attach::Request;
+use track_format::attach::{Extras, Request};
 use track_format::journal::record::MAX_DEPTH;
 use track_format::process::RunId;
+use track_format::python::PythonDetail;
 use track_format::settings::{self, DEFAULT_OUTPUT};
 
 const DEFAULT_DEPTH: usize = 256;
@@ -56,6 +57,7 @@ pub struct Config {
     pub scan: ScanAtExit,
     /// The number of seccomp filters under which `tracker run` has found a scan's system calls to be harmless.
     pub probed_filters: Option<u64>,
+    pub python: PythonDetail,
     pub gpu: bool,
     /// The CUPTI library, or a folder that holds it.
     pub cupti: Option<Vec<u8>>,
@@ -106,6 +108,7 @@ impl Config {
             thread: read.switch("TRACK_THREAD").unwrap_or(true),
             scan: read.value("TRACK_SCAN", "0, 1 or auto", scan).unwrap_or(ScanAtExit::Never),
             probed_filters: read.value("TRACK_SCAN_FILTERS", "a whole number", |text| text.parse().ok()),
+            python: read.value("TRACK_PYTHON", "frames, objects or off", PythonDetail::named).unwrap_or_default(),
             gpu: read.switch("TRACK_GPU").unwrap_or(false),
             cupti: variable(b"TRACK_CUPTI"),
             is_first: complain,
@@ -127,7 +130,7 @@ impl Config {
     }
 
     /// Takes the settings from an attach request. The program's own variables are ignored.
-    pub fn of_attachment(request: &Request) -> Self {
+    pub fn of_attachment(request: &Request, extras: Extras) -> Self {
         Self {
             output: None,
             depth: request.depth.map_or(DEFAULT_DEPTH, |depth| MAX_DEPTH.min(depth as usize)),
@@ -144,6 +147,7 @@ impl Config {
             log: 0,
             scan: ScanAtExit::Never,
             probed_filters: None,
+            python: extras.python,
             gpu: false,
             cupti: None,
             is_first: true,

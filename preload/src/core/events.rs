@@ -3,6 +3,7 @@
 //! Functions run in the order in which they were added. A forked child keeps its parent's.
 
 use super::recorder::Recorder;
+use crate::base::arch::Caller;
 use crate::base::callbacks::Callbacks;
 use crate::base::cold::Cold;
 
@@ -33,6 +34,16 @@ events! {
     /// A thread of the program has entered a hook while nothing is recording, or is the first of a forked child.
     /// This may happen at every allocation.
     ON_IDLE: fn();
+
+    /// A block is about to be freed or a range unmapped, by a call with this return address. It happens only after
+    /// [`watch_releases`](super::selection::watch_releases).
+    ON_RELEASE: fn(usize, usize);
+}
+
+pub fn notify_release(address: usize, caller: Caller) {
+    for callback in ON_RELEASE.iter() {
+        callback(address, caller.return_address());
+    }
 }
 
 /// Calls the functions of an event that has no arguments.

@@ -18,6 +18,8 @@ const ALWAYS_ENTER: u8 = 8;
 const IGNORES_MODULE: u8 = 16;
 /// The start of each new block is cleared, so that a scan finds no pointer of its last owner there.
 const CLEARS: u8 = 32;
+/// A feature is told of each free, recorded or not.
+const WATCHES_RELEASES: u8 = 64;
 
 /// The flags above. A forked child keeps its parent's.
 static MODE: AtomicU8 = AtomicU8::new(ALWAYS_ENTER);
@@ -59,6 +61,15 @@ pub fn set_recording(on: bool) {
     }
 }
 
+/// Starts or stops telling features of each `free` and `munmap`. A new recording starts without.
+pub fn watch_releases(on: bool) {
+    if on {
+        MODE.fetch_or(WATCHES_RELEASES, Ordering::SeqCst);
+    } else {
+        MODE.fetch_and(!WATCHES_RELEASES, Ordering::SeqCst);
+    }
+}
+
 pub fn stops() -> u64 {
     STOPS.load(Ordering::Relaxed)
 }
@@ -87,6 +98,15 @@ impl Mode {
         self.0 & CLEARS != 0
     }
 
+    pub fn watches_releases(self) -> bool {
+        self.0 & WATCHES_RELEASES != 0
+    }
+
+    /// Gives the mode for a free that the features have been told of.
+    pub fn after_watching(self) -> Self {
+        Self(self.0 & !WATCHES_RELEASES)
+    }
+
     pub fn is_stopped(self) -> bool {
         self.0 & STOPPED != 0
     }
@@ -99,7 +119,11 @@ impl Mode {
     /// Tells whether this allocation is dealt with and needs no record. If not, [`Self::takes_allocation`] must decide.
     #[inline(always)]
     pub fn skips_allocation(self, size: usize) -> bool {
-        if self.0 & !IGNORES_MODULE == SAMPLED { local().sampler.passes(size) } else { self.is_stopped() }
+        if self.0 & !(IGNORES_MODULE | WATCHES_RELEASES) == SAMPLED {
+            local().sampler.passes(size)
+        } else {
+            self.is_stopped()
+        }
     }
 
     pub fn takes_allocation(self, size: usize, caller: Caller) -> bool {

@@ -7,6 +7,7 @@ pub mod annotations;
 pub mod attach;
 pub mod gpu;
 pub mod jit;
+pub mod python;
 pub mod scan;
 pub mod unjoined;
 
@@ -17,4 +18,5 @@ pub fn register() {
     gpu::register();
     jit::register();
     scan::register();
+    python::register();
 }

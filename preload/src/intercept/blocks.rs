@@ -5,6 +5,7 @@
 use crate::base::arch::Caller;
 use crate::base::real::Pointer;
 use crate::core::entry::{EnteredBuffer, with_buffer};
+use crate::core::events;
 use crate::core::selection::mode;
 use crate::core::thread_buffer::ThreadBuffer;
 use crate::features::annotations::lookup;
@@ -92,6 +93,12 @@ fn release_plainly(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
 
 #[inline(never)]
 fn release_in_general(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)) {
+    if mode().watches_releases() {
+        events::notify_release(block as usize, caller);
+        if mode().after_watching().skips_free(block as usize) {
+            return real(block);
+        }
+    }
     with_buffer(caller, move |buffer| {
         if let Some(buffer) = buffer.filter(|_| mode().takes_free(block as usize)) {
             buffer.freeing(record::FREE, block as u64);

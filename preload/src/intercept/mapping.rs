@@ -5,6 +5,7 @@ use crate::base::arch::{ADDRESS_LIMIT, Caller, PAGE, export_with_caller};
 use crate::base::cold::cold;
 use crate::base::real::{self, Next, Pointer};
 use crate::core::entry::with_buffer;
+use crate::core::events;
 use crate::core::selection::mode;
 use crate::core::thread_buffer::ThreadBuffer;
 use crate::features::scan;
@@ -85,6 +86,9 @@ unsafe extern "C" fn on_mmap(
 
 unsafe extern "C" fn on_munmap(start: Pointer, length: usize, caller: Caller) -> c_int {
     let Some(real) = MUNMAP.get() else { return super::errno::unsupported() };
+    if mode().watches_releases() {
+        events::notify_release(start as usize, caller);
+    }
     with_buffer_unless_allocator(caller, |buffer| {
         // Recorded before the range can be handed out again, so what the kernel will refuse is ruled out here.
         let valid = (start as usize).is_multiple_of(PAGE)

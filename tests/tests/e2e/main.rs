@@ -25,6 +25,7 @@ mod page_owners;
 mod pipeline;
 mod process_tree;
 mod push;
+mod python;
 mod released;
 mod renaming;
 mod run;

@@ -3,10 +3,12 @@
 use super::values;
 use crate::process::launch::TraceDestination;
 use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 use track_format::journal::record::MAX_DEPTH;
+use track_format::python::PythonDetail;
 use track_format::settings::{DEFAULT_OUTPUT, parse_duration};
 
 #[derive(clap::Args)]
@@ -26,6 +28,14 @@ pub struct RecordingArgs {
     /// Start with recording stopped, until `tracker ctl PID start` or `track_start`
     #[arg(long)]
     pub paused: bool,
+    /// `frames` adds Python's frames to stacks; `objects` also records its small objects, as the heap `python`
+    /// [default: frames]
+    #[arg(long, value_name = "WHAT", value_parser = python_detail())]
+    pub python: Option<PythonDetail>,
+}
+
+fn python_detail() -> impl TypedValueParser<Value = PythonDetail> {
+    PossibleValuesParser::new(["frames", "objects", "off"]).map(|name| PythonDetail::named(&name).unwrap_or_default())
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {

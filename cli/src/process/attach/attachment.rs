@@ -14,7 +14,7 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use track_format::attach::{Reply, Request};
+use track_format::attach::{Extras, Reply, Request};
 
 const DETACH_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a forked child, or a program that is being started, may take to show in the trace.
@@ -28,7 +28,7 @@ const DESCENDANT_ROUNDS: usize = 8;
 pub struct Attachment {
     process: TargetProcess,
     library: PathBuf,
-    request: Request,
+    request: (Request, Extras),
     trace: Trace,
     attach_lock: File,
     unrecorded: UnrecordedDescendants,
@@ -41,7 +41,7 @@ impl Attachment {
     pub fn begin(
         process: TargetProcess,
         library: &Path,
-        request: Request,
+        (request, extras): (Request, Extras),
         interrupts: &BlockedInterrupts,
     ) -> Result<Self> {
         let pid = process.pid;
@@ -58,10 +58,10 @@ impl Attachment {
                 taken = Some(hold_attach_lock(&path).and_then(|attach_lock| Ok((attach_lock, Trace::open(&path)?))));
             }
         };
-        match inject::call_library(process, library, request.clone(), None, interrupts, &mut take_lock)? {
+        match inject::call_library(process, library, (request.clone(), extras), None, interrupts, &mut take_lock)? {
             Reply::Recording(_) => {
                 let (attach_lock, trace) = taken.context("the process did not name its trace")??;
-                let request = Request { path: trace.path().as_os_str().as_bytes().to_vec(), ..request };
+                let request = (Request { path: trace.path().as_os_str().as_bytes().to_vec(), ..request }, extras);
                 let (library, strays) = (library.into(), Strays::default());
                 Ok(Self { process, library, request, trace, attach_lock, unrecorded, strays, binaries })
             }

@@ -165,12 +165,14 @@ impl ProcessReplay {
             _ => None,
         });
         let (last, mut applied) = (births.min().unwrap_or(Birth::MAX), 1);
+        let has_all_blocks = self.stacks.python.objects != Some(id);
         match self.heaps.plain_malloc().filter(|_| id == MALLOC_HEAP) {
             Some(mut malloc) => applied = self.calls.apply(&mut malloc, events, stacks, last),
             None => self.change(id, |calls, heap| {
                 applied = calls.apply(heap, events, stacks, last);
                 if id != MALLOC_HEAP {
-                    heap.fault(Fault::UnknownFree, std::mem::take(&mut calls.unknown_frees));
+                    let unknown_frees = std::mem::take(&mut calls.unknown_frees);
+                    heap.fault(Fault::UnknownFree, if has_all_blocks { unknown_frees } else { 0 });
                 }
             }),
         }
@@ -374,6 +376,7 @@ impl ProcessReplay {
                 Arc::make_mut(&mut self.stacks).without_table.insert(Frame(frame));
                 self.count_text(2 * size_of::<Frame>());
             }
+            ExtraNote::Python(note) => Arc::make_mut(&mut self.stacks).python.note(note),
             ExtraNote::NamedFrame(named) => {
                 Arc::make_mut(&mut self.stacks).name_frame(&named);
                 self.count_text(size_of::<FrameName>() + named.function.len() + named.file.len());

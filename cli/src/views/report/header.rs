@@ -7,6 +7,8 @@ use crate::profile::{ProcessTotals, Profile, Report, Transfers};
 use crate::views::document::{Headline, RunHeader};
 use crate::views::holders;
 use crate::views::overview::{self, main_figures};
+use track_format::named_frame::Language;
+use track_format::python::OBJECT_HEAP;
 
 pub fn header(report: &Report) -> RunHeader {
     RunHeader {
@@ -72,8 +74,14 @@ fn mappings_advice(profile: &Profile) -> Option<String> {
     let shown = &profile.heaps[0];
     let parts = process.rss_parts.filter(|_| profile.heap == shown.name)?;
     let in_malloc = (parts.malloc_bytes + parts.malloc_overhead_bytes).max(shown.figures.peak_bytes as u64);
-    let is_python = process.program.starts_with("python");
-    let cure = if is_python { "; for Python's objects, record with PYTHONMALLOC=malloc" } else { "" };
+    let is_python = profile.tree.frames.iter().any(|frame| frame.language() == Some(Language::Python));
+    let cure = if profile.heaps.iter().any(|heap| heap.name == OBJECT_HEAP) {
+        ", and --heap python for the objects there"
+    } else if is_python || process.program.starts_with("python") {
+        "; for Python's objects, record with --python objects"
+    } else {
+        ""
+    };
     (parts.mmap_bytes > in_malloc.max(NOTABLE_BYTES))
         .then(|| format!("More memory is in mappings than in malloc: see --heap mmap{cure}"))
 }

@@ -3,22 +3,24 @@
 use crate::base::config::Config;
 use crate::base::environment;
 use crate::output::TraceLocation;
-use track_format::attach::Request;
+use track_format::attach::{Extras, Request};
+use track_format::python::PythonDetail;
 
 /// The variable that holds an invitation. It lasts from the exec until the library's constructor.
 pub const VARIABLE: &[u8] = b"TRACK_ATTACHED";
 
 /// Gives the variable's value for an attachment.
 pub fn encode(config: &Config, location: &TraceLocation) -> Vec<u8> {
-    let Config { depth, interval_us, sample_bytes, paused, .. } = *config;
-    let numbers = format!("{}:{depth}:{interval_us}:{sample_bytes}:{}:", location.run, u8::from(paused));
+    let Config { depth, interval_us, sample_bytes, paused, python, .. } = *config;
+    let numbers =
+        format!("{}:{depth}:{interval_us}:{sample_bytes}:{}:{}:", location.run, u8::from(paused), python.name());
     [numbers.as_bytes(), &location.path].concat()
 }
 
 /// Gives the attachment that this program was invited to, if any.
 pub(super) fn received() -> Option<(Config, TraceLocation)> {
     let text = environment::variable(VARIABLE)?;
-    let mut fields = text.splitn(6, |&byte| byte == b':');
+    let mut fields = text.splitn(7, |&byte| byte == b':');
     let mut number = || str::from_utf8(fields.next()?).ok()?.parse::<u64>().ok();
     let run = number()?;
     let request = Request {
@@ -28,5 +30,7 @@ pub(super) fn received() -> Option<(Config, TraceLocation)> {
         paused: number()? != 0,
         ..Request::default()
     };
-    Some((Config::of_attachment(&request), TraceLocation { run, path: fields.next()?.to_vec() }))
+    let mut extras = Extras::default();
+    extras.python = PythonDetail::named(str::from_utf8(fields.next()?).ok()?)?;
+    Some((Config::of_attachment(&request, extras), TraceLocation { run, path: fields.next()?.to_vec() }))
 }

@@ -14,11 +14,15 @@ type KindAndName = (HeapKind, Box<[u8]>);
 static CREATED: AtomicU32 = AtomicU32::new(0);
 static HEAPS: Inherited<BTreeMap<HeapId, KindAndName>> = Inherited::new();
 
+pub fn new_heap_id() -> HeapId {
+    const FIRST: HeapId = MMAP_HEAP + 1;
+    FIRST + CREATED.fetch_add(1, Ordering::Relaxed) % (HeapId::MAX - FIRST)
+}
+
 /// Gives a new heap its id, and remembers it for forked children. The caller tells the trace.
 pub fn register_heap(cold: &Cold, name: &[u8], kind: HeapKind) -> HeapId {
-    const FIRST: HeapId = MMAP_HEAP + 1;
     events::ON_FORK.add(announce_inherited);
-    let heap = FIRST + CREATED.fetch_add(1, Ordering::Relaxed) % (HeapId::MAX - FIRST);
+    let heap = new_heap_id();
     HEAPS.with(cold, |heaps| drop(heaps.insert(heap, (kind, name.into()))));
     heap
 }

@@ -8,5 +8,5 @@ mod recording;
 mod symbols;
 
 pub use annotation::Annotation;
-pub use heaps::register_heap;
+pub use heaps::{new_heap_id, register_heap};
 pub use recording::{BEFORE_ANNOTATION, annotate, create_heap, destroy_heap, record};

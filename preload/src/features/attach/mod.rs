@@ -20,7 +20,7 @@ use redirect::{Redirection, Towards};
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use track_format::attach::{Reply, Request};
+use track_format::attach::{Extras, Reply, Request};
 use track_format::process::RunId;
 
 /// The modules that are never unloaded. Set only if the library came after them, by `dlopen`.
@@ -94,9 +94,9 @@ fn bound_to(name: &CStr) -> *mut c_void {
 ///
 /// # Safety
 /// The request has the addresses of the loader's locks, and the caller holds the first.
-pub unsafe fn attach(request: &Request, run: Option<RunId>, reply: impl FnOnce(&Reply)) {
+pub unsafe fn attach(request: &Request, extras: Extras, run: Option<RunId>, reply: impl FnOnce(&Reply)) {
     // SAFETY: by the caller.
-    let opened = cold(|cold| unsafe { redirect_and_open(cold, request, run) });
+    let opened = cold(|cold| unsafe { redirect_and_open(cold, request, extras, run) });
     match opened.unwrap_or_else(|| Err(Reply::Refused("the recorder in it has run out of memory".to_owned()))) {
         Ok(recorder) => {
             reply(&Reply::Recording(recorder.location.path.clone()));
@@ -109,6 +109,8 @@ pub unsafe fn attach(request: &Request, run: Option<RunId>, reply: impl FnOnce(&
             // Only now, so that no allocation is recorded whose free could still pass the hooks by.
             recorder::install(Some(recorder));
             lifecycle::pass_on_attachment(true);
+            // SAFETY: the caller holds the loader's lock.
+            cold(|cold| unsafe { super::python::wrap_objects(recorder, cold) });
             cold(|cold| watch_attach_lock(recorder, cold));
         }
         Err(refusal) => reply(&refusal),
@@ -117,13 +119,18 @@ pub unsafe fn attach(request: &Request, run: Option<RunId>, reply: impl FnOnce(&
 
 /// # Safety
 /// As for [`attach`].
-unsafe fn redirect_and_open(cold: &Cold, request: &Request, run: Option<RunId>) -> Result<&'static Recorder, Reply> {
+unsafe fn redirect_and_open(
+    cold: &Cold,
+    request: &Request,
+    extras: Extras,
+    run: Option<RunId>,
+) -> Result<&'static Recorder, Reply> {
     if !lifecycle::is_standing_by() {
         return Err(Reply::Refused("it was started with the library".to_owned()));
     }
     retire_previous(cold).map_err(Reply::Refused)?;
     // Where an earlier attachment has preloaded the library, the program's calls lead to the hooks already.
-    let Some(permanent) = PERMANENT.get() else { return open(cold, request, run).map_err(Reply::CannotWrite) };
+    let Some(permanent) = PERMANENT.get() else { return open(cold, request, extras, run).map_err(Reply::CannotWrite) };
     let redirection = match REDIRECTION.get() {
         Some(redirection) => redirection,
         None => {
@@ -136,7 +143,7 @@ unsafe fn redirect_and_open(cold: &Cold, request: &Request, run: Option<RunId>) 
     REDIRECTED.store(true, Ordering::SeqCst);
     // SAFETY: by the caller.
     let opened = match unsafe { redirection.apply_to_all(Towards::Hooks) } {
-        Ok(()) => open(cold, request, run).map_err(Reply::CannotWrite),
+        Ok(()) => open(cold, request, extras, run).map_err(Reply::CannotWrite),
         Err(error) => Err(Reply::Refused(format!("its modules cannot be changed: {}", sys::describe(error)))),
     };
     if opened.is_err() {
@@ -162,8 +169,8 @@ fn retire_previous(cold: &Cold) -> Result<(), String> {
     Ok(())
 }
 
-fn open(cold: &Cold, request: &Request, run: Option<RunId>) -> Result<&'static Recorder, String> {
-    let config = Config::of_attachment(request);
+fn open(cold: &Cold, request: &Request, extras: Extras, run: Option<RunId>) -> Result<&'static Recorder, String> {
+    let config = Config::of_attachment(request, extras);
     if config.sample_bytes != 0 {
         sampled_blocks::clear();
         let same = [0, config.sample_bytes].contains(&MEAN_BYTES.load(Ordering::Relaxed));

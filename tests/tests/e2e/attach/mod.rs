@@ -9,7 +9,7 @@ use tracker_tests::{Outcome, Run, Running, Scratch, wait_until};
 
 /// Returns once it is recording.
 #[track_caller]
-fn attach(scratch: &Scratch, pid: &str, flags: &[&str]) -> Running {
+pub fn attach(scratch: &Scratch, pid: &str, flags: &[&str]) -> Running {
     await_recording(&mut scratch.tracker(&[&["attach", pid], flags].concat()))
 }
 
@@ -22,7 +22,7 @@ fn await_recording(command: &mut std::process::Command) -> Running {
 }
 
 #[track_caller]
-fn detach(tracker: Running) -> Outcome {
+pub fn detach(tracker: Running) -> Outcome {
     tracker.signal(libc::SIGINT);
     tracker.finish().succeeded()
 }

@@ -62,9 +62,15 @@ fn the_leak_hunt_finds_both_faults() {
 }
 
 #[test]
-fn the_peak_is_found_in_a_program_a_build_and_a_script() {
+fn the_peak_is_found_in_a_program_and_a_build() {
     let output = walk(&checkout(), &Page::named(LEAKS_AND_PEAKS).section("Find a peak"));
-    assert!(["read_file", "rustc (pid", "PyUnicode"].iter().all(|name| output.contains(name)), "{output}");
+    assert!(["read_file", "rustc (pid"].iter().all(|name| output.contains(name)), "{output}");
+}
+
+#[test]
+fn python_programs() {
+    let output = walk(&checkout(), &Page::named("docs/guide/python.md"));
+    assert!(output.contains("word_pairs.py:8"), "{output}");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::{Duration, Instant};
-use track_format::attach::{ENTRY, EXCHANGE_BYTES, Reply, Request, put};
+use track_format::attach::{ENTRY, EXCHANGE_BYTES, Extras, Reply, Request, put};
 use track_format::process::RunId;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,7 +30,7 @@ const ROUNDS_BEFORE_HANDLERS: usize = 5 * ROUNDS_PER_STAGE;
 struct Injection<'a> {
     process: TargetProcess,
     library: &'a Path,
-    request: Request,
+    request: (Request, Extras),
     run: Option<RunId>,
     on_reply: &'a mut (dyn FnMut(&Reply) + Send),
     address_space: Option<AddressSpace>,
@@ -43,7 +43,7 @@ struct Injection<'a> {
 pub fn call_library(
     process: TargetProcess,
     library: &Path,
-    request: Request,
+    request: (Request, Extras),
     run: Option<RunId>,
     interrupts: &BlockedInterrupts,
     on_reply: &mut (dyn FnMut(&Reply) + Send),
@@ -170,7 +170,7 @@ impl Injection<'_> {
             return Ok(CallOutcome::Postponed);
         }
 
-        self.request.loader_locks = space.loader_locks;
+        self.request.0.loader_locks = space.loader_locks;
         let arguments = stub_arguments(space, self.library, &self.request, self.run).context("a path is too long")?;
         match remote_call::run(tracee, &stub, tracee.registers()?, &arguments, self.on_reply) {
             Err(error) if error.kind() == ErrorKind::TimedOut => bail!("it is stopped or too slow; it will not record"),
@@ -183,11 +183,11 @@ impl Injection<'_> {
 fn stub_arguments(
     space: &AddressSpace,
     library: &Path,
-    request: &Request,
+    (request, extras): &(Request, Extras),
     run: Option<RunId>,
 ) -> Option<StubArguments> {
     let mut exchange = [0; EXCHANGE_BYTES];
-    put(&(request, run), &mut exchange)?;
+    put(&(request, run, extras), &mut exchange)?;
     Some(StubArguments {
         ready: 0,
         cpu_features: arch::cpu_features(),
