@@ -2,6 +2,7 @@
 //!
 //! A note's kind is the count of `Note`'s variants plus its variant's position here, so variants are only ever appended.
 
+use crate::built_in::BuiltInNote;
 use crate::named_frame::NamedFrame;
 use crate::note::KNOWN_NOTES;
 use crate::python::PythonNote;
@@ -21,6 +22,8 @@ pub enum ExtraNote<'a> {
     NoUnwindTable { frame: u64 },
     /// A fact about the process's Python interpreter.
     Python(#[serde(borrow)] PythonNote<'a>),
+    /// What the recorder did about an allocator in a module.
+    BuiltIn(#[serde(borrow)] BuiltInNote<'a>),
 }
 
 /// The first kind that takes two bytes. The kinds here stay below it.

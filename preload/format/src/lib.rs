@@ -7,6 +7,7 @@
 
 mod aliases;
 pub mod attach;
+pub mod built_in;
 pub mod child_exit;
 mod columns;
 pub mod control;
