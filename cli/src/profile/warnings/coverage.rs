@@ -3,8 +3,9 @@
 use super::warning::{Notice, Warning, WarningCode, first_few};
 use crate::model::units;
 use crate::profile::site::Site;
-use crate::profile::tree::{CallTree, Truncation};
+use crate::profile::tree::{CallTree, Frame, Truncation};
 use crate::replay::Snapshot;
+use crate::symbols::runtimes::is_engine;
 use std::collections::BTreeMap;
 
 pub(crate) fn launch_warnings(snapshot: &Snapshot) -> Vec<Warning> {
@@ -67,15 +68,18 @@ pub(crate) fn broken_stack_warning(tree: &CallTree, sites: &[Site]) -> Option<Wa
 
 /// The warning about stacks that pass through generated code, none of which has a name.
 pub(crate) fn generated_code_warning(tree: &CallTree, sites: &[Site]) -> Option<Notice> {
-    tree.frames.iter().find(|frame| frame.module.is_none())?;
+    // V8 has its interpreter in its own file.
+    let is_generated = |frame: &Frame| frame.module.as_ref().is_none_or(|module| is_engine(&module.path));
+    let generated: Vec<_> = tree.frames.iter().map(is_generated).collect();
+    generated.iter().find(|&&it| it)?;
     // For each node, whether its stack has such code without a name, and with one.
     let mut has = vec![(false, false); tree.node_count()];
     for node in 1..tree.node_count() as u32 {
         let (unnamed, named) = has[tree.parent(node) as usize];
-        let frame = tree.guesses_caller(node).then(|| tree.frames_of(node).next()).flatten();
+        let frame = tree.calls[tree.call_id(node) as usize].frames.first().filter(|_| tree.guesses_caller(node));
         has[node as usize] = (
-            unnamed || frame.is_some_and(|frame| frame.module.is_none()),
-            named || frame.is_some_and(|frame| frame.language().is_some()),
+            unnamed || frame.is_some_and(|&frame| generated[frame as usize]),
+            named || frame.is_some_and(|&frame| tree.frame(frame).language().is_some()),
         );
     }
     let (mut total, mut unnamed) = (0_i64, 0_i64);

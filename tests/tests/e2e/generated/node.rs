@@ -49,3 +49,9 @@ fn files_that_the_user_asks_for_stay() {
     std::fs::remove_file(perf_map(&command.succeed())).unwrap();
     assert_eq!(scratch.files("isolate-").len(), 1);
 }
+
+#[test]
+fn without_the_flag_the_summary_says_that_it_would_help() {
+    let run = with_script().tracker(&["run", "--no-scan", "--", "node", "app.js"]).succeed();
+    assert!(run.stderr.contains("`tracker run --jit` names") && !run.stderr.contains("end early"), "{run:?}");
+}
