@@ -2,7 +2,7 @@
 
 use super::page_owners::PageOwners;
 use super::reachability::{ReachabilityAnalysis, ScanQuery};
-use super::resident_memory::UntrackedMemory;
+use super::resident_memory::{PartsOfRss, UntrackedMemory};
 use super::short_lived::ShortLived;
 use crate::model::ids::NodeId;
 use crate::profile::{Analysis, GrowthSurvey, NamedStacks, ProfileOptions, Report, name_stacks, name_stacks_of};
@@ -57,6 +57,7 @@ impl Report {
         let analyses: &mut [&mut dyn Analysis] = &mut [
             &mut GrowthSurvey::default(),
             &mut ShortLived::default(),
+            &mut PartsOfRss(snapshot),
             &mut UntrackedMemory::find(snapshot, &named),
             &mut ReachabilityAnalysis::new(snapshot, &named, symbolizer, options, query),
             &mut PageOwners::new(snapshot),

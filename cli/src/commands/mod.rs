@@ -14,6 +14,7 @@ mod group_by;
 mod lib_path;
 mod man_pages;
 mod messages;
+mod out_of_memory;
 mod output;
 mod page;
 mod progress;

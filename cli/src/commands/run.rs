@@ -1,12 +1,14 @@
 use super::finish::conclude;
 use super::flags::recording::RecordingArgs;
 use super::messages::{complain, warn};
-use crate::process::launch::{self, SupervisedChild, TraceDestination};
+use super::out_of_memory;
+use crate::process::launch::{self, OomWatch, SupervisedChild, TraceDestination};
 use crate::trace::Trace;
 use anyhow::{Context, Result, anyhow};
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
@@ -112,6 +114,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     if let Some(obstacle) = &obstacle {
         warn(obstacle);
     }
+    let mut oom_watch = OomWatch::of(Path::new("/proc/self"));
     let child = match SupervisedChild::spawn(command) {
         Ok(child) => child,
         Err(error) => {
@@ -121,12 +124,18 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         }
     };
     let pid = child.pid();
-    let status = child.wait().context("cannot wait for the program")?;
+    let process = PathBuf::from(format!("/proc/{pid}"));
+    let status = child.wait(|| oom_watch.follow(&process)).context("cannot wait for the program")?;
     // Whatever goes wrong with the trace, the status is the program's.
     let concluded = match destination.find(pid, obstacle.is_some()) {
         Some(mut trace) => {
             trace.add_own_child_exit(pid, status.code().is_none());
-            await_stragglers(&mut trace, status).and_then(|()| conclude(trace))
+            let path = trace.path().to_owned();
+            let kills = oom_watch.kills();
+            let was_killed = status.signal() == Some(libc::SIGKILL);
+            await_stragglers(&mut trace, status)
+                .and_then(|()| conclude(trace))
+                .and_then(|()| kills.map_or(Ok(()), |kills| out_of_memory::tell(&path, &kills, pid, was_killed)))
         }
         None => Err(anyhow!("nothing was recorded in {}", destination.path(pid).display())),
     };

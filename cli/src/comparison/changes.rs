@@ -3,6 +3,7 @@
 use super::matching::{self, SitePair, is_same_place};
 use super::names::{SiteKey, SourceLine, is_same_function};
 use super::paths::{self, PathChange};
+use super::peak_rss;
 use super::summary::{HeapSites, LineFigures};
 use super::tolerance::{Measurement, NoiseFloor, alike, magnitude};
 use crate::model::metrics::{Metric, Metrics};
@@ -21,6 +22,8 @@ pub struct HeapChange {
     pub found: [BTreeSet<Metric>; 2],
     /// The roots whose bytes differ by more than the noise floor, the one that grew most first.
     pub roots: Vec<RootChange>,
+    /// Whether the peak RSS differs by more than it does between identical runs. Only the gate's own heap tells.
+    pub rss_differs: bool,
 }
 
 /// The reachable bytes that one root holds on each side.
@@ -97,6 +100,7 @@ impl HeapChange {
             sites: pairs.into_iter().filter_map(|pair| SiteChange::of(pair, noise)).collect(),
             found: [base.found.clone(), new.found.clone()],
             roots: changed_roots(&before, &after, noise),
+            rss_differs: false,
         };
         // Blocks that are only kept for longer change no other metric, and then it is no bystander that holds them.
         let unexplained = Vec::from_iter(
@@ -120,6 +124,21 @@ impl HeapChange {
             site.standing = ChangeStatus::Changed;
         }
         change
+    }
+
+    /// Adds the peak RSS of the base and of the new run to the totals. Unless it `is_asked_for`, one that has no base to
+    /// be compared with stays unknown, so that alike runs have alike totals.
+    pub(super) fn add_peak_rss(&mut self, sides: [Option<Measurement>; 2], noise: NoiseFloor, is_asked_for: bool) {
+        if let [Some(base), Some(new)] = sides {
+            self.rss_differs = peak_rss::noise_floor(noise, &base).differs(&base, &new, Metric::PeakRssBytes);
+        }
+        if !is_asked_for && !self.rss_differs && sides[0].is_none_or(|base| peak_rss::is_bound(&base)) {
+            return;
+        }
+        for ((totals, found), side) in [&mut self.base, &mut self.new].into_iter().zip(&mut self.found).zip(sides) {
+            *totals += side.unwrap_or_default();
+            found.extend(side.filter(|side| !peak_rss::is_bound(side)).map(|_| Metric::PeakRssBytes));
+        }
     }
 
     /// Whether a total changed by more than the sites that changed in themselves can account for.

@@ -2,6 +2,7 @@
 
 use super::changes::{ChangeStatus, HeapChange, SiteChange};
 use super::names::{PROGRAM, SiteKey};
+use super::peak_rss;
 use super::rule::Rule;
 use super::summary::{FlawKind, RunSpan, SpanSummary, Summary};
 use super::tolerance::{Measurement, NoiseFloor};
@@ -48,6 +49,15 @@ impl SideSummary<'_> {
     /// Fails if the side lacks a rule's metric. No flag allows that, since there is then nothing to judge.
     fn require_metric(&self, rule: &Rule, heap: &str) -> Result<()> {
         let metric = rule.condition.metric;
+        if metric.info().is_of_process {
+            let cure = "a baseline must be written again with this release, and a trace recorded with /proc mounted";
+            ensure!(
+                self.summary.peak_rss.is_some(),
+                "{}{metric} is unknown, which `{rule}` needs: {cure}",
+                self.prefix
+            );
+            return Ok(());
+        }
         let Some(heap) = self.summary.heaps.get(heap).filter(|heap| !heap.knows(metric)) else { return Ok(()) };
         let of_baseline = || format!("{}; then write the baseline again", metric.why_missing());
         let why = heap.why_unknown.get(&metric).cloned().unwrap_or_else(of_baseline);
@@ -107,7 +117,9 @@ impl Gate {
         let shown = judge.parts(None)?;
         let others: BTreeSet<_> = shown.iter().flat_map(|part| part.summary.heaps.keys()).collect();
         let names = std::iter::once(&self.heap).chain(others.into_iter().filter(|&name| *name != self.heap));
-        let heaps: Vec<_> = names.map(|name| compare(&shown, name, self.noise)).collect();
+        let mut heaps: Vec<_> = names.map(|name| compare(&shown, name, self.noise)).collect();
+        let has_rss_rule = self.rules.iter().any(|rule| rule.condition.metric == Metric::PeakRssBytes);
+        heaps[0].add_peak_rss(peak_rss_of(&shown), self.noise, has_rss_rule || base.is_none());
 
         let outcomes = self.rules.iter().map(|rule| judge.apply(rule, &heaps)).collect::<Result<Vec<_>>>()?;
         // What no rule depends on is only mentioned.
@@ -146,6 +158,13 @@ fn compare(parts: &[SideSummary], heap: &str, noise: NoiseFloor) -> HeapChange {
         [base, new] => HeapChange::between(heap, base, new, noise),
         _ => HeapChange::of_one(heap, sites[0]),
     }
+}
+
+/// The peak RSS of the base, if there is one, and of the new run.
+fn peak_rss_of(parts: &[SideSummary]) -> [Option<Measurement>; 2] {
+    let mut sides = parts.iter().rev().map(|part| part.summary.peak_rss);
+    let new = sides.next().flatten();
+    [sides.next().flatten(), new]
 }
 
 /// A comparison in progress, with the gaps and the warnings that it has found.
@@ -293,7 +312,29 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// Applies a rule on the peak RSS, which needs no heap to have been recorded.
+    fn apply_to_process(&mut self, rule: &Rule) -> Result<RuleOutcome> {
+        let metric = rule.condition.metric;
+        ensure!(
+            !rule.is_about_sites() && rule.condition.heap.is_none(),
+            "{metric} is of a whole process, so `{rule}` can name no heap or site"
+        );
+        let parts = self.parts(Some(rule))?;
+        for part in &parts {
+            part.require_metric(rule, MALLOC)?;
+        }
+        let is_one_run = self.gate.one_run;
+        self.note_flaws(&parts, |kind| kind != FlawKind::HiddenAllocator && !(kind == FlawKind::Running && is_one_run));
+        let [base, new] = peak_rss_of(&parts).map(Option::unwrap_or_default);
+        let noise = peak_rss::noise_floor(rule.scope.noise.or(self.gate.noise), &base);
+        let breaches = Vec::from_iter(self.hold(rule, noise, [&base, &new], &[]));
+        Ok(RuleOutcome { rule: rule.clone(), heap: MALLOC.to_owned(), matches_nothing: false, breaches })
+    }
+
     fn apply(&mut self, rule: &Rule, shown: &[HeapChange]) -> Result<RuleOutcome> {
+        if rule.condition.metric.info().is_of_process {
+            return self.apply_to_process(rule);
+        }
         let heap = rule.heap(&self.gate.heap);
         let metric = rule.condition.metric;
         let can_tell = self.new.summary.sample_bytes.is_none() || metric.info().survives_sampling(heap == MALLOC);

@@ -10,6 +10,7 @@ mod gate;
 mod matching;
 mod names;
 mod paths;
+mod peak_rss;
 mod rule;
 mod summarize;
 mod summary;

@@ -2,10 +2,12 @@
 
 use super::names::{self, INLINED_TESTS, LEFT_OUT, NO_STACK, PROGRAM, RUNTIME, SiteKey, SourceLine, UNNAMED};
 use super::paths::{CallerPath, PathFigures};
+use super::peak_rss;
 use super::summary::{Flaw, FlawKind, HeapSites, LineFigures, ScanTaken, SpanSummary};
 use super::tolerance::Measurement;
 use crate::analyses::harness::calls_test;
 use crate::model::figures::Variances;
+use crate::model::heap_kind::MALLOC;
 use crate::model::metrics::{Metric, Metrics};
 use crate::model::units;
 use crate::profile::{CallTree, Ended, Frame, FrameId, Moment, NodeId, Profile, Report, WarningCode};
@@ -47,6 +49,9 @@ impl SpanSummary {
                 retained_is_lower_bound: reachability.is_retained_too_low,
             }));
         }
+        if report.heap == MALLOC && report.knows(Metric::PeakRssBytes) {
+            self.peak_rss = Some(peak_rss::of_run(report.total_metrics()[Metric::PeakRssBytes]));
+        }
         // A heap may well rest for a span, and is then still known to be there.
         if !profile.sites.is_empty() || !profile.window.is_whole_run() {
             self.heaps.insert(profile.heap.clone(), heap_sites(report, callers));
@@ -86,10 +91,11 @@ fn heap_sites(report: &Report, callers: usize) -> HeapSites {
     };
     let measure = |figures, errors: &Variances| Measurement::of(figures, errors, report.sample_bytes.unwrap_or(0));
     let why_unknown = |&metric: &Metric| Some((metric, report.why_unknown(metric)?.to_owned()));
+    let is_of_heap = |metric: Metric| !metric.info().is_of_process;
     let mut heap = HeapSites {
-        totals: measure(report.total_metrics(), &report.errors),
+        totals: measure(report.total_metrics().only(is_of_heap), &report.errors),
         sites: BTreeMap::new(),
-        found: Metric::FOUND.iter().copied().filter(|&metric| report.knows(metric)).collect(),
+        found: Metric::FOUND.iter().copied().filter(|&metric| is_of_heap(metric) && report.knows(metric)).collect(),
         why_unknown: Metric::FOUND.iter().filter_map(why_unknown).collect(),
         roots: report.findings.bytes_by_root.clone(),
     };

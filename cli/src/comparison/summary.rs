@@ -2,6 +2,7 @@
 
 use super::names::{SiteKey, SourceLine};
 use super::paths::{self, CallerPaths};
+use super::peak_rss;
 use super::tolerance::Measurement;
 use crate::model::metrics::{Metric, Metrics};
 use crate::profile::{Notice, Warning, Window};
@@ -43,6 +44,8 @@ pub struct SpanSummary {
     /// The warnings of analyses, and the scan of each process that has one. A baseline keeps neither.
     pub notices: Vec<Notice>,
     pub scans: Vec<ScanTaken>,
+    /// The peak RSS, if it is known. It belongs to no heap.
+    pub peak_rss: Option<Measurement>,
     /// The heaps that were used, by name.
     pub heaps: BTreeMap<String, HeapSites>,
 }
@@ -188,6 +191,13 @@ impl Summary {
         }
     }
 
+    /// Keeps of a small RSS only that it was small, as a baseline does.
+    pub fn blur_small_rss(&mut self) {
+        for span in &mut self.spans {
+            span.peak_rss = span.peak_rss.map(peak_rss::as_base);
+        }
+    }
+
     /// One summary of several runs with the same spans, whatever their order.
     pub fn of_runs(runs: Vec<Self>) -> Result<Self> {
         let first = runs.first().cloned().unwrap_or_default();
@@ -205,6 +215,7 @@ impl Summary {
                 warnings: parts.iter().flat_map(|part| part.warnings.iter().cloned()).collect(),
                 notices: parts.iter().flat_map(|part| part.notices.iter().cloned()).collect(),
                 scans: parts.iter().flat_map(|part| part.scans.iter().cloned()).collect(),
+                peak_rss: peak_rss::of_runs(parts.iter().map(|part| part.peak_rss)),
                 heaps: names.into_iter().map(|name| (name.clone(), heap(name))).collect(),
             }
         };

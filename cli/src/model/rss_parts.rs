@@ -64,12 +64,32 @@ impl RssPart {
 pub(crate) struct RssShares([u64; RssPart::ALL.len()]);
 
 impl RssShares {
+    pub fn from_fn(bytes: impl Fn(RssPart) -> u64) -> Self {
+        Self(RssPart::ALL.map(bytes))
+    }
+
     pub fn total(&self) -> u64 {
         self.0.into_iter().fold(0, u64::saturating_add)
     }
 
     pub fn add(&mut self, part: RssPart, bytes: u64) {
         self[part] = self[part].saturating_add(bytes);
+    }
+
+    /// Moves up to so many bytes from one part to another.
+    pub fn shift(&mut self, from: RssPart, to: RssPart, most_bytes: u64) {
+        let bytes = most_bytes.min(self[from]);
+        self[from] -= bytes;
+        self.add(to, bytes);
+    }
+
+    /// Divides a total in these proportions. If there are none, it is unexplained.
+    pub fn scaled_to(&self, total: u64) -> Self {
+        let sum: u128 = self.0.into_iter().map(u128::from).sum();
+        let mut scaled = Self::from_fn(|part| (u128::from(self[part]) * u128::from(total) / sum.max(1)) as u64);
+        let largest = RssPart::ALL.into_iter().max_by_key(|&part| self[part]).filter(|_| sum != 0);
+        scaled.add(largest.unwrap_or(RssPart::Unexplained), total - scaled.total());
+        scaled
     }
 }
 

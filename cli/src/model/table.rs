@@ -57,6 +57,8 @@ pub(crate) struct FigureInfo {
     pub is_leak: bool,
     /// Whether the figure is known only from a scan.
     pub needs_scan: bool,
+    /// Whether the figure is of a whole process, and so of no heap, site or stack.
+    pub is_of_process: bool,
     /// Whether only the GPU's heaps have the figure.
     pub needs_gpu_heap: bool,
     /// The earlier figures whose sum this one is when a baseline leaves it out. Stored baselines depend on this.
@@ -84,6 +86,7 @@ impl FigureInfo {
             needs_exit: false,
             is_leak: false,
             needs_scan: false,
+            is_of_process: false,
             needs_gpu_heap: false,
             implied_by: &[],
         }
@@ -368,6 +371,12 @@ found {
         heading: "Most short-lived allocations", pprof_type: "short_lived_objects",
         meaning: "Blocks freed within the allocating thread's next 100 allocations",
         sampling: Sampling::Lost, follows_other_sites: true,
+    }
+    PeakRssBytes peak_rss_bytes in Bytes {
+        title: "Peak RSS", label: "peak RSS", top_title: "Peak RSS", phrase: "resident at the most",
+        heading: "Peak RSS", pprof_type: "peak_resident_space",
+        meaning: "The most resident memory of any process, less the recorder's own",
+        is_of_process: true, adds_up: false, is_maximum: true,
     }
 }
 }

@@ -2,6 +2,7 @@
 
 use super::reachability::Reachability;
 use super::resident_memory::ResidentMemory;
+use super::resident_parts::ResidentParts;
 use super::warnings::{Notice, StrippedModules};
 use super::wrappers::WrapperSearch;
 use crate::model::metrics::{Metric, Metrics};
@@ -20,6 +21,7 @@ pub(crate) struct Findings {
     pub stripped: StrippedModules,
     /// The means to tell whether a site is a wrapper, unless no frame may be skipped.
     pub wrappers: Option<WrapperSearch>,
+    pub resident: ResidentParts,
     /// The warnings whose codes are not [`WarningCode`](super::WarningCode)s.
     pub warnings: Vec<Notice>,
     /// The reachable bytes that each root holds, by a name that is the same in every scan and every run.

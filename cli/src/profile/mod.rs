@@ -21,6 +21,7 @@ mod ranking;
 mod reachability;
 mod report;
 mod resident_memory;
+mod resident_parts;
 mod site;
 mod suppressed;
 mod timeline;
@@ -50,6 +51,7 @@ pub(crate) use reachability::{
 };
 pub(crate) use report::{Leaders, MeasuredSite, MeasuredStack, Report};
 pub(crate) use resident_memory::{BlockPages, Remedy, ResidentMemory, Saving};
+pub(crate) use resident_parts::ResidentParts;
 pub use site::{Site, Stack};
 pub(crate) use suppressed::Suppressed;
 pub use traffic::Traffic;

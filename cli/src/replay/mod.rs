@@ -12,6 +12,7 @@
 //! | `gpu` | Finds the blocks that a copy, a migration or a page fault belongs to |
 //! | `heaps` | Applies allocations, frees and the other calls to blocks and figures |
 //! | `scans` | Reads a scan's words against the blocks that were live at its instant |
+//! | `resident` | Divides resident memory among the heaps, stacks, static data and files |
 //! | `process` | Feeds one process's events to its heaps, and keeps what the process says about itself |
 
 mod blocks;
@@ -25,6 +26,7 @@ mod moments;
 mod observer;
 mod options;
 mod process;
+mod resident;
 mod scanned;
 mod scans;
 mod series;
@@ -44,14 +46,15 @@ pub(crate) use observer::Observers;
 pub use observer::{BlockEvent, Observer};
 pub use options::{Progress, ReplayOptions};
 pub use process::{
-    Ended, Launch, Mark, Parent, ProcessFacts, ProcessSummary, RssParts, ThreadName, UnwinderComparison, highest_peak,
+    Ended, Launch, Mark, Parent, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, highest_peak,
     process_matches, program_name,
 };
+pub use resident::RssParts;
 pub(crate) use scanned::{
     ADDRESS_LIMIT, BlockOrigin, GlibcHeap, ProcessScans, RangeMap, RootWord, Scan, ScanModule, ScannedPages,
 };
 pub use series::{History, MAX_POINTS, Point, SeriesKind, Timeline};
-pub(crate) use series::{PeakTracked, SlotWidth};
+pub(crate) use series::{PeakRss, PeakTracked, RssBasis, RssHistory, SlotWidth};
 pub use snapshot::Snapshot;
 pub(crate) use stacks::FrameName;
 pub use stacks::{LoadedModule, StackTable};

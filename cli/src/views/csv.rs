@@ -29,7 +29,7 @@ fn columns(report: &Report) -> Vec<Column> {
     if report.errors.is_estimate() {
         columns.extend(counted().map(Column::StandardError));
     }
-    columns.extend(Metric::FOUND.iter().copied().map(Column::Value));
+    columns.extend(Metric::FOUND.iter().copied().filter(|metric| !metric.info().is_of_process).map(Column::Value));
     columns
 }
 

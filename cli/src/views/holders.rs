@@ -32,7 +32,7 @@ pub fn noun(report: &Report) -> &'static str {
 
 /// Whether a metric is divided among the sites. A root or a type is known only of the blocks in a scan.
 pub fn sites_have(report: &Report, metric: Metric) -> bool {
-    grouping(report).is_none() || Metric::OF_POINTERS.contains(&metric)
+    !metric.info().is_of_process && (grouping(report).is_none() || Metric::OF_POINTERS.contains(&metric))
 }
 
 /// As in `4.0 KiB in 2 blocks`.

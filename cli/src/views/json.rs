@@ -9,12 +9,13 @@ use super::resident_json::{ResidentEntry, resident_entries};
 use super::scan_json::{PathEntry, ReachabilityEntry, path_entries, reachability_entry};
 use crate::model::figures::{Figure, Figures, Variances};
 use crate::model::metrics::{Metric, Metrics};
+use crate::model::rss_parts::RssShares;
 use crate::profile::Wrapper;
 use crate::profile::{
     Ended, Frame, Fullness, Growth, HeapKind, HeapTotals, Leaders, MeasuredSite, MeasuredStack, Module, Notice,
-    ProcessTotals, Reallocs, Report, RssParts, Site, Traffic, Transfers, Truncation, UnwinderComparison, language_name,
+    Reallocs, Report, Site, Traffic, Transfers, Truncation, UnwinderComparison, language_name,
 };
-use crate::replay::HistogramBin;
+use crate::replay::{HistogramBin, RssBasis};
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -182,7 +183,9 @@ struct ProcessEntry<'a> {
     start_ms: u64,
     end_ms: u64,
     peak_rss_bytes: Option<u64>,
-    peak_rss_parts: Option<RssParts>,
+    peak_rss_parts: Option<RssShares>,
+    peak_rss_basis: Option<RssBasis>,
+    peak_rss_free_bytes: Option<u64>,
     started_by: Option<usize>,
     attached: bool,
     paused_ms: Option<u64>,
@@ -195,6 +198,7 @@ struct PointEntry {
     time_ms: u64,
     live_bytes: i64,
     rss_bytes: Option<u64>,
+    rss_parts: Option<RssShares>,
     survivor_bytes: i64,
 }
 
@@ -269,10 +273,11 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
     let by = listing.order_of(report);
     let stacks = listing.stacks.unwrap_or(DEFAULT_STACKS);
     let sites = Leaders::of_sites(report.measured_sites(), by, listing.top.unwrap_or(0));
-    let points = report.timeline.iter().map(|point| PointEntry {
+    let points = report.timeline.iter().enumerate().map(|(position, point)| PointEntry {
         time_ms: point.time_us / 1000,
         live_bytes: point.live_bytes,
         rss_bytes: point.rss_bytes,
+        rss_parts: report.findings.resident.timeline.get(position).copied().flatten(),
         survivor_bytes: point.survivor_bytes,
     });
     let entry = ReportEntry {
@@ -287,7 +292,7 @@ pub(crate) fn write_report(out: &mut dyn Write, report: &Report, listing: &Listi
         group_by: if report.findings.by_own { "own" } else { holders::noun(report) },
         duration_ms: report.duration_us / 1000,
         peak_time_ms: report.peak_time_us / 1000,
-        processes: report.processes.iter().map(|process| process_entry(report, process)).collect(),
+        processes: (0..report.processes.len()).map(|position| process_entry(report, position)).collect(),
         heaps: report.heaps.iter().map(|heap| heap_entry(report, heap)).collect(),
         totals: FiguresEntry::new(Metric::ALL, &report.total_metrics(), &report.errors, |metric| {
             knows(report, metric, &report.errors)
@@ -334,7 +339,9 @@ fn heap_entry<'a>(report: &'a Report, heap: &'a HeapTotals) -> HeapEntry<'a> {
     HeapEntry { name: &heap.name, kind, peak_fullness, live_fullness, figures }
 }
 
-fn process_entry<'a>(report: &'a Report, process: &'a ProcessTotals) -> ProcessEntry<'a> {
+fn process_entry(report: &Report, position: usize) -> ProcessEntry<'_> {
+    let process = &report.processes[position];
+    let peak = report.findings.resident.peak_of(report, position);
     ProcessEntry {
         pid: process.pid,
         parent: process.parent,
@@ -346,7 +353,9 @@ fn process_entry<'a>(report: &'a Report, process: &'a ProcessTotals) -> ProcessE
         start_ms: process.start_us / 1000,
         end_ms: process.end_us / 1000,
         peak_rss_bytes: process.peak_rss_bytes,
-        peak_rss_parts: process.rss_parts,
+        peak_rss_parts: peak.map(|peak| peak.shares),
+        peak_rss_basis: peak.map(|peak| peak.basis),
+        peak_rss_free_bytes: peak.and_then(|peak| peak.free_bytes),
         started_by: process.started_by,
         attached: process.attached,
         paused_ms: process.paused_us.map(|time_us| time_us / 1000),

@@ -40,6 +40,12 @@ pub(crate) fn write_totals(out: &mut dyn Write, report: &Report, options: &TextO
     terminal::write(out, &report::summary(report), options.width, Some(&shell_command(&options.command)))
 }
 
+/// Writes what the report's one process held when it was killed for lack of memory.
+pub(crate) fn write_out_of_memory(out: &mut dyn Write, report: &Report, cause: &str, width: usize) -> io::Result<()> {
+    writeln!(out)?;
+    terminal::write(out, &report::out_of_memory::document(report, cause), width, None)
+}
+
 /// A command that shows the site's stacks.
 fn command_to_open(profile: &Profile, site: &Site, listing: &Listing, options: &TextOptions) -> Option<String> {
     if listing.stacks.is_some() || options.command.is_empty() {

@@ -6,6 +6,7 @@ use crate::built_in::BuiltInNote;
 use crate::named_frame::NamedFrame;
 use crate::note::KNOWN_NOTES;
 use crate::python::PythonNote;
+use crate::resident::Reading;
 use crate::scan::ScanNote;
 use postcard::de_flavors::{Flavor, Slice};
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,10 @@ pub enum ExtraNote<'a> {
     Python(#[serde(borrow)] PythonNote<'a>),
     /// What the recorder did about an allocator in a module.
     BuiltIn(#[serde(borrow)] BuiltInNote<'a>),
+    /// Where resident memory lies at the next tick.
+    Resident(#[serde(borrow)] Reading<'a>),
+    /// Resident memory has reached this new peak since the last tick, and no tick shows it.
+    ResidentPeak { kib: u64 },
 }
 
 /// The first kind that takes two bytes. The kinds here stay below it.

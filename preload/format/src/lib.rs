@@ -25,6 +25,7 @@ mod predict;
 pub mod process;
 pub mod python;
 pub mod recover;
+pub mod resident;
 pub mod scan;
 pub mod settings;
 pub mod shortfall;

@@ -84,6 +84,11 @@ pub fn may_be_code(address: usize) -> bool {
     !is_lock_free() || find_object(address).is_some()
 }
 
+/// Gives the end of the module that holds an address, if the loader can tell without its lock. It is safe to call anywhere.
+pub fn end_of_module_at(address: usize) -> Option<usize> {
+    find_object(address).map(|found| found.end)
+}
+
 /// Finds the module that holds an address. Call it at start-up or in cold work, which holds up the freeing of the
 /// loader's records.
 pub fn find(address: usize) -> Option<LoadedModule> {

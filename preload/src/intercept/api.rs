@@ -133,8 +133,12 @@ unsafe fn less_usual(call: u32, handle: u32, [p, a, b]: [u64; 3], caller: Caller
             let given = give_counts((!mode().is_sampled()).then_some(thread_totals))?;
             return Ok(if mode().is_stopped() { 0 } else { given * (1 + selection::stops()) });
         }
-        // SAFETY: by the caller.
-        MARK => Note::Mark { label: unsafe { text(p, b) }.ok_or("a null label")?, time_us: recorder.time_us() },
+        MARK => {
+            // SAFETY: by the caller.
+            let label = unsafe { text(p, b) }.ok_or("a null label")?;
+            crate::features::annotations::tick_before_mark(recorder);
+            Note::Mark { label, time_us: recorder.time_us() }
+        }
         SCAN => {
             // SAFETY: by the caller.
             crate::features::scan::on_call(unsafe { text(p, b) }.unwrap_or_default());

@@ -14,6 +14,7 @@ mod journal;
 pub mod lost_children;
 pub mod order;
 mod proc_stats;
+mod resident;
 mod running_scan;
 mod shortfall;
 mod stored_names;

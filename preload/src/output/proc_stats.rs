@@ -3,6 +3,7 @@
 use crate::base::arch::PAGE;
 use crate::base::sys;
 use crate::base::sys::descriptors::{File, read_file};
+use crate::base::sys::proc_status::field_of;
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fs::OFlags;
 use std::ffi::CStr;
@@ -113,10 +114,7 @@ impl ProcStats {
 
     pub fn peak_resident_kib(&self) -> u64 {
         let status = self.directory().and_then(|directory| read_file(directory, &self.memory_file("status")).ok());
-        let peak = |status: Vec<u8>| {
-            numbers(status.split(|&b| b == b'\n').find_map(|line| line.strip_prefix(b"VmHWM:"))?).next()
-        };
-        status.and_then(peak).unwrap_or(0)
+        status.and_then(|status| field_of(&status, b"VmHWM:")).unwrap_or(0)
     }
 
     /// Gives the first thread's exit status, once the last reading found no other thread than the caller.

@@ -1,6 +1,7 @@
 //! The writer: merges what the buffers have committed, compresses it, and appends it to the trace.
 
 mod scans;
+mod ticks;
 
 pub use scans::ON_SCAN_COMMAND;
 
@@ -14,21 +15,21 @@ use super::journal::Journal;
 use super::lost_children;
 use super::order::order;
 use super::proc_stats::ProcStats;
+use super::resident::{Occasion, Schedule};
 use super::running_scan::Scans;
 use super::stored_names::StoredNames;
 use super::trace_file::{self, TraceFile};
 use crate::base::config::{Run, StampSource};
 use crate::base::status;
+use crate::base::sys;
 use crate::base::sys::descriptors::File;
 use crate::base::sys::stderr::printable;
-use crate::base::sys::{self, memory};
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
 use std::sync::atomic::Ordering;
 use track_format::attach::ATTACH_LOCK_BYTE;
 use track_format::child_exit::ChildExit;
 use track_format::control::Command;
-use track_format::event::Tick;
 use track_format::member::{Effort, Framer, Header, Kind};
 use track_format::merge::Merged;
 use track_format::note::{Ending, Module, Note};
@@ -72,6 +73,7 @@ pub struct Writer {
     trace_file: TraceFile,
     journal: Journal,
     proc_stats: ProcStats,
+    readings: Schedule,
     pub contention: Contention,
     /// The header of the next member.
     header: Header,
@@ -127,6 +129,10 @@ impl Writer {
         };
         let proc_stats = ProcStats::open(None);
         proc_stats.describe(&mut start);
+        let mut readings = Schedule::default();
+        if start.origin == Origin::Attach {
+            readings.ignore_peaks_up_to(proc_stats.peak_resident_kib());
+        }
         let mut header = Header { kind: Kind::START, run: location.run, process, sequence: 0, watermark: 0 };
         let mut framer = Framer::default();
         framer.frame(&header, &[&start.encode(), &platform.encode()], Effort::Store, &mut trace_file.pending);
@@ -141,6 +147,7 @@ impl Writer {
             journal: Journal::open(trace_file.journal_location(), lent.journal, process),
             trace_file,
             proc_stats,
+            readings,
             contention: Contention::new(stamps),
             header,
             idle: Vec::new(),
@@ -181,7 +188,7 @@ impl Writer {
             }
         }
         self.run_command();
-        self.gather(now >= self.next_tick_us);
+        self.gather((now >= self.next_tick_us).then_some(Occasion::Interval));
         if now >= self.next_flush_us || self.backlog.spent() >= CHUNKS_PER_MEMBER {
             self.flush(self.affordable_effort());
         }
@@ -198,7 +205,7 @@ impl Writer {
         }
         match command {
             Some(Command::Mark(label)) => {
-                self.gather(true);
+                self.tick_now();
                 self.note(&Note::Mark { label: &label, time_us: self.now_us() });
             }
             Some(command) => self.set_recording(command == Command::Start),
@@ -216,14 +223,15 @@ impl Writer {
         }
     }
 
-    /// Packs every event that was committed before this call.
-    fn gather(&mut self, with_tick: bool) {
-        self.gather_below(None, with_tick);
+    /// Packs every event that was committed before this call, and then a tick if there is an occasion for one.
+    fn gather(&mut self, tick: Option<Occasion>) {
+        self.gather_below(None, tick);
     }
 
     /// Packs the events below a stamp, which is by default a new one.
-    fn gather_below(&mut self, stamp: Option<u64>, with_tick: bool) {
-        let tick = with_tick.then(|| self.read_tick());
+    fn gather_below(&mut self, stamp: Option<u64>, tick: Option<Occasion>) {
+        let measurement = tick.map(|occasion| self.measure(occasion));
+        let packed = self.packer.len();
         let watermark = stamp.unwrap_or_else(|| self.next_watermark());
         while let Ok((buffer, chunk)) = self.channels.opened.1.try_recv() {
             self.backlog.add(buffer, chunk);
@@ -239,14 +247,15 @@ impl Writer {
             self.offer_idle_chunks();
         }
         self.header.watermark = watermark;
+        if self.packer.len() != packed {
+            self.readings.note_events();
+        }
         if lost_children::take_report() {
             self.packer.thread(0);
             self.packer.note(&OTHERS_LOST);
         }
-        if let Some(tick) = tick {
-            self.packer.tick(tick);
-            self.journal.keep_tick(tick);
-            self.next_tick_us = (tick.time_us / self.interval_us + 1) * self.interval_us;
+        if let Some(measurement) = measurement {
+            self.pack_measurement(measurement);
         }
     }
 
@@ -260,20 +269,6 @@ impl Writer {
         self.packer.thread(0);
         self.packer.note(&Note::Lost { reason: b"the processor's clock went back, so some are out of order" });
         order().next()
-    }
-
-    fn read_tick(&mut self) -> Tick {
-        let (rss_kib, shared_kib) = self.proc_stats.resident_kib();
-        if let Some((settled, _)) = self.scans.settled {
-            return Tick { time_us: self.now_us(), ..settled };
-        }
-        let journal_kib = self.journal.mapped_bytes() as u64 / 1024;
-        Tick {
-            time_us: self.now_us(),
-            rss_kib,
-            file_kib: shared_kib.saturating_sub(journal_kib),
-            recorder_kib: (journal_kib + memory::mapped_bytes() as u64 / 1024).min(rss_kib),
-        }
     }
 
     /// Chooses the best compression that neither holds the program up nor takes much of a second core.
@@ -409,14 +404,14 @@ impl Writer {
 
     /// Adds a note after every event so far.
     pub fn note(&mut self, note: &Note) {
-        self.gather(false);
+        self.gather(None);
         self.packer.thread(0);
         self.packer.note(note);
     }
 
     /// Adds notes as [`Self::note`] does. They may come in floods, and after the process has said that it is ending.
     pub fn notes<'a>(&mut self, notes: impl IntoIterator<Item = &'a Note<'a>>) {
-        self.gather(false);
+        self.gather(None);
         self.packer.thread(0);
         for note in notes {
             self.packer.note(note);
@@ -430,7 +425,7 @@ impl Writer {
 
     /// Leaves nothing unwritten.
     pub fn write_out(&mut self) {
-        self.gather(false);
+        self.gather(None);
         self.flush(Effort::Hurried);
         if !status::has_stopped()
             && let Err(error) = self.trace_file.append()
@@ -467,7 +462,7 @@ impl Writer {
     /// Ends the process's part of the trace. `alone` says that no other thread has ever recorded.
     pub fn end(&mut self, how: Ending, alone: bool) {
         self.finish_scan();
-        self.gather(true);
+        self.gather(Some(Occasion::End));
         let peak_rss_kib = match self.scans.settled {
             // The kernel's peak may be from before an attachment.
             _ if self.attached => 0,

@@ -28,6 +28,7 @@ mod push;
 mod python;
 mod released;
 mod renaming;
+mod rss;
 mod run;
 mod running;
 mod sampling;

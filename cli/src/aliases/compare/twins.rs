@@ -157,7 +157,7 @@ twins! {
     SpanSummary for comparison::SpanSummary {
         same { span: RunSpan, flaws: Vec<Flaw>, warnings: Vec<Warning> }
         twin { pub heaps: BTreeMap<String, HeapSites> }
-        new { harness, notices, scans }
+        new { harness, notices, scans, peak_rss }
     }
     #[derive(Debug, Clone, PartialEq, Default)]
     HeapSites for comparison::HeapSites {
@@ -214,7 +214,7 @@ twins! {
     HeapChange for comparison::HeapChange {
         same { heap: String }
         twin { pub base: Measurement, pub new: Measurement, pub sites: Vec<SiteChange> }
-        new { found, roots }
+        new { found, roots, rss_differs }
     }
     #[derive(Debug, Clone, PartialEq)]
     SiteChange for comparison::SiteChange {

@@ -2,9 +2,10 @@
 
 use crate::model::heap_kind::MALLOC;
 use crate::model::ids::NodeId;
+use crate::model::rss_parts::RssPart;
 use crate::model::units;
 use crate::profile::{Analysis, NamedStacks, Report, Warning, WarningCode, first_few};
-use crate::replay::{ProcessFacts, ProcessSummary, Snapshot};
+use crate::replay::{PeakRss, ProcessFacts, ProcessSummary, Snapshot};
 use crate::symbols::is_system_allocator;
 use hashbrown::HashMap;
 use std::cell::LazyCell;
@@ -13,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use track_format::process::Origin;
 
-/// Less than this is ordinary for stacks, static data and an allocator's own tables.
+/// Less than this is ordinary for an allocator's own tables, and for what an estimate cannot place.
 const NOTABLE_BYTES: u64 = 16 << 20;
 
 /// The memory that the heaps do not explain, and whether a hidden allocator is the cause.
@@ -54,7 +55,8 @@ fn hidden_mallocs(snapshot: &Snapshot, named: &NamedStacks) -> Vec<bool> {
 fn memory_warnings(snapshot: &Snapshot, hidden_mallocs: &[bool]) -> Vec<Warning> {
     let (mut hidden, mut unexplained) = (BTreeMap::new(), Vec::new());
     let mut held = HashMap::new();
-    for (process, &is_hidden) in snapshot.processes.iter().map(|process| &process.facts).zip(hidden_mallocs) {
+    for (summary, &is_hidden) in snapshot.processes.iter().zip(hidden_mallocs) {
+        let process = &summary.facts;
         // A forked child may be the first to touch what its ancestors allocated.
         let inherited = match process.start.origin {
             Origin::Fork(_) => process.parent.and_then(|parent| held.get(&parent.key).copied()).unwrap_or(0),
@@ -63,15 +65,16 @@ fn memory_warnings(snapshot: &Snapshot, hidden_mallocs: &[bool]) -> Vec<Warning>
         held.insert(process.key, inherited.saturating_add(process.most_held_bytes));
         if is_hidden {
             hidden.entry(&process.start.hiding_allocator).or_insert((process, 0)).1 += 1;
-        } else if let Some(parts) = process.rss_parts.filter(|_| !process.missed_allocations) {
-            let sure = parts.unexplained_bytes.saturating_sub(inherited).saturating_sub(process.rss_doubt_bytes);
-            if sure >= NOTABLE_BYTES.max((process.peak_rss_bytes - parts.recorder_bytes) / 4) {
-                unexplained.push((parts.unexplained_bytes, process));
+        } else if let Some(peak) = summary.resident().and_then(|it| it.peak).filter(|_| !process.missed_allocations) {
+            let estimated = peak.shares[RssPart::Unexplained].saturating_sub(process.rss_doubt_bytes);
+            let sure = peak.stray_bytes.unwrap_or(estimated).saturating_sub(inherited);
+            if sure >= NOTABLE_BYTES.max(peak.own_bytes / 4) {
+                unexplained.push((peak, process));
             }
         }
     }
-    unexplained.sort_by_key(|&(bytes, _)| Reverse(bytes));
-    let unexplained = unexplained.into_iter().map(|(bytes, process)| unexplained_message(process, bytes));
+    unexplained.sort_by_key(|(peak, _)| Reverse(peak.shares[RssPart::Unexplained]));
+    let unexplained = unexplained.into_iter().map(|(peak, process)| unexplained_message(process, &peak));
     first_few(WarningCode::UntrackedMemory, hidden.into_values().map(hidden_message).chain(unexplained).collect())
         .collect()
 }
@@ -90,17 +93,21 @@ fn hidden_message((process, count): (&ProcessFacts, i64)) -> String {
     format!("{who} the malloc in {module}, so only its mappings are seen, in the mmap heap; for its blocks, {cure}")
 }
 
-fn unexplained_message(process: &ProcessFacts, bytes: u64) -> String {
+fn unexplained_message(process: &ProcessFacts, peak: &PeakRss) -> String {
     let allocator = String::from_utf8_lossy(&process.start.allocator);
-    let suspect = if allocator.is_empty() || is_system_allocator(Path::new(&*allocator)) {
-        "a built-in allocator that calls the kernel directly".to_owned()
-    } else {
-        format!("memory that {allocator} keeps, or hands out by calls of its own")
+    let is_glibc = allocator.is_empty() || is_system_allocator(Path::new(&*allocator));
+    let kept = format!("memory that {allocator} keeps, or hands out by calls of its own");
+    let unread = "no reading in the trace tells what it is";
+    let others = "thread stacks, static data, brk, or a built-in allocator that calls the kernel directly";
+    let cause = match (peak.stray_bytes, is_glibc) {
+        (Some(_), true) => "it is no stack or static data either, so it comes from brk or a raw mmap call".to_owned(),
+        (Some(_), false) => format!("it is {kept}, or comes from a raw mmap call"),
+        (None, true) => format!("{unread}, and it may be memory that malloc holds free, {others}"),
+        (None, false) => format!("{unread}, and it may be {kept}, {others}"),
     };
     format!(
-        "{} of the {} peak RSS of {} is in no recorded heap; the likely cause is {suspect}, \
-         or else brk, thread stacks, static data or fragmentation",
-        units::bytes(bytes as i64),
+        "{} of the {} peak RSS of {} is in no recorded heap; {cause}",
+        units::bytes(peak.shares[RssPart::Unexplained] as i64),
         units::bytes(process.peak_rss_bytes as i64),
         process.label(),
     )

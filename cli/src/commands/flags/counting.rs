@@ -136,6 +136,7 @@ impl Counting {
 
     /// Leaves a summary as a baseline would have it.
     pub fn abridge(&self, summary: &mut Summary) {
+        summary.blur_small_rss();
         if self.callers != 0 {
             summary.abridge();
         }

@@ -28,6 +28,8 @@ pub fn address(text: &str) -> Result<u64, &'static str> {
 }
 
 pub fn figure() -> impl TypedValueParser<Value = Metric> {
-    let names = PossibleValuesParser::new(Metric::ALL.iter().map(|metric| metric.name()));
+    let names = PossibleValuesParser::new(
+        Metric::ALL.iter().filter(|metric| !metric.info().is_of_process).map(|metric| metric.name()),
+    );
     names.try_map(|name| Metric::from_name(&name).ok_or("not a figure"))
 }

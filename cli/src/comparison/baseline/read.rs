@@ -12,7 +12,7 @@ use crate::user_text::{self, LineError, quoted};
 use std::collections::HashMap;
 use std::str::FromStr;
 
-const KEYWORDS: [&str; 15] = [
+const KEYWORDS: [&str; 16] = [
     "runs",
     "rules",
     "sample_bytes",
@@ -21,6 +21,7 @@ const KEYWORDS: [&str; 15] = [
     "span",
     "harness",
     "flaw",
+    "resident",
     "heap",
     "knows",
     "root",
@@ -122,6 +123,10 @@ impl BaselineReader {
                 let known = FlawKind::ALL.iter().find(|known| known.1 == code);
                 let kind = known.ok_or_else(|| user_text::unknown("flaw", code, FlawKind::ALL.map(|known| known.1)))?.0;
                 summary.spans.last_mut().ok_or_else(misplaced)?.flaws.push(Flaw { kind, detail: None });
+            }
+            ("resident", []) => {
+                let measure = measure.ok_or_else(misplaced)?.only(|metric| metric.info().is_of_process);
+                summary.spans.last_mut().ok_or_else(misplaced)?.peak_rss = Some(measure);
             }
             ("heap", [name]) if summary.spans.last().is_some_and(|span| !span.heaps.contains_key(name)) => {
                 let heap = HeapSites { totals: measure.unwrap_or_default(), ..HeapSites::default() };

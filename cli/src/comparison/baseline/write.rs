@@ -28,7 +28,10 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     writeln!(out, "\nend")
 }
 
-fn write_span(out: &mut dyn Write, SpanSummary { span, harness, flaws, heaps, .. }: &SpanSummary) -> io::Result<()> {
+fn write_span(
+    out: &mut dyn Write,
+    SpanSummary { span, harness, flaws, peak_rss, heaps, .. }: &SpanSummary,
+) -> io::Result<()> {
     let words = [span.window.since.to_string(), span.window.at.to_string()].into_iter().chain(span.process.clone());
     writeln!(out, "\nspan {}", words.map(|text| word(&text)).collect::<Vec<_>>().join(" "))?;
     if let Some(name) = harness {
@@ -50,6 +53,9 @@ fn write_span(out: &mut dyn Write, SpanSummary { span, harness, flaws, heaps, ..
             writeln!(out, "site {} {}{}", word(&key.place), word(&key.function), figures(&site.measure))?;
             write_parts(out, site)?;
         }
+    }
+    if let Some(peak_rss) = peak_rss {
+        writeln!(out, "\nresident{}", figures(peak_rss))?;
     }
     Ok(())
 }

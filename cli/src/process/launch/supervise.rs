@@ -7,7 +7,7 @@ use std::mem::zeroed;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 static STREAM_WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
@@ -69,16 +69,21 @@ impl SupervisedChild {
     }
 
     /// Forwards signals until the child has ended. After that they act on `tracker` again.
-    pub fn wait(mut self) -> io::Result<ExitStatus> {
+    /// `look` is called meanwhile, often at first and ever more seldom.
+    pub fn wait(mut self, mut look: impl FnMut()) -> io::Result<ExitStatus> {
+        let began = Instant::now();
         let awaited = awaited_signals();
         let status = loop {
             if let Some(status) = self.child.try_wait()? {
                 break status;
             }
+            look();
+            let pause = (began.elapsed() / 2).max(Duration::from_millis(2));
+            let pause = libc::timespec { tv_sec: pause.as_secs() as _, tv_nsec: pause.subsec_nanos().into() };
             // SAFETY: all zeroes is a valid `siginfo_t`, and the call writes only to it.
             let (signal, info) = unsafe {
                 let mut info = zeroed();
-                (libc::sigwaitinfo(&awaited, &mut info), info)
+                (libc::sigtimedwait(&awaited, &mut info, &pause), info)
             };
             if signal > 0 && signal != libc::SIGCHLD && !self.child_received(&info) {
                 // SAFETY: the child is not yet reaped, so the pid is still its own.

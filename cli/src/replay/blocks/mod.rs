@@ -11,4 +11,4 @@ pub use backing::{Backing, Fullness};
 pub use block::{Began, Block, Ending, end_of};
 pub use cells::UnallocatedCells;
 pub use store::{BlockStore, StoredBlock};
-pub use table::BlockTable;
+pub use table::{BlockTable, LARGE_BLOCK_BYTES};

@@ -103,6 +103,14 @@ impl BlockStore {
         hashed.chain(pieces.into_iter().flatten().map(|(&address, &piece)| (address, piece)))
     }
 
+    /// Every large block, and at least one of each stretch of small ones. That is far quicker than all.
+    pub fn landmarks(&self) -> Box<dyn Iterator<Item = (u64, Block)> + '_> {
+        match self {
+            Self::Hashed(table) | Self::Indexed(table, _) => Box::new(table.landmarks()),
+            Self::Ordered(pieces) => Box::new(pieces.iter().map(|(&address, piece)| (address, piece.block))),
+        }
+    }
+
     /// Shows the blocks with their addresses, the lowest first.
     pub fn for_each_in_order(&self, mut visit: impl FnMut(u64, Block)) {
         match self {

@@ -12,6 +12,9 @@ fn split(address: u64) -> (u64, Offset) {
     (address >> Offset::BITS, address as Offset)
 }
 
+/// The size from which a block covers the whole of the region after its own.
+pub const LARGE_BLOCK_BYTES: u64 = 2 << Offset::BITS;
+
 /// The number of buckets that are not worth tidying, and that stay in the processor's nearer caches.
 const FEW_BUCKETS: usize = 4096;
 /// The number of an unused directory entry. No address has this region.
@@ -160,6 +163,17 @@ impl BlockTable {
                 visit(number << Offset::BITS | u64::from(offset), Block::unpack(value));
             }
         }
+    }
+
+    /// The last block of each region that an empty one follows, in no order. Every large block is among them.
+    pub fn landmarks(&self) -> impl Iterator<Item = (u64, Block)> {
+        let is_last = |(number, region): &&(u64, Region)| {
+            !region.is_empty() && self.region(number + 1).is_none_or(Region::is_empty)
+        };
+        self.directory.iter().filter(is_last).filter_map(|(number, region)| {
+            let (offset, value) = region.iter().max_by_key(|&(offset, _)| offset)?;
+            Some((number << Offset::BITS | u64::from(offset), Block::unpack(value)))
+        })
     }
 
     /// Each block with its address, in no order.

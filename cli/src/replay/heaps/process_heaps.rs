@@ -201,6 +201,12 @@ impl Heaps {
         }
     }
 
+    /// What the built-in heaps hold now.
+    pub fn live_usage(&self) -> BuiltInUsage {
+        let [malloc_bytes, mmap_bytes] = [MALLOC_HEAP, MMAP_HEAP].map(|id| self.layers[id as usize].stats.live_bytes());
+        BuiltInUsage { malloc_bytes, mmap_bytes, ..self.usage() }
+    }
+
     /// What goes when the process ends.
     pub fn live_holdings(&self) -> [MemoryUse; 2] {
         let spaces = || [&self.malloc, &self.mmap].into_iter().chain(self.custom.values());

@@ -1,10 +1,11 @@
 //! What replay knows of a process at some point, without its blocks.
 
-use super::rss::RssParts;
 use crate::model::heap_kind::HeapKind;
 use crate::model::ids::{Birth, ProcessKey};
 use crate::replay::gpu::{GpuFacts, Transfers};
+use crate::replay::resident::RssParts;
 use crate::replay::scanned::Scan;
+use crate::replay::series::RssHistory;
 use crate::replay::stacks::StackTable;
 use crate::replay::stats::{HeapSummary, Misuse, Peak};
 use crate::replay::text::{file_name, lossy_text};
@@ -77,7 +78,7 @@ pub struct ProcessFacts {
     pub ended: Ended,
     /// Whether `tracker attach` has left it running.
     pub detached: bool,
-    /// The highest RSS; 0 if unknown.
+    /// The highest RSS in the window; 0 if unknown.
     pub peak_rss_bytes: u64,
     pub rss_parts: Option<RssParts>,
     /// How much of the unexplained part may have a harmless cause.
@@ -162,6 +163,11 @@ impl ProcessSummary {
     /// Its last whole scan, unless it had ended when the window closed.
     pub(crate) fn last_scan(&self) -> Option<&Scan> {
         self.stacks.scans.as_ref()?.last.as_deref().filter(|_| !self.facts.gone_at_closing)
+    }
+
+    /// The parts of its resident memory.
+    pub(crate) fn resident(&self) -> Option<&RssHistory> {
+        self.heaps.first()?.timeline.resident.as_deref()
     }
 
     /// Notes that a process that seemed killed has exited by a system call of its own, as Go's do.

@@ -2,7 +2,6 @@
 
 mod facts;
 mod process_replay;
-mod rss;
 mod tree;
 
 pub use facts::{
@@ -10,5 +9,4 @@ pub use facts::{
     process_matches, program_name,
 };
 pub use process_replay::ProcessReplay;
-pub use rss::RssParts;
 pub use tree::ProcessTree;

@@ -1,7 +1,6 @@
 //! The replay of one process, fed batch by batch.
 
 use super::facts::{Ended, Launch, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison};
-use super::rss::RssTracker;
 use crate::model::figures::Figure;
 use crate::model::ids::Birth;
 use crate::replay::boundary::Boundary;
@@ -11,11 +10,15 @@ use crate::replay::heaps::{Calls, HeapMut, Heaps};
 use crate::replay::limits::{LimitExceeded, MAX_ACCOUNTS, MAX_THREADS, MemoryBudget, at_most};
 use crate::replay::observer::Observers;
 use crate::replay::options::ReplayOptions;
+use crate::replay::resident::{Knowledge, RssParts, RssTracker};
 use crate::replay::scans::{Instant, ScanReader};
+use crate::replay::series::RssHistory;
 use crate::replay::stacks::{FrameName, LoadedModule, Renumbering, StackTable};
 use crate::replay::stats::Fault;
 use crate::replay::text::lossy_text;
+use crate::symbols::is_system_allocator;
 use anyhow::{Result, ensure};
+use std::path::Path;
 use std::sync::Arc;
 use track_format::event::{Event, Frame, HeapId, MALLOC_HEAP, MMAP_HEAP, Tick};
 use track_format::extra_note::ExtraNote;
@@ -232,16 +235,18 @@ impl ProcessReplay {
         if self.since.take_if(reached).is_some() {
             self.facts.opened_after = Some(clock.birth);
             self.facts.window_us.0 = clock.time_us;
+            self.resident.open_window();
             self.heaps.open_window(&clock);
             self.note_counting();
         }
-        if self.at.take_if(reached).is_some() {
+        if let Some(at) = self.at.take_if(reached) {
             if self.since.take().is_some() {
                 self.facts.window_reversed = true;
                 self.heaps.open_window(&clock);
             }
             self.facts.window_us.1 = Some(clock.time_us);
             self.heaps.close_window(&clock);
+            self.resident.close_window(&at);
             self.note_counting();
         }
     }
@@ -252,17 +257,11 @@ impl ProcessReplay {
         time_us
     }
 
-    fn note_rss(&mut self, kib: u64) -> u64 {
-        let bytes = kib.saturating_mul(1024);
-        self.facts.peak_rss_bytes = self.facts.peak_rss_bytes.max(bytes);
-        bytes
-    }
-
     fn tick(&mut self, tick: Tick) {
-        self.resident.read(tick, self.heaps.usage());
         let ended = self.calls.clock;
         self.calls.clock.time_us = self.run_time(tick.time_us).max(self.calls.clock.time_us);
-        self.calls.clock.rss_bytes = self.note_rss(tick.rss_kib);
+        self.calls.clock.rss_bytes = tick.rss_kib.saturating_mul(1024);
+        self.resident.tick(tick, &self.calls.clock, &self.heaps);
         self.ages.tick(ended.time_us, &mut self.calls.clock);
         self.heaps.tick(&ended, &self.calls.clock);
         self.cross_boundaries(None);
@@ -284,7 +283,7 @@ impl ProcessReplay {
                 // A journal can outlive its process's own ending, which recovery does not overrule.
                 self.ending = self.ending.filter(|_| how == Ending::Killed).or(Some(how));
                 self.run_time(time_us);
-                self.note_rss(peak_rss_kib);
+                self.resident.note_final_peak(peak_rss_kib);
             }
             Note::Resumed => self.ending = None,
             Note::Lost { reason } => self.lose(lossy_text(reason)),
@@ -377,6 +376,8 @@ impl ProcessReplay {
                 self.count_text(2 * size_of::<Frame>());
             }
             ExtraNote::Python(note) => Arc::make_mut(&mut self.stacks).python.note(note),
+            ExtraNote::Resident(reading) => self.resident.read(&reading, &self.heaps, self.knowledge()),
+            ExtraNote::ResidentPeak { kib } => self.resident.note_unseen_peak(kib),
             ExtraNote::NamedFrame(named) => {
                 Arc::make_mut(&mut self.stacks).name_frame(&named);
                 self.count_text(size_of::<FrameName>() + named.function.len() + named.file.len());
@@ -422,8 +423,10 @@ impl ProcessReplay {
         // A recorder that gives up ends in the same way, after a loss.
         facts.detached =
             self.ending == Some(Ending::Detached) && (facts.start.origin == Origin::Attach || facts.losses.is_empty());
-        self.explain_rss(&mut facts);
+        let resident = self.resident.history(&self.heaps, self.knowledge());
+        self.explain_rss(&mut facts, &resident);
         let mut heaps = self.heaps.summaries(&self.calls.clock, facts.ended != Ended::Running);
+        heaps[MALLOC_HEAP as usize].timeline.resident = Some(Arc::new(resident));
         if self.since.is_some() {
             for heap in &mut heaps {
                 heap.empty_window();
@@ -438,12 +441,19 @@ impl ProcessReplay {
         ProcessSummary { facts, stacks, heaps }
     }
 
-    fn explain_rss(&self, facts: &mut ProcessFacts) {
-        let mut resident = self.resident.clone();
-        resident.note_usage(self.heaps.usage());
-        facts.rss_parts =
-            resident.explain(facts.peak_rss_bytes, matches!(facts.start.origin, Origin::Fork(_) | Origin::Attach));
-        let most = resident.high_water();
+    fn knowledge(&self) -> Knowledge {
+        let ProcessFacts { start, paused_us, losses, .. } = &self.facts;
+        Knowledge {
+            uses_glibc: start.allocator.is_empty() || is_system_allocator(Path::new(&lossy_text(&start.allocator))),
+            inherits: matches!(start.origin, Origin::Fork(_) | Origin::Attach),
+            has_gaps: paused_us.is_some() || self.paused_since_us.is_some() || !losses.is_empty(),
+        }
+    }
+
+    fn explain_rss(&self, facts: &mut ProcessFacts, resident: &RssHistory) {
+        facts.peak_rss_bytes = self.resident.peak_bytes();
+        facts.rss_parts = resident.peak.map(|peak| RssParts::of(&peak.shares));
+        let most = self.resident.high_water(&self.heaps);
         facts.most_held_bytes = most.malloc_bytes.saturating_add(most.mmap_bytes);
         // Holes, and arenas that peak at different times, can double what malloc takes, if that much was ever freed.
         let allocated = self.heaps.malloc_stats().allocated_bytes() as u64;

@@ -4,6 +4,7 @@ mod at_peak;
 mod heap_series;
 mod history;
 mod reused_addresses;
+mod rss_history;
 mod slots;
 mod timeline;
 
@@ -11,5 +12,6 @@ pub(crate) use at_peak::PeakTracked;
 pub(crate) use heap_series::HeapSeries;
 pub(crate) use history::HistoryBuilder;
 pub use history::{History, SeriesKind};
+pub(crate) use rss_history::{PeakRss, RssBasis, RssHistory};
 pub(crate) use slots::SlotWidth;
 pub use timeline::{MAX_POINTS, Point, Timeline};

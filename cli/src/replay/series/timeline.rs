@@ -1,8 +1,10 @@
 //! Live bytes over time, in a bounded number of points.
 
+use super::rss_history::RssHistory;
 use super::slots::SlotWidth;
 use crate::model::ids::Birth;
 use crate::replay::blocks::Block;
+use std::sync::Arc;
 
 pub const MAX_POINTS: usize = 2000;
 
@@ -26,11 +28,13 @@ pub struct Point {
 pub struct Timeline {
     points: Vec<Point>,
     width: SlotWidth,
+    /// The parts of the process's RSS, in the summary of its malloc heap. A `ProcessSummary` can gain no field for them.
+    pub(crate) resident: Option<Arc<RssHistory>>,
 }
 
 impl Default for Timeline {
     fn default() -> Self {
-        Self { points: Vec::new(), width: SlotWidth::from_us(1000) }
+        Self { points: Vec::new(), width: SlotWidth::from_us(1000), resident: None }
     }
 }
 
@@ -65,7 +69,7 @@ impl Timeline {
 
     /// This timeline in slots of at least this width.
     pub fn coarsened(&self, slot_us: u64) -> Self {
-        let mut coarse = Self { points: Vec::new(), width: self.width.at_least(slot_us) };
+        let mut coarse = Self { width: self.width.at_least(slot_us), ..Self::default() };
         for &point in &self.points {
             coarse.push(point);
         }

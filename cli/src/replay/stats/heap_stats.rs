@@ -275,6 +275,10 @@ impl HeapStats {
         }
     }
 
+    pub fn live_bytes(&self) -> u64 {
+        self.live.total.max(0) as u64
+    }
+
     /// The most that was live since the latest tick.
     pub fn interval_peak(&self) -> u64 {
         self.live.interval_peak.max(0) as u64

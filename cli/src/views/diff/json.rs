@@ -170,7 +170,7 @@ impl Row {
     fn knows(self, heap: &HeapChange, metric: Metric) -> [bool; 2] {
         match self {
             Self::Total => heap.sides_know(metric),
-            Self::Site => [heap.knows(metric); 2],
+            Self::Site => [heap.knows(metric) && !metric.info().is_of_process; 2],
             Self::Part => [heap.knows(metric) && metric.info().adds_up; 2],
         }
     }

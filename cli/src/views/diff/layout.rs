@@ -42,7 +42,9 @@ pub fn document(verdict: &Verdict, options: &DiffOptions, layout: &DiffLayout) -
     for (position, heap) in verdict.heaps.iter().enumerate() {
         if position == 0 || !heap.delta().is_zero() {
             let churn = wording::churn(verdict).filter(|metric| !columns.contains(metric));
-            let rows = columns.iter().copied().chain(churn).map(|metric| total_row(verdict, heap, metric)).collect();
+            let metrics =
+                columns.iter().copied().chain(churn).chain(wording::process_row(verdict).filter(|_| position == 0));
+            let rows = metrics.map(|metric| total_row(verdict, heap, metric)).collect();
             body.push(Section::HeapTotals(HeapTotals {
                 heap: heap.heap.clone(),
                 has_base: verdict.base.is_some(),
@@ -96,7 +98,10 @@ fn total_row(verdict: &Verdict, heap: &HeapChange, metric: Metric) -> TotalRow {
         let [base, new] = [(has_base, &heap.base), (has_new, &heap.new)]
             .map(|(is_known, measure)| if is_known { side(measure) } else { NO_VALUE.to_owned() });
         let cells = if verdict.base.is_some() { vec![base, new, NO_VALUE.to_owned()] } else { vec![new] };
-        return TotalRow { figure: metric.name(), cells, remark: String::new() };
+        let bound =
+            Some(heap.base.high[metric]).filter(|&bytes| metric.info().is_of_process && !has_base && bytes != 0);
+        let remark = bound.map(|bytes| format!("base up to {}", amount(metric, bytes))).unwrap_or_default();
+        return TotalRow { figure: metric.name(), cells, remark };
     }
     if verdict.base.is_none() {
         return TotalRow { figure: metric.name(), cells: vec![side(&heap.new)], remark: String::new() };

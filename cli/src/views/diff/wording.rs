@@ -18,6 +18,7 @@ pub fn headline(verdict: &Verdict) -> String {
         (false, _) => "Cannot be judged".to_owned(),
         (_, 1..) => format!("Failed {broken} of {rules}"),
         _ if !verdict.outcomes.is_empty() => format!("Passed {rules}"),
+        _ if changed == 0 && verdict.heaps[0].rss_differs => "The peak RSS changed, and no site did".to_owned(),
         _ if changed == 0 => "No change".to_owned(),
         _ => format!("{} changed", units::counted(changed as i64, "site")),
     }
@@ -163,6 +164,12 @@ pub fn remarks(verdict: &Verdict, heap: &HeapChange, site: &SiteChange) -> Vec<S
     [fate, absorbed, heap].into_iter().flatten().collect()
 }
 
+/// The peak RSS, if it has changed or a rule is about it. It stands among the totals of the gate's own heap.
+pub fn process_row(verdict: &Verdict) -> Option<Metric> {
+    let has_rule = verdict.outcomes.iter().any(|outcome| outcome.rule.condition.metric == Metric::PeakRssBytes);
+    (has_rule || verdict.heaps[0].rss_differs).then_some(Metric::PeakRssBytes)
+}
+
 /// The figures of churn, unless a sample hides them.
 pub fn churn(verdict: &Verdict) -> impl Iterator<Item = Metric> {
     [Metric::TemporaryAllocations, Metric::ShortLivedAllocations].into_iter().filter(|_| verdict.sample_bytes.is_none())
@@ -184,7 +191,7 @@ pub fn columns(verdict: &Verdict, sites: &[(&HeapChange, &SiteChange)]) -> Vec<M
     let of_rules = verdict.outcomes.iter().map(|outcome| outcome.rule.condition.metric);
     let churn = churn(verdict).filter(|&metric| sites.iter().any(|(_, site)| site.delta()[metric] != 0));
     for metric in lost.into_iter().chain(churn).chain(of_rules).chain(focus(verdict)) {
-        columns.extend(Some(metric).filter(|metric| !columns.contains(metric)));
+        columns.extend(Some(metric).filter(|metric| !columns.contains(metric) && !metric.info().is_of_process));
     }
     for delta in sites.iter().map(|(_, site)| site.delta()) {
         if columns.iter().all(|&metric| delta[metric] == 0) {

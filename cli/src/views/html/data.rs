@@ -113,6 +113,9 @@ impl PageData {
 
     /// Adds the warnings of the findings that came with the breakdown.
     pub(crate) fn with_findings(mut self, findings: &Findings) -> Self {
+        if let Some(run) = &mut self.run {
+            run.add_resident(&findings.resident);
+        }
         self.warnings.extend(findings.warnings.iter().map(|warning| warning.message.clone()));
         self
     }

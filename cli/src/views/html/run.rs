@@ -5,7 +5,8 @@ use super::owners::{BlockOwners, ThreadData};
 use super::pruning::PrunedStacks;
 use super::series::{FlowColumns, TimelineData, flow_columns, levels};
 use crate::analyses::timelines::{Breakdown, IntervalMatrix};
-use crate::profile::{Ended, RssParts};
+use crate::model::rss_parts::RssShares;
+use crate::profile::{Ended, ResidentParts};
 use crate::views::escape::shell_command;
 use crate::views::json::NullableFigures;
 use crate::views::overview;
@@ -48,7 +49,7 @@ struct ProcessData {
     end_us: u64,
     peak_us: u64,
     peak_rss_bytes: Option<u64>,
-    peak_rss_parts: Option<RssParts>,
+    peak_rss_parts: Option<RssShares>,
 }
 
 #[derive(Serialize)]
@@ -66,6 +67,13 @@ struct MarkData {
 }
 
 impl RunData {
+    /// Replaces the parts that a profile can hold with all of them.
+    pub(super) fn add_resident(&mut self, resident: &ResidentParts) {
+        for (process, peak) in self.processes.iter_mut().zip(&resident.peaks) {
+            process.peak_rss_parts = peak.map(|peak| peak.shares);
+        }
+    }
+
     /// Describes the run. If there are flows, `account_rows` has the page's row for each account.
     pub fn new(
         breakdown: &Breakdown,
@@ -85,7 +93,7 @@ impl RunData {
             end_us: process.end_us,
             peak_us,
             peak_rss_bytes: process.peak_rss_bytes,
-            peak_rss_parts: process.rss_parts,
+            peak_rss_parts: process.rss_parts.map(|parts| parts.shares()),
         });
         let heaps = profile.heaps.iter().enumerate().filter(|(at, heap)| *at < HEAPS || heap.name == profile.heap);
         let heaps = heaps.map(|(_, heap)| HeapData {

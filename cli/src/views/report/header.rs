@@ -2,13 +2,18 @@
 
 use super::reachability;
 use crate::model::figures::Figure;
+use crate::model::rss_parts::RssPart;
 use crate::model::units;
 use crate::profile::{ProcessTotals, Profile, Report, Transfers};
+use crate::replay::{PeakRss, RssBasis};
 use crate::views::document::{Headline, RunHeader};
 use crate::views::holders;
 use crate::views::overview::{self, main_figures};
 use track_format::named_frame::Language;
 use track_format::python::OBJECT_HEAP;
+
+/// The RSS from which the text says that its parts are estimates. A small process is never read.
+const NOTABLE_ESTIMATE_BYTES: u64 = 16 << 20;
 
 pub fn header(report: &Report) -> RunHeader {
     RunHeader {
@@ -19,7 +24,7 @@ pub fn header(report: &Report) -> RunHeader {
         verdict: reachability::headlines(report),
         heap_totals: heap_totals(report),
         run_totals: [resident(report), transfers(report)].into_iter().flatten().collect(),
-        advice: mappings_advice(report),
+        advice: mappings_advice(report).or_else(|| free_memory_advice(report)),
         caveats: overview::caveats(report)
             .into_iter()
             .map(str::to_owned)
@@ -63,14 +68,15 @@ fn heap_totals(profile: &Report) -> Vec<Headline> {
     lines
 }
 
-fn most_resident(profile: &Profile) -> Option<&ProcessTotals> {
-    profile.processes.iter().rev().max_by_key(|process| process.peak_rss_bytes)
+fn most_resident(report: &Report) -> Option<(&ProcessTotals, Option<PeakRss>)> {
+    let (position, process) = report.processes.iter().enumerate().rev().max_by_key(|(_, it)| it.peak_rss_bytes)?;
+    Some((process, report.findings.resident.peak_of(report, position)))
 }
 
 /// The advice to look at the mappings, if a report on malloc's heap leaves out most of the memory.
-fn mappings_advice(profile: &Profile) -> Option<String> {
+fn mappings_advice(profile: &Report) -> Option<String> {
     const NOTABLE_BYTES: u64 = 4 << 20;
-    let process = most_resident(profile)?;
+    let (process, _) = most_resident(profile)?;
     let shown = &profile.heaps[0];
     let parts = process.rss_parts.filter(|_| profile.heap == shown.name)?;
     let in_malloc = (parts.malloc_bytes + parts.malloc_overhead_bytes).max(shown.figures.peak_bytes as u64);
@@ -86,26 +92,39 @@ fn mappings_advice(profile: &Profile) -> Option<String> {
         .then(|| format!("More memory is in mappings than in malloc: see --heap mmap{cure}"))
 }
 
+/// The advice to scan, if glibc holds much of the RSS free and no scan says why.
+fn free_memory_advice(report: &Report) -> Option<String> {
+    let (_, peak) = most_resident(report)?;
+    let peak = peak?;
+    let free_bytes = peak.free_bytes.filter(|&bytes| bytes >= (16 << 20).max(peak.own_bytes / 4))?;
+    let cure = if holders::verdict(report).is_some() { "" } else { "; --scan shows why" };
+    Some(format!(
+        "At least {} of that is free in malloc and not returned to the kernel{cure}",
+        units::bytes(free_bytes as i64)
+    ))
+}
+
 /// The highest peak RSS of any process, and its parts.
-fn resident(profile: &Profile) -> Option<Headline> {
-    let process = most_resident(profile)?;
+fn resident(profile: &Report) -> Option<Headline> {
+    let (process, peak) = most_resident(profile)?;
     let value = units::bytes(process.peak_rss_bytes? as i64);
     let mut after = if profile.processes.len() > 1 { format!(" in {}", process.program) } else { String::new() };
-    if let Some(parts) = process.rss_parts {
-        let parts = [
-            (": malloc", parts.malloc_bytes),
-            (", malloc overhead", parts.malloc_overhead_bytes),
-            (", mmap", parts.mmap_bytes),
-            (if process.attached { ", resident at the attach" } else { ", inherited" }, parts.inherited_bytes),
-            (", files", parts.file_bytes),
-            (", unexplained", parts.unexplained_bytes),
-            ("; recorder", parts.recorder_bytes),
-        ];
-        for ((name, _), amount) in parts.into_iter().zip(units::parts(parts.map(|(_, bytes)| bytes))) {
-            if matches!(name, ": malloc" | ", unexplained") || amount.parse() != Ok(0.0) {
-                let is_estimate =
-                    profile.sample_bytes.is_some() && (name.contains("malloc") || name == ", unexplained");
-                after += &format!("{name} {}{amount}", if is_estimate { "~" } else { "" });
+    if let Some(peak) = peak {
+        for (part, amount) in RssPart::ALL.into_iter().zip(units::parts(RssPart::ALL.map(|part| peak.shares[part]))) {
+            if matches!(part, RssPart::Malloc | RssPart::Unexplained) || amount.parse() != Ok(0.0) {
+                let separator = match part {
+                    RssPart::Malloc => ':',
+                    RssPart::Recorder => ';',
+                    _ => ',',
+                };
+                let name = if part == RssPart::Inherited && process.attached {
+                    "resident at the attach"
+                } else {
+                    part.label()
+                };
+                let is_sampled = profile.sample_bytes.is_some()
+                    && matches!(part, RssPart::Malloc | RssPart::MallocOverhead | RssPart::Unexplained);
+                after += &format!("{separator} {name} {}{amount}", if is_sampled { "~" } else { "" });
             }
         }
     }
@@ -114,6 +133,9 @@ fn resident(profile: &Profile) -> Option<Headline> {
     if process.attached && profile.heap == profile.heaps[0].name && process.figures.peak_bytes as u64 / 2 > shown_bytes
     {
         after += " (new blocks reused resident pages)";
+    }
+    if peak.is_some_and(|peak| peak.basis == RssBasis::Estimate && peak.own_bytes >= NOTABLE_ESTIMATE_BYTES) {
+        after += " (estimated)";
     }
     Some(Headline { before: "Peak RSS ".to_owned(), value, after })
 }

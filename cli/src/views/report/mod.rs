@@ -4,6 +4,7 @@ pub mod growth;
 mod header;
 pub mod heaps;
 mod layout;
+pub mod out_of_memory;
 mod processes;
 mod reachability;
 mod resident_memory;

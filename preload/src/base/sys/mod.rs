@@ -3,8 +3,10 @@
 pub mod descriptors;
 pub mod futex;
 pub mod heap;
+pub mod mappings;
 pub mod memory;
 pub mod own_ranges;
+pub mod proc_status;
 pub mod seccomp;
 pub mod signals;
 pub mod stderr;

@@ -4,9 +4,11 @@ mod annotation;
 mod heaps;
 mod logging;
 pub mod lookup;
+mod marks;
 mod recording;
 mod symbols;
 
 pub use annotation::Annotation;
 pub use heaps::{new_heap_id, register_heap};
+pub use marks::tick_before_mark;
 pub use recording::{BEFORE_ANNOTATION, annotate, create_heap, destroy_heap, record};

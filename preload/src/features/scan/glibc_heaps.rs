@@ -3,7 +3,7 @@
 //! A chunk's second word is its size, with three flags. Nothing read here is trusted: the program may have damaged a
 //! heap, or a thread may have been stopped while it changed one.
 
-use super::mappings::Mapping;
+use super::mappings::{ARENA_HEAP_BYTES, Mapping};
 use super::notes::{Sink, store_ranges};
 use super::pages::Memory;
 use super::ranges::RangeSet;
@@ -12,8 +12,6 @@ use crate::base::loader;
 use std::ops::Range;
 use track_format::scan::{Obstacle, RangeKind, ScanNote};
 
-/// The size and alignment of the heaps of further arenas.
-pub const ARENA_HEAP_BYTES: usize = 64 << 20;
 /// The most places in a mapping that are tried for such a heap. A program may reserve terabytes.
 const MOST_TRIED: usize = 4096;
 /// The size of an arena's own record, which follows the header of its first heap.

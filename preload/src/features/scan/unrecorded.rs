@@ -4,8 +4,8 @@
 //! if that allocator is glibc's.
 
 use super::glibc::{self, Layout};
-use super::glibc_heaps::{ARENA_HEAP_BYTES, arena_heaps};
-use super::mappings::Mapping;
+use super::glibc_heaps::arena_heaps;
+use super::mappings::{ARENA_HEAP_BYTES, Mapping};
 use super::pages::Memory;
 use super::ranges::RangeSet;
 use std::ops::Range;

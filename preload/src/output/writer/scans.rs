@@ -5,6 +5,7 @@ use crate::base::callbacks::Callbacks;
 use crate::base::status;
 use crate::base::sys::futex;
 use crate::output::claim::within_size_limit;
+use crate::output::resident::Occasion;
 use crate::output::running_scan::{RunningScan, ScanProgress};
 use track_format::control;
 use track_format::extra_note::ExtraNote;
@@ -43,12 +44,13 @@ impl Writer {
 
     /// Takes the process's final figures of resident memory, ahead of a scan whose reading makes shared pages resident.
     pub fn settle_resident_memory(&mut self) {
+        self.gather(Some(Occasion::End));
         self.scans.settled = Some((self.read_tick(), self.proc_stats.peak_resident_kib()));
     }
 
     /// Packs the events before a scan's instant: those below `stamp`, or else all so far.
     pub fn gather_for_scan(&mut self, stamp: Option<u64>) {
-        self.gather_below(stamp.filter(|&stamp| stamp >= self.header.watermark), true);
+        self.gather_below(stamp.filter(|&stamp| stamp >= self.header.watermark), Some(Occasion::Moment));
     }
 
     /// Adds a note after the events that are packed, and before those that are not.
@@ -134,7 +136,7 @@ impl Writer {
             self.scans.running = None;
         }
         while self.is_scanning() {
-            self.gather(false);
+            self.gather(None);
             self.refill();
             if self.advance_scan() == POLL_US {
                 futex::sleep(POLL_US);

@@ -9,10 +9,13 @@ use track_format::scan::Obstacle;
 
 /// The longest line: a path, with each of its bytes escaped, and the fields before it.
 const LONGEST_LINE: usize = 20 << 10;
+/// The size and alignment of the heaps of glibc's further arenas.
+pub const ARENA_HEAP_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Mapping {
     pub range: Range<usize>,
+    pub is_accessible: bool,
     pub is_writable: bool,
     pub is_shared: bool,
     /// The file's path, a name in brackets, or nothing.
@@ -26,6 +29,10 @@ pub struct Mapping {
     /// The memory that it has outside RSS.
     pub swapped_kib: u64,
     pub hugetlb_kib: u64,
+    /// Whether it was mapped with `MAP_NORESERVE`.
+    pub is_unreserved: bool,
+    /// Whether it has guard pages within it, which glibc gives to stacks since 2.42.
+    pub has_guard: bool,
     /// Whether a forked child gets it empty or not at all.
     pub is_withheld: bool,
     /// Whether it is a device's memory, which reading might disturb.
@@ -43,6 +50,7 @@ impl Mapping {
         let is_memory = [&b"/dev/zero"[..], b"/dev/shm/", b"/dev/hugepages/"].iter().any(|it| name.starts_with(it));
         Some(Self {
             range,
+            is_accessible: !permissions.starts_with(b"---"),
             is_writable: permissions.contains(&b'w'),
             is_shared: permissions.contains(&b's'),
             name: name.to_vec(),
@@ -65,6 +73,8 @@ impl Mapping {
         for flag in line.strip_prefix(b"VmFlags:").unwrap_or_default().split(|&byte| byte == b' ') {
             self.is_withheld |= matches!(flag, b"dc" | b"wf");
             self.is_device |= matches!(flag, b"io" | b"pf");
+            self.is_unreserved |= flag == b"nr";
+            self.has_guard |= flag == b"gu";
         }
     }
 
@@ -88,8 +98,15 @@ impl Mapping {
     }
 }
 
-/// Reads the calling process's mappings, in ascending order. It holds only a little of the file, which has a kilobyte for each.
+/// Reads the calling process's mappings, in ascending order.
 pub fn read(process: BorrowedFd) -> Result<Vec<Mapping>, Obstacle> {
+    let mut mappings = Vec::new();
+    for_each(process, |mapping| mappings.push(mapping))?;
+    Ok(mappings)
+}
+
+/// Visits the same mappings. It holds only a little of the file, which has a kilobyte for each.
+pub fn for_each(process: BorrowedFd, mut visit: impl FnMut(Mapping)) -> Result<(), Obstacle> {
     let smaps = File::open_in(process, format!("{OWN_FOLDER}/smaps").as_bytes(), OFlags::RDONLY);
     let smaps = smaps.map_err(|_| Obstacle::NoProc)?;
     let mut mappings = Vec::new();
@@ -98,8 +115,10 @@ pub fn read(process: BorrowedFd) -> Result<Vec<Mapping>, Obstacle> {
         let whole = text.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
         add_lines(&mut mappings, &text[..whole]);
         text.drain(..whole);
+        // The last may have more lines to come.
+        mappings.drain(..mappings.len().saturating_sub(1)).for_each(&mut visit);
     }
-    if mappings.is_empty() || !text.is_empty() { Err(Obstacle::NoProc) } else { Ok(mappings) }
+    mappings.pop().filter(|_| text.is_empty()).map(visit).ok_or(Obstacle::NoProc)
 }
 
 fn add_lines(mappings: &mut Vec<Mapping>, text: &[u8]) {

@@ -1,4 +1,4 @@
-//! The facts from /proc that decide how a process can be scanned.
+//! The `status` file in /proc, and the facts in it that decide how a process can be scanned.
 
 use crate::base::sys::descriptors::read_file;
 use rustix::fd::BorrowedFd;
@@ -37,7 +37,8 @@ impl ProcStatus {
     }
 }
 
-fn field_of(status: &[u8], name: &[u8]) -> Option<u64> {
+/// Gives the number in the line with this name.
+pub fn field_of(status: &[u8], name: &[u8]) -> Option<u64> {
     status.split(|&byte| byte == b'\n').find_map(|line| number_after(line, name))
 }
 
