@@ -11,8 +11,10 @@ type Section = EhFrame<EndianSlice<'static, NativeEndian>>;
 pub fn rule_for(module: &LoadedModule, address: u64, context: &mut UnwindContext<usize>) -> Rule {
     read_rule(module, address, context).unwrap_or_else(|| {
         // The loader's entry point has no tables, and a fiber's stack ends with the first byte of a function.
-        let is_entry = module.is_loader() || read_rule(module, address + 1, context) == Some(Rule::AT_ENTRY);
-        if is_entry { Rule::of(RuleKind::Outermost) } else { Rule::guess(kind_without_table(module, address)) }
+        let guess = Rule::guess(kind_without_table(module, address));
+        let is_entry = module.is_loader() && !guess.is(RuleKind::NotCode)
+            || read_rule(module, address + 1, context) == Some(Rule::AT_ENTRY);
+        if is_entry { Rule::of(RuleKind::Outermost) } else { guess }
     })
 }
 

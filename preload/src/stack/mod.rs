@@ -27,6 +27,7 @@ mod unwinder;
 pub use cache::CacheHit;
 pub use fallback::comparisons;
 pub use module_names::{StartTimes, WriterAccess};
+pub use own_stack::own_stack_end;
 pub use previous::{Level, PreviousStack};
 pub use registry::{Announcer, ModuleRegistry, ON_MODULE};
 pub use unwinder::{Nesting, Unwinder};

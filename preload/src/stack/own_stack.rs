@@ -8,6 +8,12 @@ use std::ops::Range;
 /// A stack pointer further than this from the stack's end is taken to be on another stack.
 const LARGEST_STACK: usize = 1 << 30;
 
+/// Gives the address below which the calling thread's frames lie.
+pub fn own_stack_end() -> usize {
+    // glibc puts the control block of every thread but the first at the end of its stack.
+    if sys::tid() == sys::pid() { environment::first_stack_end() } else { arch::thread_pointer() }
+}
+
 /// What is known so far of a thread's own stack. Nothing is asked of the kernel before the first guess.
 #[derive(Default)]
 pub(super) struct OwnStack {
@@ -26,8 +32,7 @@ impl OwnStack {
     /// Gives the stack from this stack pointer outwards. It is empty for one on another stack, such as a coroutine's.
     pub fn above(&mut self, stack_pointer: usize) -> Range<usize> {
         let confirmed = self.confirmed.get_or_insert_with(|| {
-            // glibc puts the control block of every thread but the first at the end of its stack.
-            let end = if sys::tid() == sys::pid() { environment::first_stack_end() } else { arch::thread_pointer() };
+            let end = own_stack_end();
             end..end
         });
         if stack_pointer < self.floor.max(confirmed.end.saturating_sub(LARGEST_STACK)) {

@@ -4,11 +4,11 @@
 
 use super::code_list::{Reader, Watch, identity_of};
 use crate::base::environment;
-use crate::base::sys::descriptors::for_each_name;
+use crate::base::sys::{self, descriptors::for_each_name};
 use rustix::fs::{AtFlags, CWD, statat, unlinkat};
 use track_format::settings::NODE_JIT_OPTIONS;
 
-crate::base::sys::seccomp::system_calls![SYS_getcwd, SYS_newfstatat, SYS_unlinkat];
+crate::base::sys::seccomp::system_calls![SYS_clock_gettime, SYS_getcwd, SYS_newfstatat, SYS_unlinkat];
 
 /// The starts of V8's flags that ask for its log. Each option is followed by a space, and `=` counts as one.
 #[rustfmt::skip]
@@ -25,6 +25,8 @@ pub struct Litter {
     logs: bool,
     /// The working directory at the start, where the first log is.
     folder: Vec<u8>,
+    /// The time of the start, in seconds and nanoseconds, by the clock that stamps files.
+    started: (i64, u64),
 }
 
 impl Litter {
@@ -45,7 +47,9 @@ impl Litter {
         let own =
             format!("{before} {after} {} ", String::from_utf8_lossy(arguments)).replace('_', "-").replace('=', " ");
         let logs = !LOG_FLAGS.iter().any(|flag| own.contains(flag));
-        Some(Self { map: !own.contains("--perf-basic-prof"), logs, folder })
+        let now = sys::clock_ns(libc::CLOCK_REALTIME_COARSE);
+        let started = ((now / 1_000_000_000) as i64, now % 1_000_000_000);
+        Some(Self { map: !own.contains("--perf-basic-prof"), logs, folder, started })
     }
 
     /// Removes the perf map if it is the file that `reader` has read. While the process runs, that is done only if the
@@ -71,13 +75,20 @@ impl Litter {
         }
     }
 
-    /// Removes the log that each isolate has opened in the working directory of its time.
+    /// Removes the log that each isolate has opened in the working directory of its time. An older file is that of an
+    /// earlier process with this pid, which in a container is the rule.
     pub fn remove_logs(&self, pid: u32) {
         let ending = format!("-{pid}-v8.log");
+        let is_new = |path: &[u8]| {
+            statat(CWD, path, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|it| (it.st_mtime, it.st_mtime_nsec) >= self.started)
+        };
         for folder in [&self.folder[..], b"."].into_iter().filter(|_| self.logs) {
             let _ = for_each_name(folder, |name| {
                 if name.starts_with(b"isolate-0x") && name.ends_with(ending.as_bytes()) {
-                    let _ = unlinkat(CWD, [folder, b"/", name].concat(), AtFlags::empty());
+                    let path = [folder, b"/", name].concat();
+                    if is_new(&path) {
+                        let _ = unlinkat(CWD, path, AtFlags::empty());
+                    }
                 }
             });
         }

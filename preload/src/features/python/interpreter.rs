@@ -37,6 +37,10 @@ impl Interpreter {
         unsafe { LATEST.load(Ordering::Acquire).as_ref() }
     }
 
+    pub fn forget_latest(_: &Cold) {
+        LATEST.store(null_mut(), Ordering::Release);
+    }
+
     /// Gives the interpreter in a module. Of several that are loaded at once, only the first counts.
     pub fn in_module(module: &LoadedModule, _: &Cold) -> Option<&'static Self> {
         if let Some(latest) = Self::latest().filter(|latest| latest.is_loaded()) {

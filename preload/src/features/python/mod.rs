@@ -13,6 +13,7 @@ mod memory;
 mod merge;
 mod numbers;
 mod objects;
+mod ownership;
 mod rewriter;
 mod walk;
 
@@ -51,6 +52,9 @@ pub unsafe fn wrap_objects(recorder: &Recorder, cold: &Cold) {
 
 fn meet(id: ModuleId, module: &LoadedModule, cold: &Cold) {
     let Some(recorder) = recorder::current().filter(|it| it.config.python != PythonDetail::Off) else { return };
+    if rewriter::is_loaded_again(recorder.process, id, module) {
+        Interpreter::forget_latest(cold);
+    }
     let Some(interpreter) = Interpreter::in_module(module, cold) else { return };
     if recorder.config.python == PythonDetail::Objects {
         objects::wrap(interpreter, cold);

@@ -8,9 +8,11 @@ use super::memory::KnownPages;
 use super::merge::{MergedStack, PythonFrame};
 use super::numbers::{FrameNumbers, HIDDEN};
 use super::objects;
+use super::ownership::{self, Ownership};
 use super::walk::{Listed, PreviousFrames, RawFrame, Walk};
 use crate::base::cold::{Cold, cold};
 use crate::base::config::Config;
+use crate::base::loader::LoadedModule;
 use crate::base::sys;
 use crate::core::log::RecordLog;
 use crate::core::rewriting::{Rewritten, StackRewriter, Walked};
@@ -40,7 +42,19 @@ pub fn follow(interpreter: &'static Interpreter, process: ProcessId, module: Mod
     FOLLOWED.store(Box::into_raw(Box::new(followed)), Ordering::Release);
 }
 
+/// Tells whether a new module has taken the place of the followed one. The loader may reuse its record too.
+pub fn is_loaded_again(process: ProcessId, id: ModuleId, module: &LoadedModule) -> bool {
+    Followed::latest()
+        .is_some_and(|it| it.process == process && it.module != id && it.interpreter.addresses == module.range)
+}
+
 impl Followed {
+    #[inline(always)]
+    fn latest() -> Option<&'static Self> {
+        // SAFETY: null, or a box that `follow` leaked.
+        unsafe { FOLLOWED.load(Ordering::Acquire).as_ref() }
+    }
+
     fn prove(&self, log: &mut RecordLog) {
         if !self.is_proven.load(Ordering::Relaxed) && !self.is_proven.swap(true, Ordering::Relaxed) {
             log.extra_note(&ExtraNote::Python(PythonNote::Interpreter { module: self.module }));
@@ -63,10 +77,23 @@ pub fn new(_: &Cold, config: &'static Config) -> Box<dyn StackRewriter> {
 
 struct Rewriter {
     depth: usize,
-    /// The thread's id, and whether it is the process's first.
-    thread: Option<(u32, bool)>,
+    thread: Option<Thread>,
     /// Made once a thread of this buffer turns out to be one of Python's.
     stacks: Option<Box<PythonStacks>>,
+}
+
+struct Thread {
+    id: u32,
+    is_first: bool,
+    ownership: Ownership,
+}
+
+impl Thread {
+    #[cold]
+    fn current() -> Self {
+        let id = sys::tid();
+        Self { id, is_first: id == sys::pid(), ownership: Ownership::of_this_thread() }
+    }
 }
 
 /// All that a thread remembers of its Python stacks.
@@ -85,14 +112,12 @@ struct PythonStacks {
 
 impl StackRewriter for Rewriter {
     fn rewrite(&mut self, walked: Walked, log: &mut RecordLog) -> Option<Rewritten<'_>> {
-        // SAFETY: null, or a box that `follow` leaked.
-        let followed = unsafe { FOLLOWED.load(Ordering::Acquire).as_ref() }?;
+        let followed = Followed::latest()?;
         let interpreter = followed.interpreter;
         if followed.process != log.process || followed.is_given_up.load(Ordering::Relaxed) {
             return None;
         }
-        // A library cannot be unloaded while the thread has a frame in it.
-        if !interpreter.is_permanent && walked.levels.iter().all(|level| level.frame.module() != followed.module) {
+        if !ownership::may_be_inside(walked.levels, interpreter, followed.module) {
             return None;
         }
         let Some(layout) = &interpreter.layout else {
@@ -100,13 +125,17 @@ impl StackRewriter for Rewriter {
             return None;
         };
         let state = Some(interpreter.thread_state()).filter(|&state| state != 0)?;
-        let (tid, is_first) = *self.thread.get_or_insert_with(|| (sys::tid(), sys::tid() == sys::pid()));
+        let thread = self.thread.get_or_insert_with(Thread::current);
+        if !thread.ownership.allows_walk(walked.levels, interpreter) {
+            return None;
+        }
         if self.stacks.is_none() {
             self.stacks = cold(|_| Box::new(PythonStacks::new(self.depth)));
         }
         let stacks = self.stacks.as_mut()?;
-        let reading = Reading::begin(interpreter, tid, is_first)?;
-        let Some(kept) = stacks.read(followed, layout, state, &walked, log) else {
+        let reading = Reading::begin(interpreter, thread.id, thread.is_first)?;
+        let Some(kept) = stacks.read(followed, layout, state, &walked, &mut thread.ownership, log) else {
+            thread.ownership.doubt();
             stacks.forget_previous();
             followed.fail(log);
             return None;
@@ -157,6 +186,7 @@ impl PythonStacks {
         layout: &Layout,
         state: usize,
         walked: &Walked,
+        ownership: &mut Ownership,
         log: &mut RecordLog,
     ) -> Option<usize> {
         let (interpreter, native) = (followed.interpreter, walked.levels);
@@ -167,6 +197,11 @@ impl PythonStacks {
         let walk = Walk { interpreter, layout, pages: &mut self.pages, native, previous: &self.previous, joinable };
         let Listed { count, mut kept, is_cut } = walk.list(state, &mut self.listed[..room])?;
         let listed = &self.listed[..count];
+        if listed.first().is_some_and(|innermost| !ownership.has(innermost.anchor, is_cut, native)) {
+            ownership.doubt();
+            self.forget_previous();
+            return Some(0);
+        }
 
         self.previous.truncate(kept);
         let mut position = kept;

@@ -19,7 +19,7 @@ const FRAME_IN_3_11: usize = 8;
 const PREVIOUS_IN_3_11: usize = 16;
 const FRAME_IN_3_12: usize = 0;
 /// The anchor of a frame that lies outside all of the native stack that is known.
-const OUTERMOST: usize = usize::MAX;
+pub const OUTERMOST: usize = usize::MAX;
 const HINTS: usize = 512;
 
 /// A Python frame as the interpreter has it.

@@ -51,6 +51,14 @@ fn files_that_the_user_asks_for_stay() {
 }
 
 #[test]
+fn the_log_of_an_earlier_process_with_the_same_pid_stays() {
+    let scratch = with_script();
+    let script = "touch -d '1 minute ago' isolate-0x1-$$-v8.log; exec node app.js";
+    let run = scratch.tracker(&["run", "--jit", "--", "sh", "-c", script]).succeed();
+    assert_eq!(scratch.files("isolate-"), [format!("isolate-0x1-{}-v8.log", run.stdout.lines().next().unwrap())]);
+}
+
+#[test]
 fn without_the_flag_the_summary_says_that_it_would_help() {
     let run = with_script().tracker(&["run", "--no-scan", "--", "node", "app.js"]).succeed();
     assert!(run.stderr.contains("`tracker run --jit` names") && !run.stderr.contains("end early"), "{run:?}");

@@ -4,6 +4,10 @@ use super::stacks::check_stated;
 use super::{evaluate, for_large_objects, source, traced, with_native_library};
 use tracker_tests::{Run, Scratch};
 
+fn library() -> String {
+    evaluate("'{LIBDIR}/libpython{LDVERSION}.so.1.0'.format(**sysconfig.get_config_vars())")
+}
+
 #[test]
 fn daemon_threads_may_allocate_during_finalization() {
     let scratch = with_native_library();
@@ -29,13 +33,34 @@ fn greenlets_and_subinterpreters_leave_the_stacks_right() {
 fn a_library_may_be_loaded_late_started_twice_and_unloaded() {
     let (scratch, (detail, heap)) = (Scratch::empty(), for_large_objects());
     scratch.compile(source("embedding.c").as_ref(), "app", &[]);
-    let library = evaluate("'{LIBDIR}/libpython{LDVERSION}.so.1.0'.format(**sysconfig.get_config_vars())");
-    let mut command = scratch.traced(&["./app", &library]);
+    let mut command = scratch.traced(&["./app", &library()]);
     command.env("PYTHONHOME", evaluate("sys.base_prefix")).env("TRACK_PYTHON", detail).succeed();
     let report = scratch.report_with(&["trace.gz", "--heap", heap]).complete();
     assert_eq!(report.figure("site_script", "allocated_bytes") / 1_000_000, 6);
     assert!(report.stacks_of("site_script").iter().all(|stack| stack.site["language"] == "python"));
     assert_eq!(scratch.report().figure("site_host", "leaked_bytes"), 5000);
+}
+
+#[test]
+fn a_library_that_is_loaded_again_in_the_same_place_has_its_objects_recorded() {
+    let scratch = Scratch::empty();
+    scratch.compile(source("reloading.c").as_ref(), "app", &[]);
+    let mut command = scratch.traced(&["./app", &library()]);
+    command.env("PYTHONHOME", evaluate("sys.base_prefix")).env("TRACK_PYTHON", "objects").succeed();
+    assert_eq!(scratch.report_with(&["trace.gz", "--heap", "python"]).figure("site_script", "allocations") / 1000, 3);
+}
+
+#[test]
+fn a_thread_that_has_lent_its_state_gets_none_of_the_borrowers_frames() {
+    let (scratch, library) = (Scratch::empty(), library());
+    let folder = format!("-Wl,-rpath,{}", library.rsplit_once('/').unwrap().0);
+    scratch.compile(source("lending.c").as_ref(), "app", &[&library, &folder]);
+    scratch.traced(&["./app"]).env("PYTHONHOME", evaluate("sys.base_prefix")).succeed();
+    let report = scratch.report();
+    for site in ["site_outside", "site_inside"] {
+        let stacks = report.stacks_of(site);
+        assert!(!stacks.is_empty() && stacks.iter().all(|stack| !stack.functions().contains(&"descend")), "{site}");
+    }
 }
 
 #[test]
