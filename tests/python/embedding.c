@@ -26,8 +26,8 @@ int main(int count, char **arguments) {
     int (*run)(const char *) = dlsym(python, "PyRun_SimpleString");
     for (int round = 0; round < 2; round++) {
         initialize();
-        if (run("import threading\n"
-                "def site_script(): bytes(3_000_000)\n"
+        if (run("import mmap, threading\n"
+                "def site_script(): mmap.mmap(-1, 3_000_000)\n"
                 "thread = threading.Thread(target=site_script); thread.start(); thread.join()\n"))
             return 3;
         finalize();

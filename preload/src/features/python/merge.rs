@@ -12,7 +12,18 @@ pub struct PythonFrame {
     pub anchor: usize,
 }
 
-/// A frame of the merged stack, or a place in it.
+/// Puts a frame at a position and drops those inside it, unless it is there already. Gives 1 if it is.
+#[inline(always)]
+pub fn put<T: PartialEq>(frames: &mut Vec<T>, position: usize, frame: T) -> usize {
+    if frames.get(position) == Some(&frame) {
+        return 1;
+    }
+    frames.truncate(position);
+    frames.push(frame);
+    0
+}
+
+/// A place in the merged stack.
 #[derive(Clone, Copy, Default)]
 struct Position {
     /// How many frames the merged stack has up to here.
@@ -62,29 +73,34 @@ impl MergedStack {
             self.inner.clear();
         }
         self.after_python.truncate(placed);
-        self.frames.truncate(at.merged);
 
-        let mut next = at.native;
+        // A walk often finds again what was there, and the writer pays for each frame that is said to be new.
+        let (mut next, mut merged, mut kept) = (at.native, at.merged, at.merged);
+        let mut add = |merged: &mut usize, frame| {
+            kept += put(&mut self.frames, *merged, frame);
+            *merged += 1;
+        };
         for python in &python[placed..] {
             // A marker's stack pointer of 0 wraps round, and so stays outermost.
             while let Some(level) = native.get(next).filter(|it| it.stack_pointer.wrapping_sub(1) >= python.anchor) {
                 if Some(level.frame.module()) != left_out {
-                    self.frames.push(level.frame);
+                    add(&mut merged, level.frame);
                 }
                 next += 1;
             }
             if python.frame != HIDDEN {
-                self.frames.push(python.frame);
+                add(&mut merged, python.frame);
             }
-            self.after_python.push(Position { merged: self.frames.len(), native: next });
+            self.after_python.push(Position { merged, native: next });
         }
         for (position, level) in (next..).zip(native.get(next..).unwrap_or_default()) {
             if Some(level.frame.module()) != left_out {
-                self.frames.push(level.frame);
+                add(&mut merged, level.frame);
                 self.inner.push(position);
             }
         }
-        Rewritten { frames: &self.frames, kept: at.merged }
+        self.frames.truncate(merged);
+        Rewritten { frames: &self.frames, kept }
     }
 
     pub fn clear(&mut self) {

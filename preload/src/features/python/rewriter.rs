@@ -5,7 +5,7 @@ use super::finalization::Reading;
 use super::interpreter::Interpreter;
 use super::layout::Layout;
 use super::memory::KnownPages;
-use super::merge::{MergedStack, PythonFrame};
+use super::merge::{MergedStack, PythonFrame, put};
 use super::numbers::{FrameNumbers, HIDDEN};
 use super::objects;
 use super::ownership::{self, Ownership};
@@ -224,17 +224,6 @@ impl PythonStacks {
         self.frames.truncate(position);
         Some(kept)
     }
-}
-
-/// Puts a frame at a position and drops those inside it, unless it is there already. Gives 1 if it is.
-#[inline(always)]
-fn put(frames: &mut Vec<PythonFrame>, position: usize, frame: PythonFrame) -> usize {
-    if frames.get(position) == Some(&frame) {
-        return 1;
-    }
-    frames.truncate(position);
-    frames.push(frame);
-    0
 }
 
 #[cold]

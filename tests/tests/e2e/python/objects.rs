@@ -10,7 +10,7 @@ def fill(kept):
     for place in range(len(kept)):
         kept[place] = bytes(100)
         bytes(200)
-small = [None] * 200
+small = [bytes(1)] * 200
 fill(small)
 large = bytes(1_000_000)
 shrunk = os.read(os.open(__file__, os.O_RDONLY), 1_000_000)

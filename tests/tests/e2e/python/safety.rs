@@ -1,7 +1,7 @@
 //! Programs and interpreters that could lead a reader of Python's frames astray.
 
 use super::stacks::check_stated;
-use super::{evaluate, for_large_objects, source, traced, with_native_library};
+use super::{evaluate, source, traced, with_native_library};
 use tracker_tests::{Run, Scratch};
 
 fn library() -> String {
@@ -31,11 +31,13 @@ fn greenlets_and_subinterpreters_leave_the_stacks_right() {
 
 #[test]
 fn a_library_may_be_loaded_late_started_twice_and_unloaded() {
-    let (scratch, (detail, heap)) = (Scratch::empty(), for_large_objects());
+    let scratch = Scratch::empty();
     scratch.compile(source("embedding.c").as_ref(), "app", &[]);
     let mut command = scratch.traced(&["./app", &library()]);
-    command.env("PYTHONHOME", evaluate("sys.base_prefix")).env("TRACK_PYTHON", detail).succeed();
-    let report = scratch.report_with(&["trace.gz", "--heap", heap]).complete();
+    command.env("PYTHONHOME", evaluate("sys.base_prefix")).env("TRACK_PYTHON", "objects").succeed();
+    let objects = scratch.report_with(&["trace.gz", "--heap", "python", "--filter", "site_script"]);
+    assert!(objects.figure("site_script", "allocations") > 0);
+    let report = scratch.report_with(&["trace.gz", "--heap", "mmap"]).complete();
     assert_eq!(report.figure("site_script", "allocated_bytes") / 1_000_000, 6);
     assert!(report.stacks_of("site_script").iter().all(|stack| stack.site["language"] == "python"));
     assert_eq!(scratch.report().figure("site_host", "leaked_bytes"), 5000);
