@@ -26,8 +26,10 @@ int main(int count, char **arguments) {
     int (*run)(const char *) = dlsym(python, "PyRun_SimpleString");
     for (int round = 0; round < 2; round++) {
         initialize();
-        if (run("import mmap, threading\n"
-                "def site_script(): mmap.mmap(-1, 3_000_000)\n"
+        if (run("import itertools, mmap, threading\n"
+                "def site_script():\n"
+                "    mmap.mmap(-1, 3_000_000)\n"
+                "    for _ in itertools.repeat(0, 1100): bytes(200)\n"
                 "thread = threading.Thread(target=site_script); thread.start(); thread.join()\n"))
             return 3;
         finalize();

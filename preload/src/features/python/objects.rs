@@ -41,8 +41,10 @@ const FREE: usize = 3;
 static REAL: [[AtomicUsize; 4]; 2] = [const { [const { AtomicUsize::new(0) }; 4] }; 2];
 /// The address of the interpreter that was wrapped last.
 static WRAPPED: AtomicUsize = AtomicUsize::new(0);
-/// Whether the interpreter had yet to start then, and no wrapper has been called since.
+/// Whether the interpreter was last found yet to start, and no wrapper has been called since.
 static AWAITS_CALL: AtomicBool = AtomicBool::new(false);
+/// Whether it has begun to finalize, and has not been seen to start again.
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 static HEAP: AtomicU32 = AtomicU32::new(0);
 /// The recording that has been told of the heap.
 static ANNOUNCED_TO: AtomicU64 = AtomicU64::new(0);
@@ -54,18 +56,36 @@ pub fn wrap(interpreter: &'static Interpreter, _: &Cold) {
         if HEAP.load(Ordering::Relaxed) == 0 {
             HEAP.store(new_heap_id(), Ordering::Relaxed);
         }
-        // SAFETY: this is its documented type.
-        let has_started = unsafe { interpreter.function::<extern "C" fn() -> c_int>("Py_IsInitialized") };
-        let is_early = has_started.is_some_and(|has_started| has_started() == 0) && interpreter.thread_state() == 0;
-        AWAITS_CALL.store(is_early, Ordering::Relaxed);
+        AWAITS_CALL.store(has_yet_to_start(interpreter), Ordering::Relaxed);
         put_wrappers(interpreter);
+    }
+}
+
+fn has_yet_to_start(interpreter: &Interpreter) -> bool {
+    // SAFETY: this is its documented type.
+    let has_started = unsafe { interpreter.function::<extern "C" fn() -> c_int>("Py_IsInitialized") };
+    has_started.is_some_and(|has_started| has_started() == 0) && interpreter.thread_state() == 0
+}
+
+/// Notes that the interpreter is finalizing.
+#[cold]
+pub fn notice_end() {
+    HAS_ENDED.store(WRAPPED.load(Ordering::Relaxed) != 0, Ordering::Relaxed);
+}
+
+/// Notes that a thread without a state is inside the interpreter. That may be starting again, and from 3.12 it then
+/// resets its allocators.
+#[inline(always)]
+pub fn notice_stateless_call(interpreter: &Interpreter) {
+    if HAS_ENDED.load(Ordering::Relaxed) && !interpreter.is_finalizing() && HAS_ENDED.swap(false, Ordering::Relaxed) {
+        cold(|_| AWAITS_CALL.store(has_yet_to_start(interpreter), Ordering::Relaxed));
     }
 }
 
 /// Wraps again if the interpreter, which now runs code, has chosen other allocators as it started. `-X dev` and
 /// `PYTHONMALLOC` make it do so. Had it kept the wrappers anywhere, it would have called them by now.
 pub fn notice_start(interpreter: &Interpreter) {
-    if AWAITS_CALL.swap(false, Ordering::Relaxed) {
+    if AWAITS_CALL.load(Ordering::Relaxed) && AWAITS_CALL.swap(false, Ordering::Relaxed) {
         cold(|_| put_wrappers(interpreter));
     }
 }

@@ -58,7 +58,6 @@ impl Followed {
     fn prove(&self, log: &mut RecordLog) {
         if !self.is_proven.load(Ordering::Relaxed) && !self.is_proven.swap(true, Ordering::Relaxed) {
             log.extra_note(&ExtraNote::Python(PythonNote::Interpreter { module: self.module }));
-            objects::notice_start(self.interpreter);
         }
     }
 
@@ -124,7 +123,11 @@ impl StackRewriter for Rewriter {
             followed.fail(log);
             return None;
         };
-        let state = Some(interpreter.thread_state()).filter(|&state| state != 0)?;
+        let state = interpreter.thread_state();
+        if state == 0 {
+            objects::notice_stateless_call(interpreter);
+            return None;
+        }
         let thread = self.thread.get_or_insert_with(Thread::current);
         if !thread.ownership.allows_walk(walked.levels, interpreter) {
             return None;
@@ -133,7 +136,10 @@ impl StackRewriter for Rewriter {
             self.stacks = cold(|_| Box::new(PythonStacks::new(self.depth)));
         }
         let stacks = self.stacks.as_mut()?;
-        let reading = Reading::begin(interpreter, thread.id, thread.is_first)?;
+        let Some(reading) = Reading::begin(interpreter, thread.id, thread.is_first) else {
+            objects::notice_end();
+            return None;
+        };
         let Some(kept) = stacks.read(followed, layout, state, &walked, &mut thread.ownership, log) else {
             thread.ownership.doubt();
             stacks.forget_previous();
@@ -239,6 +245,7 @@ fn learn(
     let frame = numbers.learn(raw, CodeReader { interpreter: followed.interpreter, layout, pages }, log)?;
     if frame != HIDDEN {
         followed.prove(log);
+        objects::notice_start(followed.interpreter);
     }
     Some(frame)
 }

@@ -36,7 +36,7 @@ fn a_library_may_be_loaded_late_started_twice_and_unloaded() {
     let mut command = scratch.traced(&["./app", &library()]);
     command.env("PYTHONHOME", evaluate("sys.base_prefix")).env("TRACK_PYTHON", "objects").succeed();
     let objects = scratch.report_with(&["trace.gz", "--heap", "python", "--filter", "site_script"]);
-    assert!(objects.figure("site_script", "allocations") > 0);
+    assert_eq!(objects.figure("site_script", "allocations") / 1000, 2);
     let report = scratch.report_with(&["trace.gz", "--heap", "mmap"]).complete();
     assert_eq!(report.figure("site_script", "allocated_bytes") / 1_000_000, 6);
     assert!(report.stacks_of("site_script").iter().all(|stack| stack.site["language"] == "python"));
