@@ -13,8 +13,8 @@ use super::suppressed::Suppressed;
 use super::timeline::sum_timelines;
 use super::traffic::traffic_of;
 use super::warnings::{
-    StrippedModules, WarningCode, broken_stack_warning, download_warnings, event_warnings, generated_code_warning,
-    gpu_warnings, launch_warnings, symbol_warnings,
+    StrippedModules, WarningCode, blind_spot_warnings, broken_stack_warning, download_warnings, event_warnings,
+    generated_code_warning, gpu_warnings, launch_warnings, symbol_warnings,
 };
 use super::wrappers::WrapperSearch;
 use crate::model::figures::{Figure, Figures, Variances};
@@ -54,6 +54,7 @@ impl Report {
             differences: sum.differences.saturating_add(more.differences),
         });
         let mut warnings = event_warnings(snapshot, unwinders);
+        warnings.extend(blind_spot_warnings(snapshot, symbolizer));
         let stacks = sites.iter().flat_map(|site| &site.stacks).map(|stack| stack.node);
         warnings.extend(symbol_warnings(&named.modules, &named.tree, stacks));
         let about_suppressions = suppressed.warnings(snapshot, &named, &options.suppressions);

@@ -57,7 +57,9 @@ pub(crate) use suppressed::Suppressed;
 pub use traffic::Traffic;
 pub use tree::{Call, CallTree, Frame, Module, Truncation};
 pub use warnings::{Notice, Warning, WarningCode};
-pub(crate) use warnings::{download_warnings, event_warnings, first_few, launch_warnings, symbol_warnings};
+pub(crate) use warnings::{
+    blind_spot_warnings, download_warnings, event_warnings, first_few, launch_warnings, symbol_warnings,
+};
 pub(crate) use wrappers::Wrapper;
 
 #[doc(hidden)]

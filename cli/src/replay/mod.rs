@@ -15,6 +15,7 @@
 //! | `resident` | Divides resident memory among the heaps, stacks, static data and files |
 //! | `process` | Feeds one process's events to its heaps, and keeps what the process says about itself |
 
+mod blind_spots;
 mod blocks;
 mod boundary;
 mod clock;

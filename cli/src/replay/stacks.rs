@@ -1,5 +1,6 @@
 //! A process's stacks, as addresses.
 
+use super::blind_spots::BlindSpots;
 use super::limits::{MAX_DEPTH, MAX_FRAMES, MAX_NODES, at_most};
 use super::scanned::ProcessScans;
 use super::text::lossy_text;
@@ -62,6 +63,7 @@ pub struct StackTable {
     /// The frames that have no unwind table. Frame 0 stands for all generated code.
     pub(crate) without_table: HashSet<Frame>,
     pub(crate) python: PythonFacts,
+    pub(crate) blind_spots: BlindSpots,
     /// The process's scans, in a summary's table. They travel here since a `ProcessSummary` can gain no field.
     pub(crate) scans: Option<Arc<ProcessScans>>,
     /// The trace's number for the latest table, and how many frames and nodes came before it.
@@ -82,6 +84,7 @@ impl Default for StackTable {
             named: HashMap::new(),
             without_table: HashSet::new(),
             python: PythonFacts::default(),
+            blind_spots: BlindSpots::default(),
             scans: None,
             table: None,
             frame_base: 0,

@@ -22,6 +22,10 @@ pub enum Fact {
     Suppressions,
     /// The start and the end of the function without a symbol around this address, as `1180-11a4`.
     Extent(u64),
+    /// The allocators that are built into the module, as the number of their set.
+    Allocators,
+    /// A function into which an entry point of the allocator with this number has been inlined.
+    Inlining(u64),
 }
 
 impl Fact {
@@ -34,6 +38,8 @@ impl Fact {
             Self::Callee(address) => (0x82, address),
             Self::Suppressions => (0x83, 0),
             Self::Extent(address) => (0x90, address),
+            Self::Allocators => (0xa0, 0),
+            Self::Inlining(allocator) => (0xa1, allocator),
         };
         tag << Self::TAG_SHIFT | address
     }
@@ -45,6 +51,8 @@ impl Fact {
             0x82 => Some(Self::Callee(address)),
             0x83 => Some(Self::Suppressions),
             0x90 => Some(Self::Extent(address)),
+            0xa0 => Some(Self::Allocators),
+            0xa1 => Some(Self::Inlining(address)),
             _ => None,
         }
     }

@@ -17,7 +17,7 @@ pub struct MachineCode<'a> {
 }
 
 /// The address that lies `distance` past the instruction of this length.
-fn relative(address: u64, length: u64, distance: [u8; 4]) -> u64 {
+pub fn relative(address: u64, length: u64, distance: [u8; 4]) -> u64 {
     address.wrapping_add(length).wrapping_add_signed(i32::from_le_bytes(distance).into())
 }
 

@@ -7,6 +7,7 @@
 mod allocator_frames;
 mod allocators;
 mod alternatives;
+mod built_in;
 mod constraints;
 mod crates;
 mod debuginfod;

@@ -1,5 +1,6 @@
 //! Caches every look-up, and decides between the names stored in a trace and the files on disk.
 
+mod allocators;
 pub(super) mod data;
 mod extents;
 

@@ -66,7 +66,9 @@ pub fn run_facts(profile: &Profile) -> String {
             Some(bytes) if profile.errors.is_estimate() => {
                 Some(format!("sampled every {}", units::bytes(bytes as i64)))
             }
-            _ => (profile.complete && paused_us(profile).is_none()).then(|| "exact".to_owned()),
+            _ => {
+                (profile.complete && !profile.hides_malloc && paused_us(profile).is_none()).then(|| "exact".to_owned())
+            }
         },
         (!profile.complete).then(|| "incomplete".to_owned()),
     ];

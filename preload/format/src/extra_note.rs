@@ -2,6 +2,7 @@
 //!
 //! A note's kind is the count of `Note`'s variants plus its variant's position here, so variants are only ever appended.
 
+use crate::blind_spot::BlindSpotNote;
 use crate::built_in::BuiltInNote;
 use crate::named_frame::NamedFrame;
 use crate::note::KNOWN_NOTES;
@@ -29,6 +30,8 @@ pub enum ExtraNote<'a> {
     Resident(#[serde(borrow)] Reading<'a>),
     /// Resident memory has reached this new peak since the last tick, and no tick shows it.
     ResidentPeak { kib: u64 },
+    /// A fact about code that may allocate without passing the hooks.
+    BlindSpot(#[serde(borrow)] BlindSpotNote<'a>),
 }
 
 /// The first kind that takes two bytes. The kinds here stay below it.

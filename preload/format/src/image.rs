@@ -191,6 +191,16 @@ impl Image {
         self.listed(memory, Some(elf::gnu_hash(name))).find(|symbol| memory.text(symbol.name).eq(name.iter().copied()))
     }
 
+    /// Gives the address of the name of each symbol that the module takes from others. Some may come twice, and some of
+    /// its own may be among them.
+    pub fn imports(self, memory: &impl Memory) -> impl Iterator<Item = u64> {
+        // They come before those of the hash table. An empty one does not say how many they are, but relocations do.
+        let count = (self.gnu_hash != 0).then(|| memory.number(self.gnu_hash + 4, 4)).flatten().unwrap_or(0);
+        let listed = (1..count).filter_map(move |index| read(memory, entry_at::<ElfSymbol>(self.symbols, index)));
+        let listed = listed.map(move |symbol: ElfSymbol| self.names + u64::from(symbol.st_name.get(LittleEndian)));
+        listed.chain((count <= 1).then(|| self.slots(memory)).into_iter().flatten().map(|(_, name)| name))
+    }
+
     pub fn is_loader(self, memory: &impl Memory) -> bool {
         self.definition(memory, b"_rtld_global").is_some()
     }

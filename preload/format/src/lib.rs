@@ -7,6 +7,7 @@
 
 mod aliases;
 pub mod attach;
+pub mod blind_spot;
 pub mod built_in;
 pub mod child_exit;
 mod columns;

@@ -42,6 +42,7 @@ struct FoundObject {
 static NO_LOADER: LoaderDebug =
     LoaderDebug { version: 0, modules: AtomicPtr::new(null_mut()), breakpoint: 0, state: AtomicI32::new(0) };
 static DEBUG: AtomicPtr<LoaderDebug> = AtomicPtr::new((&raw const NO_LOADER).cast_mut());
+static LOADER: ModuleRange = ModuleRange::new();
 static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 /// Takes the addresses of `_dl_find_object` and `_r_debug`; either may be null.
@@ -49,6 +50,7 @@ pub fn prepare(find_object: *mut c_void, debug: *mut c_void) {
     FIND_OBJECT.store(find_object, Ordering::Relaxed);
     if !debug.is_null() {
         DEBUG.store(debug.cast(), Ordering::Relaxed);
+        LOADER.set_to_module_of(self::debug().breakpoint);
     }
 }
 
@@ -63,6 +65,18 @@ fn debug() -> &'static LoaderDebug {
 pub fn is_unloading() -> bool {
     const RT_DELETE: i32 = 2;
     debug().state.load(Ordering::Relaxed) == RT_DELETE
+}
+
+/// Tells whether some thread is mapping modules, for the first namespace.
+#[inline(always)]
+pub fn is_loading() -> bool {
+    const RT_ADD: i32 = 1;
+    debug().state.load(Ordering::Relaxed) == RT_ADD
+}
+
+/// Tells whether this is an address of the loader's own code. It is safe to call anywhere.
+pub fn is_in_loader(address: usize) -> bool {
+    LOADER.get().contains(&address)
 }
 
 /// A module that stays loaded while this is used, because code in it is waiting for a call to return.
@@ -142,6 +156,18 @@ pub fn all() -> impl Iterator<Item = LoadedModule> {
     records().filter_map(|record| find(record.dynamic))
 }
 
+/// Gives the address of the record of the module that was mapped last. Call it in cold work.
+pub fn last_record() -> usize {
+    records().last().map_or(0, |record| std::ptr::from_ref(record) as usize)
+}
+
+/// Lists the modules that follow a record and are still being loaded. The caller holds the loader's lock.
+pub fn loading_after(known: usize) -> impl Iterator<Item = LoadedModule> {
+    let later = records().skip_while(move |&record| std::ptr::from_ref(record) as usize != known).skip(1);
+    // The loader's index gets a module once it is relocated.
+    later.filter(|record| find_object(record.dynamic).is_none()).filter_map(describe)
+}
+
 /// Searches the loader's list, for glibc before 2.35.
 fn find_in_list(address: usize) -> Option<LoadedModule> {
     let link_map = records().filter(|map| map.bias <= address).max_by_key(|map| map.bias)?;
@@ -201,6 +227,16 @@ impl LoadedModule {
 
     pub fn program_headers(&self) -> &[Elf64_Phdr] {
         segments(self.record(), self.range.start)
+    }
+
+    /// Gives the bytes of the segments that nothing writes to.
+    pub fn read_only_segments(&self) -> Vec<&[u8]> {
+        let is_read_only = |it: &&Elf64_Phdr| it.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R;
+        let mapped = self.program_headers().iter().filter(|it| it.p_type == libc::PT_LOAD).filter(is_read_only);
+        let places = mapped.map(|segment| place(self.record(), segment));
+        let readable = places.filter(|it| is_readable(it.start) && is_readable(it.end.wrapping_sub(8)));
+        // SAFETY: the loader has mapped each whole, and both its ends were probed.
+        readable.map(|it| unsafe { std::slice::from_raw_parts(it.start as _, it.len()) }).collect()
     }
 
     /// Gives the module's dynamic tables.

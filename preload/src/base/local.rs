@@ -44,6 +44,10 @@ pub struct Local {
     /// Whether this thread is between the fork handlers.
     pub forking: Cell<bool>,
     pub sampler: Sampler,
+    /// Where the return address of this thread's latest `dlopen` was on its stack, and that address.
+    pub opening: Cell<[usize; 2]>,
+    /// The loader's last record when that `dlopen` last looked, or 0 if it has not.
+    pub last_record: Cell<usize>,
     /// The descriptors on their way to a forked child, each plus one.
     pub lent: Cell<[RawFd; 2]>,
 }

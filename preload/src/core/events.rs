@@ -6,6 +6,7 @@ use super::recorder::Recorder;
 use crate::base::arch::Caller;
 use crate::base::callbacks::Callbacks;
 use crate::base::cold::Cold;
+use crate::base::loader::LoadedModule;
 
 macro_rules! events {
     ($($(#[$doc:meta])* $name:ident: fn($($argument:ty),*);)*) => {$(
@@ -19,6 +20,10 @@ events! {
     /// The library's constructor has found this program being recorded. The program has one thread, and the loader may
     /// be called. It does not happen again in a forked child, nor on attaching.
     ON_START: fn(&'static Recorder);
+
+    /// A `dlopen` has mapped this module, which is not relocated yet. The calling thread holds the loader's lock. This
+    /// is cold work.
+    ON_LOAD: fn(&'static Recorder, &LoadedModule, &Cold);
 
     /// A forked child has opened its own recorder, which is not installed yet. This is cold work.
     ON_FORK: fn(&'static Recorder, &Cold);

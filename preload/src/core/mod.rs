@@ -7,6 +7,7 @@ mod buffer_pool;
 pub mod entry;
 pub mod events;
 pub mod lifecycle;
+pub mod loading;
 pub mod log;
 pub mod recorder;
 pub mod rewriting;

@@ -5,6 +5,8 @@
 
 pub mod annotations;
 pub mod attach;
+pub mod blind_spots;
+pub mod deep_binding;
 pub mod gpu;
 pub mod jit;
 pub mod python;
@@ -14,6 +16,7 @@ pub mod unjoined;
 /// Registers the features that wait for a program's start. The library's constructor calls it.
 pub fn register() {
     attach::register();
+    blind_spots::register();
     unjoined::register();
     gpu::register();
     jit::register();

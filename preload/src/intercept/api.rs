@@ -10,6 +10,7 @@ use crate::core::recorder::{self, Recorder};
 use crate::core::selection::{self, mode};
 use crate::features::annotations::lookup::{self, MAX_FRAMES};
 use crate::features::annotations::{Annotation, annotate, create_heap, destroy_heap};
+use crate::features::blind_spots::notice_annotation;
 use track_format::event::{HeapId, MALLOC_HEAP};
 use track_format::journal::record::MAX_VALUE;
 use track_format::note::{Direction, HeapKind, MAX_TEXT, Note};
@@ -63,7 +64,10 @@ unsafe extern "C" fn on_call(call: u32, handle: u32, p: u64, a: u64, b: u64, cal
     let untagged = (p & MAX_VALUE) as Pointer;
     match (call, handle) {
         (ALLOC | FREE, _) if p == 0 => {}
-        (ALLOC, MALLOC_HANDLE) => blocks::announce(untagged, a as usize, caller),
+        (ALLOC, MALLOC_HANDLE) => {
+            notice_annotation(caller);
+            blocks::announce(untagged, a as usize, caller);
+        }
         (FREE, MALLOC_HANDLE) => blocks::release(untagged, caller, drop),
         (ALLOC, 2..) => annotate(Annotation::Alloc { heap: handle, address: p, size: a }, caller),
         (FREE, 2..) => annotate(Annotation::Free { heap: handle, address: p }, caller),
@@ -82,7 +86,10 @@ unsafe fn through(call: u32, old: Pointer, size: usize, callback: *const Allocat
     // SAFETY: by the caller.
     let real = move || local().acting_as(Role::Allocator, || unsafe { ((*callback).function)(callback) });
     match call {
-        ALLOC_THROUGH => blocks::allocate(size, caller, move |_| real()) as u64,
+        ALLOC_THROUGH => {
+            notice_annotation(caller);
+            blocks::allocate(size, caller, move |_| real()) as u64
+        }
         REALLOC_THROUGH => blocks::reallocate(old, size, caller, move |_, _| real()) as u64,
         _ => {
             blocks::release(old, caller, move |_| _ = real());

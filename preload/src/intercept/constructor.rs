@@ -1,6 +1,6 @@
 //! What the library brings with it, and what it does as it is loaded.
 
-use super::{clone, cxx, exec, exit, identity, mapping, sandbox, syscall, thread_count, threads, unload, wait};
+use super::{clone, cxx, exec, exit, identity, load, mapping, sandbox, syscall, thread_count, threads, unload, wait};
 use crate::base::cold::cold;
 use crate::base::config::Run;
 use crate::base::local::{Role, local};
@@ -38,6 +38,7 @@ extern "C" fn construct() {
     cxx::prepare();
     exec::prepare();
     identity::prepare();
+    load::prepare();
     mapping::prepare();
     sandbox::prepare();
     syscall::prepare();

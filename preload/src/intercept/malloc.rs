@@ -6,6 +6,7 @@ use crate::base::arch::{Caller, export_with_caller};
 use crate::base::loader;
 use crate::base::real::{self, Pointer, bootstrap};
 use crate::core::entry::notice_unloading;
+use crate::core::loading;
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
@@ -44,6 +45,7 @@ allocating! {
 }
 
 unsafe extern "C" fn on_calloc(count: usize, size: usize, caller: Caller) -> Pointer {
+    loading::notice(caller);
     // SAFETY: the program's own call, passed on.
     allocate(count.wrapping_mul(size), caller, move |_| unsafe { real::calloc(count, size) })
 }

@@ -45,6 +45,11 @@ impl StartTimes {
         let library_us = sys::clock_us(libc::CLOCK_REALTIME);
         Self { library_us, program_us: if with_program { library_us } else { 0 } }
     }
+
+    /// Tells whether a module's file was made while the program ran, and so is likely a temporary one.
+    fn is_new(self, module: &LoadedModule, stat: &Stat) -> bool {
+        module_file::changed_us(stat) + FILE_CLOCK_LAG_US >= self.library_us && !module.name().is_empty()
+    }
 }
 
 /// The facts that make two loads the same module, so that loading one again adds nothing to the trace.
@@ -58,6 +63,20 @@ struct ModuleIdentity {
 }
 
 impl ModuleIdentity {
+    /// Also gives what is now at the module's path.
+    fn of(module: &LoadedModule, access: Access) -> (Self, Option<Stat>) {
+        let path = module_file::path_of(module, || Some(access.mapped_file(module.range.start)?.path));
+        let stat = module_file::stat(&path);
+        let identity = Self {
+            addresses: (module.range.start, module.range.end),
+            bias: module.bias(),
+            path,
+            build_id: module.build_id().to_vec(),
+            size_and_time: size_and_time(stat),
+        };
+        (identity, stat)
+    }
+
     fn as_note(&self, id: ModuleId) -> Module<'_> {
         let ((start, end), (file_size, modified_ns)) = (self.addresses, self.size_and_time);
         Module {
@@ -108,6 +127,17 @@ impl Access<'_> {
     }
 }
 
+/// Shows a module as a note without a number would have it, and whether a reader is likely to find its file.
+pub fn describe<T>(
+    module: &LoadedModule,
+    started: StartTimes,
+    access: Access,
+    show: impl FnOnce(Module, bool) -> T,
+) -> T {
+    let (identity, stat) = ModuleIdentity::of(module, access);
+    show(identity.as_note(NO_MODULE), stat.is_some_and(|stat| !started.is_new(module, &stat)))
+}
+
 impl ModuleNames {
     /// Gives the module's number. A new module is announced.
     pub fn add(
@@ -117,15 +147,7 @@ impl ModuleNames {
         access: Access,
         announce: &mut dyn FnMut(&Note),
     ) -> ModuleId {
-        let path = module_file::path_of(module, || Some(access.mapped_file(module.range.start)?.path));
-        let stat = module_file::stat(&path);
-        let mut identity = ModuleIdentity {
-            addresses: (module.range.start, module.range.end),
-            bias: module.bias(),
-            path,
-            build_id: module.build_id().to_vec(),
-            size_and_time: size_and_time(stat),
-        };
+        let (mut identity, stat) = ModuleIdentity::of(module, access);
         if let Some(&id) = self.ids.get(&identity).filter(|_| stat.is_some()) {
             return id;
         }
@@ -173,9 +195,7 @@ impl ModuleNames {
             identity.path = mapped.path.clone();
             identity.size_and_time = size_and_time(Some(stat));
         }
-        let is_new =
-            module_file::changed_us(&stat) + FILE_CLOCK_LAG_US >= started.library_us && !module.name().is_empty();
-        is_new.then(|| self.read_functions(identity, module.name(), Some(&mapped), access).0)
+        started.is_new(module, &stat).then(|| self.read_functions(identity, module.name(), Some(&mapped), access).0)
     }
 
     /// Gives all of a module's functions if its file can be opened, and otherwise the exported ones. `name` is the

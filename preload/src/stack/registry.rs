@@ -1,7 +1,7 @@
 //! The module registry: the modules that the unwinder has met, and the rules that it has read from them.
 
 use super::cfi;
-use super::module_names::{Access, ModuleNames, StartTimes, WriterAccess};
+use super::module_names::{self, Access, ModuleNames, StartTimes, WriterAccess};
 use super::rule_table::{RuleCache, RuleTable};
 use crate::base::arch::{Rule, RuleKind};
 use crate::base::callbacks::Callbacks;
@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use track_format::event::{Frame, ModuleId, NO_MODULE};
 use track_format::extra_note::ExtraNote;
-use track_format::note::Note;
+use track_format::note::{Module, Note};
 use track_format::process::ProcessId;
 
 /// A way to put notes in the trace. The registry tells of each new module, and of each address in one that has no table.
@@ -61,6 +61,11 @@ impl ModuleRegistry {
                 visit(*id, &module, cold);
             }
         }
+    }
+
+    /// Shows a module, met or not, as [`module_names::describe`] does.
+    pub fn describe<T>(&self, module: &LoadedModule, cold: &Cold, show: impl FnOnce(Module, bool) -> T) -> T {
+        module_names::describe(module, self.started, Access { writer: &*self.writer, cold }, show)
     }
 
     /// Forgets the module whose loader record is the block at `freed`, and tells whether there was one.

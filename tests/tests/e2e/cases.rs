@@ -30,7 +30,7 @@ cases! {
     hostile {
         cancel_in_hooks cancel_threads change_directory change_root children_off_raw_fork clear_environment closed_pipe
         counts_its_threads
-        cxx_exceptions cxx_plugin daemon_fds dl_concurrent dl_phdr_callback dl_reuse dl_runpath
+        cxx_exceptions cxx_plugin daemon_fds deep_binding dl_concurrent dl_phdr_callback dl_reuse dl_runpath
         end_abort end_after_failed_exec
         end_by_thread_exit end_exit_now end_in_handler end_in_jail end_segv end_sigkill exec_failed exec_forms
         exit_while_busy fibers file_wrappers float_traps fork_busy fork_handlers frame_pointers hidden_allocator

@@ -4,6 +4,7 @@ mod allocators;
 mod annotations;
 mod as_if_untraced;
 mod attach;
+mod blind_spots;
 mod cases;
 mod ctl;
 mod death;

@@ -4,7 +4,8 @@ use super::search::{AddressSearch, Holder, Holders};
 use crate::model::ids::NodeId;
 use crate::model::moment::Moment;
 use crate::profile::{
-    CallTree, Warning, WarningCode, download_warnings, event_warnings, launch_warnings, name_stacks, symbol_warnings,
+    CallTree, Warning, WarningCode, blind_spot_warnings, download_warnings, event_warnings, launch_warnings,
+    name_stacks, symbol_warnings,
 };
 use crate::replay::{Ended, Ending, ProcessFacts};
 use crate::symbols::{AllocatorFrames, SiteRules, Symbolizer};
@@ -82,6 +83,7 @@ impl Found {
         };
         let blocks: Vec<_> = found.into_iter().map(block).collect();
         let mut warnings = event_warnings(&snapshot, None);
+        warnings.extend(blind_spot_warnings(&snapshot, symbolizer));
         warnings.extend(symbol_warnings(&named.modules, &named.tree, blocks.iter().map(|block| block.node)));
         warnings.extend(download_warnings(symbolizer.take_problems()).chain(launch_warnings(&snapshot)));
         Self {

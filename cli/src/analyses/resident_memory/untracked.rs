@@ -11,6 +11,8 @@ use hashbrown::HashMap;
 use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use track_format::process::Origin;
 
@@ -47,9 +49,22 @@ fn hidden_mallocs(snapshot: &Snapshot, named: &NamedStacks) -> Vec<bool> {
     let is_hidden = |(process, nodes): (&ProcessSummary, &Vec<NodeId>)| {
         let mut rows = process.heap(MALLOC).into_iter().flat_map(|heap| &heap.rows);
         !process.facts.start.hiding_allocator.is_empty()
+            && !is_patched(process)
             && !rows.any(|row| in_malloc[nodes[row.stack as usize] as usize].is_some())
     };
     snapshot.processes.iter().map(|process| &**process).zip(&named.nodes).map(is_hidden).collect()
+}
+
+/// Whether the module whose malloc hides the hooks is recorded as a built-in allocator. The program goes by the name
+/// that it was started with.
+fn is_patched(process: &ProcessSummary) -> bool {
+    let start = &process.facts.start;
+    let hiding = Path::new(OsStr::from_bytes(&start.hiding_allocator));
+    let is_program = !hiding.to_string_lossy().contains(".so");
+    let is_hiding = |path: &Path| {
+        path.file_name() == hiding.file_name() || is_program && path.as_os_str().as_bytes() == start.executable
+    };
+    process.stacks.blind_spots.recorded().any(is_hiding)
 }
 
 fn memory_warnings(snapshot: &Snapshot, hidden_mallocs: &[bool]) -> Vec<Warning> {

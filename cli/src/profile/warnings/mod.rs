@@ -1,5 +1,6 @@
 //! What a reader must know before believing the figures.
 
+mod blind_spots;
 mod coverage;
 mod events;
 mod gpu;
@@ -7,6 +8,7 @@ mod misuse;
 mod symbols;
 mod warning;
 
+pub(crate) use blind_spots::blind_spot_warnings;
 pub(crate) use coverage::{broken_stack_warning, generated_code_warning, launch_warnings};
 pub(crate) use events::event_warnings;
 pub(crate) use gpu::gpu_warnings;

@@ -378,6 +378,14 @@ impl ProcessReplay {
             ExtraNote::Python(note) => Arc::make_mut(&mut self.stacks).python.note(note),
             ExtraNote::Resident(reading) => self.resident.read(&reading, &self.heaps, self.knowledge()),
             ExtraNote::ResidentPeak { kib } => self.resident.note_unseen_peak(kib),
+            ExtraNote::BuiltIn(outcome) => {
+                Arc::make_mut(&mut self.stacks).blind_spots.note_outcome(outcome);
+                self.count_text(size_of::<LoadedModule>() + note.encoded_len());
+            }
+            ExtraNote::BlindSpot(spot) => {
+                Arc::make_mut(&mut self.stacks).blind_spots.note(spot);
+                self.count_text(size_of::<LoadedModule>() + note.encoded_len());
+            }
             ExtraNote::NamedFrame(named) => {
                 Arc::make_mut(&mut self.stacks).name_frame(&named);
                 self.count_text(size_of::<FrameName>() + named.function.len() + named.file.len());
@@ -437,6 +445,10 @@ impl ProcessReplay {
             && let Some(scans) = self.scans.summary(&self.heaps, &self.calls)
         {
             Arc::make_mut(&mut stacks).scans = Some(Arc::new(scans));
+        }
+        let unseen_frees = self.heaps.malloc_stats().overwritten;
+        if unseen_frees != 0 && !facts.missed_allocations && stacks.blind_spots.recorded().next().is_some() {
+            Arc::make_mut(&mut stacks).blind_spots.unseen_frees = unseen_frees;
         }
         ProcessSummary { facts, stacks, heaps }
     }

@@ -31,6 +31,8 @@ pub struct HeapStats {
     pub(super) sample: Option<SampleEstimator>,
     /// What was done to each account's blocks inside the window, such as transfers.
     pub(super) charges: HashMap<u32, Figures>,
+    /// How many blocks were still live when another took their place.
+    pub(crate) overwritten: u64,
 }
 
 impl HeapStats {
@@ -47,6 +49,7 @@ impl HeapStats {
             series: HeapSeries::new(clock),
             sample: None,
             charges: HashMap::new(),
+            overwritten: 0,
         }
     }
 
@@ -216,6 +219,7 @@ impl HeapStats {
     }
 
     pub fn release(&mut self, block: Block, how: Ending, clock: &Clock) {
+        self.overwritten += u64::from(matches!(how, Ending::Overwritten));
         let bytes = self.weigh_change(block, -1).size;
         self.release_as(block, (bytes, self.blocks_for(block)), how, clock);
     }

@@ -8,4 +8,4 @@ mod next;
 
 pub use allocator::*;
 pub use exports::{overriding, withdraw};
-pub use next::{Next, Pointer, at_exit, exercise_free, following, lookup, set_resolver};
+pub use next::{Next, Pointer, at_exit, exercise_free, following, lookup, set_originals, set_resolver};

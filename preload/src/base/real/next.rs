@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 pub type Resolver = fn(&CStr) -> *mut c_void;
 
 static RESOLVER: OnceLock<Resolver> = OnceLock::new();
+static ORIGINALS: OnceLock<Resolver> = OnceLock::new();
 
 /// The next definition of a function of type `F`.
 pub struct Next<F> {
@@ -61,6 +62,11 @@ pub fn set_resolver(resolver: Resolver) {
     RESOLVER.get_or_init(|| resolver);
 }
 
+/// Names the function that knows the next definitions whose symbols are about to lead to the hooks.
+pub fn set_originals(originals: Resolver) {
+    ORIGINALS.get_or_init(|| originals);
+}
+
 pub(super) fn has_resolver() -> bool {
     RESOLVER.get().is_some()
 }
@@ -69,7 +75,11 @@ pub(super) fn has_resolver() -> bool {
 pub fn following(name: &CStr) -> *mut c_void {
     match RESOLVER.get() {
         Some(resolve) => resolve(name),
-        None => lookup(libc::RTLD_NEXT, name),
+        None => {
+            // In this order, since another thread may change the symbol meanwhile.
+            let found = lookup(libc::RTLD_NEXT, name);
+            ORIGINALS.get().map(|original| original(name)).filter(|original| !original.is_null()).unwrap_or(found)
+        }
     }
 }
 

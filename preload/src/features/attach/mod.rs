@@ -7,6 +7,9 @@ mod preloadable;
 mod redirect;
 mod retired;
 
+pub use modules::permanent_from_this_library;
+pub use redirect::{Redirection, Towards};
+
 use crate::base::cold::{Cold, cold};
 use crate::base::config::Config;
 use crate::base::local::{Role, local};
@@ -16,7 +19,6 @@ use crate::core::recorder::{self, Recorder};
 use crate::core::{events, lifecycle, sampled_blocks, sampler, selection};
 use loader_lock::LoaderLock;
 use modules::ModuleTables;
-use redirect::{Redirection, Towards};
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
@@ -111,6 +113,8 @@ pub unsafe fn attach(request: &Request, extras: Extras, run: Option<RunId>, repl
             lifecycle::pass_on_attachment(true);
             // SAFETY: the caller holds the loader's lock.
             cold(|cold| unsafe { super::python::wrap_objects(recorder, cold) });
+            // SAFETY: as above.
+            cold(|cold| unsafe { super::blind_spots::examine_all(recorder, cold) });
             cold(|cold| watch_attach_lock(recorder, cold));
         }
         Err(refusal) => reply(&refusal),

@@ -30,6 +30,18 @@ impl ModuleTables {
         self.image.segment_at(&self.memory, Self::is_this_library as *const () as u64).is_some()
     }
 
+    /// # Safety
+    /// The module stays loaded for as long as the result is used.
+    unsafe fn of(module: &loader::LoadedModule) -> Self {
+        let headers = module.program_headers();
+        // SAFETY: by the caller.
+        unsafe { Self::new(module.bias() as u64, headers.as_ptr() as u64, headers.len() as u64) }
+    }
+
+    pub fn is_c_library(&self) -> bool {
+        self.image.is_c_library(&self.memory)
+    }
+
     pub fn is_executable_at(&self, address: u64) -> bool {
         self.image.segment_at(&self.memory, address).is_some_and(|segment| segment.executable)
     }
@@ -61,9 +73,8 @@ impl ModuleTables {
 /// The caller holds the loader's main lock, and afterwards uses only modules that are never unloaded.
 pub unsafe fn for_each(visit: &mut dyn FnMut(ModuleTables)) {
     for module in loader::all() {
-        let headers = module.program_headers();
         // SAFETY: by the caller.
-        visit(unsafe { ModuleTables::new(module.bias() as u64, headers.as_ptr() as u64, headers.len() as u64) });
+        visit(unsafe { ModuleTables::of(&module) });
     }
 }
 
@@ -116,6 +127,23 @@ pub fn permanent() -> Vec<ModuleTables> {
     unsafe { for_each_at_first(&mut |module| all.push(module)) };
     all.truncate(count_permanent().0);
     all
+}
+
+/// Lists this library, if it was preloaded, and the modules after it up to the C library. It takes no lock, since they
+/// all came with the program.
+pub fn permanent_from_this_library() -> Vec<ModuleTables> {
+    let mut found = Vec::new();
+    for module in loader::all() {
+        // SAFETY: no module up to the C library is ever unloaded.
+        let module = unsafe { ModuleTables::of(&module) };
+        if !found.is_empty() || module.is_this_library() {
+            found.push(module);
+        }
+        if module.is_c_library() {
+            break;
+        }
+    }
+    found
 }
 
 /// Finds what the program's calls by this name reach. `dlsym` would give the stub of a program that takes its address.

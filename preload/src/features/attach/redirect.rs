@@ -46,24 +46,42 @@ impl Redirection {
     /// # Safety
     /// The caller holds the loader's main lock.
     pub unsafe fn plan(permanent: &[ModuleTables]) -> std::result::Result<Self, String> {
-        let mut hooks = Vec::new();
+        let mut exports = Vec::new();
         let mut add_exports = |module: ModuleTables| {
-            if !module.is_this_library() {
-                return;
-            }
-            for (name, address) in module.exported_functions() {
-                if let Some((home, original)) = modules::first_definition(permanent, &name) {
-                    hooks.push(Hook { name, address, home, original });
-                }
+            if module.is_this_library() {
+                exports.extend(module.exported_functions());
             }
         };
         // SAFETY: by the caller, and no visited module is kept.
         unsafe { modules::for_each(&mut add_exports) };
+        Self::of(exports.into_iter(), permanent)
+    }
+
+    /// Plans to lead the first definition of each name among some permanent modules to the hook at an address.
+    pub fn of(
+        wanted: impl Iterator<Item = (Vec<u8>, u64)>,
+        homes: &[ModuleTables],
+    ) -> std::result::Result<Self, String> {
+        let hook = |(name, address): (Vec<u8>, u64)| {
+            let (home, original) = modules::first_definition(homes, &name)?;
+            Some(Hook { name, address, home, original })
+        };
+        let mut hooks: Vec<_> = wanted.filter_map(hook).collect();
         hooks.sort_by_key(|hook| hook.original.value_at);
         match hooks.iter().find(|hook| !hook.original.is_function) {
             Some(hook) => Err(format!("its {} is chosen at run time", sys::stderr::printable(&hook.name))),
             None => Ok(Self { hooks }),
         }
+    }
+
+    /// Drops the functions that another plan redirects.
+    pub fn leave_out(&mut self, other: &Self) {
+        self.hooks.retain(|hook| other.hooks.iter().all(|it| it.original.value_at != hook.original.value_at));
+    }
+
+    /// Gives the address of the function of this name, if it is redirected.
+    pub fn original(&self, name: &[u8]) -> Option<u64> {
+        self.hooks.iter().find(|hook| hook.name == name).map(|hook| hook.original.address)
     }
 
     /// Changes every loaded module, and goes on past a failure.
