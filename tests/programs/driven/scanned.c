@@ -102,6 +102,13 @@ static void *return_block(void *tid) {
     return site_result(66);
 }
 
+// Writes one page of 128 GiB.
+static void use_vast_reservation(void) {
+    char *start = mmap(NULL, 128ul << 30, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    CHECK(start != MAP_FAILED);
+    *start = 1;
+}
+
 // Lets a thread end, and never collects its result.
 static void leave_unjoined(void) {
     static volatile pid_t tid;
@@ -140,6 +147,7 @@ FRAME void obey(char letter) {
     case 'l': leak(site_lost, 10, 48); break;
     case 'a': fill_arena(); break;
     case 'b': keep(memset(malloc(300 << 20), 1, 300 << 20)); break;
+    case 'v': use_vast_reservation(); break;
     case 'd': withhold_from_children(); break;
     case 'j': leave_unjoined(); break;
     case 'r': map_past_hooks(); break;

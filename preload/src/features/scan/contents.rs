@@ -5,7 +5,7 @@ use super::mappings::{self, Mapping};
 use super::notes::{NOTE_BYTES, Sink, store_ranges};
 use super::pages::{Memory, PAGES_AT_ONCE};
 use super::ranges::RangeSet;
-use super::request::{MOST_UNASKED_KIB, Request};
+use super::request::Request;
 use super::roots::{self, Roots, ThreadState};
 use super::{glibc_heaps, residency, thread_cache, unrecorded};
 use crate::base::arch::{ADDRESS_LIMIT, PAGE};
@@ -18,8 +18,6 @@ use track_format::event::ModuleId;
 use track_format::note::{MAX_TEXT, Module};
 use track_format::scan::{Missing, Obstacle, RangeKind, RootKind, ScanNote, WordEncoder};
 
-/// The most addresses whose pages are looked at unasked. Sanitizers and some collectors reserve terabytes.
-const MOST_UNASKED_SPAN: usize = 64 << 30;
 const WORDS_AT_ONCE: usize = 4096;
 
 /// The process's mappings, and the means of reading them.
@@ -39,12 +37,7 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn take(request: Request, process: BorrowedFd<'a>, is_confined: bool) -> Result<Self, Obstacle> {
         let mappings = mappings::read(process)?;
-        let span: usize = mappings.iter().filter(|it| it.is_worth_reading()).map(|it| it.range.len()).sum();
-        let shared = mappings.iter().filter(|it| it.is_shared && it.is_worth_reading());
-        let shared_kib = shared.map(|it| it.range.len() as u64 >> 10).sum::<u64>();
-        if request.is_unasked() && (span > MOST_UNASKED_SPAN || shared_kib > MOST_UNASKED_KIB) {
-            return Err(Obstacle::TooLarge);
-        }
+        request.check_size(&mappings)?;
         let own = RangeSet::new(own_ranges::all().chain([crate::base::real::own_module()]));
         let layout = glibc::layout().ok_or(Obstacle::Unsupported)?;
         let memory = Memory::open(process, is_confined)?;

@@ -32,7 +32,7 @@ const SILENCE_US: u64 = 30_000_000;
 /// Freezes a copy, and leaves the writer to store what it sends.
 pub fn scan(writer: &mut Writer, request: Request, label: &[u8], threads: usize) -> Result<(), Obstacle> {
     let process = writer.proc_directory().ok_or(Obstacle::NoProc)?;
-    let (withheld, received) = look_before_fork(process)?;
+    let (withheld, received) = look_before_fork(request, process)?;
     let [from_copy, to_writer] = pipe().ok_or(Obstacle::NoFork)?;
     let frozen =
         helper::freeze(request, CopyInputs { process, withheld: &withheld, pipe: to_writer.as_fd() }, threads, run)?;
@@ -45,10 +45,11 @@ pub fn scan(writer: &mut Writer, request: Request, label: &[u8], threads: usize)
 }
 
 /// Gives what a copy cannot find out: the memory that it will not get, and the notes on resident pages, as if from the pipe.
-fn look_before_fork(process: BorrowedFd) -> Result<(Vec<Range<usize>>, Vec<u8>), Obstacle> {
+fn look_before_fork(request: Request, process: BorrowedFd) -> Result<(Vec<Range<usize>>, Vec<u8>), Obstacle> {
     // Both before and after, since the recorder maps and unmaps meanwhile.
     let own: Vec<_> = own_ranges::all().collect();
     let mappings = mappings::read(process)?;
+    request.check_size(&mappings)?;
     let own = RangeSet::new(own.iter().cloned().chain(own_ranges::all()).chain([real::own_module()]));
     let mut notes = Vec::new();
     residency::describe(&Memory::open(process, false)?, &mappings, &own, &mut |note| {

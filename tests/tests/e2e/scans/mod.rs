@@ -56,10 +56,14 @@ fn a_scan_that_nobody_asked_for_says_why_it_is_skipped() {
         (&["--sample", "4KiB"][..], "k", Obstacle::Sampled),
         (&["--paused"], "k", Obstacle::Paused),
         (&[], "b", Obstacle::TooLarge),
+        (&[], "v", Obstacle::TooLarge),
+        (&[], "ev", Obstacle::TooLarge),
         (&[], "ex", Obstacle::Seccomp),
     ] {
         let mut run = scratch.tracker(&[&["run"], flags, &["./app"]].concat());
-        assert_eq!(outcomes(&scans_after(&scratch, &mut run, script)), [Err(why)]);
+        let scans = scans_after(&scratch, &mut run, script);
+        assert_eq!(outcomes(&scans), [Err(why)]);
+        assert!(scans[0].is_skipped, "{script}: {scans:?}");
     }
 }
 

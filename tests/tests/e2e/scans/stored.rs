@@ -14,6 +14,8 @@ pub struct Scan {
     pub label: String,
     pub cleared: bool,
     pub outcome: Result<(), Obstacle>,
+    /// Whether it was given up before it had cost the program anything.
+    pub is_skipped: bool,
     pub threads: usize,
     pub missing: Vec<(Missing, Obstacle)>,
     words: u64,
@@ -23,7 +25,17 @@ pub struct Scan {
 impl Scan {
     fn new(trigger: Trigger, label: &[u8], cleared: bool, why: Obstacle) -> Self {
         let label = String::from_utf8_lossy(label).into_owned();
-        Self { trigger, label, cleared, outcome: Err(why), threads: 0, missing: Vec::new(), words: 0, last_location: 0 }
+        Self {
+            trigger,
+            label,
+            cleared,
+            outcome: Err(why),
+            is_skipped: false,
+            threads: 0,
+            missing: Vec::new(),
+            words: 0,
+            last_location: 0,
+        }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -69,7 +81,9 @@ pub fn scans(scratch: &Scratch) -> Vec<Scan> {
                 ScanNote::Begin { trigger, label, cleared, .. } => {
                     scans.push(Scan::new(trigger, label, cleared, Obstacle::Interrupted));
                 }
-                ScanNote::Skipped { trigger, why, .. } => scans.push(Scan::new(trigger, b"", false, why)),
+                ScanNote::Skipped { trigger, why, .. } => {
+                    scans.push(Scan { is_skipped: true, ..Scan::new(trigger, b"", false, why) })
+                }
                 _ => scans.last_mut().expect("a scan has begun").add(note),
             }
         }
