@@ -126,20 +126,20 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let pid = child.pid();
     let process = PathBuf::from(format!("/proc/{pid}"));
     let status = child.wait(|| oom_watch.follow(&process)).context("cannot wait for the program")?;
+    // At once, since a group that was made for the program is removed when it is empty.
+    let kills = oom_watch.kills();
     // Whatever goes wrong with the trace, the status is the program's.
     let concluded = match destination.find(pid, obstacle.is_some()) {
         Some(mut trace) => {
             trace.add_own_child_exit(pid, status.code().is_none());
             let path = trace.path().to_owned();
-            let kills = oom_watch.kills();
-            let was_killed = status.signal() == Some(libc::SIGKILL);
-            await_stragglers(&mut trace, status)
-                .and_then(|()| conclude(trace))
-                .and_then(|()| kills.map_or(Ok(()), |kills| out_of_memory::tell(&path, &kills, pid, was_killed)))
+            await_stragglers(&mut trace, status).and_then(|()| conclude(trace)).map(|()| path)
         }
         None => Err(anyhow!("nothing was recorded in {}", destination.path(pid).display())),
     };
-    if let Err(error) = concluded {
+    let trace = concluded.inspect_err(complain).ok();
+    let was_killed = status.signal() == Some(libc::SIGKILL);
+    if let Some(Err(error)) = kills.map(|kills| out_of_memory::tell(trace.as_deref(), &kills, pid, was_killed)) {
         complain(&error);
     }
     Ok(launch::exit_like(status))

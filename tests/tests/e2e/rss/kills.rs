@@ -32,6 +32,8 @@ fn a_kill_that_the_group_counted_shows_what_was_live() {
         }
         assert!(!section.contains("Out of memory"), "{said}");
     }
+    let without_trace = said("count 5; rm *.gz; exec ./app die");
+    assert!(without_trace.contains("counted 1 out-of-memory kill"), "{without_trace}");
     for script in ["exec ./app hold die", "count 5; exec ./app hold"] {
         assert!(!said(script).to_lowercase().replace('-', " ").contains("out of memory"), "{script}");
     }
