@@ -7,6 +7,8 @@ use rustix::fs::OFlags;
 use std::ops::Range;
 use track_format::scan::Obstacle;
 
+super::seccomp::system_calls![SYS_read];
+
 /// The longest line: a path, with each of its bytes escaped, and the fields before it.
 const LONGEST_LINE: usize = 20 << 10;
 /// The size and alignment of the heaps of glibc's further arenas.

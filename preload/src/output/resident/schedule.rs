@@ -14,6 +14,8 @@ const MOST_CREDIT_US: u64 = 8000;
 /// The least that a reading is charged, and the charge for each byte, so that cheap ones do not fill the trace.
 const LEAST_COST_US: u64 = 1000;
 const US_PER_BYTE: u64 = 2;
+/// The growth that earns each microsecond of a reading beyond that credit. Touching it takes the program far longer.
+const GROWTH_KIB_PER_US: u64 = 12;
 /// The least time between two looks at the kernel's peak.
 const PEAK_INTERVAL_US: u64 = 5000;
 
@@ -34,6 +36,8 @@ pub struct Schedule {
     highest_read_kib: u64,
     /// Whether the RSS was changing at the latest reading, which may so have met a call that was not yet recorded.
     was_moving: bool,
+    /// The processor time of the latest reading, which grows with the number of mappings as well as with the RSS.
+    last_cost_us: u64,
     /// The time at which the readings so far are paid for.
     paid_at_us: u64,
     /// The highest RSS that the trace knows of, or that is older than the trace.
@@ -59,8 +63,8 @@ impl Schedule {
             return false;
         }
         let is_steady = occasion != Occasion::Interval || distance_kib(tick, previous) <= tick.rss_kib / 256;
-        // These need no credit: together they cost a fixed multiple of the largest one.
-        let is_new_high = tick.rss_kib >= self.highest_read_kib + self.highest_read_kib / if is_steady { 8 } else { 1 };
+        // These need no credit: there are few of them, and the fewer the more they cost.
+        let is_new_high = tick.rss_kib >= self.highest_read_kib + self.growth_step_kib(is_steady);
         let is_last_change = occasion == Occasion::End && change >= tick.rss_kib / 32;
         let has_credit = self.paid_at_us < tick.time_us + MOST_CREDIT_US * EARNED_IN_US;
         let is_affordable = has_credit && change >= tick.rss_kib / if is_steady { 64 } else { 4 };
@@ -72,8 +76,15 @@ impl Schedule {
         is_due
     }
 
+    /// The growth beyond the highest reading that earns another.
+    fn growth_step_kib(&self, is_steady: bool) -> u64 {
+        let least = self.highest_read_kib / if is_steady { 8 } else { 1 };
+        (self.last_cost_us.saturating_sub(MOST_CREDIT_US) * GROWTH_KIB_PER_US).clamp(least, self.highest_read_kib)
+    }
+
     /// Charges a reading, or a failed attempt at one.
     pub fn charge(&mut self, tick: Tick, cost_us: u64, bytes: usize) {
+        self.last_cost_us = cost_us;
         let cost_us = (cost_us + bytes as u64 * US_PER_BYTE).max(LEAST_COST_US);
         self.paid_at_us = self.paid_at_us.max(tick.time_us) + cost_us * EARNED_IN_US;
         self.read = tick;
@@ -135,6 +146,13 @@ mod tests {
         let swinging = |number: u64| 100 + 100 * (number / 2 % 2);
         assert!((400..=520).contains(&counts(10_000, 100, swinging).0));
         assert!((8..=15).contains(&counts(10_000, 50_000, swinging).0));
+    }
+
+    #[test]
+    fn slow_growth_is_read_less_often_where_many_mappings_make_readings_dear() {
+        let from_512_mib_to_4_gib = |number: u64| 512 + number;
+        assert!(counts(3600, 8000, from_512_mib_to_4_gib).0 >= 18);
+        assert_eq!(counts(3600, 300_000, from_512_mib_to_4_gib).0, 5);
     }
 
     #[test]

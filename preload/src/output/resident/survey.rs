@@ -11,6 +11,8 @@ use rustix::fs::OFlags;
 use std::ops::Range;
 use track_format::resident::{MappingKind, Reading, Run, encode_runs};
 
+crate::base::sys::seccomp::system_calls![SYS_pread64];
+
 const PAGE_KIB: u64 = PAGE as u64 / 1024;
 const LARGEST_GUARD_BYTES: usize = 1 << 20;
 /// A mapping's pages are not located if less than this is resident, or less than this is not.
@@ -99,7 +101,7 @@ impl Sorter {
     }
 
     /// Divides a mapping among a module's zeroed data, the recorder and the rest.
-    fn add_anonymous(&mut self, mapping: &Mapping, kind: MappingKind) {
+    fn add_anonymous(&mut self, mapping: &Mapping, mut kind: MappingKind) {
         let Range { start, end } = mapping.range;
         let data_end = loader::end_of_module_at(start).map_or(start, |it| it.next_multiple_of(PAGE).min(end));
         let data_owner = if real::own_module().contains(&start) { Owner::Recorder } else { Owner::Module };
@@ -110,6 +112,10 @@ impl Sorter {
             let own = own.start.max(at)..own.end.clamp(at, end);
             pieces.extend([(at..own.start, Owner::Other(kind)), (own.clone(), Owner::Recorder)]);
             at = own.end;
+            // The guard below, which may be that of the recorder's own stack, says nothing of what lies beyond.
+            if kind == MappingKind::Guarded && !mapping.has_guard {
+                kind = MappingKind::Plain;
+            }
         }
         pieces.push((at..end, Owner::Other(kind)));
         pieces.retain(|(range, _)| !range.is_empty());
@@ -117,6 +123,7 @@ impl Sorter {
         let (size_kib, resident_kib) = (kib(mapping.range.len()), mapping.anonymous_kib);
         let has_addresses = pieces.len() > 1 || matches!(pieces[..], [(_, Owner::Other(_))]);
         let is_worth_locating = has_addresses
+            && self.pagemap.is_some()
             && resident_kib.min(size_kib.saturating_sub(resident_kib)) >= NEGLIGIBLE_KIB.max(resident_kib / 64)
             && size_kib <= ALWAYS_LOCATED_KIB.max(resident_kib * MOST_SPARSE);
         self.has_run = false;
@@ -209,4 +216,36 @@ fn thinned(mut runs: Vec<Run>) -> Vec<Run> {
         }
     }
     runs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+    /// An address at which no module lies.
+    const START: usize = 1 << 44;
+
+    /// Sorts a guard page and a mapping of 64 MiB above it, in which the recorder has the given MiB.
+    fn sorted(own_mib: usize, resident_kib: u64) -> Sorter {
+        let own = START + own_mib * MIB..START + (own_mib + 1) * MIB;
+        let mut sorter = Sorter { own: Vec::from([own]), ..Sorter::default() };
+        sorter.add(&Mapping { range: START - PAGE..START, ..Mapping::default() });
+        let (range, anonymous_kib) = (START..START + 64 * MIB, resident_kib);
+        sorter.add(&Mapping { range, is_accessible: true, resident_kib, anonymous_kib, ..Mapping::default() });
+        sorter
+    }
+
+    #[test]
+    fn a_stack_ends_where_the_recorders_memory_begins() {
+        let runs =
+            |own_mib| Vec::from_iter(sorted(own_mib, 64 << 10).runs.iter().map(|it| (it.kind, it.resident_kib >> 10)));
+        assert_eq!(runs(0), [(MappingKind::Plain, 63)]);
+        assert_eq!(runs(8), [(MappingKind::Guarded, 8), (MappingKind::Plain, 55)]);
+    }
+
+    #[test]
+    fn the_recorder_keeps_its_share_where_pages_cannot_be_located() {
+        assert_eq!(sorted(63, 32 << 10).totals.recorder_kib, 1 << 10);
+    }
 }
