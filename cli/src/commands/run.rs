@@ -42,6 +42,9 @@ pub struct Args {
     /// Name the frames of JavaScript, Java and other generated code; sets the options that node and the JVM need
     #[arg(long)]
     jit: bool,
+    /// Leave the code of a built-in jemalloc, mimalloc or tcmalloc untouched, and its blocks unrecorded
+    #[arg(long)]
+    no_built_in: bool,
     /// Keep live blocks in the process, for `track_find` and `track_live`
     #[arg(long, conflicts_with = "sample")]
     lookup: bool,
@@ -93,6 +96,7 @@ impl Args {
             ("TRACK_SCAN_FILTERS", launch::filters_that_bear_a_scan().map(|count| count.to_string())),
             ("TRACK_LOOKUP", self.lookup.then(|| "1".to_owned())),
             ("TRACK_JIT", self.jit.then(|| "1".to_owned())),
+            ("TRACK_BUILT_IN", self.no_built_in.then(|| "0".to_owned())),
             ("TRACK_LOG", self.log.map(|level| level.to_string())),
             ("TRACK_GPU", (self.gpu || self.cupti.is_some()).then(|| "1".to_owned())),
         ];

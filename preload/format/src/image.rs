@@ -74,6 +74,8 @@ pub struct Image {
     pub bias: u64,
     /// The address of its dynamic section, or 0.
     pub dynamic: u64,
+    /// Whether the loader writes into its code.
+    pub relocates_code: bool,
     headers: u64,
     header_count: u64,
     symbols: u64,
@@ -110,6 +112,8 @@ impl Image {
                 elf::DT_JMPREL => image.relocations[1].0 = address(),
                 elf::DT_GNU_HASH => image.gnu_hash = address(),
                 elf::DT_VERSYM => image.versions = address(),
+                elf::DT_TEXTREL => image.relocates_code = true,
+                elf::DT_FLAGS => image.relocates_code |= value & elf::DF_TEXTREL.0 != 0,
                 elf::DT_RELACOUNT => image.relative = value,
                 _ => {}
             }

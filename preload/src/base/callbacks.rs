@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-const CAPACITY: usize = 8;
+const CAPACITY: usize = 12;
 
 /// A list of function pointers of type `F`. It only grows, and a forked child keeps it.
 ///

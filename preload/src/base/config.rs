@@ -51,6 +51,8 @@ pub struct Config {
     pub lookup: bool,
     /// Whether generated code is named.
     pub jit: bool,
+    /// Whether the code of built-in allocators may be patched.
+    pub built_in: bool,
     /// Whether the writer may have a thread.
     pub thread: bool,
     pub log: u8,
@@ -105,6 +107,7 @@ impl Config {
             paused: read.switch("TRACK_PAUSED").unwrap_or(false),
             lookup,
             jit: read.switch("TRACK_JIT").unwrap_or(false),
+            built_in: read.switch("TRACK_BUILT_IN").unwrap_or(true),
             thread: read.switch("TRACK_THREAD").unwrap_or(true),
             scan: read.value("TRACK_SCAN", "0, 1 or auto", scan).unwrap_or(ScanAtExit::Never),
             probed_filters: read.value("TRACK_SCAN_FILTERS", "a whole number", |text| text.parse().ok()),
@@ -143,6 +146,7 @@ impl Config {
             paused: request.paused,
             lookup: false,
             jit: false,
+            built_in: true,
             thread: true,
             log: 0,
             scan: ScanAtExit::Never,

@@ -4,6 +4,7 @@
 use super::arch::weak_symbol;
 use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicU8, Ordering};
 
 /// Tells whether the program uses glibc. If not, nothing is recorded and every hook passes its call on.
 pub fn is_present() -> bool {
@@ -15,6 +16,13 @@ pub fn first_stack() -> *const usize {
     let variable = weak_symbol!("__libc_stack_end").cast::<*const usize>();
     // SAFETY: null, or the loader's variable, which it sets before any other code runs.
     unsafe { variable.as_ref() }.map_or(null(), |&address| address)
+}
+
+/// Tells whether the program has never started a thread.
+pub fn has_one_thread() -> bool {
+    let variable = weak_symbol!("__libc_single_threaded").cast::<AtomicU8>();
+    // SAFETY: null, or the C library's variable.
+    unsafe { variable.as_ref() }.is_some_and(|flag| flag.load(Ordering::Relaxed) != 0)
 }
 
 /// Gives the entry of a module's symbol table that covers an address, or null.

@@ -18,6 +18,16 @@ pub enum Role {
     Writer,
 }
 
+/// What a thread is doing in an allocator whose entry points are patched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Inside {
+    Nothing = 0,
+    Allocator,
+    /// An `operator new`, which may call the program's `new_handler`.
+    New,
+}
+
 /// A thread's sampling state. Its methods are with the rest of sampling, in the core.
 #[derive(Default)]
 pub struct Sampler {
@@ -43,6 +53,12 @@ pub struct Local {
     pub daemonising: Cell<bool>,
     /// Whether this thread is between the fork handlers.
     pub forking: Cell<bool>,
+    pub inside: Cell<Inside>,
+    /// The size that the running `operator new` was asked for, and at least 1. It is 0 outside any.
+    pub new_size: Cell<usize>,
+    /// The latest blocks that a patched allocator or an annotation has reported, so that none counts twice.
+    pub last_allocated: Cell<usize>,
+    pub last_freed: Cell<usize>,
     pub sampler: Sampler,
     /// Where the return address of this thread's latest `dlopen` was on its stack, and that address.
     pub opening: Cell<[usize; 2]>,

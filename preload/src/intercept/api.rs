@@ -1,6 +1,7 @@
 //! The one function behind `track.h` and the Rust crate. Its numbers and layouts never change.
 
 use super::blocks;
+use super::built_in::annotated;
 use crate::base::arch::{Caller, announce_with_caller};
 use crate::base::local::{Role, local};
 use crate::base::real::Pointer;
@@ -66,8 +67,11 @@ unsafe extern "C" fn on_call(call: u32, handle: u32, p: u64, a: u64, b: u64, cal
         (ALLOC | FREE, _) if p == 0 => {}
         (ALLOC, MALLOC_HANDLE) => {
             notice_annotation(caller);
-            blocks::announce(untagged, a as usize, caller);
+            if annotated::is_new_allocation(untagged) {
+                blocks::announce(untagged, a as usize, caller);
+            }
         }
+        (FREE, MALLOC_HANDLE) if !annotated::is_new_free(untagged) => {}
         (FREE, MALLOC_HANDLE) => blocks::release(untagged, caller, drop),
         (ALLOC, 2..) => annotate(Annotation::Alloc { heap: handle, address: p, size: a }, caller),
         (FREE, 2..) => annotate(Annotation::Free { heap: handle, address: p }, caller),

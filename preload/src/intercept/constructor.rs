@@ -1,6 +1,8 @@
 //! What the library brings with it, and what it does as it is loaded.
 
-use super::{clone, cxx, exec, exit, identity, load, mapping, sandbox, syscall, thread_count, threads, unload, wait};
+use super::{
+    built_in, clone, cxx, exec, exit, identity, load, mapping, sandbox, syscall, thread_count, threads, unload, wait,
+};
 use crate::base::cold::cold;
 use crate::base::config::Run;
 use crate::base::local::{Role, local};
@@ -32,6 +34,7 @@ extern "C" fn construct() {
         lifecycle::start();
     }
     features::register();
+    built_in::prepare();
     lifecycle::finish_start();
     // Now, because a look-up is not safe in a signal handler or a vfork child.
     clone::prepare();

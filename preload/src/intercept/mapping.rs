@@ -1,5 +1,6 @@
 //! The program's own anonymous mappings, recorded as ranges in the mmap heap.
 
+use super::built_in;
 use super::errno::{errno, set_errno};
 use crate::base::arch::{ADDRESS_LIMIT, Caller, PAGE, export_with_caller};
 use crate::base::cold::cold;
@@ -30,11 +31,15 @@ pub fn prepare() {
     MREMAP.resolve();
 }
 
+fn is_allocator(caller: Caller) -> bool {
+    real::resolve_allocator();
+    built_in::is_mapping_for_itself(caller) || real::allocator_module().contains(&caller.return_address())
+}
+
 /// Runs a hook's body, with no buffer if the allocator is the caller. What the allocator maps for itself is already in
 /// the malloc heap, also when a thread of its own does it.
 fn with_buffer_unless_allocator<T>(caller: Caller, body: impl FnOnce(Option<&mut ThreadBuffer>) -> T) -> T {
-    real::resolve_allocator();
-    if real::allocator_module().contains(&caller.return_address()) || mode().leaves_out(caller) {
+    if is_allocator(caller) || mode().leaves_out(caller) {
         return body(None);
     }
     with_buffer(caller, |buffer| body(buffer.filter(|_| mode().has_started())))
@@ -63,7 +68,7 @@ unsafe extern "C" fn on_mmap(
         let start = unsafe { real(at, length, protection, flags, fd, offset) };
         if buffer.is_none() && flags & libc::MAP_ANONYMOUS != 0 {
             scan::notice_allocator_mapping();
-            if start != MAP_FAILED && real::allocator_module().contains(&caller.return_address()) {
+            if start != MAP_FAILED && is_allocator(caller) {
                 scan::add_allocator_memory(start as usize..start as usize + whole_pages(length) as usize);
             }
         }

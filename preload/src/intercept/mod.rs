@@ -6,6 +6,7 @@
 mod api;
 mod attach;
 mod blocks;
+mod built_in;
 mod clone;
 mod constructor;
 mod cuda;

@@ -51,9 +51,10 @@ fn a_built_in_allocator_is_profiled_whole() {
 }
 
 #[test]
-fn a_built_in_allocator_that_is_not_wrapped_is_not_measured_as_zero() {
+fn a_built_in_allocator_that_is_not_wrapped_is_measured_but_never_as_zero() {
     let scratch = rust_program(&[MIMALLOC[0], MIMALLOC[1], "--cfg=bare"]);
-    assert_cannot_measure(scratch.traced(&["./app"]), "wrap it in track_api::Tracked");
+    assert_counted_once(&scratch);
+    assert_cannot_measure(scratch.tracker(&["run", "--no-built-in", "./app"]), "wrap it in track_api::Tracked");
 }
 
 #[test]

@@ -59,7 +59,14 @@ fn it_exports_only_hooks_and_its_interfaces() {
     own.sort();
     assert_eq!(
         own,
-        ["InitializeInjection", "heaptrack_free", "heaptrack_malloc", "heaptrack_realloc", "track_attach_2"]
+        [
+            "InitializeInjection",
+            "__gmon_start__",
+            "heaptrack_free",
+            "heaptrack_malloc",
+            "heaptrack_realloc",
+            "track_attach_2"
+        ]
     );
 }
 

@@ -5,6 +5,7 @@ mod annotations;
 mod as_if_untraced;
 mod attach;
 mod blind_spots;
+mod built_in;
 mod cases;
 mod ctl;
 mod death;

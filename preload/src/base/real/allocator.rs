@@ -5,7 +5,7 @@ use super::next::{Next, Pointer, lookup};
 use crate::base::loader::{self, ModuleRange};
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 macro_rules! allocator {
     ($($function:ident = $name:literal or $stand_in:ident: fn($($arg:ident: $type:ty),*) -> $result:ty;)*) => {
@@ -19,6 +19,18 @@ macro_rules! allocator {
 
         fn resolve_each() {
             $(ALLOCATOR.$function.resolve();)*
+        }
+
+        pub const ALLOCATOR_FUNCTIONS: usize = [$($name),*].len();
+
+        /// Makes the hooks forward to what `wrap` gives for each function's position and address.
+        ///
+        /// # Safety
+        /// That does what the function does.
+        pub unsafe fn wrap_allocator(wrap: impl Fn(usize, usize) -> usize) {
+            for (position, slot) in [$(&ALLOCATOR.$function.address),*].into_iter().enumerate() {
+                slot.store(wrap(position, slot.load(Ordering::Acquire) as usize) as Pointer, Ordering::Release);
+            }
         }
 
         $(
@@ -47,12 +59,15 @@ allocator! {
 }
 
 static RESOLVED: AtomicBool = AtomicBool::new(false);
+/// The next `malloc`, whatever is later wrapped around it.
+static MALLOC: AtomicUsize = AtomicUsize::new(0);
 static ALLOCATOR_MODULE: ModuleRange = ModuleRange::new();
 static OWN_MODULE: ModuleRange = ModuleRange::new();
 
 pub fn resolve_allocator() {
     if !RESOLVED.load(Ordering::Acquire) {
         resolve_each();
+        MALLOC.store(ALLOCATOR.malloc.address(), Ordering::Relaxed);
         loader::prepare(lookup(libc::RTLD_NEXT, c"_dl_find_object"), lookup(libc::RTLD_NEXT, c"_r_debug"));
         ALLOCATOR_MODULE.set_to_module_of(malloc_address());
         OWN_MODULE.set_to_module_of(resolve_allocator as *const () as usize);
@@ -61,7 +76,7 @@ pub fn resolve_allocator() {
 }
 
 pub fn malloc_address() -> usize {
-    ALLOCATOR.malloc.address()
+    MALLOC.load(Ordering::Relaxed)
 }
 
 /// Gives the addresses of the module that has the next `malloc`.

@@ -17,7 +17,7 @@ static ORIGINALS: OnceLock<Resolver> = OnceLock::new();
 /// The next definition of a function of type `F`.
 pub struct Next<F> {
     pub name: &'static CStr,
-    address: AtomicPtr<c_void>,
+    pub(super) address: AtomicPtr<c_void>,
     signature: PhantomData<F>,
 }
 

@@ -59,8 +59,13 @@ pub fn forget_mapped_bytes() {
 
 /// Maps zeroed pages.
 pub fn map(bytes: usize) -> Option<NonNull<u8>> {
+    map_near(0, bytes)
+}
+
+/// Maps zeroed pages at `hint` if there is room, and otherwise anywhere.
+pub fn map_near(hint: usize, bytes: usize) -> Option<NonNull<u8>> {
     // SAFETY: the kernel picks an unused range.
-    let start = unsafe { mm::mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::PRIVATE) }.ok()?;
+    let start = unsafe { mm::mmap_anonymous(hint as _, bytes, READ_WRITE, MapFlags::PRIVATE) }.ok()?;
     MAPPED.fetch_add(bytes, Ordering::Relaxed);
     own_ranges::add(start as usize, bytes);
     NonNull::new(start.cast())

@@ -7,6 +7,8 @@ mod preloadable;
 mod redirect;
 mod retired;
 
+pub use modules::was_loaded_late;
+
 pub use modules::permanent_from_this_library;
 pub use redirect::{Redirection, Towards};
 

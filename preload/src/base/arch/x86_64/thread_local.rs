@@ -3,7 +3,7 @@
 use std::arch::{asm, global_asm};
 
 /// The size of each thread's block. Static TLS is scarce, and comes out of every thread's stack.
-pub const LOCAL_BYTES: usize = 96;
+pub const LOCAL_BYTES: usize = 112;
 
 global_asm!(
     ".pushsection .tbss,\"awT\",@nobits",

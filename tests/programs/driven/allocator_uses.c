@@ -1,0 +1,31 @@
+// Uses a linked jemalloc or mimalloc in the way that its argument names.
+// exit: 0
+#include "case.h"
+
+// Null unless an allocator has them, traced or not.
+__attribute__((weak)) void *mallocx(size_t, int);
+__attribute__((weak)) void *mi_heap_new(void);
+__attribute__((weak)) void *mi_heap_malloc(void *, size_t);
+__attribute__((weak)) void mi_heap_destroy(void *);
+
+MALLOC_SITE(site_lost)
+MALLOC_SITE(site_held)
+SITE void *site_aligned(size_t size) { void *p = aligned_alloc(256, size); KEEP(p); return p; }
+
+void *held[100];
+
+int main(int count, char **arguments) {
+    const char *way = count > 1 ? arguments[1] : "";
+    if (strcmp(way, "probe") == 0) printf("%d %d\n", mallocx != NULL, mi_heap_new != NULL);
+    if (strcmp(way, "many") == 0) churn(site_aligned, 200000, 512);
+    if (strcmp(way, "lose") == 0) {
+        leak(site_lost, 1000, 208);
+        for (int i = 0; i < 100; i++) held[i] = site_held(304);
+    }
+    if (strcmp(way, "destroy") == 0) {
+        void *heap = mi_heap_new();
+        CHECK(mi_heap_malloc(heap, 100));
+        mi_heap_destroy(heap);
+    }
+    return 0;
+}
