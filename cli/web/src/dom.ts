@@ -1,13 +1,15 @@
 // The only way in which elements are made. Strings become text nodes, so no name can become markup.
 
+import { listen, morph } from "./morph";
+
 export type Child = Node | string | null | undefined | false | Child[];
-type Attributes = Record<string, string | number | boolean | undefined | (() => void)>;
+type Attributes = Record<string, string | number | boolean | undefined | ((event: Event) => void)>;
 
 function flatten(children: Child[]): (Node | string)[] {
   return children.flatMap((child) => (Array.isArray(child) ? flatten(child) : child ? [child] : []));
 }
 
-/** A function listens for the event of its name. `tip` is a tooltip, and `key` keeps the focus across redraws. */
+/** A function listens for the event of its name. `tip` is a tooltip, and `key` says which thing an element stands for. */
 export function h<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   attributes: Attributes | string = {},
@@ -15,7 +17,7 @@ export function h<Tag extends keyof HTMLElementTagNameMap>(
 ): HTMLElementTagNameMap[Tag] {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(typeof attributes === "string" ? { class: attributes } : attributes)) {
-    if (typeof value === "function") element.addEventListener(name, value);
+    if (typeof value === "function") listen(element, name, value);
     else if (value === undefined || (value === false && !name.startsWith("aria-"))) continue;
     else element.setAttribute(name === "tip" || name === "key" ? `data-${name}` : name, String(value));
   }
@@ -23,11 +25,9 @@ export function h<Tag extends keyof HTMLElementTagNameMap>(
   return element;
 }
 
+/** Changes the content in place. `children` only describe it, so a long-lived element must not be among them. */
 export function fill(parent: HTMLElement, ...children: Child[]): void {
-  const focused = document.activeElement;
-  const key = focused instanceof HTMLElement && parent.contains(focused) ? focused.dataset.key : undefined;
-  parent.replaceChildren(...flatten(children));
-  if (key !== undefined) keyed(parent, key)?.focus({ preventScroll: true });
+  morph(parent, h("div", {}, children));
 }
 
 export function keyed(parent: HTMLElement, key: string): HTMLElement | null {

@@ -6,11 +6,10 @@ import { toggleTheme } from "./theme";
 import { isInverted } from "./views/flame";
 import type { Live } from "./views/header";
 import { showHelp } from "./views/help";
-import { type Tab, tabOf } from "./views/toolbar";
+import type { Tab, Toolbar } from "./views/toolbar";
 
 export interface Targets {
-  tabs: Tab[];
-  search: HTMLInputElement;
+  toolbar: Toolbar;
   live: Live | null;
 }
 
@@ -21,14 +20,14 @@ function undo({ state }: Scene, view: string | undefined): void {
   else setRange("", "");
 }
 
-export function press(event: KeyboardEvent, scene: Scene, { tabs, search, live }: Targets): void {
+export function press(event: KeyboardEvent, scene: Scene, { toolbar, live }: Targets): void {
   const { target, key } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented || document.querySelector("dialog")) return;
   if (target instanceof HTMLSelectElement || (target instanceof HTMLInputElement && target.type !== "checkbox")) {
     if (key === "Escape") target.blur();
     return;
   }
-  const view = tabOf(tabs, scene.state.view)?.name;
+  const [tabs, view] = [toolbar.offered(scene), toolbar.current(scene)?.name];
   const step = (by: number): void => go({ figure: scene.figures.at((scene.figures.indexOf(scene.figure) + by) % scene.figures.length)?.name });
   const invert = (): void => {
     if (view === "tree") go({ tree: scene.state.tree ? "" : "down" });
@@ -40,7 +39,7 @@ export function press(event: KeyboardEvent, scene: Scene, { tabs, search, live }
   };
   const actions = new Map<string, () => void>([
     ...tabs.map((tab, position): [string, () => void] => [String(position + 1), open(tab)]),
-    ["/", () => search.focus()],
+    ["/", () => toolbar.search.focus()],
     ["f", () => step(1)],
     ["F", () => step(-1)],
     ["i", invert],

@@ -5,18 +5,20 @@ import type { Page } from "./data";
 import { fill, h } from "./dom";
 import { press } from "./keys";
 import { type Scene, sceneOf } from "./model/scene";
+import { watchPlace, whenReleased } from "./place";
 import { embedded, messageOf } from "./source";
 import { currentState, go, onStateChange } from "./state";
 import { startTheme } from "./theme";
 import { startTooltips } from "./tooltip";
 import { Address } from "./views/address";
 import { Flame } from "./views/flame";
+import { recheckSources } from "./views/frames";
 import { Header } from "./views/header";
 import { empty, link } from "./views/parts";
 import { Processes } from "./views/processes";
 import { Sites } from "./views/sites";
 import { Timeline } from "./views/timeline";
-import { type Tab, Toolbar, tabOf } from "./views/toolbar";
+import { type Tab, Toolbar } from "./views/toolbar";
 import { Totals } from "./views/totals";
 import { Tree } from "./views/tree";
 
@@ -31,7 +33,7 @@ function tabsOf(page: Page): Tab[] {
 }
 
 function start(page: Page, root: HTMLElement): void {
-  const live = page.kind === "served" ? new Connection(draw) : null;
+  const live = page.kind === "served" ? new Connection(() => whenReleased(draw)) : null;
   const tabs = tabsOf(page);
   const [header, totals, timeline, toolbar] = [new Header(live), new Totals(), new Timeline(), new Toolbar(tabs)];
   const stage = h("div", { role: "tabpanel" });
@@ -45,10 +47,11 @@ function start(page: Page, root: HTMLElement): void {
       if (live?.problem) fill(root, empty("This view cannot be shown", live.problem, " ", reset));
       return;
     }
-    if (!scene) fill(root, header.element, totals.element, timeline.element, h("section", "card explorer", toolbar.element, stage));
+    if (!scene) root.replaceChildren(header.element, totals.element, timeline.element, h("section", "card explorer", toolbar.element, stage));
+    if (sheet !== scene?.sheet) recheckSources();
     scene = sceneOf(page, sheet, state);
-    const view = tabOf(tabs, state.view)?.view;
-    if (stage.firstChild !== view?.element) fill(stage, view?.element);
+    const view = toolbar.current(scene)?.view;
+    if (view && stage.firstChild !== view.element) stage.replaceChildren(view.element);
     for (const part of [header, totals, timeline, toolbar, view]) part?.update(scene);
   }
 
@@ -59,7 +62,7 @@ function start(page: Page, root: HTMLElement): void {
   });
   addEventListener("themechange", draw);
   addEventListener("keydown", (event) => {
-    if (scene) press(event, scene, { tabs, search: toolbar.search, live });
+    if (scene) press(event, scene, { toolbar, live });
   });
   live?.follow();
   draw();
@@ -69,6 +72,7 @@ const root = h("main", {}, empty("Opening the profile…"));
 startTheme();
 document.body.append(root);
 startTooltips();
+watchPlace();
 embedded()
   .then((page) => start(page, root))
   .catch((error: unknown) => {

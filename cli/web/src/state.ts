@@ -20,6 +20,11 @@ export function go(changes: Partial<State>, how: "push" | "replace" = "push"): v
   const hash = `#${new URLSearchParams(entries).toString()}`;
   if (hash === (location.hash || "#")) return;
   history[how === "push" ? "pushState" : "replaceState"](null, "", hash);
+  redraw();
+}
+
+/** For a change that is not in the URL, such as an answer that has come. */
+export function redraw(): void {
   dispatchEvent(new Event(CHANGED));
 }
 

@@ -15,7 +15,7 @@ function frameOf({ function: name, file, line, module, language, offset, inlined
   return { ...EVERYTHING, standIn: false, name: name ?? unnamed, full: name ?? "", file: file ?? "", line: line ?? 0, module: module ?? "", language: language ?? "", inlined };
 }
 
-function block(page: Page, found: FoundBlock, position: number): HTMLElement {
+function block(page: Page, found: FoundBlock, position: number, shown: Set<string>): HTMLElement {
   const { thread, until_ms } = found;
   const fact = (label: string, text: string): HTMLElement => h("div", {}, h("dt", {}, label), h("dd", {}, text));
   return h("article", "block",
@@ -26,16 +26,16 @@ function block(page: Page, found: FoundBlock, position: number): HTMLElement {
       until_ms === null ? fact("Freed", "never") : fact(format.capitalized(found.ended), `at ${format.duration(until_ms * 1000)}`),
       fact("Process", String(found.pid)),
       fact("Thread", [thread.name, thread.tid].filter(Boolean).join(" "))),
-    frameList(page, found.frames.map(frameOf), new Set(), `block ${position}`));
+    frameList(page, found.frames.map(frameOf), shown, `block ${position}`));
 }
 
-function answer(page: Page, { address, blocks, earlier_blocks, warnings }: Found): Child {
+function answer(page: Page, { address, blocks, earlier_blocks, warnings }: Found, shown: Set<string>): Child {
   if (blocks.length === 0) {
     const hint = "It may be on a stack, in a file's mapping, or in memory that was not recorded.";
     return [empty(`No recorded block held ${address}`, hint), warnings.map(({ message }) => notice("warning", message))];
   }
   const more = earlier_blocks > 0 && h("p", "note", `${format.counted(earlier_blocks, "earlier block")} also held it; tracker find lists all.`);
-  return [[...blocks].reverse().map((found, position) => block(page, found, position)), more];
+  return [[...blocks].reverse().map((found, position) => block(page, found, position, shown)), more];
 }
 
 export class Address implements View {
@@ -48,6 +48,7 @@ export class Address implements View {
   readonly element = h("div", "address", this.form, this.results);
   private asked: string | undefined;
   private request: AbortController | undefined;
+  private content = (): Child => null;
 
   constructor(private readonly page: Page) {
     this.form.addEventListener("submit", (event) => {
@@ -60,21 +61,27 @@ export class Address implements View {
 
   update({ state: { address } }: Scene): void {
     if (address !== this.asked) this.lookUp(address);
+    fill(this.results, this.content());
+  }
+
+  private show(content: () => Child): void {
+    fill(this.results, (this.content = content)());
   }
 
   private lookUp(address: string): void {
     this.input.value = this.asked = address;
     this.request?.abort();
     if (!address) {
-      fill(this.results, empty("Whose memory is this?", "Give any address inside a block, as from a debugger or a crash, to see every block that held it."));
+      this.show(() => empty("Whose memory is this?", "Give any address inside a block, as from a debugger or a crash, to see every block that held it."));
       return;
     }
     const { signal } = (this.request = new AbortController());
-    fill(this.results, empty("Replaying the trace…"));
+    const shown = new Set<string>();
+    this.show(() => empty("Replaying the trace…"));
     void findAddress(address, signal)
-      .then((found) => answer(this.page, found), (error: unknown) => notice("failure", messageOf(error)))
+      .then((found) => () => answer(this.page, found, shown), (error: unknown) => () => notice("failure", messageOf(error)))
       .then((content) => {
-        if (!signal.aborted) fill(this.results, content);
+        if (!signal.aborted) this.show(content);
       });
   }
 }

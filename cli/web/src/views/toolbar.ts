@@ -9,6 +9,10 @@ export interface Tab {
   name: string;
   title: string;
   view: View;
+  /** Whether it has anything to show. Without this, it always has. */
+  offered?: (scene: Scene) => boolean;
+  /** Whether it has news, and so should be shown first. */
+  opening?: (scene: Scene) => boolean;
 }
 
 /** A menu that is only redrawn when it differs, so that a refresh does not close it. */
@@ -31,10 +35,6 @@ class Menu {
   }
 }
 
-export function tabOf(tabs: Tab[], name: string): Tab | undefined {
-  return tabs.find((tab) => tab.name === name) ?? tabs[0];
-}
-
 export class Toolbar implements View {
   private readonly list = h("nav", { class: "tabs", role: "tablist" });
   private readonly figure = new Menu("Figure", (figure) => go({ figure }));
@@ -46,6 +46,8 @@ export class Toolbar implements View {
     h("div", "choices", [this.figure, this.heap, this.process, this.thread].map((menu) => menu.element),
       h("label", "search", icon("search"), this.search, h("kbd", {}, "/"))));
   private typing = 0;
+  /** Chosen once, so that news never takes a view from under the reader. */
+  private opening: Tab | undefined;
 
   constructor(private readonly tabs: Tab[]) {
     this.search.addEventListener("input", () => {
@@ -57,9 +59,20 @@ export class Toolbar implements View {
     });
   }
 
-  update({ page, sheet, state, figures, figure, process, thread }: Scene): void {
-    const current = tabOf(this.tabs, state.view);
-    fill(this.list, this.tabs.map((tab) =>
+  offered(scene: Scene): Tab[] {
+    return this.tabs.filter((tab) => tab.offered?.(scene) ?? true);
+  }
+
+  current(scene: Scene): Tab | undefined {
+    const tabs = this.offered(scene);
+    this.opening ??= tabs.find((tab) => tab.opening?.(scene)) ?? tabs[0];
+    return tabs.find(({ name }) => name === scene.state.view) ?? tabs.find((tab) => tab === this.opening) ?? tabs[0];
+  }
+
+  update(scene: Scene): void {
+    const { page, sheet, state, figures, figure, process, thread } = scene;
+    const current = this.current(scene);
+    fill(this.list, this.offered(scene).map((tab) =>
       h("button", { type: "button", role: "tab", "aria-selected": tab === current, key: tab.name, click: () => go({ view: tab.name }) }, tab.title)));
     const heaps = page.kind === "served" ? (sheet.run?.heaps.map(({ name }) => name) ?? []) : page.sheets.map(({ heap }) => heap);
     const processes = sheet.run?.processes ?? [];
