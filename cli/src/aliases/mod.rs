@@ -103,14 +103,20 @@ pub mod commands {
         impl Follower {
             pub fn start(trace: Trace, query: &Query, group_by: GroupBy, progress: Progress) -> Result<Self> {
                 let options = query.replay_options(group_by);
-                pipeline::Follower::start(query.symbols.adopt(trace)?, &options, pipeline::no_observers, progress)
-                    .map(Self)
+                pipeline::Follower::without_merging(
+                    query.symbols.adopt(trace)?,
+                    &options,
+                    pipeline::no_observers,
+                    progress,
+                )
+                .map(Self)
             }
 
             pub fn with_logbooks(trace: Trace, query: &Query, progress: Progress) -> Result<Self> {
                 let options = query.replay_options(GroupBy::Site);
                 let observers = |process: &ProcessFacts| Observers::of(StackTimelines::new(process, false));
-                pipeline::Follower::start(query.symbols.adopt(trace)?, &options, observers, progress).map(Self)
+                pipeline::Follower::without_merging(query.symbols.adopt(trace)?, &options, observers, progress)
+                    .map(Self)
             }
 
             pub fn catch_up(&mut self) -> Result<bool> {

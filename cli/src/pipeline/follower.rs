@@ -3,7 +3,7 @@
 use super::stages::{Pipeline, SILENT};
 use crate::analyses::timelines::{Breakdown, StackTimelines};
 use crate::profile::{Findings, ProfileOptions};
-use crate::replay::{Observers, ProcessFacts, Progress, Replay, ReplayOptions, Snapshot};
+use crate::replay::{MergeRules, Observers, ProcessFacts, ProcessKey, Progress, Replay, ReplayOptions, Snapshot};
 use crate::symbols::Symbolizer;
 use crate::trace::Trace;
 use anyhow::Result;
@@ -12,6 +12,8 @@ use anyhow::Result;
 pub(crate) struct Follower {
     pub pipeline: Pipeline,
     replay: Replay,
+    /// `None` if every process stays apart.
+    merging: Option<MergeRules>,
 }
 
 /// For a follower that needs only figures.
@@ -21,14 +23,38 @@ pub(crate) fn no_observers(_: &ProcessFacts) -> Observers {
 
 impl Follower {
     /// Replays all that the traces hold now. Processes that join later get their observers too.
+    /// If the run still goes on and the window is all of it, the older ended processes are merged from now on.
     pub fn start(
+        mut pipeline: Pipeline,
+        options: &ReplayOptions,
+        observers: fn(&ProcessFacts) -> Observers,
+        progress: Progress,
+    ) -> Result<Self> {
+        if !pipeline.is_recording() || !options.window.is_whole_run() {
+            return Self::without_merging(pipeline, options, observers, progress);
+        }
+        let rules = MergeRules { observers: StackTimelines::merge, spared: None };
+        let mut replay = Replay::unstarted(&pipeline.traces, options, progress, observers)?;
+        replay.advance_merging(&mut pipeline.traces, rules, progress)?;
+        Ok(Self { pipeline, replay, merging: Some(rules) })
+    }
+
+    /// Like [`Self::start`], but every process stays apart, and the traces forget nothing.
+    pub fn without_merging(
         pipeline: Pipeline,
         options: &ReplayOptions,
         observers: fn(&ProcessFacts) -> Observers,
         progress: Progress,
     ) -> Result<Self> {
         let replay = Replay::watched_by(&pipeline.traces, options, progress, observers)?;
-        Ok(Self { pipeline, replay })
+        Ok(Self { pipeline, replay, merging: None })
+    }
+
+    /// Keeps this process from being merged, in place of any that was spared before.
+    pub fn spare(&mut self, process: Option<ProcessKey>) {
+        if let Some(rules) = &mut self.merging {
+            rules.spared = process;
+        }
     }
 
     /// The figures as of the last catch-up. Drop it before the next, which must otherwise copy the stack tables.
@@ -57,12 +83,20 @@ impl Follower {
         let traces = &mut self.pipeline.traces;
         let before = extent(traces);
         traces.iter_mut().try_for_each(Trace::refresh)?;
-        self.replay.advance(traces, SILENT)?;
-        Ok(extent(traces) != before)
+        let has_changed = extent(traces) != before;
+        self.advance()?;
+        Ok(has_changed)
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        match self.merging {
+            Some(rules) => self.replay.advance_merging(&mut self.pipeline.traces, rules, SILENT),
+            None => self.replay.advance(&self.pipeline.traces, SILENT),
+        }
     }
 }
 
 /// How many members each process has written, and whether it may write more.
 fn extent(traces: &[Trace]) -> Vec<(usize, bool)> {
-    traces.iter().flat_map(Trace::processes).map(|process| (process.events.len(), process.recording)).collect()
+    traces.iter().flat_map(Trace::processes).map(|process| (process.member_count(), process.recording)).collect()
 }

@@ -67,6 +67,14 @@ impl Pipeline {
         self.traces.iter().any(Trace::is_recording)
     }
 
+    /// Gives `read` the traces. If a follower has made them forget, they are read anew, with all that they hold by now.
+    fn with_whole_traces<T>(&self, read: impl FnOnce(&[Trace]) -> Result<T>) -> Result<T> {
+        if !self.traces.iter().any(Trace::has_forgotten) {
+            return read(&self.traces);
+        }
+        read(&self.traces.iter().map(Trace::reopened).collect::<Result<Vec<_>>>()?)
+    }
+
     /// Replays the traces for their figures alone.
     pub fn replay(&self, options: &ReplayOptions, progress: Progress) -> Result<Snapshot> {
         Ok(self.observe(options, |_| Observers::default(), progress)?.0)
@@ -80,7 +88,8 @@ impl Pipeline {
         observers: impl FnMut(&ProcessFacts) -> Observers,
         progress: Progress,
     ) -> Result<(Snapshot, Vec<Observers>)> {
-        let (mut snapshot, observers) = Replay::observe_many(&self.traces, options, progress, observers)?;
+        let (mut snapshot, observers) =
+            self.with_whole_traces(|traces| Replay::observe_many(traces, options, progress, observers))?;
         snapshot.release_ended_processes();
         Ok((snapshot, observers))
     }
@@ -149,7 +158,7 @@ impl Pipeline {
         options: &ReplayOptions,
         progress: Progress,
     ) -> Result<(Found, Vec<Option<BlockState>>)> {
-        let holders = search.run(&self.traces, options, progress)?;
+        let holders = self.with_whole_traces(|traces| search.run(traces, options, progress))?;
         let states = scanned_states(&holders, &mut self.symbolizer)?;
         Ok((Found::build(search, holders, &mut self.symbolizer), states))
     }

@@ -215,7 +215,7 @@ fn process(position: usize, summary: &ProcessSummary, heap: &str, suppressed: &S
         started_by: None,
         forked: matches!(start.origin, Origin::Fork(_)),
         replaced: false,
-        label: facts.label(),
+        label: summary.label(),
         program: program_name(start),
         command: start.command.iter().map(text).collect(),
         host: text(&start.host),

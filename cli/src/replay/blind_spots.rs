@@ -53,6 +53,24 @@ impl BlindSpots {
         }
     }
 
+    /// Adds the notes of another process.
+    pub fn absorb(&mut self, other: &Self) {
+        for (module, &found) in &other.suspects {
+            let known = self.suspects.entry(module.clone()).or_default();
+            *known = known.or(found);
+        }
+        for (allocator, outcome) in &other.outcomes {
+            if self.outcomes.get(allocator).is_none_or(|known| known.0 == Outcome::Recorded) {
+                self.outcomes.insert(allocator.clone(), outcome.clone());
+            }
+        }
+        self.importers.extend(other.importers.clone());
+        self.annotated.extend(other.annotated.iter().cloned());
+        self.namespaces.extend(other.namespaces.iter().cloned());
+        // It is judged against a threshold for one process.
+        self.unseen_frees = self.unseen_frees.max(other.unseen_frees);
+    }
+
     /// The modules with an allocator whose entry points all lead to the recorder.
     pub fn recorded(&self) -> impl Iterator<Item = &Path> {
         let recorded = self.outcomes.iter().filter(|(_, (outcome, _))| *outcome == Outcome::Recorded);

@@ -2,6 +2,7 @@
 
 use super::boundary::{Boundary, PlacedMoment};
 use super::limits::{LimitExceeded, MemoryBudget};
+use super::merged::{MergedProcess, ProcessKind};
 use super::moments::{first_mark, place};
 use super::observer::{Observer, Observers};
 use super::options::{Progress, ReplayOptions};
@@ -13,6 +14,7 @@ use crate::model::moment::{Moment, Window};
 use crate::parallel;
 use crate::trace::{Member, Trace, TracedProcess};
 use anyhow::{Result, anyhow, bail, ensure};
+use hashbrown::HashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,12 +23,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 const MAX_HELPERS: usize = 3;
 
 /// One process's replay, which gives way to its summary when the process writes no more.
-struct ProcessSlot {
-    replay: Option<Box<ProcessReplay>>,
-    finished: Option<Arc<ProcessSummary>>,
+#[derive(Default)]
+pub(super) struct ProcessSlot {
+    pub replay: Option<Box<ProcessReplay>>,
+    pub finished: Option<Arc<ProcessSummary>>,
     /// The process's observers, once it has finished.
-    observers: Observers,
-    members_read: usize,
+    pub observers: Observers,
+    /// The memory that its summary has claimed.
+    pub _budget: Option<MemoryBudget>,
+    pub members_read: usize,
 }
 
 /// Replays traces, and can go on when they have grown.
@@ -34,12 +39,17 @@ pub struct Replay {
     options: ReplayOptions,
     since: PlacedMoment,
     at: PlacedMoment,
-    slots: BTreeMap<ProcessKey, ProcessSlot>,
-    tree: ProcessTree,
+    pub(super) slots: BTreeMap<ProcessKey, ProcessSlot>,
+    /// For each trace, the number of the first process that has not been looked at, and of the first not in `tree`.
+    pub(super) admitted: Vec<usize>,
+    in_tree: Vec<usize>,
+    /// The sums behind the slots of merged processes.
+    pub(super) merged: HashMap<ProcessKind, MergedProcess>,
+    pub(super) tree: ProcessTree,
     damage: Vec<String>,
     budget: MemoryBudget,
     /// Gives each process that joins its observers.
-    make_observers: Option<MakeObservers>,
+    pub(super) make_observers: Option<MakeObservers>,
 }
 
 type MakeObservers = Box<dyn FnMut(&ProcessFacts) -> Observers + Send>;
@@ -72,11 +82,20 @@ impl Replay {
         progress: Progress,
         make_observers: impl FnMut(&ProcessFacts) -> Observers + Send + 'static,
     ) -> Result<Self> {
-        let mut replay = Self::prepare(traces, options, progress)?;
-        replay.make_observers = Some(Box::new(make_observers));
+        let mut replay = Self::unstarted(traces, options, progress, make_observers)?;
         replay.advance(traces, progress)?;
         replay.check_window()?;
         Ok(replay)
+    }
+
+    /// Like [`Self::watched_by`], before any event.
+    pub(crate) fn unstarted(
+        traces: &[Trace],
+        options: &ReplayOptions,
+        progress: Progress,
+        make_observers: impl FnMut(&ProcessFacts) -> Observers + Send + 'static,
+    ) -> Result<Self> {
+        Ok(Self { make_observers: Some(Box::new(make_observers)), ..Self::prepare(traces, options, progress)? })
     }
 
     /// The observers of one type as they stand, in the order of the snapshot's processes.
@@ -109,7 +128,7 @@ impl Replay {
         mut make_observers: impl FnMut(&ProcessFacts) -> Observers,
     ) -> Result<(Snapshot, Vec<Observers>)> {
         let mut replay = Self::prepare(traces, options, progress)?;
-        replay.admit(traces);
+        replay.admit(traces, usize::MAX);
         for process in replay.slots.values_mut().filter_map(|slot| slot.replay.as_mut()) {
             process.watch(&mut make_observers);
         }
@@ -124,7 +143,7 @@ impl Replay {
     }
 
     fn prepare(traces: &[Trace], options: &ReplayOptions, progress: Progress) -> Result<Self> {
-        let selected = selected(traces, options).count();
+        let selected = traces.iter().flat_map(Trace::processes).filter(|process| is_selected(process, options)).count();
         if let Some(wanted) = options.process.as_ref().filter(|_| selected == 0) {
             let processes = traces.iter().flat_map(Trace::processes);
             let names = processes.map(|process| format!("{} ({})", program_name(&process.start), process.start.pid));
@@ -140,12 +159,15 @@ impl Replay {
         }
         let heap = options.heap.as_deref().unwrap_or(MALLOC);
         let (since, at) = (place(since, survey.as_ref(), heap)?, place(at, survey.as_ref(), heap)?);
-        let (slots, tree, damage) = Default::default();
+        let (slots, admitted, in_tree, merged, tree, damage) = Default::default();
         Ok(Self {
             options: options.clone(),
             since,
             at,
             slots,
+            admitted,
+            in_tree,
+            merged,
             tree,
             damage,
             budget: MemoryBudget::of_machine()?,
@@ -169,46 +191,69 @@ impl Replay {
         Ok(())
     }
 
-    /// Gives each new process its slot.
-    fn admit(&mut self, traces: &[Trace]) {
-        self.tree = ProcessTree::of(traces);
-        for (key, process) in selected(traces, &self.options) {
-            self.slots.entry(key).or_insert_with(|| {
-                let window = [self.since.boundary_in(process.id), self.at.boundary_in(process.id)];
-                let facts = ProcessFacts {
-                    id: process.id,
-                    run: process.run,
-                    key,
-                    trace: (traces.len() > 1).then(|| traces[key.0].path().display().to_string()),
-                    parent: self.tree.parent(key),
-                    start: process.start.clone(),
-                    start_us: traces[key.0].offset_us(process),
-                    ..ProcessFacts::default()
-                };
-                let mut replay = ProcessReplay::new(facts, window, &self.options, self.budget.clone());
-                if let Some(make_observers) = &mut self.make_observers {
-                    replay.watch(make_observers);
+    /// Gives at most so many new processes their slots, and tells how many that were.
+    pub(super) fn admit(&mut self, traces: &[Trace], most: usize) -> usize {
+        self.admitted.resize(traces.len(), 0);
+        self.in_tree.resize(traces.len(), 0);
+        let mut count = 0;
+        for (position, trace) in traces.iter().enumerate() {
+            for process in trace.processes_from(self.in_tree[position]) {
+                self.tree.add(position, process);
+                self.in_tree[position] = process.number + 1;
+            }
+            for process in trace.processes_from(self.admitted[position]) {
+                if count == most {
+                    return count;
                 }
-                ProcessSlot {
-                    replay: Some(Box::new(replay)),
-                    finished: None,
-                    observers: Observers::default(),
-                    members_read: 0,
+                self.admitted[position] = process.number + 1;
+                if is_selected(process, &self.options) {
+                    self.open_slot(traces, (position, process.number), process);
+                    count += 1;
                 }
-            });
+            }
         }
+        count
+    }
+
+    fn open_slot(&mut self, traces: &[Trace], key: ProcessKey, process: &TracedProcess) {
+        let window = [self.since.boundary_in(process.id), self.at.boundary_in(process.id)];
+        let facts = ProcessFacts {
+            id: process.id,
+            run: process.run,
+            key,
+            trace: (traces.len() > 1).then(|| traces[key.0].path().display().to_string()),
+            parent: self.tree.parent(key),
+            start: process.start.clone(),
+            start_us: traces[key.0].offset_us(process),
+            ..ProcessFacts::default()
+        };
+        let mut replay = ProcessReplay::new(facts, window, &self.options, self.budget.new_part());
+        if let Some(make_observers) = &mut self.make_observers {
+            replay.watch(make_observers);
+        }
+        self.slots.insert(key, ProcessSlot { replay: Some(Box::new(replay)), ..ProcessSlot::default() });
     }
 
     /// Replays what the same traces have gained by [`Trace::refresh`], the processes side by side.
     /// Fails only past a limit, after which the replay is of no use.
     pub fn advance(&mut self, traces: &[Trace], progress: Progress) -> Result<()> {
+        self.admit(traces, usize::MAX);
+        self.advance_admitted(traces, progress).map(drop)
+    }
+
+    /// Replays the processes that have slots, and gives how many bytes that were.
+    pub(super) fn advance_admitted(&mut self, traces: &[Trace], progress: Progress) -> Result<u64> {
         self.damage = traces.iter().flat_map(Trace::damage).collect();
-        self.admit(traces);
         let unfinished = self.slots.iter_mut().filter(|(_, slot)| slot.replay.is_some());
         let jobs: Vec<_> = unfinished
-            .map(|(&(trace, process), slot)| {
-                let process = &traces[trace].processes()[process];
-                (process.events[slot.members_read..].iter().map(weight).sum::<u64>(), &traces[trace], process, slot)
+            .filter_map(|(&(trace, number), slot)| {
+                let process = traces[trace].numbered(number)?;
+                Some((
+                    process.events_from(slot.members_read).iter().map(weight).sum::<u64>(),
+                    &traces[trace],
+                    process,
+                    slot,
+                ))
             })
             .collect();
 
@@ -229,15 +274,17 @@ impl Replay {
             },
         )?;
         // A parent may tell how its child ended long after the child's replay is over.
-        for (&(trace, process), slot) in &mut self.slots {
-            if let (Some(summary), Some(exit)) = (&mut slot.finished, traces[trace].processes()[process].exit)
+        for (&(trace, number), slot) in &mut self.slots {
+            if let Some(summary) = &mut slot.finished
                 && summary.facts.ended == Ended::Killed
+                && !summary.facts.is_merged()
+                && let Some(exit) = traces[trace].numbered(number).and_then(|process| process.exit)
                 && !exit.killed
             {
                 Arc::make_mut(summary).note_unseen_exit();
             }
         }
-        Ok(())
+        Ok(total)
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -275,7 +322,7 @@ impl ProcessSlot {
         on_member: impl Fn(&Member),
     ) -> Result<(), LimitExceeded> {
         let Some(mut replay) = self.replay.take() else { return Ok(()) };
-        let members = &process.events[std::mem::replace(&mut self.members_read, process.events.len())..];
+        let members = process.events_from(std::mem::replace(&mut self.members_read, process.member_count()));
         let outcome = trace.for_each_batch(members, helpers, |member, batch| {
             on_member(member);
             replay.feed(member.index.sequence, batch)
@@ -295,21 +342,16 @@ impl ProcessSlot {
             self.finished = Some(Arc::new(replay.finish(process.recording)));
             self.observers = replay.end_watch();
             replay.claim_memory(false)?;
+            self._budget = Some(replay.into_budget());
         }
         Ok(())
     }
 }
 
-fn weight(member: &Member) -> u64 {
+pub(super) fn weight(member: &Member) -> u64 {
     member.index.payload_len.into()
 }
 
-fn selected<'a>(
-    traces: &'a [Trace],
-    options: &'a ReplayOptions,
-) -> impl Iterator<Item = (ProcessKey, &'a TracedProcess)> {
-    let all = traces.iter().enumerate().flat_map(|(trace_at, trace)| {
-        trace.processes().iter().enumerate().map(move |(process_at, process)| ((trace_at, process_at), process))
-    });
-    all.filter(|(_, process)| options.process.as_ref().is_none_or(|wanted| process_matches(&process.start, wanted)))
+fn is_selected(process: &TracedProcess, options: &ReplayOptions) -> bool {
+    options.process.as_ref().is_none_or(|wanted| process_matches(&process.start, wanted))
 }

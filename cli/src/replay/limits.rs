@@ -41,7 +41,6 @@ pub fn at_most(count: usize, limit: usize, what: &str) -> Result<(), LimitExceed
 pub type MemoryUse = (&'static str, usize, usize);
 
 /// One process's part of the memory that all may use together.
-#[derive(Clone)]
 pub struct MemoryBudget {
     limit: u64,
     used: Arc<AtomicU64>,
@@ -49,7 +48,7 @@ pub struct MemoryBudget {
 }
 
 impl MemoryBudget {
-    /// The budget that the environment sets, or else that the machine allows. Its clones share the limit.
+    /// The budget that the environment sets, or else that the machine allows. Its parts share the limit.
     pub fn of_machine() -> Result<Self> {
         let limit = match std::env::var_os(VARIABLE).filter(|text| !text.is_empty()) {
             Some(text) => (text.to_str().and_then(parse_size))
@@ -57,6 +56,11 @@ impl MemoryBudget {
             None => available_bytes().map_or(u64::MAX, |bytes| bytes / 8 * 7),
         };
         Ok(Self { limit, used: Arc::default(), own: 0 })
+    }
+
+    /// The part of one more process.
+    pub fn new_part(&self) -> Self {
+        Self { limit: self.limit, used: Arc::clone(&self.used), own: 0 }
     }
 
     /// Replaces what this process has claimed.
@@ -73,6 +77,12 @@ impl MemoryBudget {
             units::count(count as i64),
             units::bytes(self.limit as i64),
         )))
+    }
+}
+
+impl Drop for MemoryBudget {
+    fn drop(&mut self) {
+        self.used.fetch_sub(self.own, Ordering::Relaxed);
     }
 }
 

@@ -14,15 +14,18 @@
 //! | `scans` | Reads a scan's words against the blocks that were live at its instant |
 //! | `resident` | Divides resident memory among the heaps, stacks, static data and files |
 //! | `process` | Feeds one process's events to its heaps, and keeps what the process says about itself |
+//! | `merged` | Adds up the summaries of ended processes |
 
 mod blind_spots;
 mod blocks;
 mod boundary;
 mod clock;
 mod driver;
+mod following;
 mod gpu;
 mod heaps;
 mod limits;
+mod merged;
 mod moments;
 mod observer;
 mod options;
@@ -42,6 +45,7 @@ pub use crate::model::moment::{Moment, Window};
 pub(crate) use blocks::end_of;
 pub use blocks::{Began, Ending, Fullness};
 pub use driver::{Replay, Watcher};
+pub(crate) use following::{MergeRules, Merging};
 pub use gpu::{GpuFacts, Transfers};
 pub(crate) use observer::Observers;
 pub use observer::{BlockEvent, Observer};

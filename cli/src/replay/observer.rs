@@ -18,6 +18,10 @@ pub trait Observer: Any + Send {
     fn named(&mut self, _block: &BlockEvent) {}
     /// The clock was read. `rss_bytes` is 0 if unknown.
     fn tick(&mut self, _time_us: u64, _rss_bytes: u64) {}
+    /// Whether it calls [`BlockEvent::born_us`], which takes memory for each reading of the clock.
+    fn needs_birth_times(&self) -> bool {
+        true
+    }
 }
 
 /// A block at the instant when it begins, ends or is named.
@@ -81,6 +85,10 @@ impl Observers {
         self.0.iter().find_map(|observer| (&**observer as &dyn Any).downcast_ref())
     }
 
+    pub fn get_mut<O: Observer>(&mut self) -> Option<&mut O> {
+        self.0.iter_mut().find_map(|observer| (&mut **observer as &mut dyn Any).downcast_mut())
+    }
+
     /// Removes the first observer of this type.
     pub fn take<O: Observer>(&mut self) -> Option<O> {
         let position = self.0.iter().position(|observer| (&**observer as &dyn Any).is::<O>())?;
@@ -119,6 +127,10 @@ impl Observer for Observers {
             observer.tick(time_us, rss_bytes);
         }
     }
+
+    fn needs_birth_times(&self) -> bool {
+        self.0.iter().any(|observer| observer.needs_birth_times())
+    }
 }
 
 pub(crate) struct ObserverState {
@@ -133,7 +145,7 @@ impl ObserverState {
     }
 
     pub fn end_interval(&mut self, clock: &Clock) {
-        if self.intervals.last().is_none_or(|&(birth, _)| birth != clock.birth) {
+        if self.observers.needs_birth_times() && self.intervals.last().is_none_or(|&(birth, _)| birth != clock.birth) {
             self.intervals.push((clock.birth, clock.time_us));
         }
     }

@@ -8,6 +8,7 @@ use crate::trace::ModuleFile;
 use anyhow::{Result, ensure};
 use hashbrown::{HashMap, HashSet};
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use track_format::event::{EMPTY_STACK, Frame, HeapId, ModuleId, NO_MODULE, Node, StackId};
 use track_format::named_frame::{Language, NamedFrame};
@@ -22,7 +23,7 @@ pub struct LoadedModule {
 }
 
 /// What the trace says of a frame that lies in no module.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct FrameName {
     pub language: Language,
     pub function: Arc<str>,
@@ -34,7 +35,7 @@ pub(crate) struct FrameName {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PythonFacts {
     /// The modules that have held it.
-    modules: BTreeSet<ModuleId>,
+    pub modules: BTreeSet<ModuleId>,
     /// The heap of its objects, which also gets the frees of other blocks.
     pub objects: Option<HeapId>,
     /// Its version, if its frames could not be read.
@@ -66,6 +67,8 @@ pub struct StackTable {
     pub(crate) blind_spots: BlindSpots,
     /// The process's scans, in a summary's table. They travel here since a `ProcessSummary` can gain no field.
     pub(crate) scans: Option<Arc<ProcessScans>>,
+    /// How many ended processes the table stands for; 0 for that of a single one.
+    pub(crate) merged_processes: u64,
     /// The trace's number for the latest table, and how many frames and nodes came before it.
     table: Option<u32>,
     frame_base: u32,
@@ -86,6 +89,7 @@ impl Default for StackTable {
             python: PythonFacts::default(),
             blind_spots: BlindSpots::default(),
             scans: None,
+            merged_processes: 0,
             table: None,
             frame_base: 0,
             node_base: 0,
@@ -110,6 +114,24 @@ impl StackTable {
     pub(crate) fn scanned_stacks(&self) -> impl Iterator<Item = StackId> {
         let scan = self.scans.iter().flat_map(|scans| &scans.last);
         scan.flat_map(|scan| &scan.blocks.origins).map(|origin| origin.stack)
+    }
+
+    /// A hash of each stack, which is the same in every table that has that stack.
+    pub(crate) fn fingerprints(&self) -> Vec<u64> {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let files: HashMap<_, _> =
+            self.modules.iter().map(|(id, it)| (id, (hasher.hash_one(&it.file), it.bias))).collect();
+        let of_frame = |frame: &Frame| match (files.get(&frame.module()), self.named.get(frame)) {
+            (Some(&(file, bias)), _) => hasher.hash_one((file, Frame(frame.address().wrapping_sub(bias)).address())),
+            (None, Some(name)) => hasher.hash_one(name),
+            (None, None) => frame.address(),
+        };
+        let frames: Vec<_> = self.frames.iter().map(of_frame).collect();
+        let mut stacks = vec![0];
+        for node in &self.nodes[1..] {
+            stacks.push(hasher.hash_one((stacks[node.parent as usize], frames[node.frame as usize])));
+        }
+        stacks
     }
 
     /// The frame that called the allocator.

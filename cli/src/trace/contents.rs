@@ -37,6 +37,10 @@ pub struct TracedProcess {
     pub recording: bool,
     /// How it ended, if its parent has told.
     pub(crate) exit: Option<ChildExit>,
+    /// How many processes joined the trace before it. That is its position, unless some are forgotten.
+    pub(crate) number: usize,
+    /// How many members came before `events`.
+    pub(super) forgotten_members: usize,
     /// The lowest number that none of its members has.
     pub(super) next_sequence: u32,
 }
@@ -48,6 +52,10 @@ pub struct Trace {
     pub(super) sources: Vec<Source>,
     pub(super) scanned: u64,
     pub(super) processes: Vec<TracedProcess>,
+    /// How many processes have joined, the forgotten ones included.
+    pub(super) process_count: usize,
+    /// Forgotten processes whose journals may yet be folded into the file.
+    pub(super) forgotten_with_journal: HashSet<ProcessId>,
     pub(super) positions: HashMap<ProcessId, usize>,
     /// The position of the latest process with each pid.
     pub(super) latest_by_pid: HashMap<(RunId, u32), usize>,

@@ -8,6 +8,7 @@ mod exits;
 mod files;
 mod flaws;
 mod foreign;
+mod forgetting;
 mod journal;
 mod locks;
 mod module;

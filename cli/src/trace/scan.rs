@@ -157,6 +157,7 @@ impl Trace {
                 self.keep(index)?;
                 self.add_process(payload.header, ProcessStart::decode(payload.body)?);
             }
+            (Kind::EVENTS, None) if self.forgotten_with_journal.contains(&index.process) => {}
             (Kind::EVENTS, None) => {
                 self.startless.insert(index.process);
                 if index.sequence == 1 {
@@ -203,8 +204,18 @@ impl Trace {
         }
         self.positions.insert(id, self.processes.len());
         self.latest_by_pid.insert((run, start.pid), self.processes.len());
-        let events = Vec::new();
-        self.processes.push(TracedProcess { id, run, start, events, recording: true, exit: None, next_sequence: 1 });
+        self.processes.push(TracedProcess {
+            id,
+            run,
+            start,
+            events: Vec::new(),
+            recording: true,
+            exit: None,
+            number: self.process_count,
+            forgotten_members: 0,
+            next_sequence: 1,
+        });
+        self.process_count += 1;
     }
 
     /// A second member with a number is usually a copy: two readers may each have folded the same journal in.

@@ -55,11 +55,13 @@ pub fn command(profile: &Profile) -> String {
 pub fn run_facts(profile: &Profile) -> String {
     let killed = profile.processes.iter().filter(|process| process.ended == Ended::Killed).count();
     let count = process_count(&profile.processes);
+    // Ended processes that were merged have no pid, and count as one.
+    let at_least = if profile.processes.iter().any(|it| it.pid == 0 && !it.attached) { "at least " } else { "" };
     let facts = [
-        (count > 1).then(|| units::counted(count as i64, "process")),
+        (count > 1).then(|| format!("{at_least}{}", units::counted(count as i64, "process"))),
         Some(units::duration(profile.duration_us)),
         (is_running(profile) && !is_detached(profile)).then(|| "still running".to_owned()),
-        (killed != 0).then(|| if count == 1 { "killed".to_owned() } else { format!("{killed} killed") }),
+        (killed != 0).then(|| if count == 1 { "killed".to_owned() } else { format!("{at_least}{killed} killed") }),
         profile.processes.iter().any(|process| process.attached).then(|| "attached".to_owned()),
         paused_us(profile).map(|time_us| format!("paused for {}", units::duration(time_us))),
         match profile.sample_bytes {

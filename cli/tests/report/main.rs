@@ -7,6 +7,7 @@ mod damage;
 mod errors;
 mod find;
 mod fixture;
+mod following;
 mod gate;
 mod growth;
 mod heap_model;

@@ -87,6 +87,7 @@ impl Breakdown {
             let numbers: Vec<_> = timelines.owners.iter().map(&mut renumber).collect();
             let number = |account: u32| numbers[account as usize];
             layers.add(&process.facts, &timelines.levels, number);
+            layers.add_merged(&timelines.merged, number);
             if let Some(own) = &timelines.flows {
                 flows.get_or_insert_with(|| IntervalMatrix::new(duration_us)).absorb(own, number);
             }

@@ -1,5 +1,6 @@
 //! Each account's live bytes and each process's RSS, on one grid of time for all processes.
 
+use super::merged_series::MergedSeries;
 use super::peak_series::PeakSeries;
 use crate::replay::{Ended, ProcessFacts, Snapshot};
 use hashbrown::HashMap;
@@ -33,7 +34,7 @@ impl TimeGrid {
         let mut layers = Self { slot_us, times_us: slots.into_values().collect(), steps: Vec::new(), rss: Vec::new() };
         for (process, points) in snapshot.processes.iter().zip(timelines()) {
             let mut highest = BTreeMap::new();
-            for point in points.iter().filter(|point| point.rss_bytes != 0) {
+            for point in points.iter().filter(|point| point.rss_bytes != 0 || process.facts.is_merged()) {
                 let bytes = highest.entry(layers.point(point.time_us)).or_insert(0);
                 *bytes = (point.rss_bytes as i64).max(*bytes);
             }
@@ -55,6 +56,15 @@ impl TimeGrid {
     fn point_after(&self, process: &ProcessFacts) -> Option<u32> {
         let point = self.point(process.end_us) + 1;
         (process.ended != Ended::Running && (point as usize) < self.times_us.len()).then_some(point)
+    }
+
+    /// Like [`Self::add`], for merged processes. Their last change may come after the last point.
+    pub(crate) fn add_merged(&mut self, levels: &MergedSeries, number: impl Fn(u32) -> Option<u32>) {
+        for (time_us, own, bytes) in levels.changes(self.slot_us) {
+            let point = self.times_us.partition_point(|&other| other < time_us);
+            let account = number(own).filter(|_| point < self.times_us.len());
+            self.steps.extend(account.map(|account| (account, Step { point: point as u32, bytes })));
+        }
     }
 
     /// Adds a process's accounts, under new numbers or not at all.

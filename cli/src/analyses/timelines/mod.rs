@@ -3,6 +3,7 @@
 mod breakdown;
 mod grid;
 mod interval_matrix;
+mod merged_series;
 mod observer;
 mod peak_series;
 

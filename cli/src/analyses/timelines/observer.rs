@@ -1,8 +1,9 @@
 //! What a page needs beyond figures: each stack's bytes over time. It is an observer, so a report pays nothing for it.
 
 use super::interval_matrix::{IntervalFigures, IntervalMatrix};
+use super::merged_series::MergedSeries;
 use super::peak_series::PeakSeries;
-use crate::replay::{Began, BlockEvent, Ending, Observer, ProcessFacts, SampleEstimator};
+use crate::replay::{Began, BlockEvent, Ending, Merging, Observer, Observers, ProcessFacts, SampleEstimator};
 use hashbrown::HashMap;
 use std::sync::Arc;
 use track_format::event::{MALLOC_HEAP, StackId, ThreadId};
@@ -22,9 +23,21 @@ pub struct HeapTimelines {
     /// Each account's stack and thread. `levels` and `flows` use these account numbers.
     pub owners: Vec<(StackId, ThreadId)>,
     pub levels: PeakSeries,
+    /// What takes the place of `levels` for merged processes.
+    pub(crate) merged: MergedSeries,
     pub flows: Option<IntervalMatrix>,
     /// The bytes that were allocated inside the window and never freed. Known once the observer has been given back.
     pub lasting: HashMap<(StackId, ThreadId, Option<Arc<str>>), f64>,
+}
+
+impl HeapTimelines {
+    #[inline]
+    fn account(&mut self, owner: (StackId, ThreadId)) -> u32 {
+        *self.accounts.entry(owner).or_insert_with(|| {
+            self.owners.push(owner);
+            self.owners.len() as u32 - 1
+        })
+    }
 }
 
 impl StackTimelines {
@@ -38,15 +51,30 @@ impl StackTimelines {
         self.positions.get(name).map(|&position| &self.heaps[position])
     }
 
-    fn heap_of(&mut self, block: &BlockEvent) -> &mut HeapTimelines {
-        if self.heaps.get(self.latest).is_none_or(|heap| heap.name != block.heap) {
-            self.latest = *self.positions.entry_ref(block.heap).or_insert_with(|| {
+    /// Adds the timelines of a process to those of the processes that it is merged with. Flows are not kept.
+    pub(crate) fn merge(process: &Merging, merged: &mut Observers) {
+        let (Some(own), Some(merged)) = (process.observers.get::<Self>(), merged.get_mut::<Self>()) else { return };
+        for own in &own.heaps {
+            let heap = merged.heap_of(&own.name, 0);
+            let accounts = own.owners.iter().map(|&(stack, _)| heap.account((process.stacks[stack as usize], 0)));
+            let accounts: Vec<_> = accounts.collect();
+            heap.merged.absorb(&own.levels, process.facts.end_us, &accounts);
+            for ((stack, _, name), bytes) in &own.lasting {
+                *heap.lasting.entry((process.stacks[*stack as usize], 0, name.clone())).or_default() += bytes;
+            }
+        }
+    }
+
+    fn heap_of(&mut self, name: &str, time_us: u64) -> &mut HeapTimelines {
+        if self.heaps.get(self.latest).is_none_or(|heap| heap.name != name) {
+            self.latest = *self.positions.entry_ref(name).or_insert_with(|| {
                 self.heaps.push(HeapTimelines {
-                    name: block.heap.to_owned(),
+                    name: name.to_owned(),
                     accounts: HashMap::new(),
                     owners: Vec::new(),
-                    levels: PeakSeries::new(block.time_us),
-                    flows: self.keeps_flows.then(|| IntervalMatrix::new(block.time_us)),
+                    levels: PeakSeries::new(time_us),
+                    merged: MergedSeries::default(),
+                    flows: self.keeps_flows.then(|| IntervalMatrix::new(time_us)),
                     lasting: HashMap::new(),
                 });
                 self.heaps.len() - 1
@@ -67,11 +95,8 @@ impl StackTimelines {
     fn change(&mut self, block: &BlockEvent, sign: i64, is_allocation: bool) {
         let level = self.sample_of(block).map_or(block.size, |sample| sample.bytes_for(block.size)) as i64;
         let blocks = self.weight(block) * sign as f64;
-        let heap = self.heap_of(block);
-        let account = *heap.accounts.entry((block.stack, block.allocating_thread)).or_insert_with_key(|&owner| {
-            heap.owners.push(owner);
-            heap.owners.len() as u32 - 1
-        });
+        let heap = self.heap_of(block.heap, block.time_us);
+        let account = heap.account((block.stack, block.allocating_thread));
         heap.levels.change(account, level.wrapping_mul(sign));
         if let Some(flows) = &mut heap.flows {
             let bytes = blocks * block.size as f64;
@@ -93,8 +118,12 @@ impl Observer for StackTimelines {
         } else if block.is_born_in_window() {
             let bytes = self.weight(block) * block.size as f64;
             let owner = (block.stack, block.allocating_thread, block.name.cloned());
-            *self.heap_of(block).lasting.entry(owner).or_default() += bytes;
+            *self.heap_of(block.heap, block.time_us).lasting.entry(owner).or_default() += bytes;
         }
+    }
+
+    fn needs_birth_times(&self) -> bool {
+        self.keeps_flows
     }
 
     fn tick(&mut self, time_us: u64, _: u64) {

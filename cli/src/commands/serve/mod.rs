@@ -13,9 +13,13 @@ use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
 use track_format::settings::DEFAULT_OUTPUT;
 
 const USUAL_PORT: u16 = 7447;
+/// The trace is read this often without any request, so that its new processes do not pile up.
+const IDLE_CATCH_UP: Duration = Duration::from_secs(5);
 
 const EXAMPLES: &str = "Examples:
   tracker serve trace.gz
@@ -68,5 +72,14 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let address = listener.local_addr()?;
     Output::open(None)?.write(|out| writeln!(out, "http://{address}/"))?;
     let hosts = AllowedHosts { listens_on: args.bind, names: args.allow_host.clone() };
-    server::run(&listener, &hosts, &|request| routes.answer(request))
+    thread::scope(|scope| {
+        let keep_up = || {
+            loop {
+                thread::sleep(IDLE_CATCH_UP);
+                routes.catch_up();
+            }
+        };
+        thread::Builder::new().spawn_scoped(scope, keep_up).context("cannot start a thread")?;
+        server::run(&listener, &hosts, &|request| routes.answer(request))
+    })
 }

@@ -20,7 +20,7 @@ use hashbrown::HashSet;
 use std::collections::VecDeque;
 use std::io::Read;
 use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 const JSON: &str = "application/json";
 const SHEETS_KEPT: usize = 8;
@@ -70,6 +70,13 @@ impl<'a> Routes<'a> {
         };
         session.sheet_of(query.window())?;
         Ok(Self { page: page.into(), with_sources, session: Mutex::new(session) })
+    }
+
+    /// Reads what the trace has gained, unless a request is doing so.
+    pub fn catch_up(&self) {
+        if let Ok(mut session) = self.session.try_lock() {
+            session.catch_up();
+        }
     }
 
     pub fn answer(&self, request: &Request) -> Response {
@@ -193,11 +200,9 @@ impl Session<'_> {
             bail!("there is only the binary form; leave out `debug`");
         }
         let profile = self.follower.pipeline.profile(&self.follower.snapshot(), &self.options)?;
-        let contents = if request.path.ends_with("/heap") {
-            PprofContents::heap(&profile)
-        } else {
-            PprofContents::allocs(&profile)
-        };
+        let contents = if request.path.ends_with("/heap") { PprofContents::heap } else { PprofContents::allocs };
+        // Scrapers file a profile under its time, and take one with a duration for the difference of two.
+        let contents = PprofContents { start: SystemTime::now(), duration: Duration::ZERO, ..contents(&profile) };
         let mut body = Vec::new();
         pprof::write_report(&mut body, &profile, &contents)?;
         Ok(Response::new("application/octet-stream", body))

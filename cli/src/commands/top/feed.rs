@@ -78,6 +78,7 @@ impl Feed {
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
             };
+            self.follower.spare(chosen.as_ref().unwrap_or(&self.choice).process);
             stale = self.follower.catch_up()? || chosen.is_some();
             if let Some(choice) = chosen {
                 self.choice = choice;
@@ -93,12 +94,15 @@ impl Feed {
             self.counting =
                 self.choice.count_from.map(|request| CountingFrom { request, from_us, tally: Tally::of(&snapshot) });
         }
-        let facts = snapshot.processes.iter().map(|process| &process.facts);
-        let processes = facts.map(|facts| (facts.key, facts.label(), facts.ended, facts.detached)).collect();
-        snapshot.processes.retain(|process| self.choice.process.is_none_or(|key| key == process.facts.key));
+        let processes =
+            snapshot.processes.iter().map(|it| (it.facts.key, it.label(), it.facts.ended, it.facts.detached));
+        let processes = processes.collect();
         if let Some(counting) = &self.counting {
             counting.tally.subtract_from(&mut snapshot);
         }
+        // It may have been merged since it was listed.
+        self.choice.process.take_if(|key| snapshot.processes.iter().all(|process| process.facts.key != *key));
+        snapshot.processes.retain(|process| self.choice.process.is_none_or(|key| key == process.facts.key));
         // The chosen process may lack the chosen heap.
         let has_heap = snapshot.peak_of(&self.choice.heap).is_ok();
         self.options.heap = if has_heap { self.choice.heap.clone() } else { MALLOC.to_owned() };

@@ -22,6 +22,18 @@ impl GpuFacts {
         self.stage == Some(GpuStage::Started)
     }
 
+    /// Adds the facts of another process.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        self.stage = if other.has_started() { other.stage } else { self.stage.or(other.stage) };
+        for trouble in &other.troubles {
+            if !self.troubles.contains(trouble) {
+                self.add_trouble(trouble.0, trouble.1.as_bytes());
+            }
+        }
+        self.dropped_records = self.dropped_records.saturating_add(other.dropped_records);
+        self.overdue_records = self.overdue_records.saturating_add(other.overdue_records);
+    }
+
     pub(crate) fn add_trouble(&mut self, missing: bool, reason: &[u8]) {
         if self.troubles.len() < MAX_TROUBLES {
             self.troubles.push((missing, lossy_text(reason)));

@@ -2,6 +2,7 @@
 
 use crate::model::heap_kind::HeapKind;
 use crate::model::ids::{Birth, ProcessKey};
+use crate::model::units;
 use crate::replay::gpu::{GpuFacts, Transfers};
 use crate::replay::resident::RssParts;
 use crate::replay::scanned::Scan;
@@ -116,6 +117,11 @@ impl ProcessFacts {
         self.paused_us = Some(self.paused_us.unwrap_or(0).saturating_add(until_us.saturating_sub(since_us)));
     }
 
+    /// Whether it stands for many ended processes. [`StackTable::merged_processes`] has their count.
+    pub(crate) fn is_merged(&self) -> bool {
+        self.id == 0 && self.start.pid == 0 && self.ended != Ended::Running
+    }
+
     /// Whether some of its blocks are from a time when it was not being recorded.
     pub fn has_older_blocks(&self) -> bool {
         self.paused_us.is_some() || matches!(self.start.origin, Origin::Fork(_) | Origin::Attach)
@@ -135,6 +141,7 @@ impl ProcessFacts {
     pub fn thread_label(&self, thread: ThreadId) -> String {
         let (program, trace) = (program_name(&self.start), self.in_trace());
         match self.threads.get(&thread) {
+            _ if self.is_merged() => self.label(),
             Some(named) if !named.name.is_empty() => format!("{} (tid {}{trace})", named.name, named.tid),
             Some(named) => format!("{program} (tid {}{trace})", named.tid),
             None => format!("{program} (pid {}, thread {thread}{trace})", self.start.pid),
@@ -143,6 +150,9 @@ impl ProcessFacts {
 
     /// The process's label, as in `cc1plus (pid 4711)`.
     pub fn label(&self) -> String {
+        if self.is_merged() {
+            return format!("{} (ended processes{})", program_name(&self.start), self.in_trace());
+        }
         format!("{} (pid {}{})", program_name(&self.start), self.start.pid, self.in_trace())
     }
 }
@@ -158,6 +168,16 @@ pub struct ProcessSummary {
 impl ProcessSummary {
     pub fn heap(&self, name: &str) -> Option<&HeapSummary> {
         self.heaps.iter().find(|heap| heap.name == name)
+    }
+
+    /// Its label, which for merged processes has their count, as in `worker (4,900 ended processes)`.
+    pub(crate) fn label(&self) -> String {
+        let (facts, count) = (&self.facts, units::counted(self.stacks.merged_processes as i64, "ended process"));
+        if facts.is_merged() {
+            format!("{} ({count}{})", program_name(&facts.start), facts.in_trace())
+        } else {
+            facts.label()
+        }
     }
 
     /// Its last whole scan, unless it had ended when the window closed.

@@ -9,4 +9,5 @@ pub use facts::{
     process_matches, program_name,
 };
 pub use process_replay::ProcessReplay;
+pub(crate) use process_replay::{MAX_LAUNCHES, MAX_LOSSES};
 pub use tree::ProcessTree;

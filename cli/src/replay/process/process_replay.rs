@@ -29,8 +29,8 @@ use track_format::unpack::Batch;
 
 /// Bounds the memory that a program can claim by marking in a loop, or by losing events for ever new reasons.
 const MAX_MARKS: usize = 100_000;
-const MAX_LOSSES: usize = 8;
-const MAX_LAUNCHES: usize = 1 << 20;
+pub(crate) const MAX_LOSSES: usize = 8;
+pub(crate) const MAX_LAUNCHES: usize = 1 << 20;
 /// A failure follows its launch at once, but for those of other threads.
 const LAUNCHES_IN_FLIGHT: usize = 4096;
 
@@ -151,6 +151,20 @@ impl ProcessReplay {
         ];
         holdings.extend(with_blocks.then(|| self.heaps.live_holdings()).into_iter().flatten());
         self.budget.claim(&holdings)
+    }
+
+    /// Its part of the memory that all may use, which is given back when that is dropped.
+    pub fn into_budget(self) -> MemoryBudget {
+        self.budget
+    }
+
+    /// Lets `drop_some` remove launches from its facts.
+    pub fn drop_launches(&mut self, drop_some: impl FnOnce(&mut ProcessFacts)) {
+        let size = |it: &ProcessFacts| (it.launches.len(), it.launches.iter().map(|it| it.path.len()).sum::<usize>());
+        let before = size(&self.facts);
+        drop_some(&mut self.facts);
+        let after = size(&self.facts);
+        self.texts = (self.texts.0 - (before.0 - after.0), self.texts.1.saturating_sub(before.1 - after.1));
     }
 
     fn count_text(&mut self, bytes: usize) {

@@ -3,7 +3,7 @@
 use super::facts::{Ended, Launch, Parent, ProcessFacts};
 use crate::model::ids::ProcessKey;
 use crate::replay::text::file_name;
-use crate::trace::Trace;
+use crate::trace::TracedProcess;
 use hashbrown::HashMap;
 use track_format::process::{Origin, ProcessId, RunId};
 
@@ -13,9 +13,13 @@ const PATIENCE_US: u64 = 2_000_000;
 /// A pid with its trace and its run. Pids are unique only within one run.
 type RunPid = (usize, RunId, u32);
 
+/// An arrival that no launch has claimed is dropped once this many processes have joined after it.
+const STALE_AFTER: usize = 16_384;
+
 struct ExecStart {
     key: ProcessKey,
     program: Vec<u8>,
+    has_parent: bool,
 }
 
 /// The parent of each process. It is known from the starts alone, so it covers the processes that are not replayed too.
@@ -24,43 +28,64 @@ pub struct ProcessTree {
     parents: HashMap<ProcessKey, Parent>,
     /// The processes that joined by an exec, in order.
     arrivals: HashMap<RunPid, Vec<ExecStart>>,
+    by_id: HashMap<(usize, ProcessId), ProcessKey>,
+    /// The latest process with each pid, and its parent's pid.
+    latest: HashMap<RunPid, (ProcessKey, u32)>,
 }
 
 impl ProcessTree {
-    pub fn of(traces: &[Trace]) -> Self {
-        let mut tree = Self::default();
-        let mut by_id = HashMap::<(usize, ProcessId), ProcessKey>::new();
-        // With each, its parent's pid.
-        let mut latest = HashMap::<RunPid, (ProcessKey, u32)>::new();
-        for (trace, processes) in traces.iter().map(Trace::processes).enumerate() {
-            for (position, process) in processes.iter().enumerate() {
-                let (key, start) = ((trace, position), &process.start);
-                let own = (trace, process.run, start.pid);
-                let child_of = |key| Parent { key, replaced: false };
-                let by_pid = latest.get(&(trace, process.run, start.parent_pid)).map(|&(key, _)| child_of(key));
-                let parent = match (start.origin, latest.get(&own)) {
-                    (Origin::Fork(id), _) => by_id.get(&(trace, id)).copied().map(child_of).or(by_pid),
-                    // An earlier holder of the pid under another living parent is an unrelated process.
-                    (Origin::Exec, Some(&(key, parent_pid))) if parent_pid == start.parent_pid || by_pid.is_none() => {
-                        Some(Parent { key, replaced: true })
-                    }
-                    (Origin::Exec, _) => by_pid,
-                    (Origin::First | Origin::Attach, _) => None,
-                };
-                tree.parents.extend(parent.map(|parent| (key, parent)));
-                if start.origin == Origin::Exec {
-                    let program = file_name(start.command.first().unwrap_or(&start.executable)).to_vec();
-                    tree.arrivals.entry(own).or_default().push(ExecStart { key, program });
-                }
-                by_id.insert((trace, process.id), key);
-                latest.insert(own, (key, start.parent_pid));
+    /// Adds a process of the trace at this position, after all that joined before it.
+    pub fn add(&mut self, trace: usize, process: &TracedProcess) {
+        let (key, start) = ((trace, process.number), &process.start);
+        let own = (trace, process.run, start.pid);
+        let child_of = |key| Parent { key, replaced: false };
+        let by_pid = self.latest.get(&(trace, process.run, start.parent_pid)).map(|&(key, _)| child_of(key));
+        let parent = match (start.origin, self.latest.get(&own)) {
+            (Origin::Fork(id), _) => self.by_id.get(&(trace, id)).copied().map(child_of).or(by_pid),
+            // An earlier holder of the pid under another living parent is an unrelated process.
+            (Origin::Exec, Some(&(key, parent_pid))) if parent_pid == start.parent_pid || by_pid.is_none() => {
+                Some(Parent { key, replaced: true })
             }
+            (Origin::Exec, _) => by_pid,
+            (Origin::First | Origin::Attach, _) => None,
+        };
+        self.parents.extend(parent.map(|parent| (key, parent)));
+        if start.origin == Origin::Exec {
+            let program = file_name(start.command.first().unwrap_or(&start.executable)).to_vec();
+            self.arrivals.entry(own).or_default().push(ExecStart { key, program, has_parent: parent.is_some() });
         }
-        tree
+        self.by_id.insert((trace, process.id), key);
+        self.latest.insert(own, (key, start.parent_pid));
+    }
+
+    /// Drops an ended process. Its arrival stays, since its parent may not have written the launch yet.
+    pub fn forget(&mut self, trace: usize, process: &TracedProcess) {
+        let (key, own) = ((trace, process.number), (trace, process.run, process.start.pid));
+        self.parents.remove(&key);
+        self.by_id.remove(&(trace, process.id));
+        if self.latest.get(&own).is_some_and(|latest| latest.0 == key) {
+            self.latest.remove(&own);
+        }
     }
 
     pub fn parent(&self, process: ProcessKey) -> Option<Parent> {
         self.parents.get(&process).copied()
+    }
+
+    /// Drops those of a process's launches that were answered, and their answers.
+    pub fn drop_answered(&mut self, ProcessFacts { key, run, launches, .. }: &mut ProcessFacts) {
+        launches.retain(|launch| {
+            let Some(arrivals) = self.arrivals.get_mut(&(key.0, *run, launch.pid)) else { return true };
+            arrivals.iter().position(|arrival| arrival.key > *key).map(|answer| arrivals.remove(answer)).is_none()
+        });
+    }
+
+    /// `counts` has the number of processes that each trace has had.
+    pub fn drop_stale_arrivals(&mut self, counts: &[usize]) {
+        self.arrivals.retain(|&(trace, ..), arrivals| {
+            arrivals.retain(|arrival| arrival.key.1 + STALE_AFTER > counts[trace]);
+            !arrivals.is_empty()
+        });
     }
 
     /// The launches that no process answered. `processes` are in the order of their keys.
@@ -89,7 +114,7 @@ impl ProcessTree {
         // In a new pid namespace a child knows itself by another pid than its parent does.
         let mut orphans = HashMap::<_, usize>::new();
         for (&(trace, run, _), arrivals) in &waiting {
-            for arrival in arrivals.iter().filter(|arrival| !self.parents.contains_key(&arrival.key)) {
+            for arrival in arrivals.iter().filter(|arrival| !arrival.has_parent) {
                 *orphans.entry((trace, run, arrival.program.as_slice())).or_default() += 1;
             }
         }

@@ -64,6 +64,14 @@ impl<const N: usize> Tables<N> {
         }
     }
 
+    fn absorb(&mut self, counter: &mut Counter, other: &Self, others: Counter) {
+        let mut counts = [0.0; N];
+        other.add_to(&mut counts, others);
+        for (class, blocks) in counts.into_iter().enumerate().filter(|&(_, blocks)| blocks != 0.0) {
+            self.count(counter, class, blocks);
+        }
+    }
+
     fn add_to(&self, sums: &mut [f64; N], counter: Counter) {
         match counter.table() {
             Some(table) => {
@@ -124,6 +132,25 @@ impl HeapHistograms {
 
     pub(crate) fn short_lived(&self, account: u32) -> i64 {
         self.short_lived.get(account as usize).copied().unwrap_or(0)
+    }
+
+    /// Adds an account of another heap to one of this. Each comes with its counters.
+    pub(crate) fn absorb(
+        &mut self,
+        (account, counters): (u32, &mut HistogramCounters),
+        other: &Self,
+        (from, more): (u32, HistogramCounters),
+    ) {
+        self.sizes.absorb(&mut counters.sizes, &other.sizes, more.sizes);
+        self.lifetimes.absorb(&mut counters.lifetimes, &other.lifetimes, more.lifetimes);
+        if let Some(reallocs) = other.reallocs.get(&from) {
+            self.reallocs.entry(account).or_default().add(reallocs);
+        }
+        if let Some(copies) = other.copies.get(&from) {
+            self.copies.entry(account).or_default().add(copies);
+        }
+        self.short_lived.resize(self.short_lived.len().max(account as usize + 1), 0);
+        self.short_lived[account as usize] += other.short_lived(from);
     }
 
     pub(crate) fn table_bytes(&self) -> usize {

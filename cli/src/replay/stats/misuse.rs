@@ -28,8 +28,20 @@ pub struct Misuse {
 
 impl Misuse {
     pub(crate) fn refuse(&mut self, what: String) {
+        self.count(what, 1);
+    }
+
+    /// Adds the mistakes of another process.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        self.unknown_handles += other.unknown_handles;
+        for (what, &times) in &other.refused {
+            self.count(what.clone(), times);
+        }
+    }
+
+    fn count(&mut self, what: String, times: u64) {
         const MAX_KINDS: usize = 16;
         let has_room = self.refused.len() < MAX_KINDS || self.refused.contains_key(&what);
-        *self.refused.entry(if has_room { what } else { "another mistake".to_owned() }).or_default() += 1;
+        *self.refused.entry(if has_room { what } else { "another mistake".to_owned() }).or_default() += times;
     }
 }
