@@ -24,7 +24,7 @@ static int has_fault(const char *name) {
 static void callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
     // The real one, too, allocates for itself on the program's threads.
     free(__atomic_exchange_n(&from_subscribing, 0, __ATOMIC_SEQ_CST));
-    from_callback = malloc(7777);
+    free(__atomic_exchange_n(&from_callback, malloc(7777), __ATOMIC_SEQ_CST));
     if (enabled[domain][id]) subscriber(0, domain, id, data);
     __asm__ volatile("");
 }

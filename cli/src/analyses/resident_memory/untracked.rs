@@ -115,6 +115,9 @@ fn unexplained_message(process: &ProcessFacts, peak: &PeakRss) -> String {
     let unread = "no reading in the trace tells what it is";
     let others = "thread stacks, static data, brk, or a built-in allocator that calls the kernel directly";
     let cause = match (peak.stray_bytes, is_glibc) {
+        (Some(_), _) if process.gpu.has_started() => {
+            "it may be CUPTI's, whose blocks are not recorded, or come from a raw mmap call".to_owned()
+        }
         (Some(_), true) => "it is no stack or static data either, so it comes from brk or a raw mmap call".to_owned(),
         (Some(_), false) => format!("it is {kept}, or comes from a raw mmap call"),
         (None, true) => format!("{unread}, and it may be memory that malloc holds free, {others}"),
