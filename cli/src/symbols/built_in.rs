@@ -8,7 +8,10 @@ use track_format::built_in::Allocator;
 
 /// The standard functions, which an allocator that replaces them may have inlined its own into.
 const STANDARD: &str = "malloc calloc realloc reallocarray reallocf free cfree free_sized free_aligned_sized \
-    posix_memalign aligned_alloc memalign valloc pvalloc strdup strndup sdallocx sdallocx_noflags";
+    posix_memalign aligned_alloc memalign valloc pvalloc strdup strndup reallocarr _aligned_malloc vfree realpath";
+
+/// jemalloc's own entry points.
+const JEMALLOC: &str = "mallocx rallocx xallocx dallocx sdallocx sdallocx_noflags";
 
 /// The allocators whose texts the binary has.
 pub fn allocators(binary: &Elf) -> Allocators {
@@ -21,6 +24,20 @@ pub fn allocators(binary: &Elf) -> Allocators {
     // CPython has a copy for its objects, which are no part of the malloc heap.
     let is_python = || file.dynamic_symbols().any(|it| it.is_definition() && it.name() == Ok("PyObject_Malloc"));
     if found != Allocators::default() && is_python() { found.without(Allocator::Mimalloc) } else { found }
+}
+
+/// The entry point that Rust's crate for this allocator calls, if the binary has Rust code and does not export that.
+pub fn unexported_for_rust(allocator: Allocator, binary: &Elf) -> Option<&'static str> {
+    let function = match allocator {
+        Allocator::Jemalloc => "sdallocx",
+        Allocator::Mimalloc => "mi_malloc_aligned",
+        _ => return None,
+    };
+    let file = binary.parse()?;
+    // The standard library's messages name its sources by this path.
+    memchr::memmem::find(file.section_by_name(".rodata")?.data().ok()?, b"/rustc/")?;
+    let mut exports = file.dynamic_symbols().filter(|symbol| symbol.is_definition());
+    (!exports.any(|symbol| symbol.name().is_ok_and(|name| is_named(name, function)))).then_some(function)
 }
 
 /// The name that a C function has in its source, also if it was compiled as C++, and what the compiler has appended.
@@ -39,6 +56,10 @@ fn is_named(name: &str, function: &str) -> bool {
     name.strip_suffix(function).is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('_'))
 }
 
+fn is_jemallocs(name: &str) -> bool {
+    JEMALLOC.split_whitespace().any(|function| is_named(name, function))
+}
+
 fn is_mimallocs(name: &str) -> bool {
     name.trim_start_matches('_').starts_with("mi_")
 }
@@ -47,15 +68,16 @@ fn is_mimallocs(name: &str) -> bool {
 /// tcmalloc has none, since it keeps its entry points from being inlined.
 fn is_inner(allocator: Allocator, symbol: &str) -> bool {
     let (name, suffix) = source_name(symbol);
+    let has = |text: &str, parts: &[&str]| parts.iter().any(|part| text.contains(part));
+    let is_copy = has(suffix, &["constprop", "isra", "part"]);
     match allocator {
         Allocator::Jemalloc => {
             ["malloc_default", "free_default", "sdallocx_default"].iter().any(|it| is_named(name, it))
+                || is_copy && is_jemallocs(name)
         }
         Allocator::Mimalloc if is_mimallocs(name) => {
-            let has = |text: &str, parts: &[&str]| parts.iter().any(|part| text.contains(part));
             let is_private = name.starts_with('_') || name.contains("_generic");
-            has(name, &["malloc", "calloc", "zalloc", "realloc", "mi_free"])
-                && (is_private || has(suffix, &["constprop", "isra", "part"]))
+            has(name, &["malloc", "calloc", "zalloc", "realloc", "mi_free"]) && (is_private || is_copy)
         }
         _ => false,
     }
@@ -73,7 +95,7 @@ fn is_own(allocator: Allocator, symbol: &str) -> bool {
         || is_inner(allocator, symbol)
         || match allocator {
             Allocator::Mimalloc => is_mimallocs(name) || is_standard(&["__libc_", "__"]),
-            _ => is_standard(&["_"]) || name == "fallback_impl",
+            _ => is_standard(&["_"]) || is_jemallocs(name) || name == "fallback_impl",
         }
 }
 
@@ -120,7 +142,11 @@ mod tests {
             (Mimalloc, "mi_malloc_aligned.constprop.0", true, true),
             (Mimalloc, "mi_malloc_aligned", false, true),
             (Mimalloc, "_ZdlPvm", false, true),
+            (Mimalloc, "_aligned_malloc", false, true),
+            (Mimalloc, "reallocarr", false, true),
             (Mimalloc, "my_malloc", false, false),
+            (Jemalloc, "je_mallocx.constprop.0", true, true),
+            (Jemalloc, "list_free.part.0", false, true),
             (Jemalloc, "_rjem_je_malloc_default", true, true),
             (Jemalloc, "je_arrow_sdallocx", false, true),
             (Jemalloc, "xmalloc", false, false),

@@ -26,6 +26,8 @@ pub enum Fact {
     Allocators,
     /// A function into which an entry point of the allocator with this number has been inlined.
     Inlining(u64),
+    /// An entry point of the allocator with this number that the module calls, and that stripping has left no name.
+    Nameless(u64),
 }
 
 impl Fact {
@@ -40,6 +42,7 @@ impl Fact {
             Self::Extent(address) => (0x90, address),
             Self::Allocators => (0xa0, 0),
             Self::Inlining(allocator) => (0xa1, allocator),
+            Self::Nameless(allocator) => (0xa2, allocator),
         };
         tag << Self::TAG_SHIFT | address
     }
@@ -53,6 +56,7 @@ impl Fact {
             0x90 => Some(Self::Extent(address)),
             0xa0 => Some(Self::Allocators),
             0xa1 => Some(Self::Inlining(address)),
+            0xa2 => Some(Self::Nameless(address)),
             _ => None,
         }
     }

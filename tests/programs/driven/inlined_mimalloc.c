@@ -5,9 +5,12 @@
 
 __attribute__((used)) static const char *const texts[] = {"mimalloc: warning: ", "show_errors", "max_errors"};
 
-static __thread char *next, *end;
+static char empty[1];
+static __thread char *next = empty, *end = empty;
 
 FRAME void *_mi_malloc_generic(size_t size) {
+    pthread_key_t key;
+    pthread_key_create(&key, NULL);
     next = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(next, 1 << 20, MADV_NORMAL);
     end = next + (1 << 20);

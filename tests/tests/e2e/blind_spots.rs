@@ -98,7 +98,7 @@ fn one_that_was_running_before_an_attach_is_named() {
     let app = scratch.untraced(&["./app", "wait"]).start();
     app.wait_for_output("waiting");
     detach(attach(&scratch, &app.pid().to_string(), &[]));
-    assert_doubted(&scratch, &["the jemalloc in"]);
+    assert_doubted(&scratch, &["the jemalloc in", "before the attach"]);
 }
 
 #[test]
@@ -110,7 +110,26 @@ fn inlined_calls_are_found() {
     assert_doubted(&scratch, &["the mimalloc in", "as in site_block", "-flto"]);
     scratch.compile(&source, "app", &["-DINLINE=noipa"]);
     scratch.traced(&["./app"]).succeed();
-    assert!(!scratch.report_with(&["trace.gz"]).json["warnings"].to_string().contains("inlined"));
+    assert_eq!(scratch.report().figure("site_block", "leaked_bytes"), 200 * 512);
+}
+
+/// The program exports `malloc` and `free`, which are recorded, and frees by a function that it does not export.
+#[test]
+fn a_stripped_program_that_also_calls_a_nameless_function_is_doubted() {
+    let scratch = Scratch::empty();
+    let source = r#"
+        #include <stdlib.h>
+        void sdallocx(void *, size_t, int);
+        void *volatile block;
+        const char *volatile text = TEXT;
+        int main(void) { for (int i = 0; i < COUNT; i++) sdallocx(block = malloc(40), 40, 0); }"#;
+    scratch.write("app.c", source);
+    for (text, count, words) in [("", 50, "reused 49 blocks"), ("/rustc/", 1, "only some of its functions")] {
+        let (text, count) = (format!("-DTEXT={text:?}"), format!("-DCOUNT={count}"));
+        scratch.compile(&scratch.join("app.c"), "app", &[&[&text, &count, "-s"], &JEMALLOC[..]].concat());
+        scratch.traced(&["./app"]).succeed();
+        assert_doubted(&scratch, &[words]);
+    }
 }
 
 #[test]
@@ -125,7 +144,7 @@ fn another_namespace_is_named() {
 fn one_that_reports_its_blocks_is_trusted() {
     let scratch = program(&[&["-DANNOTATED"], &JEMALLOC, &NAMELESS]);
     scratch.traced(&["./app"]).succeed();
-    assert!(scratch.report().total("leaked_bytes") >= 100_000);
+    assert_eq!(scratch.report().total("leaked_bytes"), 100_000);
 }
 
 #[test]

@@ -22,11 +22,13 @@ const FEW_UNSEEN_FREES: u64 = 10;
 pub(crate) fn blind_spot_warnings(snapshot: &Snapshot, symbolizer: &mut Symbolizer) -> Vec<Warning> {
     // The messages name no process, so that a thousand runs of one program give one.
     let mut messages = BTreeSet::new();
+    let is_attached = snapshot.processes.iter().any(|process| process.facts.start.origin == Origin::Attach);
     for process in &snapshot.processes {
+        let was_running = is_attached && matches!(process.facts.start.origin, Origin::Attach | Origin::Fork(_));
         let spots = &process.stacks.blind_spots;
         let before = messages.len();
         for (file, &found) in &spots.suspects {
-            messages.extend(of_suspect(process, file, found, symbolizer));
+            messages.extend(of_suspect(process, file, found, was_running, symbolizer));
         }
         for ((path, allocator), (outcome, function)) in &spots.outcomes {
             if !spots.suspects.keys().any(|file| file.path == *path) && !is_covered(process, path) {
@@ -82,6 +84,7 @@ fn of_suspect(
     process: &ProcessSummary,
     file: &ModuleFile,
     found: Option<Allocators>,
+    was_running: bool,
     symbolizer: &mut Symbolizer,
 ) -> Vec<String> {
     let path = &file.path;
@@ -103,11 +106,15 @@ fn of_suspect(
             format!("the compiler has inlined its calls, as in {function}; compile it without -flto, or {ANNOTATE}")
         });
         let cause = inlined.or_else(|| match outcomes.get(&(path.clone(), allocator)) {
+            Some((Outcome::Recorded, _)) => {
+                symbolizer.nameless_entry(file, allocator).and_then(|_| cause(Outcome::Incomplete, ""))
+            }
             Some((outcome, function)) => cause(*outcome, function),
-            None if process.facts.start.origin == Origin::Attach => cause(Outcome::AlreadyRunning, ""),
+            None if was_running => {
+                Some("it was running before the attach; start the program with `tracker run`".into())
+            }
             None => Some(format!(
-                "the recorder found no names for its functions; run a build that is not stripped, without \
-                 --no-built-in, or {ANNOTATE}"
+                "the recorder found no names for its functions; run a build that is not stripped, or {ANNOTATE}"
             )),
         });
         match importer(process).filter(|_| is_behind_hooks(process, path) || is_shared(path)) {
@@ -132,7 +139,9 @@ fn cause(outcome: Outcome, function: &str) -> Option<String> {
     Some(match outcome {
         Outcome::Recorded => return None,
         Outcome::SwitchedOff => "--no-built-in or TRACK_BUILT_IN=0 left it alone; record without that".to_owned(),
-        Outcome::AlreadyRunning => "it was running already; start the program with `tracker run`".to_owned(),
+        Outcome::AlreadyRunning => {
+            format!("a library had started a thread before it could be patched; load that library later, or {ANNOTATE}")
+        }
         Outcome::Unmovable => format!("the start of {function} cannot be moved safely; {ANNOTATE}"),
         Outcome::Forbidden => format!("the system does not let its code be changed; allow that, or {ANNOTATE}"),
         Outcome::Incomplete => {

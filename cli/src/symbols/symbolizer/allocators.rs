@@ -37,4 +37,16 @@ impl Symbolizer {
         }
         module.facts.get(&fact)?.text()
     }
+
+    /// An entry point that a stripped module surely calls, and that the recorder cannot have found.
+    pub(crate) fn nameless_entry(&mut self, file: &ModuleFile, allocator: Allocator) -> Option<Arc<str>> {
+        let (module, fact) = (self.modules.entry(file.clone()).or_default(), Fact::Nameless(allocator as u64));
+        if !module.facts.contains_key(&fact) {
+            let binary = self.locator.binary(file).ok()?;
+            let function = (!binary.has_section(".symtab")).then(|| built_in::unexported_for_rust(allocator, &binary));
+            let function = function.flatten().filter(|_| self.locator.debug_file(file, Some(&binary)).is_none());
+            module.learn(fact, function.map(Into::into));
+        }
+        module.facts.get(&fact)?.text()
+    }
 }
