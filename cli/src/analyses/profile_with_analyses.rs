@@ -35,16 +35,18 @@ impl Report {
         options: &ProfileOptions,
     ) -> Result<(Self, Vec<Vec<NodeId>>)> {
         snapshot.peak_of(&options.heap)?;
-        Self::of_named(snapshot, name_stacks(&snapshot.processes, symbolizer, &options.plumbing), symbolizer, options)
+        let named = name_stacks(&snapshot.processes, symbolizer, &options.plumbing);
+        Self::analysed(snapshot, named, symbolizer, options, &ScanQuery::default())
     }
 
+    /// Takes stacks that are named already, and also finds what only the web page shows.
     pub(super) fn of_named(
         snapshot: &Snapshot,
         named: NamedStacks,
         symbolizer: &mut Symbolizer,
         options: &ProfileOptions,
     ) -> Result<(Self, Vec<Vec<NodeId>>)> {
-        Self::analysed(snapshot, named, symbolizer, options, &ScanQuery::default())
+        Self::analysed(snapshot, named, symbolizer, options, &ScanQuery { with_details: true, ..ScanQuery::default() })
     }
 
     fn analysed(
@@ -57,10 +59,10 @@ impl Report {
         let analyses: &mut [&mut dyn Analysis] = &mut [
             &mut GrowthSurvey::default(),
             &mut ShortLived::default(),
-            &mut PartsOfRss(snapshot),
+            &mut PartsOfRss { snapshot, with_details: query.with_details },
             &mut UntrackedMemory::find(snapshot, &named),
             &mut ReachabilityAnalysis::new(snapshot, &named, symbolizer, options, query),
-            &mut PageOwners::new(snapshot),
+            &mut PageOwners::new(snapshot, query.with_details),
         ];
         Self::assemble(snapshot, named, symbolizer, options, analyses)
     }

@@ -2,8 +2,8 @@
 
 use super::flags::query::Query;
 use super::progress::with_progress_bar;
-use crate::analyses::timelines::StackTimelines;
-use crate::profile::GroupBy;
+use crate::analyses::timelines::{Breakdown, StackTimelines};
+use crate::profile::{Findings, GroupBy};
 use crate::replay::{MALLOC, Observers};
 use crate::symbols::excerpts::SourceFiles;
 use crate::views::html::{FrameLimit, PageContent, PageData};
@@ -24,7 +24,10 @@ pub fn saved(paths: &[PathBuf], query: &Query, with_sources: bool, opening: Stri
     let timelines: Vec<_> = observers.iter().filter_map(Observers::get).collect();
 
     let (main, findings) = pipeline.breakdown(&snapshot, &timelines, &options)?;
-    let mut sheets = vec![PageData::new(&main, &query.heap, true, FrameLimit::MAIN).with_findings(&findings)];
+    let sheet = |breakdown: &Breakdown, findings: &Findings, size| {
+        PageData::new(breakdown, &query.heap, true, size).with_findings(findings).with_scans(breakdown, findings, size)
+    };
+    let mut sheets = vec![sheet(&main, &findings, FrameLimit::MAIN)];
     let files = SourceFiles { sysroot: query.symbols.sysroot.clone(), run_started: main.profile.started };
     let mut heaps = main.profile.heaps.clone();
     drop(main);
@@ -33,7 +36,7 @@ pub fn saved(paths: &[PathBuf], query: &Query, with_sources: bool, opening: Stri
     for heap in heaps.into_iter().take(FURTHER_HEAPS) {
         options.heap = heap.name;
         let (breakdown, findings) = pipeline.breakdown(&snapshot, &timelines, &options)?;
-        sheets.push(PageData::new(&breakdown, &query.heap, true, FrameLimit::SIDE).with_findings(&findings));
+        sheets.push(sheet(&breakdown, &findings, FrameLimit::SIDE));
     }
     let excerpts = with_sources.then(|| files.excerpts(sheets.iter().flat_map(PageData::places)));
     Ok(PageContent::Saved { sheets, excerpts, opening })

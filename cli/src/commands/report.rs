@@ -9,6 +9,7 @@ use crate::analyses::reachability::ScanQuery;
 use crate::model::metrics::Metric;
 use crate::profile::{Ended, GroupBy, Report};
 use crate::replay::ReplayOptions;
+use crate::views::html::PageContent;
 use crate::views::listing::Listing;
 use crate::views::{csv, html, json, markdown, omissions, text};
 use anyhow::{Result, bail, ensure};
@@ -67,11 +68,21 @@ enum Format {
 }
 
 fn save_page(args: &Args) -> Result<ExitCode> {
-    ensure!(args.group_by.of_scan().is_none(), "the page cannot group by {}; use another format", args.group_by.noun());
-    let group = (args.group_by != Grouping::Stacks(GroupBy::Site))
-        .then(|| format!("view=sites&group={}", args.group_by.noun()));
+    let noun = args.group_by.noun();
+    let group = match args.group_by {
+        Grouping::Scan(_) => Some(format!("view=holders&group={noun}")),
+        Grouping::Stacks(GroupBy::Site) => {
+            (args.sort == Some(Metric::RetainedBytes)).then(|| "view=holders".to_owned())
+        }
+        _ => Some(format!("view=sites&group={noun}")),
+    };
     let opening = Vec::from_iter(group.into_iter().chain(args.sort.map(|figure| format!("figure={figure}")))).join("&");
     let page = page::saved(&args.traces, &args.query, args.sources, opening)?;
+    if let (Grouping::Scan(_), PageContent::Saved { sheets, .. }) = (args.group_by, &page)
+        && let Some(why) = sheets[0].why_no_verdict()
+    {
+        bail!("cannot group by {noun}: {why}");
+    }
     Output::open(args.output.as_deref())?.write(|out| html::write(out, &page))?;
     Ok(ExitCode::SUCCESS)
 }

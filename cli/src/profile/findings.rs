@@ -3,6 +3,7 @@
 use super::reachability::Reachability;
 use super::resident_memory::ResidentMemory;
 use super::resident_parts::ResidentParts;
+use super::scan_details::ScanDetails;
 use super::warnings::{Notice, StrippedModules};
 use super::wrappers::WrapperSearch;
 use crate::model::metrics::{Metric, Metrics};
@@ -30,6 +31,7 @@ pub(crate) struct Findings {
     pub reachability: Option<Reachability>,
     /// The resident memory of each process whose last scan lists it.
     pub resident_memory: Vec<ResidentMemory>,
+    pub details: ScanDetails,
 }
 
 /// The blocks that a value is of. The numbers are positions in the profile's sites, and in that site's stacks.
@@ -38,6 +40,8 @@ pub(crate) enum Part {
     Total,
     Site(u32),
     Stack(u32, u32),
+    /// The position of a process, and one of its accounts. Only the details of scans have values for these.
+    Row(u32, u32),
 }
 
 /// The values of [`Metric::FOUND`]. A metric is unknown until it is declared known, and then 0 where it was not set.
@@ -75,6 +79,7 @@ impl StackCounts {
             Part::Total => Some(self.total),
             Part::Site(site) => Some(self.sites.get(site as usize)?.0),
             Part::Stack(site, stack) => self.sites.get(site as usize)?.1.get(stack as usize).copied(),
+            Part::Row(..) => None,
         }
     }
 }
@@ -113,7 +118,7 @@ impl FoundMetrics {
         self.values.entry(part).or_default()[metric] = value;
     }
 
-    pub(super) fn why_unknown(&self, metric: Metric) -> Option<&str> {
+    pub fn why_unknown(&self, metric: Metric) -> Option<&str> {
         match self.states.get(&metric) {
             Some(Ok(())) => None,
             Some(Err(why)) => Some(why),
@@ -122,7 +127,7 @@ impl FoundMetrics {
     }
 
     /// The values of a part, with 0 for the metrics that are unknown.
-    pub(super) fn of(&self, part: Part) -> Metrics {
+    pub fn of(&self, part: Part) -> Metrics {
         let mut known = Metrics::default();
         if let Some(values) = self.values.get(&part) {
             for (&metric, _) in self.states.iter().filter(|(_, state)| state.is_ok()) {

@@ -16,12 +16,14 @@ mod leak_evidence;
 mod naming;
 mod options;
 mod ownership;
+mod page_map;
 mod python;
 mod ranking;
 mod reachability;
 mod report;
 mod resident_memory;
 mod resident_parts;
+mod scan_details;
 mod site;
 mod suppressed;
 mod timeline;
@@ -44,16 +46,18 @@ pub use heap_profile::{HeapTotals, ProcessTotals, Profile, TimelinePoint};
 pub(crate) use languages::language_name;
 pub(crate) use naming::{NamedStacks, name_stacks, name_stacks_of};
 pub use options::ProfileOptions;
+pub(crate) use page_map::{CellShare, MapArea, MapCell, PageMap};
 pub use ranking::Ranked;
 pub(crate) use reachability::{
-    Amount, BlockKind, BlockState, HeldPath, LostOwner, PathStep, Reachability, Root, RootClass, RootShare, ScanFacts,
-    ScanGrouping,
+    Amount, BlockKind, BlockState, HeldPath, Holder, HolderKind, Holdings, LostOwner, PathStep, Reachability, Root,
+    RootClass, RootShare, ScanFacts, ScanGrouping, TypeShare,
 };
 pub(crate) use report::{Leaders, MeasuredSite, MeasuredStack, Report};
 pub(crate) use resident_memory::{BlockPages, Remedy, ResidentMemory, Saving};
 pub(crate) use resident_parts::ResidentParts;
 pub use site::{Site, Stack};
 pub(crate) use suppressed::Suppressed;
+pub(crate) use timeline::sum_timelines;
 pub use traffic::Traffic;
 pub use tree::{Call, CallTree, Frame, Module, Truncation};
 pub use warnings::{Notice, Warning, WarningCode};

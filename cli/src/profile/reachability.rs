@@ -31,6 +31,8 @@ pub(crate) struct Reachability {
     pub grouping: Option<ScanGrouping>,
     /// The state of each block that was asked about, by its process's position and its address.
     pub blocks: HashMap<(usize, u64), BlockState>,
+    /// Empty unless details were asked for.
+    pub holdings: Holdings,
 }
 
 /// One process's scan.
@@ -207,4 +209,43 @@ pub(crate) enum BlockState {
     },
     /// No root that was read leads to it, but some were not read.
     Unknown,
+}
+
+/// Who holds the reachable blocks, and the types of all blocks.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Holdings {
+    /// The tree of paths from the roots, as far as there is room. Each holder comes after its parent.
+    pub holders: Vec<Holder>,
+    /// What all roots hold, those without room too.
+    pub total: Amount,
+    /// The largest first.
+    pub types: Vec<TypeShare>,
+    pub is_retained_too_low: bool,
+}
+
+/// A root, or the blocks of one kind that one path leads to.
+#[derive(Debug, Clone)]
+pub(crate) struct Holder {
+    /// The position of the holder before it, unless it is a root.
+    pub parent: Option<u32>,
+    pub what: HolderKind,
+    /// Its own blocks, and those together with the blocks of all holders under it.
+    pub own: Amount,
+    pub held: Amount,
+    pub retained_bytes: i64,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum HolderKind {
+    Root(Root),
+    Step(PathStep),
+}
+
+/// The scanned blocks of one C++ class, or those of none.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct TypeShare {
+    pub class: Option<Arc<str>>,
+    pub lost: Amount,
+    pub reachable: Amount,
+    pub retained_bytes: i64,
 }

@@ -1,5 +1,6 @@
 //! What a scan shows of resident memory: who owns it, and what would give some back.
 
+use super::page_map::PageMap;
 use crate::model::rss_parts::RssShares;
 use std::ops::AddAssign;
 
@@ -26,6 +27,8 @@ pub(crate) struct ResidentMemory {
     pub savings: Vec<Saving>,
     /// The blocks of each site that has any, by its position. It is empty unless the profile is of `malloc`'s sites.
     pub sites: Vec<(u32, BlockPages)>,
+    /// Only the largest processes have one, and only if details were asked for.
+    pub map: Option<PageMap>,
 }
 
 /// Some live blocks, and the resident memory that is put down to them.

@@ -8,8 +8,11 @@ use std::thread;
 use std::time::Duration;
 
 const MAX_CONNECTIONS: usize = 64;
+/// The start of the paths that change something.
+const ACTIONS: &str = "/api/actions/";
 
-/// Serves `listener` for ever. `answer` sees only GET and HEAD requests for an allowed host.
+/// Serves `listener` for ever. `answer` sees only requests for an allowed host: a POST from the server's own page under
+/// [`ACTIONS`], and elsewhere a GET or a HEAD.
 pub fn run(listener: &TcpListener, hosts: &AllowedHosts, answer: &(dyn Fn(&Request) -> Response + Sync)) -> ! {
     let open = &AtomicUsize::new(0);
     thread::scope(|scope| {
@@ -50,8 +53,22 @@ fn refusal(request: &Request, hosts: &AllowedHosts) -> Option<Response> {
         Some(Response::error(403, "This host name is not allowed; see --allow-host."))
     } else if is_foreign && request.path != "/" {
         Some(Response::error(403, "Other sites may not ask this."))
+    } else if request.path.starts_with(ACTIONS) {
+        refusal_of_action(request)
     } else if !matches!(request.method.as_str(), "GET" | "HEAD") {
         Some(Response::error(405, "Only GET and HEAD are answered.").with_header("Allow", "GET, HEAD".to_owned()))
+    } else {
+        None
+    }
+}
+
+/// A form cannot set a header, and another site's script may only after a preflight request, which is refused.
+fn refusal_of_action(request: &Request) -> Option<Response> {
+    let origin = request.header("origin").and_then(|origin| origin.split_once("://")).map(|(_, host)| host);
+    if request.method != "POST" {
+        Some(Response::error(405, "Only POST is answered.").with_header("Allow", "POST".to_owned()))
+    } else if request.header("tracker-action").is_none() || origin != request.header("host") {
+        Some(Response::error(403, "Only the server's own page may ask this."))
     } else {
         None
     }

@@ -1,4 +1,4 @@
-//! A small HTTP server: one GET on each connection, with limits on its size, its time and the number at once.
+//! A small HTTP server: one request on each connection, with limits on its size, its time and the number at once.
 
 mod hosts;
 mod http;

@@ -1,5 +1,7 @@
 // What the CLI sends. cli/src/views/html writes it, and both sides ship together, so it has no version.
 
+import type { Scans } from "./scans/data";
+
 export type Page =
   | { kind: "served" }
   | { kind: "saved"; sheets: Sheet[]; excerpts: Record<string, Excerpt> | null; opening: string }
@@ -20,6 +22,7 @@ export interface Sheet {
   pruned: number;
   sites: Record<string, SiteFacts>;
   run: Run | null;
+  scans: Scans | null;
 }
 
 export interface Figure {

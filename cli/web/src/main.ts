@@ -6,6 +6,7 @@ import { fill, h } from "./dom";
 import { press } from "./keys";
 import { type Scene, sceneOf } from "./model/scene";
 import { watchPlace, whenReleased } from "./place";
+import { scanTabs } from "./scans/tabs";
 import { embedded, messageOf } from "./source";
 import { currentState, go, onStateChange } from "./state";
 import { startTheme } from "./theme";
@@ -22,19 +23,20 @@ import { type Tab, Toolbar } from "./views/toolbar";
 import { Totals } from "./views/totals";
 import { Tree } from "./views/tree";
 
-function tabsOf(page: Page): Tab[] {
+function tabsOf(page: Page, live: Connection | null): Tab[] {
   const tabs: Tab[] = [
     { name: "flame", title: "Flame graph", view: new Flame() },
     { name: "sites", title: "Sites", view: new Sites() },
   ];
   if (page.kind === "verdict") return tabs.reverse();
   tabs.push({ name: "tree", title: "Call tree", view: new Tree() }, { name: "processes", title: "Processes", view: new Processes() });
+  tabs.push(...scanTabs(() => live?.refresh()));
   return page.kind === "served" ? [...tabs, { name: "address", title: "Address", view: new Address(page) }] : tabs;
 }
 
 function start(page: Page, root: HTMLElement): void {
   const live = page.kind === "served" ? new Connection(() => whenReleased(draw)) : null;
-  const tabs = tabsOf(page);
+  const tabs = tabsOf(page, live);
   const [header, totals, timeline, toolbar] = [new Header(live), new Totals(), new Timeline(), new Toolbar(tabs)];
   const stage = h("div", { role: "tabpanel" });
   let scene: Scene | undefined;

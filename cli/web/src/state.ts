@@ -3,6 +3,7 @@
 const KEYS = [
   "view", "figure", "heap", "process", "thread", "since", "at", "search", "group", "open", "order",
   "zoom", "flame", "widths", "tree", "inlined", "plumbing", "unnamed", "rss", "address",
+  "owner", "held", "pin",
 ] as const;
 
 export type State = Record<(typeof KEYS)[number], string>;

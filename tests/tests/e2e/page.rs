@@ -6,7 +6,11 @@ use std::net::TcpStream;
 use tracker_tests::{Run, Running, Scratch, ScriptedChild, library, programs, project, tracker, wait_until};
 
 fn in_a_browser(tests: &str) {
-    let scratch = Scratch::with("driven/explored");
+    in_a_browser_on("driven/explored", tests);
+}
+
+fn in_a_browser_on(program: &str, tests: &str) {
+    let scratch = Scratch::with(program);
     let runner = project().join("cli/web/tests/run.js").display().to_string();
     scratch.untraced(&["node", &runner, tests]).env("TRACKER", tracker()).env("LIBTRACK", library()).succeed();
 }
@@ -29,6 +33,11 @@ fn a_served_page_follows_a_trace_and_answers_exactly() {
 #[test]
 fn a_diff_and_a_check_are_pages() {
     in_a_browser("verdict");
+}
+
+#[test]
+fn the_views_of_a_scan_agree_with_the_report() {
+    in_a_browser_on("driven/scanned", "scans");
 }
 
 struct Server {
@@ -114,6 +123,36 @@ fn the_server_is_on_loopback_and_refuses_other_hosts_and_bad_requests() {
     let port = server.address.rsplit(':').next().unwrap();
     scratch.tracker(&["serve", "--port", port]).run().refused("cannot listen");
     scratch.tracker(&["serve", "--port", "0", "--heap", "none"]).run().refused("no heap `none`");
+}
+
+#[test]
+fn only_the_servers_own_page_may_ask_for_a_scan() {
+    let scratch = Scratch::with("driven/explored");
+    let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
+    program.send("m");
+    let own = "Origin: http://localhost:1\r\nTracker-Action: scan\r\n";
+    let status = |server: &Server, method: &str, headers: &str| {
+        server.send(&format!("{method} /api/actions/scan HTTP/1.1\r\nHost: localhost:1\r\n{headers}\r\n")).status
+    };
+    let marks = || scratch.tracker(&["report", "--format", "json"]).succeed().stdout;
+
+    let server = Server::start(&scratch, &[]);
+    assert_eq!(["GET", "HEAD", "OPTIONS"].map(|method| status(&server, method, own)), [405; 3]);
+    let others = [
+        "Origin: http://localhost:1\r\n",
+        "Tracker-Action: scan\r\n",
+        &own.replace(":1", ":2"),
+        &own.replace("http://localhost:1", "null"),
+        &format!("{own}Sec-Fetch-Site: same-site\r\n"),
+    ];
+    assert_eq!(others.map(|headers| status(&server, "POST", headers)), [403; 5]);
+    assert_eq!(status(&Server::start(&scratch, &["--no-scans"]), "POST", own), 403);
+    assert!(!marks().contains("scan-1"));
+
+    assert_eq!(status(&server, "POST", own), 204);
+    assert!(marks().contains("scan-1"));
+    program.quit();
+    assert_eq!(status(&server, "POST", own), 400);
 }
 
 #[test]

@@ -22,7 +22,8 @@ pub(crate) fn scanned_states(holders: &Holders, symbolizer: &mut Symbolizer) -> 
     for (heap, positions) in by_heap {
         let blocks = positions.values().map(|&position| key(&holders.found[position])).collect();
         let options = ProfileOptions { heap: heap.to_owned(), ..ProfileOptions::latest() };
-        let report = Report::answering(&holders.snapshot, symbolizer, &options, &ScanQuery { grouping: None, blocks })?;
+        let report =
+            Report::answering(&holders.snapshot, symbolizer, &options, &ScanQuery { blocks, ..ScanQuery::default() })?;
         let mut found = report.findings.reachability.unwrap_or_default();
         for position in positions.into_values() {
             states[position] = found.blocks.remove(&key(&holders.found[position]));

@@ -1,5 +1,6 @@
 //! Decides what each process's pages can tell, and joins the answers into the report's findings.
 
+use super::page_map::MapBuilder;
 use super::savings::{self, PeakRoom, room_at_peak};
 use super::tally::Tally;
 use crate::model::metrics::Metric;
@@ -10,6 +11,7 @@ use crate::profile::{
 };
 use crate::replay::{HeapSummary, MALLOC, ProcessFacts, ProcessSummary, Scan, ScannedPages, Snapshot};
 use hashbrown::HashMap;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use track_format::event::StackId;
 
@@ -17,9 +19,11 @@ use track_format::event::StackId;
 const WARNING_CODE: &str = "scan";
 /// Less than this is ordinary for the loader's own tables, and for a process that runs on.
 const NOTABLE_BYTES: u64 = 1 << 20;
+/// The most cells in the maps of the largest processes. The others have no map.
+const MAP_CELLS: [u64; 8] = [6000, 3000, 3000, 3000, 1500, 1500, 1500, 1500];
 
-/// A site's position, and that of a stack in it.
-type Place = (u32, u32);
+/// A site's position, that of a stack in it, and the row's account.
+type Place = (u32, u32, u32);
 
 /// Where the rows of one process went in the profile.
 #[derive(Default)]
@@ -33,16 +37,25 @@ pub(crate) struct PageOwners<'a> {
     snapshot: &'a Snapshot,
     /// For each process. It is empty if no scan was ever due.
     places: Vec<Places>,
+    with_details: bool,
 }
 
 impl<'a> PageOwners<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    pub fn new(snapshot: &'a Snapshot, with_details: bool) -> Self {
         let is_wanted = snapshot.processes.iter().any(|process| process.stacks.scans.is_some());
         let places = snapshot.processes.iter().filter(|_| is_wanted).map(|_| Places::default()).collect();
-        Self { snapshot, places }
+        Self { snapshot, places, with_details }
     }
 
-    fn add_scanned(&self, position: usize, scan: &Scan, pages: &ScannedPages, report: &mut Report) {
+    /// `map_cells` is the most cells of its map, if it is to have one.
+    fn add_scanned(
+        &self,
+        position: usize,
+        scan: &Scan,
+        pages: &ScannedPages,
+        map_cells: Option<u64>,
+        report: &mut Report,
+    ) {
         let (process, known) = (&*self.snapshot.processes[position], &self.places[position]);
         // A block that is given a name after the scan moves to another account of its stack.
         let places = Vec::from_iter(scan.blocks.origins.iter().map(|origin| {
@@ -53,13 +66,17 @@ impl<'a> PageOwners<'a> {
         let is_by_site = report.findings.reachability.as_ref().is_none_or(|found| found.grouping.is_none());
         let is_exact = process.heap(MALLOC).is_none_or(|heap| !heap.sampled);
         let tells_sites = is_by_site && is_exact && report.heap == MALLOC;
-        let sites = Vec::from_iter(places.iter().map(|place| place.filter(|_| tells_sites).map(|(site, _)| site)));
-        let tally = Tally::of(scan, pages, &sites);
+        let sites = Vec::from_iter(places.iter().map(|place| place.filter(|_| tells_sites).map(|(site, ..)| site)));
+        let mut map = map_cells.filter(|_| tells_sites).map(|cells| MapBuilder::new(scan, pages, cells));
+        let tally = Tally::of(scan, pages, &sites, map.as_mut());
 
         let mut by_site = BTreeMap::<u32, BlockPages>::new();
         for ((place, site), sums) in places.iter().zip(sites).zip(&tally.origins) {
-            if let Some(place) = *place {
-                add_metrics(&mut report.findings.metrics, is_by_site.then_some(place), sums);
+            if let Some((site, stack, account)) = *place {
+                let parts =
+                    [Part::Total, Part::Site(site), Part::Stack(site, stack), Part::Row(position as u32, account)];
+                let count = if !is_by_site { 1 } else { 3 + usize::from(self.with_details) };
+                add_metrics(&mut report.findings.metrics, &parts[..count], sums);
             }
             if let Some(site) = site {
                 *by_site.entry(site).or_default() += *sums;
@@ -84,6 +101,7 @@ impl<'a> PageOwners<'a> {
             has_unseen_blocks: scan.has_unseen_blocks,
             savings: savings::find(pages, &tally, &sites, peak.as_ref()),
             sites,
+            map: map.map(MapBuilder::finish),
         });
     }
 
@@ -112,13 +130,12 @@ impl<'a> PageOwners<'a> {
     }
 }
 
-/// Adds an origin's figures to its place, or to the total alone.
-fn add_metrics(metrics: &mut FoundMetrics, place: Option<Place>, sums: &BlockPages) {
+/// Adds an origin's figures to each of the parts that it is in.
+fn add_metrics(metrics: &mut FoundMetrics, parts: &[Part], sums: &BlockPages) {
     let values = [sums.resident_bytes, sums.overhead_bytes, sums.beside_bytes + sums.below_bytes];
     for (metric, value) in Metric::OF_PAGES.into_iter().zip(values) {
-        match place {
-            Some((site, stack)) => metrics.add(site, stack, metric, value as i64),
-            None => metrics.add_to(Part::Total, metric, value as i64),
+        for &part in parts {
+            metrics.add_to(part, metric, value as i64);
         }
     }
 }
@@ -128,7 +145,7 @@ fn peak_room(process: &ProcessSummary, places: &Places) -> PeakRoom {
     for row in process.heap(MALLOC).into_iter().flat_map(|heap| &heap.rows).filter(|row| row.figures.peak_bytes != 0) {
         let room = room_at_peak(row);
         peak.total = peak.total.saturating_add(room);
-        if let Some(&(site, _)) = places.by_account.get(&row.account) {
+        if let Some(&(site, ..)) = places.by_account.get(&row.account) {
             let sum = peak.by_site.entry(site).or_default();
             *sum = sum.saturating_add(room);
         }
@@ -163,19 +180,26 @@ impl Analysis for PageOwners<'_> {
         let Ok(position) = self.snapshot.processes.binary_search_by_key(&facts.key, |it| it.facts.key) else { return };
         let Some(places) = self.places.get_mut(position) else { return };
         for &PlacedRow { row, site, stack, .. } in rows {
-            places.by_account.insert(row.account, (site, stack));
-            places.by_stack.insert(row.stack, (site, stack));
+            places.by_account.insert(row.account, (site, stack, row.account));
+            places.by_stack.insert(row.stack, (site, stack, row.account));
             places.has_live_blocks |= row.figures.live_allocations != 0;
         }
     }
 
     /// It must follow the analysis of reachability, which knows why a process has no scan.
     fn finish(&mut self, report: &mut Report) {
+        let resident_bytes = |position: usize| {
+            let pages = self.snapshot.processes[position].last_scan()?.pages.as_ref()?;
+            Some(pages.resident.bytes_in(&(0..u64::MAX)))
+        };
+        let mut largest = Vec::from_iter((0..self.places.len()).filter(|_| self.with_details));
+        largest.sort_by_cached_key(|&position| Reverse(resident_bytes(position)));
         for (position, process) in self.snapshot.processes.iter().enumerate() {
             if let Some(scan) = process.last_scan()
                 && let Some(pages) = &scan.pages
             {
-                self.add_scanned(position, scan, pages, report);
+                let cells = largest.iter().zip(MAP_CELLS).find(|&(&it, _)| it == position).map(|(_, cells)| cells);
+                self.add_scanned(position, scan, pages, cells, report);
             }
         }
         for metric in Metric::OF_PAGES {

@@ -2,6 +2,7 @@
 
 use super::footprints::{HEADER_BYTES, footprints};
 use super::owners::{LINK_BYTES, Owner, for_each_piece};
+use super::page_map::MapBuilder;
 use super::regions::part_of;
 use crate::model::graph::Vertex;
 use crate::model::rss_parts::{RssPart, RssShares};
@@ -43,17 +44,18 @@ struct Counter<'a> {
     /// The pages that the chunks in threads' caches keep from `malloc_trim`.
     cached: RangeMap,
     page: OpenPage,
+    map: Option<&'a mut MapBuilder>,
     tally: Tally,
 }
 
 impl Tally {
-    /// `sites` has the site of each origin, if that is known.
-    pub fn of(scan: &Scan, pages: &ScannedPages, sites: &[Option<u32>]) -> Self {
+    /// `sites` has the site of each origin, if that is known. The `map` is told where each piece lies.
+    pub fn of(scan: &Scan, pages: &ScannedPages, sites: &[Option<u32>], map: Option<&mut MapBuilder>) -> Self {
         let tally = Self { origins: vec![BlockPages::default(); scan.blocks.origins.len()], ..Self::default() };
         let cached = pages.cached_chunks.entries().iter().map(|(it, ())| it.start..it.end + HEADER_BYTES + LINK_BYTES);
         let cached = cached.map(|range| pages.pages_around(range)).collect();
         let mut counter =
-            Counter { scan, page_bytes: pages.page_bytes, sites, cached, page: OpenPage::default(), tally };
+            Counter { scan, page_bytes: pages.page_bytes, sites, cached, page: OpenPage::default(), map, tally };
         for_each_piece(scan, pages, |range, owner| counter.add(range, &owner));
         counter.close_page();
         let mut tally = counter.tally;
@@ -110,6 +112,7 @@ impl Counter<'_> {
         }
 
         let whole = self.whole_pages(&range);
+        self.add_to_map(range.clone(), whole.clone(), owner);
         if whole.start > whole.end {
             return self.add_to_page(range, owner);
         }
@@ -125,6 +128,21 @@ impl Counter<'_> {
             if let Some(block) = *above {
                 self.sums(block).below_bytes += whole.end - whole.start;
             }
+        }
+    }
+
+    fn add_to_map(&mut self, range: Range<u64>, whole_pages: Range<u64>, owner: &Owner) {
+        let Some(map) = &mut self.map else { return };
+        let site = |block| self.sites[self.scan.blocks.origin_id(block) as usize];
+        match *owner {
+            Owner::Block(block) | Owner::Overhead(block) => map.add_used(range, site(block)),
+            Owner::Free { above, .. } => {
+                map.add_free(range);
+                if let Some(block) = above {
+                    map.pin(whole_pages, site(block));
+                }
+            }
+            Owner::Other(_) => {}
         }
     }
 
@@ -154,7 +172,7 @@ impl Counter<'_> {
 
     /// Shares the open page's free bytes equally among its blocks, since any one of them would keep it.
     fn close_page(&mut self) {
-        let Self { scan, sites, page, tally, .. } = self;
+        let Self { scan, sites, page, map, tally, .. } = self;
         let mut left = std::mem::take(&mut page.free_bytes);
         tally.beside_bytes += left;
         if left != 0 {
@@ -166,6 +184,9 @@ impl Counter<'_> {
                 left -= share;
                 tally.origins[origin].beside_bytes += share;
                 tally.origins[origin].alone_bytes += if is_of_one_site { share } else { 0 };
+                if let Some(map) = map {
+                    map.pin(page.start..page.start + share, sites[origin]);
+                }
             }
         }
         page.blocks.clear();

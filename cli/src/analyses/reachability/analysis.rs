@@ -1,6 +1,7 @@
 //! Decides what each process's scan can tell, and joins the answers into the report's findings.
 
 use super::figures::Place;
+use super::holdings::Retainer;
 use super::names;
 use super::paths::PathId;
 use super::process::{ScannedProcess, Totals, UNTYPED};
@@ -28,6 +29,8 @@ pub(crate) const WARNING_CODE: &str = "scan";
 const MAX_WARNINGS: usize = 5;
 /// How many paths are kept for each site and each root.
 const PATHS_KEPT: usize = 5;
+/// How many processes' findings are also kept by themselves, among the details.
+const PROCESSES_KEPT: usize = 16;
 
 /// What a caller asks of the scans, beyond their figures.
 #[derive(Debug, Clone, Default)]
@@ -35,9 +38,12 @@ pub(crate) struct ScanQuery {
     pub grouping: Option<ScanGrouping>,
     /// The blocks whose states are wanted: a process's position, and an address in the profile's heap.
     pub blocks: Vec<(usize, u64)>,
+    /// Whether to find what only the web page shows.
+    pub with_details: bool,
 }
 
 /// What must be worked out of a scan while the symbols are at hand.
+#[derive(Clone)]
 struct NamedScan {
     roots: BTreeMap<Root, Vec<Vertex>>,
     classes: Vec<Option<Arc<str>>>,
@@ -123,6 +129,38 @@ impl<'a> ReachabilityAnalysis<'a> {
         analysis
     }
 
+    /// Adds a process. The error is why it has no verdict.
+    fn add(
+        &mut self,
+        position: usize,
+        named: Option<NamedScan>,
+        rows: &[RowFacts],
+        report: &Report,
+    ) -> Result<(), String> {
+        match named {
+            Some(named) => self.add_scanned(position, named, rows, report),
+            None => self.add_unscanned(position, rows),
+        }
+    }
+
+    /// The findings of single processes, those that lose or hold the most first. It must come before all are added.
+    fn analyse_alone(
+        &mut self,
+        processes: &[(Option<NamedScan>, Vec<RowFacts>)],
+        report: &Report,
+    ) -> Vec<(usize, Reachability)> {
+        let mut alone = Vec::new();
+        for (position, (named, rows)) in processes.iter().enumerate() {
+            self.found.why_no_verdict = self.add(position, named.clone(), rows, report).err();
+            self.list_holders(&report.sites, &report.tree);
+            alone.push((position, std::mem::take(&mut self.found)));
+            alone.sort_by_key(|(_, found)| Reverse((found.lost, found.reachable)));
+            alone.truncate(PROCESSES_KEPT);
+        }
+        self.warnings.clear();
+        alone
+    }
+
     /// Adds a process that has a scan. The error is why it has no verdict.
     fn add_scanned(
         &mut self,
@@ -167,6 +205,7 @@ impl<'a> ReachabilityAnalysis<'a> {
             classes: &named.classes,
             grouping: self.query.grouping,
             is_judged: verdict.is_ok(),
+            with_details: self.query.with_details,
         };
         let asked = self.query.blocks.iter().filter(|&&(process, _)| process == position).filter_map(|&(_, start)| {
             let mut around = std::iter::successors(blocks.holding(start), |&block| blocks.container(block));
@@ -226,7 +265,8 @@ impl<'a> ReachabilityAnalysis<'a> {
     }
 
     /// Adds a process that has no scan. The error is why that leaves the figures unknown.
-    fn add_unscanned(&mut self, process: &ProcessSummary, rows: &[RowFacts]) -> Result<(), String> {
+    fn add_unscanned(&mut self, position: usize, rows: &[RowFacts]) -> Result<(), String> {
+        let process = &*self.snapshot.processes[position];
         let facts = &process.facts;
         if !rows.iter().any(|row| row.is_live) {
             return Ok(());
@@ -250,7 +290,7 @@ impl<'a> ReachabilityAnalysis<'a> {
 
     /// A program that an exec replaces is not at its end, and is not judged: all its blocks count as reachable.
     fn add_replaced(&mut self, rows: &[RowFacts]) {
-        let Totals { paths, sums, .. } = &mut self.totals;
+        let Totals { paths, sums, holdings, .. } = &mut self.totals;
         let root = Root::of_class(RootClass::Exec);
         let (label, path) = (root.label(), paths.start(root));
         for row in rows.iter().filter(|row| row.leaked.blocks != 0) {
@@ -264,6 +304,8 @@ impl<'a> ReachabilityAnalysis<'a> {
             for part in [Part::Total, Part::Site(place.site), Part::Stack(place.site, place.stack)] {
                 sums.add_retained(part, row.leaked.bytes as u64);
             }
+            holdings.of_type(None).reachable += row.leaked;
+            holdings.add_retained(Retainer::Type(None), row.leaked.bytes);
             let retained = sums.retained_by_root.entry(paths.root_of(path)).or_default();
             *retained = retained.wrapping_add(row.leaked.bytes);
         }
@@ -271,9 +313,13 @@ impl<'a> ReachabilityAnalysis<'a> {
 
     /// Lists the owners, the roots and each site's paths.
     fn list_holders(&mut self, sites: &[Site], tree: &CallTree) {
-        let Totals { paths, owners, sums, is_retained_too_low } = std::mem::take(&mut self.totals);
+        let Totals { paths, owners, sums, holdings, is_retained_too_low } = std::mem::take(&mut self.totals);
         let found = &mut self.found;
         found.is_retained_too_low = is_retained_too_low;
+        if self.query.with_details {
+            let amounts = sums.paths.iter().map(|(&(path, _), &amount)| (path, amount));
+            found.holdings = holdings.finish(&paths, amounts, &sums.retained_by_root, tree);
+        }
         found.owners = owners.finish(&paths.kinds, tree);
         for (site, lost, reachable) in sums.by_stack() {
             found.lost += lost;
@@ -318,7 +364,11 @@ impl Analysis for ReachabilityAnalysis<'_> {
                 account: row.account,
                 stack: row.stack,
                 node,
-                place: Place { site, stack },
+                place: Place {
+                    site,
+                    stack,
+                    row: self.query.with_details.then_some(Part::Row(position as u32, row.account)),
+                },
                 leaked: if counts { leaked } else { Amount::default() },
                 is_live: counts && figures.live_allocations != 0,
             });
@@ -329,18 +379,18 @@ impl Analysis for ReachabilityAnalysis<'_> {
         if self.processes.is_empty() {
             return;
         }
+        let processes = std::mem::take(&mut self.processes);
+        if self.query.with_details && processes.len() > 1 {
+            report.findings.details.alone = self.analyse_alone(&processes, report);
+        }
         let mut unjudged = Vec::new();
-        for (position, (named, rows)) in std::mem::take(&mut self.processes).into_iter().enumerate() {
+        for (position, (named, rows)) in processes.into_iter().enumerate() {
             let process = &*self.snapshot.processes[position];
             if let Some(failure) = scans_of(process).and_then(|scans| scans.failure.as_ref()) {
                 let instead = if named.is_some() { "; the figures are those of an earlier one" } else { "" };
                 self.warnings.push(format!("the last scan of {} {failure}{instead}", process.facts.label()));
             }
-            let outcome = match named {
-                Some(named) => self.add_scanned(position, named, &rows, report),
-                None => self.add_unscanned(process, &rows),
-            };
-            unjudged.extend(outcome.err());
+            unjudged.extend(self.add(position, named, &rows, report).err());
         }
         let mut why = unjudged.first().cloned();
         if let Some(why) = why.as_mut().filter(|_| unjudged.len() > 1) {

@@ -8,18 +8,20 @@ use crate::profile::{Amount, FoundMetrics, Part, Site, Stack};
 use hashbrown::HashMap;
 
 /// A stack of one of the profile's sites.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Place {
     pub site: u32,
     pub stack: u32,
+    /// The blocks' row, if each row's figures are wanted.
+    pub row: Option<Part>,
 }
 
 /// The sums of all processes.
 #[derive(Default)]
 pub struct Sums {
     /// For each stack of a site, what is lost, how much of that indirectly, and what is reachable.
-    stacks: HashMap<(u32, u32), (Amount, i64, Amount)>,
-    owned: HashMap<(u32, u32), i64>,
+    stacks: HashMap<Place, (Amount, i64, Amount)>,
+    owned: HashMap<Place, i64>,
     retained: HashMap<Part, i64>,
     /// What each path leads to, of each site.
     pub paths: HashMap<(PathId, u32), Amount>,
@@ -30,18 +32,18 @@ pub struct Sums {
 
 impl Sums {
     pub fn add_lost(&mut self, place: Place, amount: Amount, is_indirect: bool) {
-        let (lost, indirect, _) = self.stacks.entry((place.site, place.stack)).or_default();
+        let (lost, indirect, _) = self.stacks.entry(place).or_default();
         *lost += amount;
         *indirect = indirect.wrapping_add(if is_indirect { amount.bytes } else { 0 });
     }
 
     pub fn add_owned(&mut self, place: Place, bytes: i64) {
-        let sum = self.owned.entry((place.site, place.stack)).or_default();
+        let sum = self.owned.entry(place).or_default();
         *sum = sum.wrapping_add(bytes);
     }
 
     pub fn add_reachable(&mut self, place: Place, amount: Amount) {
-        self.stacks.entry((place.site, place.stack)).or_default().2 += amount;
+        self.stacks.entry(place).or_default().2 += amount;
     }
 
     pub fn add_retained(&mut self, part: Part, bytes: u64) {
@@ -51,18 +53,24 @@ impl Sums {
 
     /// For each stack that has any, its site, what is lost and what is reachable.
     pub fn by_stack(&self) -> impl Iterator<Item = (u32, Amount, Amount)> {
-        self.stacks.iter().map(|(&(site, _), &(lost, _, reachable))| (site, lost, reachable))
+        self.stacks.iter().map(|(place, &(lost, _, reachable))| (place.site, lost, reachable))
     }
 
     pub fn write(&self, metrics: &mut FoundMetrics) {
-        for (&(site, stack), &(lost, indirect, reachable)) in &self.stacks {
+        let mut add = |place: &Place, metric, value| {
+            metrics.add(place.site, place.stack, metric, value);
+            if let Some(row) = place.row {
+                metrics.add_to(row, metric, value);
+            }
+        };
+        for (place, &(lost, indirect, reachable)) in &self.stacks {
             let values = [lost.bytes, lost.blocks, indirect, reachable.bytes, reachable.blocks];
             for (metric, value) in Metric::OF_POINTERS.into_iter().zip(values) {
-                metrics.add(site, stack, metric, value);
+                add(place, metric, value);
             }
         }
-        for (&(site, stack), &bytes) in &self.owned {
-            metrics.add(site, stack, Metric::OwnedBytes, bytes);
+        for (place, &bytes) in &self.owned {
+            add(place, Metric::OwnedBytes, bytes);
         }
         for (&part, &bytes) in &self.retained {
             metrics.set(part, Metric::RetainedBytes, bytes);
@@ -89,6 +97,6 @@ impl Groups {
             stacks.push(Stack { node, figures: Figures::default(), errors: Variances::default() });
             stacks.len() as u32 - 1
         });
-        Place { site, stack }
+        Place { site, stack, row: None }
     }
 }

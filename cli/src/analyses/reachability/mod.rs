@@ -3,10 +3,12 @@
 //! The replay gives a graph of blocks. `names` names its roots and its blocks' kinds, `roots` marks from them, `paths`
 //! folds the ways that the marking took, and `lost` sorts the rest under their owners. `process` does all that for one
 //! process, `figures` adds it to the profile's sites, and `analysis` decides what a run's processes can tell together.
+//! `holdings` makes the web page's tree of holders.
 
 mod algorithms;
 mod analysis;
 mod figures;
+mod holdings;
 mod lost;
 mod names;
 mod paths;

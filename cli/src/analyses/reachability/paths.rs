@@ -4,7 +4,7 @@
 //! a ring of two kinds takes as many steps as it has kinds.
 
 use super::names::{Interner, KindKey, block_kind};
-use crate::profile::{Amount, CallTree, HeldPath, PathStep, Root};
+use crate::profile::{Amount, CallTree, HeldPath, HolderKind, PathStep, Root};
 use hashbrown::HashMap;
 
 /// The middle of a path with more steps than this is left out, as is that of every new path past `MAX_PATHS`.
@@ -98,13 +98,32 @@ impl PathTree {
         self.node(path).root
     }
 
+    /// How many paths there are. Each is numbered above its parent.
+    pub fn count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The path without its last step, if it has any.
+    pub fn parent(&self, path: PathId) -> Option<PathId> {
+        Some(self.node(path).parent).filter(|&parent| parent != path)
+    }
+
+    fn last_step(&self, path: PathId, tree: &CallTree) -> PathStep {
+        let PathNode { step, blocks, is_linked, .. } = *self.node(path);
+        let kind = if let Step::Kind(kind) = step { Some(block_kind(tree, self.kinds.get(kind))) } else { None };
+        PathStep { kind, blocks, is_linked }
+    }
+
+    /// A path's last step, or its root if it has none.
+    pub fn last_of(&self, path: PathId, tree: &CallTree) -> HolderKind {
+        match self.parent(path) {
+            Some(_) => HolderKind::Step(self.last_step(path, tree)),
+            None => HolderKind::Root(self.roots.get(self.root_of(path)).clone()),
+        }
+    }
+
     pub fn describe(&self, path: PathId, amount: Amount, tree: &CallTree) -> HeldPath {
-        let step = |path| {
-            let PathNode { step, blocks, is_linked, .. } = *self.node(path);
-            let kind = if let Step::Kind(kind) = step { Some(block_kind(tree, self.kinds.get(kind))) } else { None };
-            PathStep { kind, blocks, is_linked }
-        };
-        let mut steps: Vec<_> = self.steps_back(path).map(step).collect();
+        let mut steps: Vec<_> = self.steps_back(path).map(|path| self.last_step(path, tree)).collect();
         steps.reverse();
         HeldPath { root: self.roots.get(self.root_of(path)).clone(), steps, amount }
     }

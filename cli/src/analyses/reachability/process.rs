@@ -2,6 +2,7 @@
 
 use super::algorithms::{Marking, Sets, for_each_lost_group};
 use super::figures::{Place, Sums};
+use super::holdings::{HoldingSums, Retainer};
 use super::lost::{LostBlock, OwnerTallies};
 use super::names::{Interner, block_kind, site_frame};
 use super::paths::{PathId, PathTree};
@@ -21,6 +22,7 @@ pub struct Totals {
     pub paths: PathTree,
     pub owners: OwnerTallies,
     pub sums: Sums,
+    pub holdings: HoldingSums,
     pub is_retained_too_low: bool,
 }
 
@@ -41,6 +43,7 @@ pub struct ScannedProcess<'a> {
     pub grouping: Option<ScanGrouping>,
     /// Whether a block that no root leads to is lost.
     pub is_judged: bool,
+    pub with_details: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -98,6 +101,9 @@ impl ScannedProcess<'_> {
 
         let lost = self.add_cohorts(&mut cohorts, totals);
         let retained = self.add_retained(&cohorts, (&starts, &targets), asked, totals);
+        if self.with_details {
+            self.add_holdings(&cohorts, &targets, totals);
+        }
         for (position, &block) in asked.iter().enumerate().filter(|&(position, _)| is_reached[position]) {
             if let Fate::Held(path) = cohorts.of(block).fate {
                 let amount = Amount { bytes: self.scan.blocks.size(block) as i64, blocks: 1 };
@@ -121,6 +127,12 @@ impl ScannedProcess<'_> {
     fn amount_of(&self, block: Vertex) -> Amount {
         let is_gone = self.gone.is_some_and(|gone| gone[block as usize]);
         if is_gone { Amount::default() } else { Amount { bytes: self.scan.blocks.size(block) as i64, blocks: 1 } }
+    }
+
+    /// What a block adds to the bytes that others retain.
+    fn weight_of(&self, block: Vertex) -> u64 {
+        let counts = self.has_weight[self.scan.blocks.origin_id(block) as usize];
+        if counts { self.amount_of(block).bytes as u64 } else { 0 }
     }
 
     /// Puts a block in its cohort. For one that is held, `fate` is that of the block or root before it.
@@ -263,16 +275,13 @@ impl ScannedProcess<'_> {
         totals: &mut Totals,
     ) -> Vec<u64> {
         let blocks = &self.scan.blocks;
-        let weight = |block| {
-            if self.has_weight[blocks.origin_id(block) as usize] { self.amount_of(block).bytes as u64 } else { 0 }
-        };
 
         // The sets are the roots, then the asked blocks, then the parts of the profile. The classes begin likewise, and
         // go on with the cohorts.
         let first_part = (starts.len() + asked.len()) as u32;
         let mut parts = Interner::default();
         let mut sets_of = |cohort: &Cohort| match cohort.place {
-            Some(Place { site, stack }) => {
+            Some(Place { site, stack, .. }) => {
                 [Part::Total, Part::Site(site), Part::Stack(site, stack)].map(|it| first_part + parts.id(it)).to_vec()
             }
             None => Vec::new(),
@@ -292,7 +301,7 @@ impl ScannedProcess<'_> {
         };
         let first_part = first_part as usize;
         let sets = Sets { count: first_part + parts.values.len(), classes, class_of };
-        let retained = sets.retained(&self.scan.graph, targets, weight);
+        let retained = sets.retained(&self.scan.graph, targets, |block| self.weight_of(block));
         totals.is_retained_too_low |= !retained.is_exact;
         let retained = retained.weights;
         for (&start, &bytes) in starts.iter().zip(&retained) {
@@ -303,6 +312,34 @@ impl ScannedProcess<'_> {
             totals.sums.add_retained(part, bytes);
         }
         retained[starts.len()..first_part].to_vec()
+    }
+
+    /// Adds up each type, and what each type and path retains. It takes a search of its own, since these many sets may
+    /// be too tangled where the sites are not.
+    fn add_holdings(&self, cohorts: &Cohorts, targets: &Graph, Totals { paths, holdings, .. }: &mut Totals) {
+        let mut retainers = Interner::default();
+        // The roots are in no set, and have the first class.
+        let mut classes = vec![Vec::new()];
+        for cohort in &cohorts.all {
+            let mut sets = Vec::new();
+            if let Fate::Held(path) = cohort.fate {
+                sets.push(retainers.id(Retainer::Path(path)));
+            }
+            if cohort.place.is_some() && self.is_judged {
+                let class = &paths.kinds.get(cohort.kind).2;
+                let share = holdings.of_type(class.clone());
+                *if sets.is_empty() { &mut share.lost } else { &mut share.reachable } += cohort.amount;
+                sets.push(retainers.id(Retainer::Type(class.clone())));
+            }
+            classes.push(sets);
+        }
+        let class_of = |vertex: Vertex| cohorts.of_block.get(vertex as usize).map_or(0, |it| it.wrapping_add(1));
+        let sets = Sets { count: retainers.values.len(), classes, class_of };
+        let retained = sets.retained(&self.scan.graph, targets, |block| self.weight_of(block));
+        holdings.is_retained_too_low |= !retained.is_exact;
+        for (retainer, bytes) in retainers.values.into_iter().zip(retained.weights) {
+            holdings.add_retained(retainer, bytes as i64);
+        }
     }
 }
 

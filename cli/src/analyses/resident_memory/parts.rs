@@ -2,14 +2,21 @@
 
 use crate::model::metrics::Metric;
 use crate::model::rss_parts::RssShares;
-use crate::profile::{Analysis, Part, Report, ResidentParts, TimelinePoint};
-use crate::replay::{RssHistory, Snapshot};
+use crate::profile::{Analysis, Part, Report, ResidentParts, TimelinePoint, sum_timelines};
+use crate::replay::{ProcessSummary, RssHistory, Snapshot};
+use std::cmp::Reverse;
 
-pub(crate) struct PartsOfRss<'a>(pub &'a Snapshot);
+/// How many processes' timelines are also kept by themselves, among the details.
+const PROCESSES_KEPT: usize = 16;
+
+pub(crate) struct PartsOfRss<'a> {
+    pub snapshot: &'a Snapshot,
+    pub with_details: bool,
+}
 
 impl Analysis for PartsOfRss<'_> {
     fn finish(&mut self, report: &mut Report) {
-        let processes = &self.0.processes;
+        let processes = &self.snapshot.processes;
         let peaks: Vec<_> = processes.iter().map(|process| process.resident()?.peak).collect();
         let metrics = &mut report.findings.metrics;
         match peaks.iter().flatten().map(|peak| peak.own_bytes).max() {
@@ -28,8 +35,22 @@ impl Analysis for PartsOfRss<'_> {
         for history in in_timeline.filter_map(|process| process.resident()) {
             add_process(&mut timeline, &report.timeline, history);
         }
+        if self.with_details && processes.len() > 1 {
+            let mut largest = Vec::from_iter(0..processes.len());
+            largest.sort_by_key(|&position| Reverse(processes[position].facts.peak_rss_bytes));
+            let alone = largest.into_iter().filter_map(|at| Some((at, by_itself(&processes[at], &report.heap)?)));
+            report.findings.details.rss_alone = alone.take(PROCESSES_KEPT).collect();
+        }
         report.findings.resident = ResidentParts { peaks, timeline };
     }
+}
+
+/// The times and the parts that a report of this process alone has.
+fn by_itself(process: &ProcessSummary, heap: &str) -> Option<Vec<(u64, RssShares)>> {
+    let points = sum_timelines(&[&process.heap(heap)?.timeline]);
+    let mut sums = vec![None; points.len()];
+    add_process(&mut sums, &points, process.resident()?);
+    Some(points.iter().zip(sums).filter_map(|(point, shares)| Some((point.time_us, shares?))).collect())
 }
 
 /// Adds to each point the process's highest RSS in it. Between its own points a process keeps what it had.

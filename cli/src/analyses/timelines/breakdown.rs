@@ -5,7 +5,7 @@ use super::interval_matrix::IntervalMatrix;
 use super::observer::StackTimelines;
 use crate::model::figures::Figures;
 use crate::model::ids::NodeId;
-use crate::profile::{Findings, Profile, ProfileOptions, Report, Suppressed, name_stacks};
+use crate::profile::{Findings, Part, Profile, ProfileOptions, Report, Suppressed, name_stacks};
 use crate::replay::Snapshot;
 use crate::symbols::Symbolizer;
 use anyhow::Result;
@@ -54,6 +54,7 @@ impl Breakdown {
         let suppressed = Suppressed::find(snapshot, &named, &options.suppressions);
         let matched = options.filter.as_ref().map(|filter| named.matching(filter));
         let (mut threads, mut parts, mut accounts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut rows = Vec::new();
         let duration_us = snapshot.processes.iter().map(|process| process.facts.end_us).max().unwrap_or(0);
         let (mut layers, mut flows) = (TimeGrid::new(snapshot, duration_us), None);
 
@@ -79,6 +80,7 @@ impl Breakdown {
                 // A process that was gone when the window closed, or before it opened, has no survivors at all.
                 let lasting_bytes = lasting.map_or(0, |bytes| bytes.round() as i64).min(figures.survivor_bytes);
                 parts.push(BreakdownPart { node, thread, name: row.name.clone(), figures, lasting_bytes });
+                rows.push(Part::Row(position as u32, row.account));
             }
             let mut renumber = |&(stack, thread)| {
                 accounts.push(place(stack, thread)?);
@@ -95,7 +97,8 @@ impl Breakdown {
 
         let peaks =
             snapshot.processes.iter().map(|process| process.heap(&options.heap).map_or(0, |heap| heap.peak.time_us));
-        let (Report { profile, findings }, _) = Report::of_named(snapshot, named, symbolizer, options)?;
+        let (Report { profile, mut findings }, _) = Report::of_named(snapshot, named, symbolizer, options)?;
+        findings.details.rows = rows;
         Ok((Self { profile, threads, parts, peaks_us: peaks.collect(), accounts, layers, flows }, findings))
     }
 }

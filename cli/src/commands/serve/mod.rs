@@ -1,4 +1,5 @@
 mod routes;
+mod scan;
 
 use super::flags::query::Query;
 use super::messages::warn;
@@ -47,6 +48,9 @@ pub struct Args {
     /// Serve no source lines
     #[arg(long)]
     no_sources: bool,
+    /// Do not let the page scan the running program. It never may unless the address is a loopback one
+    #[arg(long)]
+    no_scans: bool,
     #[command(flatten)]
     query: Query,
 }
@@ -65,7 +69,8 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let listener = listen(args)?;
     let options = args.query.replay_options(GroupBy::Site);
     let follower = with_progress_bar(|progress| Follower::start(pipeline, &options, page_observers, progress))?;
-    let routes = Routes::new(follower, &args.query, !args.no_sources)?;
+    let routes =
+        Routes::new(follower, &args.query, !args.no_sources)?.with_scans(!args.no_scans && args.bind.is_loopback());
     if !args.bind.is_loopback() {
         warn(&format!("there is no password: whoever can reach {} can read the profile", args.bind));
     }

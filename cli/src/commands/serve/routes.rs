@@ -1,5 +1,6 @@
 //! What the server answers. One question at a time has the trace, and none takes more than a few replays of it.
 
+use super::scan::ScanOrder;
 use crate::analyses::find::AddressSearch;
 use crate::analyses::timelines::StackTimelines;
 use crate::commands::flags::query::Query;
@@ -35,6 +36,7 @@ pub fn page_observers(process: &ProcessFacts) -> Observers {
 pub struct Routes<'a> {
     page: Arc<[u8]>,
     with_sources: bool,
+    with_scans: bool,
     session: Mutex<Session<'a>>,
 }
 
@@ -69,7 +71,24 @@ impl<'a> Routes<'a> {
             failure: None,
         };
         session.sheet_of(query.window())?;
-        Ok(Self { page: page.into(), with_sources, session: Mutex::new(session) })
+        Ok(Self { page: page.into(), with_sources, with_scans: false, session: Mutex::new(session) })
+    }
+
+    /// Lets the page scan the running program, or not.
+    pub fn with_scans(self, with_scans: bool) -> Self {
+        Self { with_scans, ..self }
+    }
+
+    /// Other questions are answered while the scan goes on.
+    fn scan(&self, request: &Request) -> Result<Response> {
+        let position = request.parameter("process").map(|text| text.parse()).transpose().context("process")?;
+        let mut session = self.session.lock().map_err(|_| anyhow!("an earlier request failed"))?;
+        if let Some(failure) = session.catch_up() {
+            return Ok(Response::error(500, failure));
+        }
+        let order = ScanOrder::new(&session.follower.snapshot(), position);
+        drop(session);
+        order.carry_out().map(|()| Response::no_content())
     }
 
     /// Reads what the trace has gained, unless a request is doing so.
@@ -83,6 +102,12 @@ impl<'a> Routes<'a> {
         let route: fn(&mut Session<'a>, &Request) -> Result<Response> = match request.path.as_str() {
             "/" => return Response::new("text/html; charset=utf-8", self.page.clone()),
             "/api/sheet" => Session::sheet,
+            "/api/actions/scan" if self.with_scans => {
+                return self.scan(request).unwrap_or_else(|error| Response::error(400, &format!("{error:#}.")));
+            }
+            "/api/actions/scan" => {
+                return Response::error(403, "This server makes no scans; use `tracker ctl PID scan`.");
+            }
             "/api/find" => Session::find,
             "/api/source" if self.with_sources => Session::source,
             "/api/source" => return Response::new(JSON, *b"null"),
@@ -167,6 +192,7 @@ impl Session<'_> {
         self.note_places(&breakdown.profile.tree);
         self.files.run_started = breakdown.profile.started;
         let sheet = PageData::new(&breakdown, &heap, !is_followed, FrameLimit::MAIN).with_findings(&findings);
+        let sheet = sheet.with_scans(&breakdown, &findings, FrameLimit::MAIN);
         let gzipped: Arc<[u8]> = html::compress(Vec::new(), &sheet, Compression::new(2))?.into();
         self.sheets.truncate(SHEETS_KEPT - 1);
         self.sheets.push_front((heap, window, gzipped.clone()));

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use track_format::control::{self, Command};
 use track_format::journal::header;
+use track_format::process::ProcessId;
 
 /// The start of the header, up to the end of the words that carry commands.
 type HeaderWords = [AtomicU64; control::END];
@@ -20,6 +21,7 @@ pub struct ControlChannel {
     process: TargetProcess,
     journal: File,
     header: MmapRaw,
+    id: ProcessId,
 }
 
 impl ControlChannel {
@@ -36,10 +38,16 @@ impl ControlChannel {
             let mut head = [0; size_of::<HeaderWords>()];
             if journal.read_exact_at(&mut head, mapping.offset).is_ok() && head[..8] == header::MAGIC.to_le_bytes() {
                 let header = MmapOptions::new().offset(mapping.offset).len(head.len()).map_raw(&journal)?;
-                return Ok(Self { process, journal, header });
+                let id = ProcessId::from_le_bytes(head.as_chunks().0[header::PROCESS]);
+                return Ok(Self { process, journal, header, id });
             }
         }
         bail!(why_no_journal(process, has_library))
+    }
+
+    /// The id that the process has in its trace.
+    pub fn process_id(&self) -> ProcessId {
+        self.id
     }
 
     /// Sends a command, and returns once it has taken effect and is in the trace.

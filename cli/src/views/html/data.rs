@@ -5,6 +5,7 @@ use super::owners::BlockOwners;
 use super::pruning::{PrunedStacks, ShareScale, by_weight};
 use super::rows::{FigureRow, PackedRows, RowBuilder};
 use super::run::RunData;
+use super::scans::ScanData;
 use super::stacks::PageStacks;
 use crate::analyses::timelines::Breakdown;
 use crate::model::figures::{Figure, LASTING_BYTES};
@@ -38,6 +39,10 @@ pub struct PageData {
     pub(super) pruned: usize,
     pub(super) sites: BTreeMap<String, SiteFacts>,
     pub(super) run: Option<RunData>,
+    pub(super) scans: Option<ScanData>,
+    /// The row of each of the breakdown's parts.
+    #[serde(skip)]
+    pub(super) part_rows: Vec<u32>,
 }
 
 #[derive(Serialize, Default)]
@@ -63,18 +68,19 @@ impl PageData {
         let order = by_weight(&profile.tree, own.chain(with_flows.clone().map(|&(node, _)| (node, f64::MIN_POSITIVE))));
 
         let mut most_frames = size.0;
-        let (mut pruned, table, account_rows) = loop {
+        let (mut pruned, table, part_rows, account_rows) = loop {
             let mut pruned = PrunedStacks::new(&profile.tree, &order, most_frames);
             let mut table = RowBuilder::default();
+            let mut part_rows = Vec::new();
             for part in parts {
                 let key = [pruned.node(part.node), owners.thread(part.thread), owners.name(part.name.as_deref())];
-                table.add(key, FigureRow { figures: part.figures, lasting_bytes: part.lasting_bytes });
+                part_rows.push(table.add(key, FigureRow { figures: part.figures, lasting_bytes: part.lasting_bytes }));
             }
             let row =
                 |&(node, thread): &_| table.add([pruned.node(node), owners.thread(thread), 0], FigureRow::default());
             let account_rows: Vec<_> = with_flows.clone().map(row).collect();
             if most_frames == 0 || table.rows.len().max(pruned.stacks.node_count()) <= 2 * size.0 {
-                break (pruned, table, account_rows);
+                break (pruned, table, part_rows, account_rows);
             }
             most_frames /= 4;
         };
@@ -108,6 +114,8 @@ impl PageData {
             stacks: pruned.stacks,
             sites: site_facts(profile),
             run: Some(run),
+            scans: None,
+            part_rows,
         }
     }
 

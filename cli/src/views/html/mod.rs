@@ -7,6 +7,7 @@ mod page;
 mod pruning;
 mod rows;
 mod run;
+mod scans;
 mod series;
 mod stacks;
 mod verdict;

@@ -142,5 +142,7 @@ fn heap_data(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: 
         pruned,
         sites,
         run: None,
+        scans: None,
+        part_rows: Vec::new(),
     }
 }

@@ -7,7 +7,7 @@ mod layout;
 pub mod out_of_memory;
 mod processes;
 mod reachability;
-mod resident_memory;
+pub(super) mod resident_memory;
 mod sites;
 mod traffic;
 mod wrappers;

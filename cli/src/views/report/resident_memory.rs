@@ -3,7 +3,7 @@
 use crate::model::metrics::Metric;
 use crate::model::rss_parts::RssPart;
 use crate::model::units;
-use crate::profile::{BlockPages, Remedy, Report, ResidentMemory, Saving};
+use crate::profile::{BlockPages, Profile, Remedy, Report, ResidentMemory, Saving};
 use crate::views::document::{AmountText, Quantity, SiteLabel, SiteList, SiteRow};
 use crate::views::listing::Listing;
 use crate::views::names::{self, ShortName};
@@ -44,6 +44,45 @@ fn size(bytes: u64) -> String {
     units::bytes(bytes as i64)
 }
 
+fn site_name(profile: &Profile, site: u32) -> String {
+    names::with_place(&names::site(&profile.sites[site as usize]))
+}
+
+/// The bytes and the name of every owner: first the four shares of `malloc`, and last what is unexplained.
+pub fn owners(memory: &ResidentMemory) -> Vec<(u64, &'static str)> {
+    let [beside, pages] = match memory.overhead_bytes {
+        Some(_) => ["free, on pages in use", "free pages"],
+        None => ["rounding or free", "free pages or tables"],
+    };
+    let mut owners = vec![
+        (memory.parts[RssPart::Malloc], "live blocks"),
+        (memory.overhead_bytes.unwrap_or(0), "headers and rounding"),
+        (memory.beside_bytes, beside),
+        (memory.free_page_bytes, pages),
+        (memory.parts[RssPart::Inherited], "unrecorded blocks"),
+    ];
+    let whole =
+        [RssPart::Mmap, RssPart::Stack, RssPart::Static, RssPart::File, RssPart::Recorder, RssPart::Unexplained];
+    owners.extend(whole.map(|part| (memory.parts[part], part.label())));
+    owners
+}
+
+/// A remedy's name, and how to apply it.
+pub fn advice(profile: &Profile, remedy: Remedy) -> (String, String) {
+    let (what, how) = match remedy {
+        Remedy::Trim => ("malloc_trim", "call malloc_trim(0) after a burst".to_owned()),
+        Remedy::OneArena { arenas } => {
+            ("one arena", format!("set MALLOC_ARENA_MAX=1; threads then contend for one, not {arenas}"))
+        }
+        Remedy::Pool { site } => {
+            ("a pool", format!("give {} pages of its own, then call malloc_trim(0)", site_name(profile, site)))
+        }
+        Remedy::Pack { site } => ("fewer blocks", format!("keep those of {} in arrays", site_name(profile, site))),
+    };
+    let is_bound = matches!(remedy, Remedy::OneArena { .. } | Remedy::Pool { .. });
+    (format!("{what}{}", if is_bound { ", at best" } else { "" }), how)
+}
+
 impl View<'_> {
     fn list<'a>(title: String, noun: &'static str, rows: Vec<SiteRow<'a>>, remarks: Vec<String>) -> SiteList<'a> {
         SiteList { title, quantity: Quantity::Size, noun, rows, others: None, remarks }
@@ -60,17 +99,12 @@ impl View<'_> {
         }
     }
 
-    fn site_name(&self, site: u32) -> String {
-        let ShortName { what, place } = names::site(&self.report.sites[site as usize]);
-        if place.is_empty() { what } else { format!("{what} ({place})") }
-    }
-
     /// The sites with the most of something, each with its name.
     fn leaders(&self, bytes: impl Fn(&BlockPages) -> u64) -> Vec<(String, &BlockPages)> {
         let least = (self.memory.parts.total() / NOTABLE_PART).max(1);
         let mut sites: Vec<_> = self.memory.sites.iter().filter(|(_, sums)| bytes(sums) >= least).collect();
         sites.sort_by_key(|(_, sums)| Reverse(bytes(sums)));
-        sites.into_iter().take(MOST_SITES).map(|(site, sums)| (self.site_name(*site), sums)).collect()
+        sites.into_iter().take(MOST_SITES).map(|(site, sums)| (site_name(self.report, *site), sums)).collect()
     }
 
     /// A line for each of those, as in `192 MiB  around 1.8 MiB in 60,000 blocks of record`.
@@ -94,22 +128,19 @@ impl View<'_> {
 
     fn owners<'a>(&self) -> SiteList<'a> {
         let memory = self.memory;
-        let [beside, pages] = match memory.overhead_bytes {
-            Some(_) => ["free, on pages in use", "free pages"],
-            None => ["rounding or free", "free pages or tables"],
-        };
-        let whole = |part: RssPart| (memory.parts[part], part.label(), Vec::new());
-        let mut rows = vec![
-            (memory.parts[RssPart::Malloc], "live blocks", self.untouched()),
-            (memory.overhead_bytes.unwrap_or(0), "headers and rounding", self.charged("for", |it| it.overhead_bytes)),
-            (memory.beside_bytes, beside, self.charged("around", |it| it.beside_bytes)),
-            (memory.free_page_bytes, pages, self.charged("below", |it| it.below_bytes)),
-            (memory.parts[RssPart::Inherited], "unrecorded blocks", Vec::new()),
+        let mut notes = vec![
+            self.untouched(),
+            self.charged("for", |it| it.overhead_bytes),
+            self.charged("around", |it| it.beside_bytes),
+            self.charged("below", |it| it.below_bytes),
         ];
-        rows.extend([RssPart::Mmap, RssPart::Stack, RssPart::Static, RssPart::File, RssPart::Recorder].map(whole));
+        let owners = owners(memory);
+        notes.resize(owners.len(), Vec::new());
+        let mut rows = Vec::from_iter(owners.into_iter().zip(notes).map(|((bytes, what), notes)| (bytes, what, notes)));
+        let unexplained = rows.pop();
         rows.retain(|&(bytes, ..)| bytes != 0);
         rows.sort_by_key(|&(bytes, ..)| Reverse(bytes));
-        rows.push(whole(RssPart::Unexplained));
+        rows.extend(unexplained);
 
         let when = match &memory.label {
             _ if memory.at_exit => "the exit".to_owned(),
@@ -136,18 +167,8 @@ impl View<'_> {
 
     fn savings<'a>(&self) -> SiteList<'a> {
         let row = |&Saving { remedy, bytes }: &Saving| {
-            let (what, how) = match remedy {
-                Remedy::Trim => ("malloc_trim", "call malloc_trim(0) after a burst".to_owned()),
-                Remedy::OneArena { arenas } => {
-                    ("one arena", format!("set MALLOC_ARENA_MAX=1; threads then contend for one, not {arenas}"))
-                }
-                Remedy::Pool { site } => {
-                    ("a pool", format!("give {} pages of its own, then call malloc_trim(0)", self.site_name(site)))
-                }
-                Remedy::Pack { site } => ("fewer blocks", format!("keep those of {} in arrays", self.site_name(site))),
-            };
-            let is_bound = matches!(remedy, Remedy::OneArena { .. } | Remedy::Pool { .. });
-            self.row(bytes, &format!("{what}{}", if is_bound { ", at best" } else { "" }), vec![(String::new(), how)])
+            let (what, how) = advice(self.report, remedy);
+            self.row(bytes, &what, vec![(String::new(), how)])
         };
         let savings = &self.memory.savings;
         let remarks = Vec::from_iter((savings.len() > 1).then(|| "each by itself: they may overlap".to_owned()));

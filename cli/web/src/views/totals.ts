@@ -26,6 +26,10 @@ function remark(scene: Scene, figure: Figure): string {
     }
     case "leaked_bytes":
       return blocks("leaked_allocations") + (total("suppressed_bytes") ? `, ${format.bytes(total("suppressed_bytes"))} suppressed` : "");
+    case "lost_bytes":
+      return blocks("lost_allocations");
+    case "reachable_bytes":
+      return blocks("reachable_allocations");
     case "live_bytes":
       return blocks("live_allocations");
     case "allocations": {
