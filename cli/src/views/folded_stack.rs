@@ -1,7 +1,7 @@
 //! A stack from its site outwards, in which each run of frames outside the user's own code is one line.
 
 use super::names;
-use crate::profile::{CallTree, Frame, NodeId};
+use crate::profile::{CallTree, Frame, FrameId, NodeId};
 use crate::symbols::{crate_of_source, crates_of_function, is_standard_crate, library_name, shorten};
 
 /// How many dependencies a folded line names.
@@ -20,16 +20,20 @@ pub enum StackLine<'a> {
 /// The site's own line is always there. A stack that has none of the user's code stays whole.
 pub fn lines(tree: &CallTree, node: NodeId) -> Vec<StackLine<'_>> {
     let ids: Vec<_> = names::ids_from_site(tree, node).into_iter().zip(names::guesses_from_site(tree, node)).collect();
-    let folds = tree.folds && ids.iter().any(|&(id, _)| tree.is_own(id));
+    let has_own = ids.iter().any(|&(id, _)| tree.is_own(id));
     let (site, callers) = ids.split_at(ids.len().min(1));
-    // An address in no module may be anyone's.
-    let is_foreign = |(id, _)| folds && !tree.is_own(id) && tree.frame(id).module.is_some();
-    let runs = site.chunks(1).chain(callers.chunk_by(|&inner, &outer| is_foreign(inner) && is_foreign(outer)));
+    let folds = |(id, _)| has_own && is_foreign(tree, id);
+    let runs = site.chunks(1).chain(callers.chunk_by(|&inner, &outer| folds(inner) && folds(outer)));
     let line = |run: &[_]| match run {
         &[(only, is_guess)] => StackLine::Frame { frame: tree.frame(only), is_guess },
         _ => StackLine::Folded(folded(run.iter().map(|&(id, _)| tree.frame(id)).collect())),
     };
     runs.map(line).collect()
+}
+
+/// Whether a frame folds with its like. An address in no module may be anyone's, and never does.
+pub(super) fn is_foreign(tree: &CallTree, id: FrameId) -> bool {
+    tree.folds && !tree.is_own(id) && tree.frame(id).module.is_some()
 }
 
 fn folded(frames: Vec<&Frame>) -> String {
@@ -48,7 +52,7 @@ fn folded(frames: Vec<&Frame>) -> String {
 }
 
 /// The name of the library, package, crate or namespace that a frame is of.
-fn dependency(frame: &Frame) -> Option<String> {
+pub(super) fn dependency(frame: &Frame) -> Option<String> {
     let (file, function) = (frame.file.as_deref().unwrap_or_default(), frame.function.as_deref().unwrap_or_default());
     let library = frame.module.as_ref().map(|module| library_name(&module.path)).filter(|name| !name.is_empty());
     let package = || {

@@ -35,8 +35,8 @@ export interface Figure {
 
 export interface PackedStacks {
   strings: string[];
-  /** Positions in `strings` of the short name, full name, file, module and site id; the line; the flags; the language's position. */
-  frames: [number, number, number, number, number, number, number, number][];
+  /** Positions in `strings` of the short name, full name, file, module and site id; the line; the flags; the positions of the language and the dependency. */
+  frames: [number, number, number, number, number, number, number, number, number][];
   /** For each node, how far back its parent is, and its frame. The first is the empty stack. */
   back: number[];
   frame: number[];
@@ -154,7 +154,7 @@ export interface Verdict {
   outcome: "passed" | "failed" | "none";
   scope: string | null;
   gaps: string[];
-  rules: { rule: string; breaches: string[] }[];
+  rules: { rule: string; breaches: string[]; matches_nothing: boolean }[];
   cut_paths: boolean;
 }
 
@@ -176,5 +176,5 @@ export interface FoundBlock {
   allocated_ms: number;
   ended: string;
   until_ms: number | null;
-  frames: { function: string | null; file: string | null; line: number | null; module: string | null; language: string | null; offset?: string; inlined: boolean }[];
+  frames: { function: string | null; file: string | null; line: number | null; module: string | null; language: string | null; offset?: string; inlined: boolean; guessed?: boolean }[];
 }

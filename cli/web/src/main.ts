@@ -5,15 +5,16 @@ import type { Page } from "./data";
 import { fill, h } from "./dom";
 import { press } from "./keys";
 import { type Scene, sceneOf } from "./model/scene";
-import { watchPlace, whenReleased } from "./place";
+import { revealSought, watchPlace, whenReleased } from "./place";
 import { scanTabs } from "./scans/tabs";
 import { embedded, messageOf } from "./source";
 import { currentState, go, onStateChange } from "./state";
 import { startTheme } from "./theme";
-import { startTooltips } from "./tooltip";
+import { refreshTooltip, startTooltips } from "./tooltip";
 import { Address } from "./views/address";
 import { Flame } from "./views/flame";
 import { recheckSources } from "./views/frames";
+import { Growing } from "./views/growing";
 import { Header } from "./views/header";
 import { empty, link } from "./views/parts";
 import { Processes } from "./views/processes";
@@ -37,7 +38,7 @@ function tabsOf(page: Page, live: Connection | null): Tab[] {
 function start(page: Page, root: HTMLElement): void {
   const live = page.kind === "served" ? new Connection(() => whenReleased(draw)) : null;
   const tabs = tabsOf(page, live);
-  const [header, totals, timeline, toolbar] = [new Header(live), new Totals(), new Timeline(), new Toolbar(tabs)];
+  const [overview, toolbar] = [[new Header(live), new Totals(), new Timeline(), new Growing()], new Toolbar(tabs)];
   const stage = h("div", { role: "tabpanel" });
   let scene: Scene | undefined;
 
@@ -49,12 +50,14 @@ function start(page: Page, root: HTMLElement): void {
       if (live?.problem) fill(root, empty("This view cannot be shown", live.problem, " ", reset));
       return;
     }
-    if (!scene) root.replaceChildren(header.element, totals.element, timeline.element, h("section", "card explorer", toolbar.element, stage));
+    if (!scene) root.replaceChildren(...overview.map(({ element }) => element), h("section", "card explorer", toolbar.element, stage));
     if (sheet !== scene?.sheet) recheckSources();
     scene = sceneOf(page, sheet, state);
     const view = toolbar.current(scene)?.view;
     if (view && stage.firstChild !== view.element) stage.replaceChildren(view.element);
-    for (const part of [header, totals, timeline, toolbar, view]) part?.update(scene);
+    for (const part of [...overview, toolbar, view]) part?.update(scene);
+    revealSought();
+    refreshTooltip();
   }
 
   if (page.kind === "saved" && page.opening && !location.hash) history.replaceState(null, "", `#${page.opening}`);
@@ -72,7 +75,7 @@ function start(page: Page, root: HTMLElement): void {
 
 const root = h("main", {}, empty("Opening the profile…"));
 startTheme();
-document.body.append(root);
+document.getElementById("unopened")?.replaceWith(root);
 startTooltips();
 watchPlace();
 embedded()

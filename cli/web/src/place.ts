@@ -2,6 +2,7 @@
 
 const scrolled = new Set<Element>();
 let pressed = false;
+let sought: (() => Element | null | undefined) | undefined;
 const waiting = new Set<() => void>();
 
 function release(): void {
@@ -17,6 +18,8 @@ function release(): void {
 
 export function watchPlace(): void {
   addEventListener("scroll", ({ target }) => target instanceof Element && scrolled.add(target), true);
+  // A reader who has moved on is not taken back.
+  for (const name of ["wheel", "pointerdown", "keydown"]) addEventListener(name, () => (sought = undefined), { capture: true, passive: true });
   // An open menu swallows the release.
   addEventListener("pointerdown", ({ button, target }) => (pressed = button === 0 && !(target instanceof HTMLSelectElement)), true);
   addEventListener("pointermove", ({ buttons }) => buttons === 0 && release(), true);
@@ -51,4 +54,16 @@ export function keepingPlace(parent: Element, change: () => void): void {
   if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
   select?.();
   for (const { element, left, top } of offsets) if (element.scrollLeft !== left || element.scrollTop !== top) element.scrollTo(left, top);
+}
+
+/** Brings an element into view after the first drawing in which `find` finds it. */
+export function reveal(find: () => Element | null | undefined): void {
+  sought = find;
+}
+
+export function revealSought(): void {
+  const element = sought?.();
+  if (!element) return;
+  sought = undefined;
+  element.scrollIntoView({ block: "nearest" });
 }

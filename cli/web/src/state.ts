@@ -2,7 +2,7 @@
 
 const KEYS = [
   "view", "figure", "heap", "process", "thread", "since", "at", "search", "group", "open", "order",
-  "zoom", "flame", "widths", "tree", "inlined", "plumbing", "unnamed", "rss", "address",
+  "zoom", "flame", "rows", "widths", "tree", "inlined", "plumbing", "unnamed", "rss", "address",
   "owner", "held", "pin",
 ] as const;
 
@@ -17,7 +17,11 @@ export function currentState(): State {
 
 /** `replace` keeps a change, such as a typed letter, out of the browser's history. */
 export function go(changes: Partial<State>, how: "push" | "replace" = "push"): void {
-  const entries = Object.entries({ ...currentState(), ...changes }).filter(([, value]) => value !== "");
+  const before = currentState();
+  const after = { ...before, ...changes };
+  // The opened rows are those of one tree and one search.
+  if (after.tree !== before.tree || after.search !== before.search) after.rows = "";
+  const entries = Object.entries(after).filter(([, value]) => value !== "");
   const hash = `#${new URLSearchParams(entries).toString()}`;
   if (hash === (location.hash || "#")) return;
   history[how === "push" ? "pushState" : "replaceState"](null, "", hash);

@@ -1,11 +1,11 @@
 // Runs tracker and a browser, and reads a page as a user would.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { type ChildProcessWithoutNullStreams as Child, execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { type Locator, type Page, chromium } from "playwright-core";
+import { type Browser, type Locator, type Page, chromium, firefox } from "playwright-core";
 
 export const MARKUP = "</script><img src=x onerror=alert(1)>";
 export const TRACKER = process.env.TRACKER ?? "tracker";
@@ -40,11 +40,36 @@ export function saved(name: string, ...words: string[]): string {
   return fileUrl(name);
 }
 
+export function awaitOutput(child: Child, pattern: RegExp): Promise<string> {
+  return new Promise((resolve, reject) => {
+    let output = "";
+    child.stderr.pipe(process.stderr);
+    child.on("exit", () => reject(new Error(`it ended after: ${output}`)));
+    child.stdout.on("data", (more) => {
+      const [, found] = pattern.exec((output += String(more))) ?? [];
+      if (found) resolve(found);
+    });
+  });
+}
+
+function program(name: string, variable: string): string {
+  const path = process.env[variable] ?? process.env.PATH?.split(delimiter).map((folder) => join(folder, name)).find(existsSync);
+  assert(path, `${name} is not on PATH: see scripts/install-test-deps`);
+  return path;
+}
+
+export function startChromium(): Promise<Browser> {
+  return chromium.launch({ executablePath: program("chromium", "CHROMIUM"), args: ["--disable-gpu", "--disable-quic"] });
+}
+
+/** The channel is that of Mozilla's own builds, which are driven through WebDriver BiDi. */
+export function startFirefox(): Promise<Browser> {
+  return firefox.launch({ executablePath: program("firefox-esr", "FIREFOX"), channel: "moz-firefox" });
+}
+
 /** Fails on any error in the console, any request that leaves the page's origin, and any markup from a trace. */
-export async function browse(url: string, use: (page: Page) => Promise<void>): Promise<void> {
-  const executablePath = process.env.CHROMIUM ?? process.env.PATH?.split(delimiter).map((folder) => join(folder, "chromium")).find(existsSync);
-  assert(executablePath, "chromium is not on PATH: see scripts/install-test-deps");
-  const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+export async function browse(url: string, use: (page: Page) => Promise<void>, start = startChromium): Promise<void> {
+  const browser = await start();
   try {
     const page = await browser.newPage({ viewport: { width: 1400, height: 1100 } });
     const problems: string[] = [];

@@ -1,21 +1,9 @@
 import assert from "node:assert/strict";
-import { type ChildProcessWithoutNullStreams as Child, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { test } from "node:test";
-import { MARKUP, TRACED, TRACKER, assertMatches, browse, drag, figuresIn, openView, press, report, row, saved, shownRange } from "./harness";
+import { MARKUP, TRACED, TRACKER, assertMatches, awaitOutput, browse, drag, figuresIn, openView, press, report, row, saved, shownRange } from "./harness";
 import { tour } from "./tour";
-
-function awaitOutput(child: Child, pattern: RegExp): Promise<string> {
-  return new Promise((resolve, reject) => {
-    let output = "";
-    child.stderr.pipe(process.stderr);
-    child.on("exit", () => reject(new Error(`it ended after: ${output}`)));
-    child.stdout.on("data", (more) => {
-      const [, found] = pattern.exec((output += String(more))) ?? [];
-      if (found) resolve(found);
-    });
-  });
-}
 
 await test("a live page, and then every view of the finished run", async (context) => {
   const program = spawn("./app", [MARKUP], { env: TRACED });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { type Figures, TRACKER, assertShows, browse, choose, figuresIn, fileUrl, openView, press, record, report, row, tracker } from "./harness";
 
@@ -47,3 +48,15 @@ await test("a check has the report's figures", () =>
     assertShows(await figuresIn(page.locator(".tiles")), report("new.gz").totals);
     assertShows(await figuresIn(row(page, "site_more")), report("new.gz").sites.find((site) => site.function === "site_more"));
   }));
+
+await test("only a rule that was judged and kept gets a tick", async () => {
+  const ticks = (url: string, expected: number[]): Promise<void> => browse(url, async (page) => {
+    const rules = await page.locator(".verdict li").all();
+    assert.deepEqual(await Promise.all(rules.map((rule) => rule.locator(".icon-check").count())), expected);
+    assert.match(await page.locator(".verdict li").last().innerText(), /Not judged/);
+  });
+  writeFileSync("unmatched.toml", '[[rule]]\nfail_on = "peak_bytes>1GiB"\n[[rule]]\nsite = "nowhere"\nfail_on = "leaked_bytes>0"\n');
+  await ticks(judged("unmatched.html", 0, "check", "new.gz", "--budget", "unmatched.toml"), [1, 0]);
+  writeFileSync("late.toml", '[[rule]]\nsince = "1h"\nfail_on = "allocations>0"\n');
+  await ticks(judged("late.html", 2, "check", "new.gz", "--budget", "late.toml"), [0]);
+});

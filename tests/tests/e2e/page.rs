@@ -40,6 +40,21 @@ fn the_views_of_a_scan_agree_with_the_report() {
     in_a_browser_on("driven/scanned", "scans");
 }
 
+#[test]
+fn an_update_keeps_the_readers_place() {
+    in_a_browser_on("driven/ranked", "place");
+}
+
+#[test]
+fn a_page_leads_to_what_matters_by_pointer_keyboard_and_history() {
+    in_a_browser_on("driven/ranked", "reading");
+}
+
+#[test]
+fn firefox_shows_every_view() {
+    in_a_browser("firefox");
+}
+
 struct Server {
     _running: Running,
     address: String,

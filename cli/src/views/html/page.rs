@@ -47,6 +47,7 @@ pub struct VerdictData {
 pub(super) struct RuleData {
     pub(super) rule: String,
     pub(super) breaches: Vec<String>,
+    pub(super) matches_nothing: bool,
 }
 
 /// Writes the page. The data goes in as base64, so nothing from a trace is ever parsed as markup.

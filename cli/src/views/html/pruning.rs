@@ -7,7 +7,7 @@ use super::stacks::{OTHER, PageFrame, PageStacks};
 use crate::model::figures::{Figure, Figures};
 use crate::profile::{CallTree, Frame, FrameId, NodeId, Site, language_name};
 use crate::views::frame_tree::ROOT;
-use crate::views::names;
+use crate::views::{folded_stack, names};
 
 /// The total of each figure, by which a part is weighed: its weight is its largest share of any total.
 pub struct ShareScale([f64; Figure::ALL.len()]);
@@ -51,7 +51,8 @@ pub struct PrunedStacks<'a> {
     kept: Vec<NodeId>,
     /// The page's node for each node that was kept.
     copies: Vec<u32>,
-    frames: Vec<Option<u32>>,
+    /// The page's frames for each of the profile's: as found for sure, and as guessed.
+    frames: Vec<[Option<u32>; 2]>,
     sites: Vec<Option<FrameId>>,
     other: u32,
     /// The id of the site of stacks without frames.
@@ -69,7 +70,7 @@ impl<'a> PrunedStacks<'a> {
             stacks,
             kept: vec![CallTree::ROOT; tree.node_count()],
             copies: vec![ROOT; tree.node_count()],
-            frames: vec![None; tree.frames.len()],
+            frames: vec![[None; 2]; tree.frames.len()],
             sites: tree.innermost(|frame| !frame.plumbing),
             no_site,
         };
@@ -82,29 +83,41 @@ impl<'a> PrunedStacks<'a> {
             }
             pruned.kept[node as usize] = node;
         }
+        // The page's node for the callers of each node that was kept.
+        let mut callers = vec![ROOT; tree.node_count()];
         for node in 1..tree.node_count() {
             let parent = tree.parent(node as NodeId) as usize;
             if pruned.kept[node] == CallTree::ROOT {
                 pruned.kept[node] = pruned.kept[parent];
                 continue;
             }
-            let call = call(node as NodeId);
-            let mut copy = pruned.copies[parent];
-            if let Some(truncation) = call.truncation {
-                let frame = pruned.stacks.stand_in(names::truncation(truncation), &pruned.no_site);
-                copy = pruned.stacks.child(copy, frame);
-            }
-            for &frame in call.frames.iter().rev() {
-                let frame = pruned.frame(frame);
-                copy = pruned.stacks.child(copy, frame);
-            }
-            pruned.copies[node] = copy;
+            // One call may be a guess in some stacks only, so those get their own copy of it.
+            callers[node] = match parent as NodeId != CallTree::ROOT && tree.guesses_caller(node as NodeId) {
+                true => pruned.copy_call(callers[parent], parent as NodeId, true),
+                false => pruned.copies[parent],
+            };
+            pruned.copies[node] = pruned.copy_call(callers[node], node as NodeId, false);
         }
         pruned
     }
 
-    fn frame(&mut self, id: FrameId) -> u32 {
-        *self.frames[id as usize].get_or_insert_with(|| {
+    /// Adds the frames of a node's call under the page's node `copy`, and gives the innermost.
+    fn copy_call(&mut self, mut copy: u32, node: NodeId, guessed: bool) -> u32 {
+        let call = &self.tree.calls[self.tree.call_id(node) as usize];
+        if let Some(truncation) = call.truncation {
+            let frame = self.stacks.stand_in(names::truncation(truncation), &self.no_site);
+            copy = self.stacks.child(copy, frame);
+        }
+        for &frame in call.frames.iter().rev() {
+            let frame = self.frame(frame, guessed);
+            copy = self.stacks.child(copy, frame);
+        }
+        copy
+    }
+
+    fn frame(&mut self, id: FrameId, guessed: bool) -> u32 {
+        *self.frames[id as usize][usize::from(guessed)].get_or_insert_with(|| {
+            let foreign = folded_stack::is_foreign(self.tree, id);
             let frame @ Frame { function, file, line, inlined, plumbing, .. } = self.tree.frame(id);
             self.stacks.frame(&PageFrame {
                 name: &names::frame(frame).what,
@@ -118,6 +131,9 @@ impl<'a> PrunedStacks<'a> {
                 plumbing: *plumbing,
                 stand_in: false,
                 own: self.tree.is_own(id),
+                guessed,
+                foreign,
+                dependency: &foreign.then(|| folded_stack::dependency(frame)).flatten().unwrap_or_default(),
             })
         })
     }
@@ -125,7 +141,7 @@ impl<'a> PrunedStacks<'a> {
     /// The page's frame for a stack's site.
     pub fn site(&mut self, node: NodeId) -> u32 {
         match self.sites[node as usize].or_else(|| self.tree.calls_of(node).next()?.frames.first().copied()) {
-            Some(frame) => self.frame(frame),
+            Some(frame) => self.frame(frame, false),
             None => self.stacks.stand_in("(no stack)", &self.no_site),
         }
     }
@@ -148,7 +164,7 @@ impl<'a> PrunedStacks<'a> {
         if copy == ROOT || self.lost_callers(node) {
             let own = self.tree.own_frame(node).filter(|&own| Some(own) != self.sites[node as usize]);
             if let Some(own) = own.filter(|_| own != self.tree.own_frame(self.kept[node as usize])) {
-                let frame = self.frame(own);
+                let frame = self.frame(own, false);
                 copy = self.stacks.child(copy, frame);
             }
             let site = self.site(node);

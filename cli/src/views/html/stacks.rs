@@ -22,11 +22,16 @@ pub struct PageFrame<'a> {
     pub plumbing: bool,
     pub stand_in: bool,
     pub own: bool,
+    pub guessed: bool,
+    /// It is folded with its like, as in the text report.
+    pub foreign: bool,
+    /// The library, package or crate that a foreign frame is of, if that is known.
+    pub dependency: &'a str,
 }
 
-/// A frame as the script gets it: the positions of its five strings, its line, its flags and its language's
-/// position.
-type PackedFrame = [u32; 8];
+/// A frame as the script gets it: the positions of its five strings, its line, its flags, and the positions of its
+/// language and its dependency.
+type PackedFrame = [u32; 9];
 
 pub struct PageStacks {
     strings: Vec<String>,
@@ -66,14 +71,16 @@ impl PageStacks {
     }
 
     pub fn frame(&mut self, frame: &PageFrame) -> LabelId {
-        let [name, full, file, module, site, language] =
-            [frame.name, frame.full, frame.file, frame.module, frame.site, frame.language]
+        let [name, full, file, module, site, language, dependency] =
+            [frame.name, frame.full, frame.file, frame.module, frame.site, frame.language, frame.dependency]
                 .map(|text| self.string(text));
         let flags = u32::from(frame.inlined)
             | u32::from(frame.plumbing) << 1
             | u32::from(frame.stand_in) << 2
-            | u32::from(frame.own) << 3;
-        self.tree.intern([name, full, file, module, site, frame.line.unwrap_or(0), flags, language])
+            | u32::from(frame.own) << 3
+            | u32::from(frame.guessed) << 4
+            | u32::from(frame.foreign) << 5;
+        self.tree.intern([name, full, file, module, site, frame.line.unwrap_or(0), flags, language, dependency])
     }
 
     /// Adds a frame that stands for something other than code.

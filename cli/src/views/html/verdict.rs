@@ -28,7 +28,11 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions, titl
             let words = wording::violation(outcome, breach, options);
             words.strip_prefix(&format!("{rule}: ")).unwrap_or(&words).to_owned()
         });
-        RuleData { breaches: breaches.chain((rest != 0).then(|| format!("and {rest} more"))).collect(), rule }
+        RuleData {
+            breaches: breaches.chain((rest != 0).then(|| format!("and {rest} more"))).collect(),
+            rule,
+            matches_nothing: outcome.matches_nothing,
+        }
     });
     let mut paths = verdict.heaps.iter().flat_map(|heap| &heap.sites).flat_map(|site| &site.paths);
     let grown =

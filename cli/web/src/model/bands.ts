@@ -22,6 +22,23 @@ function levels(parts: Series[], length: number): Float64Array {
   return values;
 }
 
+/** The colour that each site had last. */
+const lastSlots = new Map<string, number>();
+
+/** A site keeps its colour, and so its place in the pile, for as long as it is among the top ones. */
+function slotsOf(sites: string[]): Map<string, number> {
+  const [slots, free] = [new Map<string, number>(), new Set(Array(BANDS).keys())];
+  for (const [site, slot] of lastSlots) if (sites.includes(site) && free.delete(slot)) slots.set(site, slot);
+  for (const site of sites.filter((site) => !slots.has(site))) {
+    const [slot = 0] = free;
+    free.delete(slot);
+    slots.set(site, slot);
+    for (const [other, taken] of lastSlots) if (taken === slot) lastSlots.delete(other);
+    lastSlots.set(site, slot);
+  }
+  return slots;
+}
+
 export function bandsOf(run: Run, stacks: Stacks, process: number, thread: number): Bands {
   const { times_us, sites, rss } = run.levels;
   const chosen = sites.filter((series) =>
@@ -43,6 +60,8 @@ export function bandsOf(run: Run, stacks: Stacks, process: number, thread: numbe
     .sort((a, b) => b.size - a.size)
     .slice(0, BANDS);
   const resident = levels(rss.filter((_, at) => process < 0 || at === process), times_us.length);
-  const colours = new Map(top.map(({ frame }, position) => [frame.site, `band-${position}`]));
+  const slots = slotsOf(top.map(({ frame }) => frame.site));
+  top.sort((a, b) => (slots.get(a.frame.site) ?? 0) - (slots.get(b.frame.site) ?? 0));
+  const colours = new Map([...slots].map(([site, slot]) => [site, `band-${slot}`]));
   return { times_us, top, total, rss: highest(resident) > 0 ? resident : null, colours };
 }

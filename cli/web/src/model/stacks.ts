@@ -19,27 +19,32 @@ export interface Frame {
   standIn: boolean;
   /** It is in the user's own code. */
   own: boolean;
+  /** It was found by a frame pointer, since the code that it calls has no unwind table. */
+  guessed: boolean;
+  /** The library, package or crate of a frame that folds with its like: empty if unknown, and null for other frames. */
+  dependency: string | null;
 }
 
 export const EVERYTHING: Frame = {
   name: "all", full: "", file: "", line: 0, module: "", site: "", language: "", inlined: false, plumbing: false, standIn: true, own: false,
+  guessed: false, dependency: null,
 };
 
 export function placeOf({ file, line, module, full }: Frame): string {
   return file ? baseName(file) + (line ? `:${line}` : "") : full ? baseName(module) : "";
 }
 
-export function describe({ full, name, file, line, module }: Frame): string {
-  return [full || name, file && file + (line ? `:${line}` : ""), module].filter(Boolean).join("\n");
+export function describe({ full, name, file, line, module, language }: Frame): string {
+  return [full || name, file && file + (line ? `:${line}` : ""), !language && module].filter(Boolean).join("\n");
 }
 
 export function lacksName({ full, module, standIn }: Frame): boolean {
   return full === "" && module !== "" && !standIn;
 }
 
-/** The same for all lines of a function. */
+/** The same for all lines of a function. An interpreter's frames share a module, so their files tell them apart. */
 export function functionKey(frame: Frame): string {
-  return `${frame.full || frame.name}\0${frame.module}`;
+  return `${frame.full || frame.name}\0${frame.language ? frame.file : frame.module}`;
 }
 
 /** A search ignores case unless it has a capital letter. */
@@ -47,7 +52,14 @@ export function matcher(search: string): (text: string) => boolean {
   return search === search.toLowerCase() ? (text) => text.toLowerCase().includes(search) : (text) => text.includes(search);
 }
 
+/** The search that finds a frame's function and no other. */
+export function searchFor({ full, file, language }: Frame): string {
+  return `"${full}"${language && file ? ` in ${file}` : ""}`;
+}
+
 export function frameMatcher(search: string): (frame: Frame) => boolean {
+  const [, exact, path = ""] = /^"(.+)"(?: in (.+))?$/s.exec(search) ?? [];
+  if (exact) return ({ name, full, file }) => (full || name) === exact && file.endsWith(path);
   const matches = matcher(search);
   return ({ name, full, file, module }) => [name, full, file, module].some(matches);
 }
@@ -62,9 +74,10 @@ export class Stacks {
 
   constructor(private readonly packed: PackedStacks) {
     const text = (position: number): string => packed.strings[position] ?? "";
-    this.frames = packed.frames.map(([name, full, file, module, site, line, flags, language]) => ({
+    this.frames = packed.frames.map(([name, full, file, module, site, line, flags, language, dependency]) => ({
       name: text(name), full: text(full), file: text(file), module: text(module), site: text(site), line, language: text(language),
       inlined: (flags & 1) !== 0, plumbing: (flags & 2) !== 0, standIn: (flags & 4) !== 0, own: (flags & 8) !== 0,
+      guessed: (flags & 16) !== 0, dependency: flags & 32 ? text(dependency) : null,
     }));
     this.size = packed.back.length;
     this.parents = new Int32Array(packed.back).map((back, node) => node - back);

@@ -10,9 +10,9 @@ import { go } from "../state";
 import { frameList } from "./frames";
 import { type View, badge, empty, notice } from "./parts";
 
-function frameOf({ function: name, file, line, module, language, offset, inlined }: FoundBlock["frames"][number]): Frame {
+function frameOf({ function: name, file, line, module, language, offset, inlined, guessed = false }: FoundBlock["frames"][number]): Frame {
   const unnamed = [module && format.baseName(module), offset].filter(Boolean).join("+");
-  return { ...EVERYTHING, standIn: false, name: name ?? unnamed, full: name ?? "", file: file ?? "", line: line ?? 0, module: module ?? "", language: language ?? "", inlined };
+  return { ...EVERYTHING, standIn: false, name: name ?? unnamed, full: name ?? "", file: file ?? "", line: line ?? 0, module: module ?? "", language: language ?? "", inlined, guessed };
 }
 
 function block(page: Page, found: FoundBlock, position: number, shown: Set<string>): HTMLElement {

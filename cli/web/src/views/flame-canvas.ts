@@ -3,7 +3,7 @@
 import type { Branch } from "../model/branches";
 import { remembered } from "../model/numbers";
 import type { Scene } from "../model/scene";
-import { type Frame, functionKey } from "../model/stacks";
+import { type Frame, type Stacks, functionKey } from "../model/stacks";
 import { palette } from "../theme";
 import { amountText } from "./parts";
 
@@ -43,7 +43,18 @@ export function layOut(zoom: Branch, width: number): Box[][] {
 
 const modulesMemo = remembered<string[]>();
 
-/** Gives a frame the colour of its site in the timeline, or else a quiet one for its module. */
+const tintsMemo = remembered<[string, string][]>();
+
+/** The colours that say what kind of code a frame is, each with its meaning. */
+export function tintsOf(stacks: Stacks): [string, string][] {
+  return tintsMemo([stacks], () => {
+    const languages = [...new Set(stacks.frames.filter(({ own }) => !own).map(({ language }) => language))].filter(Boolean);
+    const tints: [string, string][] = [["flame-own", stacks.frames.some(({ own }) => own) ? "Your own code" : ""], ["flame-language", languages.join(", ")]];
+    return tints.filter(([, words]) => words !== "");
+  });
+}
+
+/** Gives a frame the colour of its site in the timeline, or of its kind of code, or else a quiet one for its module. */
 function tinter(scene: Scene): (frame: Frame) => string {
   const bands = new Map<string, string>();
   for (const { frame } of [...(scene.bands?.top ?? [])].reverse()) bands.set(functionKey(frame), `${scene.bands?.colours.get(frame.site) ?? ""}-soft`);
@@ -54,7 +65,8 @@ function tinter(scene: Scene): (frame: Frame) => string {
   });
   return (frame) => {
     if (frame.standIn || frame.plumbing) return "flame-quiet";
-    return bands.get(functionKey(frame)) ?? `flame-${Math.max(0, modules.indexOf(frame.module)) % TINTS}`;
+    const kind = frame.own ? "own" : frame.language ? "language" : Math.max(0, modules.indexOf(frame.module)) % TINTS;
+    return bands.get(functionKey(frame)) ?? `flame-${kind}`;
   };
 }
 
@@ -79,7 +91,6 @@ export function paint(canvas: HTMLCanvasElement, { scene, rows, zoom, cursor }: 
   const [colour, tint, unit] = [palette(), tinter(scene), devicePixelRatio];
   [canvas.width, canvas.height] = [Math.round(canvas.clientWidth * unit), Math.round(canvas.clientHeight * unit)];
   context.setTransform(unit, 0, 0, unit, 0, -Math.round(scrolled * unit));
-  context.font = `11.5px ${colour("sans")}`;
   // This turns ligatures off.
   context.textRendering = "optimizeSpeed";
   context.textBaseline = "middle";
@@ -107,12 +118,14 @@ export function paint(canvas: HTMLCanvasElement, { scene, rows, zoom, cursor }: 
       }
       context.globalAlpha = faded ? 0.55 : 1;
       if (width > 26) {
+        context.font = `${frame.own && !box.others ? 600 : 400} 11.5px ${colour("sans")}`;
         const name = clipped(context, box.others ? `${box.others} others` : frame.name, width - 10);
         context.fillStyle = colour(box.others || (frame.standIn && depth > 0) ? "muted" : "text");
         context.fillText(name, left + 5, top + ROW / 2);
         const size = change === 0 ? "" : amountText(scene, scene.figure, change, differential);
         const start = left + 13 + context.measureText(name).width;
-        context.globalAlpha *= 0.62;
+        context.font = `11.5px ${colour("sans")}`;
+        context.globalAlpha *= 0.72;
         if (!box.others && start + context.measureText(size).width < left + width - 4) context.fillText(size, start, top + ROW / 2);
       }
       if (box === cursor) {

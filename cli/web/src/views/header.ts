@@ -1,12 +1,12 @@
 // What was profiled, how far the figures can be trusted, and the buttons of the whole page.
 
-import type { Verdict } from "../data";
 import { type Child, fill, h, icon } from "../dom";
 import * as format from "../format";
 import type { Scene } from "../model/scene";
 import { toggleTheme } from "../theme";
 import { showHelp } from "./help";
 import { type View, badge, iconButton, notice } from "./parts";
+import { judgement } from "./verdict";
 
 /** What the header needs of a served page's connection. */
 export interface Live {
@@ -38,13 +38,6 @@ function liveControls(live: Live | null, running: boolean): Child {
     h("span", "fact refreshed", `as of ${live.refreshed.toLocaleTimeString("en-GB")}`),
     iconButton("refresh", "Refresh", () => live.refresh()),
   ];
-}
-
-function judgement({ headline, outcome, scope, rules }: Verdict): HTMLElement {
-  const rule = ({ rule, breaches }: Verdict["rules"][number]): HTMLElement =>
-    h("li", breaches.length ? "failed" : "passed", icon(breaches.length ? "close" : "check"),
-      h("div", {}, h("code", {}, rule), breaches.map((breach) => h("p", {}, breach))));
-  return h("section", `card verdict ${outcome}`, h("h2", {}, headline), scope && h("p", "note", scope), rules.length > 0 && h("ul", {}, rules.map(rule)));
 }
 
 export class Header implements View {

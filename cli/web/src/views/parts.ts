@@ -3,6 +3,7 @@
 import type { Figure } from "../data";
 import { type Child, h, icon, styled } from "../dom";
 import * as format from "../format";
+import { hiddenMatches } from "../model/hidden";
 import type { Scene } from "../model/scene";
 import { lacksName } from "../model/stacks";
 import { type State, go } from "../state";
@@ -91,6 +92,12 @@ export function frameToggles(scene: Scene): Child {
     scene.stacks.frames.some(lacksName) &&
       toggle("Unnamed frames", "Show each frame without a symbol by its address", unnamed !== "", { unnamed: unnamed ? "" : "on" }),
   ];
+}
+
+export function hiddenNote(scene: Scene): Child {
+  const kinds = hiddenMatches(scene);
+  const show = (): void => go({ ...(kinds.includes("allocator") && { plumbing: "on" }), ...(kinds.includes("inlined") && { inlined: "" }) });
+  return kinds.length > 0 && h("span", "note hidden-matches", `There are matches in hidden ${kinds.join(" and ")} frames. `, link("Show them", show));
 }
 
 export function prunedNote({ sheet }: Scene): Child {

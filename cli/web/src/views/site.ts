@@ -6,9 +6,11 @@ import * as format from "../format";
 import { type Group, netOf, stacksOf } from "../model/groups";
 import { highest, sum } from "../model/numbers";
 import type { Scene } from "../model/scene";
-import { go } from "../state";
-import { frameList, sourceLines } from "./frames";
-import { amount, iconButton, link, meter, plumbingToggle } from "./parts";
+import type { Stacks } from "../model/stacks";
+import { reveal } from "../place";
+import { go, redraw } from "../state";
+import { frameList, markedLine, sourceLines } from "./frames";
+import { amount, badge, iconButton, link, meter, plumbingToggle } from "./parts";
 
 const STACKS = 5;
 
@@ -31,28 +33,41 @@ function histogram(scene: Scene, title: string, buckets: Bucket[] = []): Child {
   return buckets.length > 0 && h("section", { class: "histogram", "aria-label": title }, h("h4", {}, title), buckets.map(row));
 }
 
+/** Gives each stack a key that it has in every edition of a growing trace, although its node changes. */
+function stackKeys(stacks: Stacks): (node: number) => string {
+  const known = new Map([[0, ""]]);
+  return (node) => {
+    const unknown = [];
+    for (let outer = node; !known.has(outer); outer = stacks.parent(outer)) unknown.push(outer);
+    for (const inner of unknown.reverse()) {
+      const { site, name, guessed } = stacks.frame(inner);
+      known.set(inner, format.digest([known.get(stacks.parent(inner)), site, name, guessed].join()));
+    }
+    return known.get(node) ?? "";
+  };
+}
+
 export class SitePanel {
   readonly element = h("aside", { class: "panel", hidden: true });
   private key = "";
   private limit = STACKS;
-  /** The stacks whose state the reader has changed, and the frames whose source is open. */
-  private readonly toggled = new Set<string>();
+  /** The stacks, runs of frames and source lines that are open. */
+  private readonly opened = new Set<string>();
+  /** What the stacks were ranked by when the first was opened for the reader. */
+  private ranking = "";
 
   show(scene: Scene, group: Group | undefined): void {
     this.element.hidden = !group;
     const isNew = this.key !== group?.key;
     this.key = group?.key ?? "";
     if (!group) return;
-    if (isNew) {
-      this.limit = STACKS;
-      this.toggled.clear();
-    }
+    if (isNew) [this.limit, this.ranking] = [STACKS, ""];
     const { frame } = group;
     const facts = frame && scene.sheet.sites[group.key];
     const isExact = scene.whole && !scene.state.search;
     const distributions = [histogram(scene, "Sizes", facts?.sizes), histogram(scene, "Lifetimes", facts?.lifetimes)].filter(Boolean);
     fill(this.element,
-      h("div", "heading", h("h3", {}, group.name), iconButton("close", "Close", () => go({ open: "" }))),
+      h("div", "heading", h("h3", {}, group.name, frame?.language && badge(frame.language, "language")), iconButton("close", "Close", () => go({ open: "" }))),
       h("p", "where", group.description.split("\n").filter((line) => line !== group.name).map((line) => h("span", {}, line))),
       figures(scene, group, isExact ? facts : undefined),
       frame?.file && frame.line > 0 && scene.sheet.run && sourceLines(scene.page, frame),
@@ -64,7 +79,10 @@ export class SitePanel {
       this.stacks(scene, group));
     if (isNew) {
       this.element.scrollTop = 0;
-      this.element.querySelector(".heading")?.scrollIntoView({ block: "nearest" });
+      reveal(() => {
+        const source = this.element.querySelector(":scope > .source");
+        return source ? markedLine(source) : this.element.firstElementChild;
+      });
     }
   }
 
@@ -72,28 +90,40 @@ export class SitePanel {
     const stacks = stacksOf(scene, group.rows);
     const signed = scene.figure.signed || scene.base !== null;
     const total = sum(stacks.map(({ value }) => value));
-    const redraw = (change: () => unknown) => (): void => {
-      change();
-      this.show(scene, group);
-    };
-    const item = ({ node, value }: (typeof stacks)[number], position: number): HTMLElement => {
-      const [key, frames] = [`stack ${position}`, scene.stacks.framesOf(node)];
-      const isOpen = (position === 0) !== this.toggled.has(key);
+    const keyOf = stackKeys(scene.stacks);
+    const { process, thread, search } = scene.state;
+    const ranking = JSON.stringify([scene.figure.name, process, thread, search]);
+    if (ranking !== this.ranking) {
+      this.opened.clear();
+      this.opened.add(keyOf(stacks[0]?.node ?? 0));
+    }
+    this.ranking = ranking;
+    const item = ({ node, value }: (typeof stacks)[number]): HTMLElement => {
+      const key = keyOf(node);
       const callers = scene.stacks.framesOf(scene.stacks.site(node)).slice(group.frame ? 1 : 0).filter(({ plumbing }) => !plumbing);
-      const click = redraw(() => this.toggled.delete(key) || this.toggled.add(key));
-      return h("div", "stack",
-        h("button", { type: "button", key, "aria-expanded": isOpen, click }, icon("chevron"),
+      const telling = callers.some(({ own }) => own) ? callers.filter(({ own }) => own) : callers;
+      const click = (): void => {
+        if (!this.opened.delete(key)) this.opened.add(key);
+        redraw();
+      };
+      return h("div", { class: "stack", key },
+        h("button", { type: "button", "aria-expanded": this.opened.has(key), click }, icon("chevron"),
           amount(scene, scene.figure, value, signed), !signed && h("span", "note", format.percent(value, total)),
-          h("span", "callers", callers.slice(0, 6).map(({ name }) => name).join(" ‹ ") || "no callers")),
-        isOpen && frameList(scene.page, frames, this.toggled, key));
+          h("span", "callers", telling[0] !== callers[0] && "… ‹ ", telling.slice(0, 6).map(({ name }) => name).join(" ‹ ") || "no callers")),
+        this.opened.has(key) && frameList(scene.page, scene.stacks.framesOf(node), this.opened, key));
     };
-    const rest = stacks.slice(this.limit);
+    // An open stack stays, however far it falls.
+    const isListed = stacks.map(({ node }, position) => position < this.limit || this.opened.has(keyOf(node)));
+    const rest = stacks.filter((_, position) => !isListed[position]);
+    const more = (): void => {
+      this.limit += 4 * STACKS;
+      redraw();
+    };
     return [
       h("div", "heading", h("h4", {}, format.counted(stacks.length, "stack")), scene.sheet.run && plumbingToggle(scene)),
-      stacks.slice(0, this.limit).map(item),
+      stacks.filter((_, position) => isListed[position]).map(item),
       rest.length > 0 && h("p", "note rest",
-        amount(scene, scene.figure, sum(rest.map(({ value }) => value)), signed), `in ${format.counted(rest.length, "other stack")}`,
-        link("Show more", redraw(() => (this.limit += 4 * STACKS)))),
+        amount(scene, scene.figure, sum(rest.map(({ value }) => value)), signed), `in ${format.counted(rest.length, "other stack")}`, link("Show more", more)),
     ];
   }
 }

@@ -1,13 +1,14 @@
 // The table of sites, or of whatever else the stacks are grouped by. In a comparison it ranks the changes.
 
 import type { Figure } from "../data";
-import { type Child, fill, h } from "../dom";
+import { type Child, fill, h, keyed } from "../dom";
 import * as format from "../format";
 import { type Group, groupingOf, groupings, groupsOf, netOf, ownCallerOf, sumOver } from "../model/groups";
 import { highest, remembered } from "../model/numbers";
 import { type Scene, mainFigures, totalOf } from "../model/scene";
 import { describe, placeOf } from "../model/stacks";
 import { go } from "../state";
+import { frameName } from "./frames";
 import { type View, amount, arrowKeys, badge, empty, link, meter, noMatch, nothingAllocated, segments, swatch } from "./parts";
 import { SitePanel } from "./site";
 
@@ -68,6 +69,7 @@ export class Sites implements View {
   readonly element = h("div", {}, this.controls, h("div", "split", this.table, this.panel.element));
   private readonly groupsMemo = remembered<Group[]>();
   private limit = PAGE;
+  private open = "";
 
   constructor() {
     arrowKeys(this.table);
@@ -90,7 +92,11 @@ export class Sites implements View {
     const opened = groups.find(({ key }) => key === open);
     const none = scene.base ? empty("No change", "Every site has the same figures on both sides.") : nothingAllocated();
     fill(this.table, groups.length > 0 ? this.draw(scene, rank(scene, groups), noun === "own" ? "own site" : noun, opened) : search ? noMatch(search) : none);
+    const hadFocus = this.panel.element.contains(document.activeElement);
     this.panel.show(scene, opened);
+    if (hadFocus && !opened) keyed(this.table, this.open)?.focus();
+    if (opened && open !== this.open) keyed(this.table, open)?.scrollIntoView({ block: "nearest" });
+    this.open = opened?.key ?? "";
   }
 
   private draw(scene: Scene, ranked: Ranked[], noun: string, opened: Group | undefined): HTMLElement {
@@ -103,22 +109,25 @@ export class Sites implements View {
       const own = noun === "site" || noun === "function" ? ownCallerOf(scene, group.rows) : undefined;
       const click = (): void => go({ open: group === opened ? "" : group.key });
       return h("tr", { key: group.key, tabindex: position === 0 ? 0 : -1, "aria-selected": group === opened, click },
-        h("td", "function", group.frame && scene.bands && swatch(colour),
-          h("span", { class: "name", tip: group.description }, group.name), h("span", "place", group.place),
-          facts?.remarks.map((remark) => badge(remark)),
-          scene.whole && facts?.growth && badge(`growing ${facts.growth}`, "warning"),
-          own && h("span", { class: "own", tip: describe(own) }, `‹ ${own.name} `, h("span", "place", placeOf(own)))),
+        h("td", "function",
+          h("div", "line", group.frame && scene.bands && swatch(colour),
+            group.frame ? frameName(group.frame) : h("span", { class: "name", tip: group.description }, group.name), h("span", "place", group.place),
+            facts?.remarks.map((remark) => badge(remark, "remark", remark)),
+            scene.whole && facts?.growth && h("span", "badge warning", "growing", h("span", "minor", ` ${facts.growth}`))),
+          own && h("span", { class: "own", tip: describe(own) }, "‹ ", h("span", "own-code", own.name), " ", h("span", "place", placeOf(own)))),
         cells(scene, figures, group.rows, longest, colour));
     };
     const rowsOf = (part: Ranked[]): number[] => part.flatMap(({ group }) => group.rows);
-    const rest = ranked.slice(this.limit);
+    // The opened row is there, whatever its rank.
+    const isListed = ({ group }: Ranked, position: number): boolean => position < this.limit || group === opened;
+    const rest = ranked.filter((entry, position) => !isListed(entry, position));
     const more = link("Show more", () => {
       this.limit += 4 * PAGE;
       this.update(scene);
     });
     return h("table", { class: opened ? "sites beside" : "sites", role: "grid" },
       h("thead", {}, headings(scene, figures, noun)),
-      h("tbody", {}, ranked.slice(0, this.limit).map(row),
+      h("tbody", {}, ranked.filter(isListed).map(row),
         rest.length > 0 && h("tr", "others", h("td", "function", format.counted(rest.length, `other ${noun}`), more), cells(scene, figures, rowsOf(rest), 0))),
       h("tfoot", {}, h("tr", {}, h("td", "function", "Total"), cells(scene, figures, rowsOf(ranked), 0))));
   }

@@ -14,9 +14,9 @@ import { hideTooltip, showTooltip } from "../tooltip";
 import { type View, swatch } from "./parts";
 import { RangeControls } from "./range";
 
-const HEIGHT = 208;
 /** A drag that ends within this many pixels of a mark or the peak means that moment. */
 const SNAP = 5;
+const [LABEL_LINES, LABEL_LINE] = [2, 13];
 const FEW_POINTS = 60;
 const POWERS_OF_TWO = Array.from({ length: 64 }, (_, power) => 2 ** power);
 
@@ -31,7 +31,7 @@ function peakTime(run: Run, { process }: Scene): number {
 
 export class Timeline implements View {
   private readonly controls = new RangeControls();
-  private readonly chart = h("div", { class: "chart", role: "img", "aria-label": "Heap and RSS over time", dblclick: () => setRange("", "") });
+  private readonly chart = h("div", { class: "chart", role: "img", tip: "", "aria-label": "Heap and RSS over time", dblclick: () => setRange("", "") });
   private readonly legend = h("div", "legend");
   readonly element = h("section", "card timeline",
     h("div", "heading", h("h2", {}, "Heap over time"), this.controls.element), h("div", "plot", this.chart, this.legend));
@@ -41,7 +41,8 @@ export class Timeline implements View {
   private dragging = false;
 
   constructor() {
-    new ResizeObserver(() => this.plot?.setSize({ width: this.chart.clientWidth, height: HEIGHT })).observe(this.chart);
+    new ResizeObserver(() => this.plot?.setSize({ width: this.chart.clientWidth, height: this.chart.clientHeight })).observe(this.chart);
+    this.chart.addEventListener("mouseleave", () => this.plot?.setCursor({ left: -10, top: -10 }));
     this.chart.addEventListener("mousedown", () => (this.dragging = true));
     addEventListener("mouseup", () => (this.dragging = false));
   }
@@ -56,7 +57,8 @@ export class Timeline implements View {
     this.plot.redraw(false);
     const site = ({ frame }: Bands["top"][number]): HTMLElement =>
       h("button", { type: "button", key: frame.site, tip: describe(frame), click: () => go({ view: "sites", group: "", search: "", open: frame.site }) },
-        swatch(bands.colours.get(frame.site)), h("span", "name", frame.name), h("span", "place", placeOf(frame)));
+        swatch(bands.colours.get(frame.site)),
+        h("span", "words", h("span", frame.own ? "name own-code" : "name", frame.name), " ", h("span", "place", placeOf(frame))));
     const rss = { type: "button", key: "rss", "aria-pressed": !state.rss, tip: "Show or hide resident memory", click: () => go({ rss: state.rss ? "" : "off" }) };
     fill(this.legend,
       bands.top.map(site),
@@ -65,13 +67,14 @@ export class Timeline implements View {
   }
 
   private build(run: Run, bands: Bands, withRss: boolean): uPlot {
+    const { left = -1, top = -1 } = this.plot?.cursor ?? {};
     this.plot?.destroy();
     const colour = palette();
     // Each point holds until the next, and the last until the end.
     const end_us = Math.max(run.duration_us, (bands.times_us.at(-1) ?? 0) + 1);
     const extended = (values: Float64Array): number[] => [...values, values.at(-1) ?? 0];
     let below = new Float64Array(bands.total.length);
-    const layers: { top: Float64Array; colour: string }[] = bands.top.map(({ bytes }, at) => ({ top: (below = below.map((sum, point) => sum + (bytes[point] ?? 0))), colour: `band-${at}` }));
+    const layers: { top: Float64Array; colour: string }[] = bands.top.map(({ frame, bytes }) => ({ top: (below = below.map((sum, point) => sum + (bytes[point] ?? 0))), colour: bands.colours.get(frame.site) ?? "" }));
     // The highest is painted first, and each lower one over it.
     layers.push({ top: bands.total, colour: "band-other" });
     layers.reverse();
@@ -85,8 +88,8 @@ export class Timeline implements View {
     const range = (_plot: uPlot, _least: number, most: number): [number, number] => [0, Math.max(most, 16) * 1.14];
     const options: uPlot.Options = {
       width: this.chart.clientWidth,
-      height: HEIGHT,
-      padding: [8, ownAxis ? 0 : 18, 0, 0],
+      height: this.chart.clientHeight,
+      padding: [Math.max(8, Math.min(run.marks.length, LABEL_LINES) * LABEL_LINE + 2), ownAxis ? 0 : 18, 0, 0],
       legend: { show: false },
       cursor: { y: false, points: { show: false }, drag: { x: true, y: false, setScale: false, dist: 3 } },
       scales: { x: { time: false, range: [0, end_us] }, y: { range }, rss: { range } },
@@ -100,7 +103,13 @@ export class Timeline implements View {
         ...layers.map((layer) => ({ ...line, fill: colour(layer.colour), stroke: colour(layer.colour), width: 0.5 })),
         ...(rss ? [{ ...line, stroke: colour("text"), alpha: 0.7, width: 1.25, dash: [4 * devicePixelRatio, 3 * devicePixelRatio], scale: ownAxis ? "rss" : "y" }] : []),
       ],
-      hooks: { draw: [(plot) => this.annotate(plot, run, bands)], setSelect: [(plot) => this.select(plot, run)], setCursor: [(plot) => this.hover(plot, bands)] },
+      hooks: {
+        // The pointer has not moved, so its line and its tooltip stay.
+        ready: [(plot) => left >= 0 && plot.setCursor({ left, top })],
+        draw: [(plot) => this.annotate(plot, run, bands)],
+        setSelect: [(plot) => this.select(plot, run)],
+        setCursor: [(plot) => this.hover(plot, run, bands)],
+      },
     };
     const data: uPlot.AlignedData = [[...bands.times_us, end_us], ...layers.map(({ top }) => extended(top)), ...(rss ? [extended(rss).map((bytes) => bytes || null)] : [])];
     return new uPlot(options, data, this.chart);
@@ -121,18 +130,28 @@ export class Timeline implements View {
     ctx.textBaseline = "middle";
     ctx.lineJoin = "round";
     ctx.setLineDash([]);
-    const label = (text: string, at: number, y: number, style: string): number => {
+    /** Where a text would begin and end beside a point: on its right, or else as near as there is room. */
+    const extent = (text: string, at: number): [number, number] => {
       const length = ctx.measureText(text).width;
-      const start = at + length + 8 * unit > left + width ? at - length - 7 * unit : at + 7 * unit;
-      [ctx.strokeStyle, ctx.fillStyle, ctx.lineWidth] = [colour("surface"), colour(style), 3 * unit];
-      ctx.strokeText(text, start, y);
-      ctx.fillText(text, start, y);
-      return start + length;
+      const start = at + length + 8 * unit > left + width ? Math.max(left, at - length - 7 * unit) : at + 7 * unit;
+      return [start, start + length];
     };
-    let taken = 0;
+    const label = (text: string, at: number, y: number, style: string): void => {
+      [ctx.strokeStyle, ctx.fillStyle, ctx.lineWidth] = [colour("surface"), colour(style), 3 * unit];
+      ctx.strokeText(text, extent(text, at)[0], y, width);
+      ctx.fillText(text, extent(text, at)[0], y, width);
+    };
+    for (const mark of run.marks) rule(x(mark.time_us), "faint", unit);
+    // How far each line above the chart is taken. A label that fits in none is left to the tooltip.
+    const taken = Array<number>(LABEL_LINES).fill(0);
     for (const mark of run.marks) {
-      rule(x(mark.time_us), "faint", unit);
-      if (x(mark.time_us) > taken) taken = label(mark.label.slice(0, 32), x(mark.time_us), top + 2 * unit, "muted");
+      const [start, end] = extent(mark.label, x(mark.time_us));
+      const line = taken.findIndex((until) => until <= start);
+      if (line < 0) continue;
+      taken[line] = end + 4 * unit;
+      ctx.fillStyle = colour("faint");
+      ctx.fillRect(x(mark.time_us) - unit / 2, top - (line + 1) * LABEL_LINE * unit, unit, (line + 1) * LABEL_LINE * unit);
+      label(mark.label, x(mark.time_us), top - (line + 0.5) * LABEL_LINE * unit, "muted");
     }
     if (scene.range) {
       const [from, to] = [x(scene.range.since_us), x(scene.range.at_us)];
@@ -169,10 +188,10 @@ export class Timeline implements View {
     queueMicrotask(() => setRange(since, at));
   }
 
-  private hover(plot: uPlot, bands: Bands): void {
+  private hover(plot: uPlot, run: Run, bands: Bands): void {
     const { idx, left = -1, top = 0 } = plot.cursor;
     if (idx === null || idx === undefined || left < 0) {
-      if (this.chart.matches(":hover")) hideTooltip();
+      if (this.chart.matches(":hover") && plot.status === 1) hideTooltip();
       return;
     }
     const point = Math.min(idx, bands.times_us.length - 1);
@@ -181,9 +200,11 @@ export class Timeline implements View {
       bytes > 0 && h("div", "line", mark, h("span", "name", name), h("b", {}, prefix + format.bytes(bytes)));
     const total = bands.total[point] ?? 0;
     const others = bands.top.reduce((rest, { bytes }) => rest - (bytes[point] ?? 0), total);
+    const near = run.marks.filter(({ time_us }) => Math.abs(plot.valToPos(time_us, "x") - left) <= SNAP);
     const box = plot.over.getBoundingClientRect();
     showTooltip(box.left + left, box.top + top,
       h("div", "line title", h("span", "name", `At ${format.duration(bands.times_us[point] ?? 0)}`), h("b", {}, about + format.bytes(total))),
+      near.slice(0, 5).map(({ label }) => h("div", "where", `Mark ${label}`)),
       bands.top.map(({ frame, bytes }) => line(swatch(bands.colours.get(frame.site)), frame.name, bytes[point])),
       line(swatch(), "Other sites", others),
       line(h("i", "swatch line"), "RSS", bands.rss?.[point], ""));

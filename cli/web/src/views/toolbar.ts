@@ -2,7 +2,8 @@
 
 import { fill, h, icon } from "../dom";
 import type { Scene } from "../model/scene";
-import { go } from "../state";
+import { currentState, go } from "../state";
+import { offerKeys } from "./help";
 import type { View } from "./parts";
 
 export interface Tab {
@@ -52,11 +53,30 @@ export class Toolbar implements View {
   constructor(private readonly tabs: Tab[]) {
     this.search.addEventListener("input", () => {
       clearTimeout(this.typing);
-      this.typing = setTimeout(() => {
-        this.typing = 0;
-        go({ search: this.search.value }, "replace");
-      }, 120);
+      this.typing = setTimeout(() => this.submit(), 120);
     });
+    this.search.addEventListener("keydown", (event) => {
+      if (event.key !== "Escape" || event.isComposing) return;
+      event.preventDefault();
+      if (this.search.value === "") this.search.blur();
+      this.search.value = "";
+      this.submit();
+    });
+    this.list.addEventListener("keydown", ({ target, key, altKey }) => {
+      if (!(target instanceof Element) || altKey) return;
+      const next = key === "ArrowLeft" ? target.previousElementSibling : key === "ArrowRight" ? target.nextElementSibling : null;
+      if (!(next instanceof HTMLElement)) return;
+      next.focus();
+      next.click();
+    });
+  }
+
+  /** Beginning and ending a search are steps in the history. The letters between them are not. */
+  private submit(): void {
+    clearTimeout(this.typing);
+    this.typing = 0;
+    const search = this.search.value;
+    go({ search }, search && currentState().search ? "replace" : "push");
   }
 
   offered(scene: Scene): Tab[] {
@@ -72,6 +92,7 @@ export class Toolbar implements View {
   update(scene: Scene): void {
     const { page, sheet, state, figures, figure, process, thread } = scene;
     const current = this.current(scene);
+    offerKeys(this.offered(scene).length, page.kind === "served");
     fill(this.list, this.offered(scene).map((tab) =>
       h("button", { type: "button", role: "tab", "aria-selected": tab === current, key: tab.name, click: () => go({ view: tab.name }) }, tab.title)));
     const heaps = page.kind === "served" ? (sheet.run?.heaps.map(({ name }) => name) ?? []) : page.sheets.map(({ heap }) => heap);
@@ -83,6 +104,6 @@ export class Toolbar implements View {
     this.heap.offer(heaps.map((name) => [name, name]), sheet.heap);
     this.process.offer([all, ...processes.map(({ label }, at): [string, string] => [String(at), label])], process < 0 ? "" : String(process), processes.length > 1);
     this.thread.offer([all, ...threads.map(({ key, label }): [string, string] => [key, label])], thread < 0 ? "" : state.thread, hasThreads || thread >= 0);
-    if (this.typing === 0) this.search.value = state.search;
+    if (this.typing === 0 && this.search.value !== state.search) this.search.value = state.search;
   }
 }

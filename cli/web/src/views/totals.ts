@@ -50,6 +50,11 @@ function remark(scene: Scene, figure: Figure): string {
   }
 }
 
+/** A remark that needs two lines breaks at a comma if it can. */
+function phrases(remark: string): HTMLElement {
+  return h("span", "remark", remark.split(/(?<=,) /).map((phrase) => [h("span", {}, phrase), " "]));
+}
+
 function tile(scene: Scene, figure: Figure): HTMLElement {
   const [base, value] = [sum(scene.base?.get(figure.name)), totalOf(scene, figure.name)];
   const error = scene.whole ? scene.sheet.run?.errors[figure.name] : undefined;
@@ -58,7 +63,7 @@ function tile(scene: Scene, figure: Figure): HTMLElement {
   return h("button", { class: "tile", ...pressed, tip: [figure.meaning, remark(scene, figure)].filter(Boolean).join("\n") },
     h("span", "label", figure.title),
     h("span", "value", amount(scene, figure, value - base, figure.signed || scene.base !== null), aside && h("small", {}, aside)),
-    h("span", "remark", remark(scene, figure)));
+    phrases(remark(scene, figure)));
 }
 
 function resident({ sheet: { run }, process, range }: Scene): Child {
@@ -70,7 +75,7 @@ function resident({ sheet: { run }, process, range }: Scene): Child {
   return h("div", { class: "tile", tip: [`The most resident memory of ${most.label}`, ...words].join("\n") },
     h("span", "label", "Peak RSS"),
     h("span", { class: "value", "data-rss": most.peak_rss_bytes }, format.bytes(most.peak_rss_bytes)),
-    h("span", "remark", words.join(", ")));
+    phrases(words.slice(0, 2).join(", ")));
 }
 
 export class Totals implements View {

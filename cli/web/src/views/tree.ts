@@ -3,26 +3,36 @@
 import { fill, h, icon, keyed, styled } from "../dom";
 import * as format from "../format";
 import { type Branch, rootOf } from "../model/branches";
+import { hiddenMatches } from "../model/hidden";
 import { sum } from "../model/numbers";
 import type { Scene } from "../model/scene";
-import { describe, placeOf } from "../model/stacks";
-import { go } from "../state";
-import { type View, amount, arrowKeys, badge, frameToggles, meter, noMatch, nothingToShow, prunedNote, segments } from "./parts";
+import { placeOf } from "../model/stacks";
+import { go, redraw } from "../state";
+import { frameName } from "./frames";
+import { type View, amount, arrowKeys, badge, frameToggles, hiddenNote, meter, noMatch, nothingToShow, prunedNote, segments } from "./parts";
 
 /** How many children a row shows at first, and how many more each time. */
 const PAGE = 40;
 /** A search opens the paths to its matches until there are this many rows. */
 const OPENED_BY_SEARCH = 300;
 
+/** The rows that the reader opened or closed, by the digests of their paths. In the URL a closed one has a minus. */
+function choicesOf({ state }: Scene): Map<string, boolean> {
+  return new Map(state.rows.split(".").filter(Boolean).map((word) => [word.replace("-", ""), !word.startsWith("-")]));
+}
+
+function choose(scene: Scene, path: string, isOpen: boolean): void {
+  const words = [...choicesOf(scene).set(format.digest(path), isOpen)].map(([id, open]) => (open ? id : `-${id}`));
+  go({ rows: words.join(".") }, "replace");
+}
+
 export class Tree implements View {
   private readonly controls = h("div", "controls");
   private readonly body = h("div", "scroll");
   readonly element = h("div", {}, this.controls, this.body);
-  /** By path, the rows that the reader opened or closed, and how many children each may show. */
-  private readonly opened = new Map<string, boolean>();
+  /** By path, how many children each row may show. */
   private readonly limits = new Map<string, number>();
   private shape = "";
-  private scene: Scene | undefined;
 
   constructor() {
     arrowKeys(this.body);
@@ -30,16 +40,16 @@ export class Tree implements View {
   }
 
   update(scene: Scene): void {
-    const { tree, search } = (this.scene = scene).state;
-    if (this.shape !== `${tree} ${search}`) [this.opened, this.limits].forEach((choices) => choices.clear());
+    const { tree, search } = scene.state;
+    if (this.shape !== `${tree} ${search}`) this.limits.clear();
     this.shape = `${tree} ${search}`;
     fill(this.controls,
       segments("Direction", tree, [["", "Bottom up"], ["down", "Top down"]], (tree) => go({ tree })),
-      frameToggles(scene), h("span", "spacer"), prunedNote(scene));
+      frameToggles(scene), h("span", "spacer"), hiddenNote(scene), prunedNote(scene));
     const root = rootOf(scene, !tree);
     const rows = this.rows(scene, root);
     const heading = (text: string, tip: string): HTMLElement => h("th", { class: "number", tip }, text);
-    fill(this.body, root.amounts.weight === 0 ? nothingToShow(scene) : rows.length === 0 ? noMatch(search) :
+    fill(this.body, root.amounts.weight === 0 ? nothingToShow(scene) : rows.length === 0 ? hiddenMatches(scene).length === 0 && noMatch(search) :
       h("table", { class: "tree", role: "treegrid" },
         h("thead", {}, h("tr", {},
           heading("Inclusive", `${scene.figure.title}, of all stacks through this row`),
@@ -50,18 +60,22 @@ export class Tree implements View {
   }
 
   private rows(scene: Scene, root: Branch): HTMLElement[] {
-    const rows: HTMLElement[] = [];
+    const [rows, choices] = [[] as HTMLElement[], choicesOf(scene)];
     const visit = (parent: Branch, path: string, searching: boolean, inChain: boolean): void => {
       const children = parent.children.filter(({ amounts }) => !searching || amounts.matched > 0);
       const limit = this.limits.get(path) ?? PAGE;
-      for (const branch of children.slice(0, limit)) {
+      // An opened row is there, whatever its rank.
+      const isListed = (branch: Branch, position: number): boolean => position < limit || (choices.size > 0 && choices.has(format.digest(`${path}.${branch.id}`)));
+      for (const branch of children.filter(isListed)) {
         const [key, leadsToMatch] = [`${path}.${branch.id}`, searching && !branch.isMatch];
         const byItself = leadsToMatch ? rows.length < OPENED_BY_SEARCH : inChain && children.length === 1;
-        const isOpen = (this.opened.get(key) ?? byItself) && branch.children.length > 0;
+        const chosen = choices.get(format.digest(key));
+        const isOpen = (chosen ?? byItself) && branch.children.length > 0;
         rows.push(this.row(scene, branch, key, isOpen, rows.length === 0));
-        if (isOpen) visit(branch, key, leadsToMatch, byItself || this.opened.get(key) === true);
+        if (isOpen) visit(branch, key, leadsToMatch, byItself || chosen === true);
       }
-      if (children.length > limit) rows.push(this.rest(scene, children.slice(limit), path, limit));
+      const rest = children.filter((branch, position) => !isListed(branch, position));
+      if (rest.length > 0) rows.push(this.rest(scene, rest, path, limit));
     };
     visit(root, "", scene.state.search !== "", true);
     return rows;
@@ -80,23 +94,21 @@ export class Tree implements View {
 
   private row(scene: Scene, branch: Branch, key: string, isOpen: boolean, isFirst: boolean): HTMLElement {
     const { frame, depth, children, isMatch } = branch;
-    const click = (): void => this.change(() => this.opened.set(key, !isOpen));
+    const click = (): void => choose(scene, key, !isOpen);
     return h("tr", { key, click, tabindex: isFirst ? 0 : -1, "aria-level": depth, "aria-expanded": children.length > 0 ? isOpen : undefined },
       this.cells(scene, [branch]),
       styled(h("td", "function", icon("chevron"),
-        h("span", { class: `name${isMatch ? " match" : ""}${frame.standIn ? " stand-in" : ""}`, tip: describe(frame) }, frame.name),
+        frameName(frame, isMatch ? "match" : ""),
         h("span", "place", placeOf(frame)), frame.inlined && !scene.state.inlined && badge("inlined")), { "--depth": depth - 1 }));
   }
 
   private rest(scene: Scene, branches: Branch[], path: string, limit: number): HTMLElement {
-    const click = (): void => this.change(() => this.limits.set(path, limit + 5 * PAGE));
+    const click = (): void => {
+      this.limits.set(path, limit + 5 * PAGE);
+      redraw();
+    };
     return h("tr", { class: "others", key: `${path}.more`, tabindex: -1, click }, this.cells(scene, branches),
       styled(h("td", "function", icon("chevron"), `${format.counted(branches.length, "other")}; show more`), { "--depth": (branches[0]?.depth ?? 1) - 1 }));
-  }
-
-  private change(change: () => void): void {
-    change();
-    if (this.scene) this.update(this.scene);
   }
 
   private press(event: KeyboardEvent): void {

@@ -1,0 +1,35 @@
+// The sites whose live bytes keep rising, the fastest first. It is what a reader of a running program looks for.
+
+import { fill, h } from "../dom";
+import * as format from "../format";
+import type { Scene } from "../model/scene";
+import { placeOf } from "../model/stacks";
+import { go, redraw } from "../state";
+import { frameName } from "./frames";
+import { type View, link, swatch } from "./parts";
+
+const ROWS = 4;
+
+export class Growing implements View {
+  readonly element = h("section", { class: "card growing", "aria-label": "Still growing", hidden: true });
+  private limit = ROWS;
+
+  update(scene: Scene): void {
+    const frames = new Map(scene.stacks.frames.map((frame) => [frame.site, frame]));
+    const sites = Object.entries(scene.sheet.sites).flatMap(([id, { growth }]) => {
+      const frame = frames.get(id);
+      return scene.whole && growth && frame ? [{ frame, rate: growth }] : [];
+    });
+    const row = ({ frame, rate }: (typeof sites)[number]): HTMLElement =>
+      h("button", { type: "button", key: frame.site, click: () => go({ view: "sites", group: "", search: "", open: frame.site }) },
+        h("span", "amount", rate), swatch(scene.bands?.colours.get(frame.site)), frameName(frame), h("span", "place", placeOf(frame)));
+    const more = (): void => {
+      this.limit += 5 * ROWS;
+      redraw();
+    };
+    this.element.hidden = sites.length === 0;
+    fill(this.element,
+      h("h2", {}, "Still growing"),
+      h("div", "rows", sites.slice(0, this.limit).map(row), sites.length > this.limit && link(format.counted(sites.length - this.limit, "more site"), more)));
+  }
+}
