@@ -87,7 +87,9 @@ pub fn hook_for(shape: Shape) -> usize {
             if is_programs() {
                 record_free(call.arguments[0] as Pointer, call.caller);
             }
-            call.pass_on()
+            // None takes more, and these need not be saved.
+            let [a, b, c, ..] = call.arguments;
+            Call { arguments: [a, b, c, 0, 0, 0], ..call }.pass_on()
         }),
         Shape::FreesUnseen => hook!(|call| {
             if call.arguments[0] != 0 && is_programs() {
