@@ -1,6 +1,8 @@
 // Uses a linked jemalloc or mimalloc in the way that its argument names.
 // exit: 0
 #include "case.h"
+#include <dlfcn.h>
+#include <sys/prctl.h>
 
 // Null unless an allocator has them, traced or not.
 __attribute__((weak)) void *mallocx(size_t, int);
@@ -26,6 +28,16 @@ int main(int count, char **arguments) {
         void *heap = mi_heap_new();
         CHECK(mi_heap_malloc(heap, 100));
         mi_heap_destroy(heap);
+    }
+    if (strcmp(way, "forbid") == 0) {
+        enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1 };
+        if (allowed("a ban on writable code", prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0))) execl("./app", "./app", "lose", NULL);
+    }
+    for (int i = 0; i < 3 && strcmp(way, "reload") == 0; i++) {
+        void *plugin = dlopen("./libplugin.so", RTLD_NOW);
+        CHECK(plugin);
+        ((void (*)(void))dlsym(plugin, "run"))();
+        dlclose(plugin);
     }
     return 0;
 }

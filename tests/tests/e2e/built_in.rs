@@ -1,6 +1,6 @@
 //! Allocators whose entry points are patched: those that are built in, and the own interfaces of shared ones.
 
-use tracker_tests::{Case, Report, Run, Scratch, programs};
+use tracker_tests::{Case, Report, Run, Scratch, programs, report_refusals};
 
 const STATIC_JEMALLOC: &str = "-l:libjemalloc_pic.a -lm";
 const STATIC_TCMALLOC: &str = "-l:libtcmalloc_minimal.a -lstdc++ -lm";
@@ -123,4 +123,22 @@ fn what_is_left_alone_or_cannot_be_followed_is_told() {
     let scratch = Scratch::with("driven/unmovable");
     assert_eq!(scratch.traced(&["./app"]).succeed().stdout, "0\n");
     assert_refused(&scratch.report_with(&["trace.gz"]), "the start of mi_free cannot be moved");
+}
+
+#[test]
+fn a_library_is_patched_each_time_that_it_is_loaded() {
+    let scratch = build("driven/allocator_uses", "");
+    let flags = ["-shared", "-fPIC", "-DPLUGIN", "-DMIMALLOC", "-lmimalloc"];
+    scratch.compile(&programs().join("driven/own_interfaces.c"), "libplugin.so", &flags);
+    assert_eq!(record(&scratch, &["./app", "reload"]).complete().figure("site_own", "allocations"), 3 * 2230);
+}
+
+#[test]
+fn a_program_that_may_not_write_to_its_code_runs_unpatched() {
+    let scratch = build("driven/allocator_uses", STATIC_JEMALLOC);
+    let output = scratch.traced(&["./app", "forbid"]).succeed().stdout;
+    report_refusals(&output);
+    if output.is_empty() {
+        assert_refused(&scratch.report_with(&["trace.gz"]), "does not let its code be changed");
+    }
 }

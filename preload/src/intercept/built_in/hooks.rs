@@ -50,7 +50,8 @@ pub fn hook_for(shape: Shape) -> usize {
             loading::notice(call.caller);
             call.allocate(call.product(0))
         }),
-        Shape::Product1 => hook!(|call| call.allocate(call.product(1))),
+        Shape::HeapSize => hook!(|call| call.allocate_in_heap(call.arguments[1])),
+        Shape::HeapProduct => hook!(|call| call.allocate_in_heap(call.product(1))),
         Shape::PosixMemalign => hook!(|call| call.posix_memalign()),
         Shape::Text => hook!(|call| call.copy_text()),
         Shape::New0 => {
@@ -110,6 +111,15 @@ fn record_allocation(block: Pointer, size: usize, caller: Caller) {
     }
 }
 
+/// Records an allocation whose contents a scan must not clear.
+#[inline(always)]
+fn record_untouched(block: Pointer, size: usize, caller: Caller) {
+    if !block.is_null() {
+        annotated::notice_allocation(block);
+        blocks::announce(block, size, caller);
+    }
+}
+
 #[inline(always)]
 fn record_free(block: Pointer, caller: Caller) {
     if !block.is_null() && annotated::takes_free(block) {
@@ -143,6 +153,15 @@ impl Call {
         block
     }
 
+    #[inline(always)]
+    fn allocate_in_heap(self, size: usize) -> usize {
+        let block = self.pass_on();
+        if self.counts(size) {
+            record_untouched(block as Pointer, size, self.caller);
+        }
+        block
+    }
+
     fn posix_memalign(self) -> usize {
         let ([out, _, size, ..], error) = (self.arguments, self.pass_on());
         if error as c_int == 0 && self.counts(size) {
@@ -157,8 +176,7 @@ impl Call {
         // SAFETY: the result is null or a C string.
         let size = (copy != 0).then(|| unsafe { CStr::from_ptr(copy as _) }.count_bytes() + 1);
         if let Some(size) = size.filter(|&size| self.counts(size)) {
-            annotated::notice_allocation(copy as Pointer);
-            blocks::announce(copy as Pointer, size, self.caller);
+            record_untouched(copy as Pointer, size, self.caller);
         }
         copy
     }
@@ -182,9 +200,7 @@ impl Call {
             blocks::reallocate(old, size, self.caller, move |_, _| real())
         } else {
             let block = real();
-            if !block.is_null() {
-                blocks::announce(block, size, self.caller);
-            }
+            record_untouched(block, size, self.caller);
             block
         };
         annotated::notice_allocation(block);
@@ -258,10 +274,10 @@ extern "C" fn after_new<const FIRST: usize, const PRODUCT: bool, const RESIZES: 
     local().new_size.set(call.kept);
     local().inside.set(if call.kept == 0 { Inside::Nothing } else { Inside::New });
     let size = size_of_new(call, FIRST, PRODUCT);
-    if !block.is_null() && is_programs_allocation(size, call.caller, call.original) {
-        if RESIZES {
-            // Its contents must not be cleared.
-            blocks::announce(block, size, call.caller);
+    if is_programs_allocation(size, call.caller, call.original) {
+        // A block to resize, or a heap, comes before the size.
+        if FIRST == 1 {
+            record_untouched(block, size, call.caller);
         } else {
             record_allocation(block, size, call.caller);
         }

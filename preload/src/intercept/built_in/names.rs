@@ -39,13 +39,13 @@ const MIMALLOC: Table = &[
          umalloc_small umalloc_aligned uzalloc uzalloc_small uzalloc_aligned",
     ),
     (
-        Size1,
+        HeapSize,
         "heap_malloc heap_zalloc heap_malloc_small heap_zalloc_small heap_malloc_aligned heap_malloc_aligned_at \
          heap_zalloc_aligned heap_zalloc_aligned_at theap_malloc theap_zalloc theap_malloc_small theap_zalloc_small \
          theap_malloc_aligned",
     ),
     (Product0, "mallocn calloc_aligned calloc_aligned_at ucalloc"),
-    (Product1, "heap_calloc heap_mallocn heap_calloc_aligned heap_calloc_aligned_at theap_calloc"),
+    (HeapProduct, "heap_calloc heap_mallocn heap_calloc_aligned heap_calloc_aligned_at theap_calloc"),
     (Resize0, "rezalloc realloc_aligned realloc_aligned_at rezalloc_aligned rezalloc_aligned_at urealloc"),
     (
         Resize1,
@@ -67,6 +67,18 @@ const MIMALLOC: Table = &[
     (Free, "free_size free_aligned free_size_aligned free_small ufree"),
     (FreesUnseen, "heap_destroy subproc_destroy register_deferred_free"),
     (Upkeep, "heap_new heap_new_ex heap_new_in_arena heap_delete thread_init thread_done process_init process_done"),
+];
+
+/// The further functions of other C libraries that mimalloc has if it replaces `malloc`.
+const MIMALLOC_REPLACING: Table = &[
+    (Size0, "__libc_malloc __libc_valloc __libc_pvalloc"),
+    (Size1, "__libc_memalign _aligned_malloc"),
+    (Product0, "__libc_calloc"),
+    (PosixMemalign, "__posix_memalign"),
+    (Resize0, "__libc_realloc"),
+    (Reallocarr, "reallocarr"),
+    (Text, "strdup strndup"),
+    (Free, "vfree __libc_free __libc_cfree"),
 ];
 
 /// The function that frees a thread's tables as it ends. It follows `_mi_`.
@@ -126,7 +138,7 @@ pub fn is_of_interest(name: &str) -> bool {
     if name.starts_with("_R") || name.starts_with("_ZN") {
         return false;
     }
-    let parts = ["alloc", "free", "mi_", "tc_", "align", "mallctl", "pages_", "mmap", "Alloc", "fallback_impl"];
+    let parts = ["alloc", "free", "mi_", "tc_", "align", "mallctl", "pages_", "mmap", "Alloc", "fallback_impl", "dup"];
     operator(name).is_some() || parts.iter().any(|part| name.contains(part))
 }
 
@@ -152,8 +164,8 @@ fn is_number(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// A module's functions, by their plain names.
-struct Functions<'a>(BTreeMap<&'a str, &'a Function>);
+/// A module's functions, by their plain names. Local ones may share a name.
+struct Functions<'a>(BTreeMap<&'a str, Vec<&'a Function>>);
 
 impl<'a> Functions<'a> {
     fn has(&self, prefix: &str, name: &str) -> bool {
@@ -169,7 +181,8 @@ impl<'a> Functions<'a> {
     fn listed(&self, prefix: &str, tables: &[Table]) -> Vec<(&'a Function, Shape)> {
         let rows = tables.iter().copied().flatten();
         let names = rows.flat_map(|&(shape, names)| names.split_whitespace().map(move |name| (name, shape)));
-        names.filter_map(|(name, shape)| Some((*self.0.get([prefix, name].concat().as_str())?, shape))).collect()
+        let named = |name| self.0.get([prefix, name].concat().as_str()).into_iter().flatten();
+        names.flat_map(|(name, shape)| named(name).map(move |&function| (function, shape))).collect()
     }
 
     /// Gives an allocator's entry points, other than by the standard names.
@@ -203,7 +216,7 @@ impl<'a> Functions<'a> {
     }
 
     fn operators(&self) -> impl Iterator<Item = (&'a Function, Shape)> {
-        self.0.iter().filter_map(|(name, &function)| Some((function, operator(name)?)))
+        self.0.values().flatten().filter_map(|&function| Some((function, operator(plain(&function.name))?)))
     }
 }
 
@@ -217,9 +230,12 @@ fn maps_memory(allocator: Allocator, name: &str) -> bool {
 
 /// Finds the allocators that have an entry point among a module's functions.
 pub fn interfaces(module: &LoadedModule, symbols: &Symbols) -> Vec<Interface> {
-    let functions = Functions(symbols.functions.iter().map(|function| (plain(&function.name), function)).collect());
+    let mut functions = Functions(BTreeMap::new());
+    for function in &symbols.functions {
+        functions.0.entry(plain(&function.name)).or_default().push(function);
+    }
     let has_part = |part: &str| functions.0.keys().any(|name| name.contains(part));
-    let malloc = functions.0.get("malloc").map(|function| function.address);
+    let malloc = functions.0.get("malloc").map(|named| named[0].address);
     let by_texts = LazyCell::new(|| Allocators::search(&module.read_only_segments()));
     let mut found = Vec::new();
     for (allocator, mark) in MARKS {
@@ -237,9 +253,11 @@ pub fn interfaces(module: &LoadedModule, symbols: &Symbols) -> Vec<Interface> {
     let interface = |(position, (allocator, mut listed)): (usize, (Allocator, Vec<_>))| {
         // Those of a shared allocator have hooks already.
         if position == replacing && !is_shared {
-            listed.extend(functions.listed("", &[STANDARD]));
+            if malloc.is_some() || allocator == Jemalloc && functions.has("", "mallocx") {
+                listed.extend(functions.listed("", &[STANDARD]));
+            }
             if allocator == Mimalloc && malloc.is_some() {
-                listed.extend(functions.listed("", &[&[(Text, "strdup strndup")]]));
+                listed.extend(functions.listed("", &[MIMALLOC_REPLACING]));
             }
             // jemalloc has operators even if its other names have a prefix.
             if malloc.is_some() || allocator == Jemalloc && has_part("fallback_impl") {

@@ -8,7 +8,10 @@ pub enum Shape {
     Size1,
     /// It allocates a count times a size.
     Product0,
-    Product1,
+    /// The same after a heap. Such a block is never cleared: link-time optimisation may drop an argument that is always
+    /// the same, and the size would then be misread.
+    HeapSize,
+    HeapProduct,
     PosixMemalign,
     /// It returns a copy of a text.
     Text,
