@@ -2,6 +2,8 @@
 // exit: 0
 #include "case.h"
 #include <dlfcn.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <sys/prctl.h>
 
 // Null unless an allocator has them, traced or not.
@@ -15,11 +17,22 @@ MALLOC_SITE(site_held)
 SITE void *site_aligned(size_t size) { void *p = aligned_alloc(256, size); KEEP(p); return p; }
 
 void *held[100];
+static sigjmp_buf escape;
+
+static void jump_out(int signal) { siglongjmp(escape, signal); }
 
 int main(int count, char **arguments) {
     const char *way = count > 1 ? arguments[1] : "";
     if (strcmp(way, "probe") == 0) printf("%d %d\n", mallocx != NULL, mi_heap_new != NULL);
     if (strcmp(way, "many") == 0) churn(site_aligned, 200000, 512);
+    if (strcmp(way, "jump") == 0) {
+        // The allocator faults as it stores its result.
+        void **volatile nowhere = (void **)64;
+        int (*volatile allocate)(void **, size_t, size_t) = posix_memalign;
+        signal(SIGSEGV, jump_out);
+        if (sigsetjmp(escape, 1) == 0) return 1 + allocate(nowhere, 64, 64);
+        way = "lose";
+    }
     if (strcmp(way, "lose") == 0) {
         leak(site_lost, 1000, 208);
         for (int i = 0; i < 100; i++) held[i] = site_held(304);

@@ -142,3 +142,11 @@ fn a_program_that_may_not_write_to_its_code_runs_unpatched() {
         assert_refused(&scratch.report_with(&["trace.gz"]), "does not let its code be changed");
     }
 }
+
+#[test]
+fn recording_goes_on_after_a_signal_handler_jumps_out_of_the_allocator() {
+    for checks in ["-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"] {
+        let scratch = build("driven/allocator_uses", &format!("{checks} {STATIC_JEMALLOC}"));
+        assert_eq!(record(&scratch, &["./app", "jump"]).figure("site_lost", "allocations"), 1000);
+    }
+}

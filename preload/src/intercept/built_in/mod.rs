@@ -9,6 +9,7 @@ mod behind_hooks;
 mod found;
 mod hooks;
 mod inside;
+mod jumps;
 mod names;
 mod patch;
 mod shape;
@@ -47,6 +48,7 @@ enum Stage {
 
 /// Patches the modules that came with the program, and prepares for later ones. The constructor calls it.
 pub fn prepare() {
+    jumps::prepare();
     if !attach::is_late() {
         examine_loaded();
     }

@@ -137,7 +137,7 @@ impl Elf {
     }
 
     /// Gives what `keep` makes of each function's name, value and size, or `None` if the file has no full table.
-    fn functions(&self, keep: &dyn Fn(&[u8], u64, u64) -> Option<Function>) -> Option<Vec<Function>> {
+    fn functions(&self, keep: &impl Fn(&[u8], u64, u64) -> Option<Function>) -> Option<Vec<Function>> {
         const BATCH_BYTES: u64 = SYMBOLS_AT_ONCE * size_of::<Sym64<LE>>() as u64;
         let table = self.sections.iter().find(|section| section.sh_type.get(LE) == elf::SHT_SYMTAB)?;
         let names = self.sections.get(table.sh_link.get(LE) as usize)?;
