@@ -63,6 +63,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let library = launch::library_path()?.canonicalize()?;
     let mut extras = Extras::default();
     extras.python = args.recording.python.unwrap_or_default();
+    (extras.max_size, extras.keep_free) = (args.recording.max_size(), args.recording.keep_free());
     let mut attachment = Attachment::begin(process, &library, (args.request(process)?, extras), &interrupts)?;
     let path = attachment.path().display().to_string();
     let (added, omissions) = if args.descendants {

@@ -86,6 +86,8 @@ impl Args {
         command.env("TRACK_OUTPUT", destination.pattern());
         let settings = [
             ("TRACK_DEPTH", self.recording.depth.map(|depth| depth.to_string())),
+            ("TRACK_MAX_SIZE", self.recording.max_size().map(|bytes| bytes.to_string())),
+            ("TRACK_KEEP_FREE", launch::filters_kill_for_fstatfs().then(|| "0".to_owned())),
             ("TRACK_CHILDREN", self.no_children.then(|| "0".to_owned())),
             ("TRACK_INTERVAL", self.recording.interval.map(|time| format!("{}us", time.as_micros()))),
             ("TRACK_UNWINDER", self.unwinder.clone()),

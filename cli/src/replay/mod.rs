@@ -30,6 +30,7 @@ mod moments;
 mod observer;
 mod options;
 mod process;
+mod renumbering;
 mod resident;
 mod scanned;
 mod scans;

@@ -2,15 +2,17 @@
 
 use super::blind_spots::BlindSpots;
 use super::limits::{MAX_DEPTH, MAX_FRAMES, MAX_NODES, at_most};
+use super::renumbering::Renumbering;
 use super::scanned::ProcessScans;
 use super::text::lossy_text;
 use crate::trace::ModuleFile;
 use anyhow::{Result, ensure};
 use hashbrown::{HashMap, HashSet};
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
-use track_format::event::{EMPTY_STACK, Frame, HeapId, ModuleId, NO_MODULE, Node, StackId};
+use track_format::event::{EMPTY_STACK, Event, Frame, HeapId, ModuleId, NO_MODULE, Node, StackId};
 use track_format::named_frame::{Language, NamedFrame};
 use track_format::python::PythonNote;
 use track_format::unpack::Batch;
@@ -53,7 +55,7 @@ impl PythonFacts {
     }
 }
 
-/// All the stack tables of a process, laid end to end. One stack may have several nodes.
+/// All the stack tables of a process, merged into one.
 #[derive(Debug, Clone)]
 pub struct StackTable {
     pub frames: Vec<Frame>,
@@ -69,10 +71,10 @@ pub struct StackTable {
     pub(crate) scans: Option<Arc<ProcessScans>>,
     /// How many ended processes the table stands for; 0 for that of a single one.
     pub(crate) merged_processes: u64,
-    /// The trace's number for the latest table, and how many frames and nodes came before it.
+    /// The trace's number for the latest table.
     table: Option<u32>,
-    frame_base: u32,
-    node_base: u32,
+    /// `None` until there is a second table.
+    renumbering: Option<Renumbering>,
     /// The depth of each node of the latest table, by the trace's numbers.
     depths: Vec<u16>,
 }
@@ -91,21 +93,9 @@ impl Default for StackTable {
             scans: None,
             merged_processes: 0,
             table: None,
-            frame_base: 0,
-            node_base: 0,
+            renumbering: None,
             depths: Vec::new(),
         }
-    }
-}
-
-/// Turns a batch's stack numbers into the table's.
-#[derive(Clone, Copy)]
-pub(crate) struct Renumbering(u32);
-
-impl Renumbering {
-    #[inline]
-    pub fn apply(self, stack: StackId) -> StackId {
-        if stack == EMPTY_STACK { EMPTY_STACK } else { stack + self.0 }
     }
 }
 
@@ -159,13 +149,17 @@ impl StackTable {
         self.named.insert(Frame(frame), FrameName { language, function: lossy_text(function).into(), file, line });
     }
 
-    pub(crate) fn extend(&mut self, batch: &Batch) -> Result<Renumbering> {
-        if self.table.replace(batch.table) != Some(batch.table) {
-            self.frame_base = self.frames.len() as u32;
-            self.node_base = self.nodes.len() as u32 - 1;
+    /// Adds a batch's frames and nodes, and gives its events with this table's numbers.
+    pub(crate) fn extend<'a>(&mut self, batch: &'a Batch) -> Result<Cow<'a, [Event]>> {
+        let previous = self.table.replace(batch.table);
+        if previous != Some(batch.table) {
             self.depths = vec![0];
+            if previous.is_some() {
+                self.renumbering.get_or_insert_with(|| Renumbering::new(&self.frames, &self.nodes)).begin_table();
+            }
         }
-        let next = (self.frames.len() as u32 - self.frame_base, self.nodes.len() as u32 - self.node_base);
+        let frames = self.renumbering.as_ref().map_or(self.frames.len(), Renumbering::frame_count);
+        let next = (frames as u32, self.depths.len() as u32);
         ensure!((batch.first_frame, batch.first_node) == next, "a part of its stack table is missing");
         at_most(self.nodes.len() + batch.nodes.len(), MAX_NODES, "stack nodes")?;
         at_most(self.frames.len() + batch.frames.len(), MAX_FRAMES, "code addresses")?;
@@ -174,10 +168,11 @@ impl StackTable {
             at_most(depth.into(), MAX_DEPTH, "frames in one stack")?;
             self.depths.push(depth);
         }
-        let (renumbering, frame_base) = (Renumbering(self.node_base), self.frame_base);
-        let renumber = |node: &Node| Node { parent: renumbering.apply(node.parent), frame: node.frame + frame_base };
+        if let Some(renumbering) = &mut self.renumbering {
+            return Ok(renumbering.merge(batch, &mut self.frames, &mut self.nodes).into());
+        }
         self.frames.extend(&batch.frames);
-        self.nodes.extend(batch.nodes.iter().map(renumber));
-        Ok(renumbering)
+        self.nodes.extend(&batch.nodes);
+        Ok(batch.events.as_slice().into())
     }
 }

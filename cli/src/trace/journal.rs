@@ -100,8 +100,8 @@ fn next_slot(file: &File, offset: u64) -> Option<u64> {
 }
 
 impl JournalContents {
-    /// A journal of this process alone.
-    pub fn slots_of(&self, process: ProcessId) -> Result<Vec<u8>> {
+    /// A journal of this process alone. `None` if its parent has just moved its events to the trace, and erased its slots.
+    pub fn slots_of(&self, process: ProcessId) -> Result<Option<Vec<u8>>> {
         let chunks = self.chunks.get(&process).map_or(&[][..], Vec::as_slice);
         ensure!(chunks.len() <= MAX_CHUNKS, "a process has more than {MAX_CHUNKS} chunks in it, which is the limit");
         let offsets: Vec<_> =
@@ -110,6 +110,10 @@ impl JournalContents {
         for (&offset, slot) in offsets.into_iter().zip(slots.chunks_mut(SLOT_BYTES)) {
             ensure!(fill(&self.file, offset, slot)? == SLOT_BYTES, "it is cut short");
         }
-        Ok(slots)
+        let mut magic = header::MAGIC.to_le_bytes();
+        if let Some(header) = self.headers.get(&process) {
+            fill(&self.file, header.offset, &mut magic)?;
+        }
+        Ok((magic == header::MAGIC.to_le_bytes()).then_some(slots))
     }
 }

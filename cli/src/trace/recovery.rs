@@ -50,8 +50,10 @@ impl Trace {
                 _ => break,
             }
         }
-        self.sources.push(Source::Recovered(recover(&journal.slots_of(id)?, id, next_sequence)?));
-        self.scan(self.sources.len() - 1, 0)?;
+        if let Some(slots) = journal.slots_of(id)? {
+            self.sources.push(Source::Recovered(recover(&slots, id, next_sequence)?));
+            self.scan(self.sources.len() - 1, 0)?;
+        }
         self.settled.insert(id);
         Ok(())
     }

@@ -35,6 +35,8 @@ pub struct Request {
 #[non_exhaustive]
 pub struct Extras {
     pub python: PythonDetail,
+    pub max_size: Option<u64>,
+    pub keep_free: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -62,6 +62,20 @@ impl Interner {
         }
     }
 
+    /// Forgets every stack, and keeps the memory for the next.
+    pub fn clear(&mut self) {
+        self.nodes.clear();
+        self.nodes.push(Links::default());
+        self.parents.truncate(1);
+        self.later_children.clear();
+        self.frames.clear();
+    }
+
+    /// Gives the number of entries in hash tables, which take several times a node's memory.
+    pub fn hashed(&self) -> usize {
+        self.later_children.len() + self.frames.len()
+    }
+
     pub fn next_node(&self) -> StackId {
         self.nodes.len() as StackId
     }

@@ -39,6 +39,14 @@ pub mod header {
     /// The highest of the ticks so far, and then the four fields of the latest.
     pub const PEAK_RSS_KIB: usize = 7;
     pub const TICK: usize = 8;
+    /// The pid, until the process stops using the journal.
+    pub const PID: usize = 12;
+    /// A hash of the host's name if the process holds its lock on the trace for life, or else 0.
+    pub const LOCKED_ON: usize = 13;
+    /// One more than the trace's size before an append whose members are not yet counted as written, or else 0.
+    pub const APPENDING_AT: usize = 14;
+    /// The time of an unwritten tick that comes before all unwritten events, or 0.
+    pub const QUIET_UNTIL: usize = 15;
 }
 
 /// The word positions in a slot of records.

@@ -30,6 +30,7 @@ pub mod resident;
 pub mod scan;
 pub mod settings;
 pub mod shortfall;
+pub mod size_cap;
 pub mod symbols;
 pub mod unpack;
 

@@ -81,18 +81,21 @@ impl Packer {
         self.table
     }
 
-    /// Makes a merge start a new table once this one has that many nodes.
+    /// Makes a merge start a new table once this one has that many nodes, or takes about as much memory.
     pub fn with_table_size(self, nodes: u32) -> Self {
         Self { table_size: nodes, ..self }
     }
 
     pub(crate) fn wants_new_table(&self) -> bool {
-        self.interner.next_node() > self.table_size && self.is_empty()
+        let most_hashed = (self.table_size as usize / 4).max(1 << 16);
+        (self.interner.next_node() > self.table_size || self.interner.hashed() > most_hashed) && self.is_empty()
     }
 
     /// Starts a new stack table. The current member must still be empty.
     pub(crate) fn start_new_table(&mut self) {
-        *self = Self::new(self.table.wrapping_add(1)).with_table_size(self.table_size);
+        self.table = self.table.wrapping_add(1);
+        self.interner.clear();
+        self.context = MemberState { first_node: self.interner.next_node(), ..MemberState::default() };
     }
 
     /// Gives a stack's frames, outermost first.

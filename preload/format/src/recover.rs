@@ -86,6 +86,12 @@ pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result
     let mut header =
         Header { kind: Kind::EVENTS, run: word(journal_header, header::RUN), process, sequence, watermark: 0 };
     let (mut packer, mut framer, mut members) = (Packer::new(RECOVERED_TABLE), Framer::default(), Vec::new());
+    let [time_us, rss_kib, file_kib, recorder_kib] =
+        std::array::from_fn(|field| word(journal_header, header::TICK + field));
+    // An idle process writes its ticks seldom, and without this its last events would seem that much older.
+    if let time_us @ 1.. = word(journal_header, header::QUIET_UNTIL) {
+        packer.tick(Tick { time_us, rss_kib, file_kib, recorder_kib });
+    }
     let damaged = loop {
         match merge(&mut buffers, u64::MAX, &mut packer) {
             Ok(Merged::UntilFull) => {
@@ -103,8 +109,6 @@ pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result
     if word(journal_header, header::LOSSY) != 0 {
         packer.note(&Note::Lost { reason: b"its last events were not all in its journal" });
     }
-    let [time_us, rss_kib, file_kib, recorder_kib] =
-        std::array::from_fn(|field| word(journal_header, header::TICK + field));
     if time_us != 0 {
         packer.tick(Tick { time_us, rss_kib, file_kib, recorder_kib });
     }
@@ -112,4 +116,25 @@ pub fn recover(journal: &[u8], process: ProcessId, next_sequence: u32) -> Result
     header.watermark = u64::MAX;
     packer.finish(|parts| framer.frame(&header, parts, Effort::Thorough, &mut members));
     Ok(members)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Event;
+    use crate::journal::{SLOT_WORDS, record};
+    use crate::member::Index;
+
+    #[test]
+    fn the_events_after_a_quiet_time_follow_its_last_tick() {
+        let mut journal = vec![0; 2 * SLOT_WORDS];
+        let (own, chunk) = journal.split_at_mut(SLOT_WORDS);
+        (own[0], own[header::QUIET_UNTIL], own[header::TICK]) = (header::MAGIC, 20_000_000, 20_300_000);
+        (chunk[0], chunk[chunk::COMMITTED], chunk[chunk::RECORDS]) = (chunk::MAGIC, 1, record::head(record::FREE, 16));
+        let member = recover(&Vec::from_iter(journal.into_iter().flat_map(u64::to_le_bytes)), 0, 1).unwrap();
+        let batch =
+            Batch::decode(Index::parse(&member).unwrap().inflate(&member, &mut Vec::new()).unwrap().body).unwrap();
+        assert_eq!(batch.events[..3], [Event::Tick(0), Event::Free { address: 16 }, Event::Tick(1)]);
+        assert_eq!([batch.ticks[0].time_us, batch.ticks[1].time_us], [20_000_000, 20_300_000]);
+    }
 }

@@ -7,6 +7,7 @@ use track_format::journal::record::MAX_DEPTH;
 use track_format::process::RunId;
 use track_format::python::PythonDetail;
 use track_format::settings::{self, DEFAULT_OUTPUT};
+use track_format::size_cap;
 
 const DEFAULT_DEPTH: usize = 256;
 const DEFAULT_INTERVAL_US: u64 = 10_000;
@@ -39,6 +40,9 @@ pub enum ScanAtExit {
 pub struct Config {
     /// The pattern in `TRACK_OUTPUT`, if one was given.
     pub output: Option<Vec<u8>>,
+    /// The most disk space for the trace and its journals, and the space to leave on their disk.
+    pub max_size: Option<u64>,
+    pub keep_free: Option<u64>,
     pub depth: usize,
     pub children: bool,
     pub interval_us: u64,
@@ -119,6 +123,8 @@ impl Config {
                 .value("TRACK_LOG", "0, 1 or 2", |text| text.parse().ok().filter(|&level| level <= 2))
                 .unwrap_or(0),
             output: variable(b"TRACK_OUTPUT"),
+            max_size: read.value("TRACK_MAX_SIZE", "a size of 1MiB or more", size_cap::parse),
+            keep_free: read.value("TRACK_KEEP_FREE", "a size such as 1GiB", settings::parse_size),
             depth: read
                 .value("TRACK_DEPTH", &format!("a number from 0 to {MAX_DEPTH}"), depth)
                 .unwrap_or(DEFAULT_DEPTH),
@@ -136,6 +142,8 @@ impl Config {
     pub fn of_attachment(request: &Request, extras: Extras) -> Self {
         Self {
             output: None,
+            max_size: extras.max_size,
+            keep_free: extras.keep_free,
             depth: request.depth.map_or(DEFAULT_DEPTH, |depth| MAX_DEPTH.min(depth as usize)),
             children: true,
             interval_us: request.interval_us.unwrap_or(DEFAULT_INTERVAL_US),

@@ -126,6 +126,7 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<SlowEntry> {
         events::notify(&events::ON_IDLE);
         return None;
     };
+    recorder.writer.rouse();
     if local.guard.get() != 0 {
         return admit_nested(recorder, caller, in_allocator);
     }

@@ -63,17 +63,23 @@ fn before_filter(program: usize) {
         let filter = memory::is_readable(program).then(|| unsafe { *(program as *const libc::sock_fprog) });
         filter.filter(|it| memory::is_readable(it.filter as usize)).is_some_and(|it| {
             // SAFETY: as above.
-            seccomp::forbids_recorder(unsafe { std::slice::from_raw_parts(it.filter, it.len.into()) })
+            let filter = unsafe { std::slice::from_raw_parts(it.filter, it.len.into()) };
+            // A new program would not know of the filter.
+            if seccomp::give_up_fstatfs_for(filter) && recorder::current().is_none_or(|it| it.is_this_process()) {
+                lifecycle::close_run_to_descendants();
+            }
+            seccomp::forbids_recorder(filter)
         })
     };
     if lifecycle::is_sandboxed() {
         return;
     }
     start_if_new();
-    // A scan that is being stored makes calls for which the filter is not checked.
-    recorder::with_recorder(|recorder, cold| recorder.writer.call(cold, |writer| writer.finish_scan()));
     // Even if nothing is recording now: a forked child would start to.
-    if cold(is_fatal) != Some(false) {
+    let is_fatal = cold(is_fatal) != Some(false);
+    // A scan that is being stored makes calls for which the filter is not checked. This also waits out an `fstatfs`.
+    recorder::with_recorder(|recorder, cold| recorder.writer.call(cold, |writer| writer.finish_scan()));
+    if is_fatal {
         lifecycle::enter_sandbox();
     }
 }

@@ -1,8 +1,9 @@
 //! The queues by which chunks pass between the program's threads and the writer.
 
 use super::chunk::Chunk;
+use super::doze::Doze;
 use crossbeam_channel::{Receiver, Sender, bounded};
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 crate::base::sys::seccomp::system_calls![SYS_sched_yield];
 
@@ -18,10 +19,19 @@ pub(super) struct Channels {
     pub free: Channel<Chunk>,
     /// How many times the journal has been replaced.
     pub journals: AtomicU32,
+    pub doze: Doze,
+    /// Whether the program has forked since the writer last looked.
+    pub has_forked: AtomicBool,
 }
 
 impl Channels {
     pub fn new() -> Self {
-        Self { opened: bounded(CAPACITY), free: bounded(CAPACITY), journals: AtomicU32::new(0) }
+        Self {
+            opened: bounded(CAPACITY),
+            free: bounded(CAPACITY),
+            journals: AtomicU32::new(0),
+            doze: Doze::default(),
+            has_forked: AtomicBool::new(false),
+        }
     }
 }

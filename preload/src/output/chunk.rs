@@ -29,9 +29,14 @@ impl Chunk {
         unsafe { self.0.add(position).as_ref() }
     }
 
+    /// Shows whose a chunk is that may never be opened.
+    pub fn set_owner(self, process: ProcessId) {
+        self.header(chunk::PROCESS).store(process, Ordering::Relaxed);
+    }
+
     /// Makes an empty chunk the next of a buffer.
     pub fn open(self, process: ProcessId, buffer: usize, serial: u64) {
-        self.header(chunk::PROCESS).store(process, Ordering::Relaxed);
+        self.set_owner(process);
         self.header(chunk::BUFFER).store(buffer as u64, Ordering::Relaxed);
         self.header(chunk::SERIAL).store(serial, Ordering::Relaxed);
         self.header(0).store(chunk::MAGIC, Ordering::Release);

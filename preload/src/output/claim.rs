@@ -5,6 +5,7 @@
 
 use crate::base::arch::{self, PAGE};
 use crate::base::sys::descriptors::{File, for_each_name};
+use crate::base::sys::futex;
 use rustix::fs::{self, Access, AtFlags, FileType, OFlags, Stat};
 use rustix::io::{Errno, Result};
 use rustix::mm::{MapFlags, ProtFlags};
@@ -33,6 +34,8 @@ crate::base::sys::seccomp::system_calls![
 
 const APPEND: OFlags = OFlags::RDWR.union(OFlags::APPEND).union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK);
 const OLD: &[u8] = b".old";
+/// How often a lock is tried. Its holder may be stopped, and the program must not wait for that.
+const LOCK_TRIES: usize = 200;
 
 /// A run's trace file.
 #[derive(Clone)]
@@ -48,6 +51,26 @@ impl TraceLocation {
         let access = Access::READ_OK | Access::WRITE_OK;
         fs::accessat(fs::CWD, self.path.as_slice(), access, AtFlags::EACCESS).is_ok()
     }
+
+    pub fn journal_path(&self, creator: ProcessId) -> Vec<u8> {
+        [&self.path, journal::file_suffix(creator).as_bytes()].concat()
+    }
+
+    /// Lists the creators of the journals beside the trace.
+    pub fn journals(&self) -> Result<Vec<ProcessId>> {
+        let (directory, name) = split_path(&self.path);
+        let mut creators = Vec::new();
+        for_each_name(directory, |entry| {
+            let found = entry.starts_with(name).then(|| journal::split_file_name(entry)).flatten();
+            creators.extend(found.filter(|&(trace, _)| trace == name).map(|(_, creator)| creator));
+        })?;
+        Ok(creators)
+    }
+}
+
+/// Gives a path's directory, with its slash, and its last name.
+fn split_path(path: &[u8]) -> (&[u8], &[u8]) {
+    path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1))
 }
 
 pub fn file_type(stat: &Stat) -> FileType {
@@ -74,6 +97,11 @@ pub fn is_locked(file: &File, byte: u64) -> bool {
     lock(file, libc::F_OFD_GETLK, libc::F_WRLCK, byte, 1) == Ok(libc::F_RDLCK)
 }
 
+/// Tells whether nobody locks the byte. That is not so where the file system has no locks.
+pub fn is_unlocked(file: &File, byte: u64) -> bool {
+    lock(file, libc::F_OFD_GETLK, libc::F_WRLCK, byte, 1) == Ok(libc::F_UNLCK)
+}
+
 pub fn is_write_locked(file: &File, byte: u64) -> bool {
     lock(file, libc::F_GETLK, libc::F_WRLCK, byte, 1) == Ok(libc::F_WRLCK)
 }
@@ -81,6 +109,36 @@ pub fn is_write_locked(file: &File, byte: u64) -> bool {
 /// Takes a write lock on one byte if it is free. `command` chooses what owns the lock.
 pub fn try_lock(file: &File, command: libc::c_int, byte: u64) -> bool {
     lock(file, command, libc::F_WRLCK, byte, 1).is_ok()
+}
+
+/// Does as [`try_lock`], and waits a moment for a byte that is taken.
+pub fn lock_soon(file: &File, command: libc::c_int, byte: u64) -> bool {
+    for _ in 0..LOCK_TRIES {
+        match lock(file, command, libc::F_WRLCK, byte, 1) {
+            Err(Errno::AGAIN | Errno::ACCESS) => futex::sleep(500),
+            outcome => return outcome.is_ok(),
+        }
+    }
+    false
+}
+
+/// A lock on one byte, until this is dropped. It belongs to the descriptor table, since processes share a lent file.
+pub struct HeldLock<'a>(&'a File, u64);
+
+impl<'a> HeldLock<'a> {
+    pub fn shared(file: &'a File, byte: u64) -> Result<Self> {
+        lock(file, libc::F_SETLK, libc::F_RDLCK, byte, 1).map(|_| Self(file, byte))
+    }
+
+    pub fn exclusive_soon(file: &'a File, byte: u64) -> Option<Self> {
+        lock_soon(file, libc::F_SETLK, byte).then(|| Self(file, byte))
+    }
+}
+
+impl Drop for HeldLock<'_> {
+    fn drop(&mut self) {
+        let _ = lock(self.0, libc::F_SETLK, libc::F_UNLCK, self.1, 1);
+    }
 }
 
 /// A mapping that keeps a lock.
@@ -162,7 +220,7 @@ pub fn create(path: &[u8]) -> Result<Option<File>> {
 fn move_aside(path: &[u8]) -> Result<()> {
     let old = [path, OLD].concat();
     fs::rename(path, old.as_slice())?;
-    let (directory, name) = path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1));
+    let (directory, name) = split_path(path);
     let is_suffix =
         |rest: &[u8]| rest.len() == journal::file_suffix(0).len() && rest.ends_with(journal::EXTENSION.as_bytes());
     let (mut outdated, mut kept) = (Vec::new(), Vec::new());

@@ -199,6 +199,18 @@ impl WriterHandle {
         true
     }
 
+    /// Wakes a writer that dozes. A thread calls it on the slow path, before it records.
+    pub fn rouse(&self) {
+        if self.channels.doze.rouse() {
+            self.wake();
+        }
+    }
+
+    /// Has the writer look out for the journals of children that die.
+    pub fn note_fork(&self) {
+        self.channels.has_forked.store(true, Relaxed);
+    }
+
     /// Runs `work` on the writer and waits for it.
     ///
     /// The result is `None` if recording has stopped, or if this is called from inside another call's `work`.
@@ -206,6 +218,7 @@ impl WriterHandle {
         if status::has_stopped() || self.closed.load(Relaxed) || self.in_call.swap(true, Relaxed) {
             return None;
         }
+        self.channels.doze.rouse();
         // SAFETY: this is cold work, and `in_call` was clear.
         let result = unsafe { self.call_alone(work) };
         self.in_call.store(false, Relaxed);
@@ -452,6 +465,7 @@ mod tests {
             platform: platform.clone(),
             location: TraceLocation { run: 3, path: path.as_os_str().as_bytes().to_vec() },
             joins_attachment: false,
+            room: crate::output::Room::default(),
             stamps: StampSource::Counter,
             switch_recording: |_| {},
         };

@@ -1,10 +1,12 @@
 //! Where chunks come from: a shared mapping of a file beside the trace, or plain memory when that cannot be had.
 
 use super::chunk::Chunk;
-use super::claim::{TraceLocation, within_size_limit};
-use crate::base::status;
+use super::claim::within_size_limit;
+use super::room::Need;
+use super::trace_file::TraceFile;
 use crate::base::sys::descriptors::File;
 use crate::base::sys::memory::{self, READ_WRITE};
+use crate::base::{status, sys};
 use rustix::fs::{self, FallocateFlags, OFlags};
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags};
@@ -12,13 +14,13 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicU64, Ordering};
 use track_format::control::{self, Command};
 use track_format::event::Tick;
-use track_format::journal::{SLOT_BYTES, file_suffix, header};
+use track_format::journal::{SLOT_BYTES, header};
 use track_format::process::ProcessId;
 
 crate::base::sys::seccomp::system_calls![SYS_fallocate, SYS_madvise, SYS_mmap, SYS_munmap, SYS_pwrite64, SYS_unlinkat];
 
 /// The number of slots that a short process needs, its header included.
-const FIRST_SLOTS: usize = 4;
+pub const FIRST_SLOTS: usize = 4;
 
 /// The slot that describes a process, and takes its commands.
 type JournalHeader = &'static [AtomicU64; control::END];
@@ -86,19 +88,19 @@ unsafe fn carve(start: NonNull<u8>, slots: std::ops::Range<usize>) -> Vec<Chunk>
 }
 
 impl Journal {
-    /// Creates a file beside the trace at `location`, or becomes a guest in `lent`.
-    pub fn open(location: Option<&TraceLocation>, lent: Option<File>, process: ProcessId) -> Self {
+    /// Creates a file beside the trace, or becomes a guest in `lent`. `host` is a hash of the host's name.
+    pub fn open(trace: &TraceFile, lent: Option<File>, process: ProcessId, host: u64) -> Self {
         let mut journal = Self::default();
-        let Some(location) = location else { return journal };
+        let Some(location) = trace.journal_location() else { return journal };
         if let Some(lent) = lent {
             // SAFETY: the file starts with a header, and the mapping is never removed.
             journal.shared = map_shared(&lent, 0, SLOT_BYTES).map(|start| unsafe { start.cast().as_ref() });
             journal.file = journal.shared.map(|_| lent);
         } else {
-            journal.path = [&location.path, file_suffix(process).as_bytes()].concat();
+            journal.path = location.journal_path(process);
             journal.file = File::open(&journal.path, OFlags::RDWR | OFlags::CREATE | OFlags::EXCL).ok();
         }
-        let Some(start) = journal.map_segment(FIRST_SLOTS) else {
+        let Some(start) = journal.map_segment(trace, FIRST_SLOTS, Need::Vital) else {
             journal.leave(false);
             journal.file = None;
             return journal;
@@ -110,6 +112,8 @@ impl Journal {
         };
         own[header::PROCESS].store(process, Ordering::Relaxed);
         own[header::RUN].store(location.run, Ordering::Relaxed);
+        own[header::PID].store(sys::pid().into(), Ordering::Relaxed);
+        own[header::LOCKED_ON].store(if trace.lock_mapping.is_some() { host } else { 0 }, Ordering::Relaxed);
         if journal.shared.is_none() {
             own[header::USERS].store(1, Ordering::Relaxed);
             own[header::SLOTS_CLAIMED].store(FIRST_SLOTS as u64, Ordering::Relaxed);
@@ -127,12 +131,14 @@ impl Journal {
             .or_else(|| File::open(&self.path, OFlags::RDWR | OFlags::NOFOLLOW).ok().filter(|_| self.own.is_some()));
     }
 
-    fn map_segment(&mut self, slots: usize) -> Option<NonNull<u8>> {
-        let file = self.file.as_ref()?;
-        let claimed =
-            self.shared.map_or(0, |shared| shared[header::SLOTS_CLAIMED].fetch_add(slots as u64, Ordering::Relaxed));
-        let (offset, bytes) = (claimed * SLOT_BYTES as u64, slots * SLOT_BYTES);
-        reserve(file, offset, bytes).ok()?;
+    fn map_segment(&mut self, trace: &TraceFile, slots: usize, need: Need) -> Option<NonNull<u8>> {
+        let (file, bytes) = (self.file.as_ref()?, slots * SLOT_BYTES);
+        let offset = trace.grow_journal(file, bytes as u64, need, || {
+            let claim =
+                |shared: JournalHeader| shared[header::SLOTS_CLAIMED].fetch_add(slots as u64, Ordering::Relaxed);
+            let offset = self.shared.map_or(0, claim) * SLOT_BYTES as u64;
+            reserve(file, offset, bytes).ok().map(|()| offset)
+        })?;
         let start = map_shared(file, offset, bytes)?;
         self.segments.push(JournalSegment { start, offset, bytes });
         Some(start)
@@ -146,12 +152,17 @@ impl Journal {
         self.segments.iter().map(|segment| segment.bytes).sum()
     }
 
-    /// Gives new chunks: about this many, or those that came with the header.
-    pub fn grow(&mut self, slots: usize) -> Vec<Chunk> {
+    /// Gives new chunks: about this many, or those that came with the header. A journal that still has all chunks in
+    /// its file gives none, rather than optional ones that a kill would lose.
+    pub fn grow(&mut self, trace: &TraceFile, slots: usize, need: Need) -> Vec<Chunk> {
         let mut chunks = std::mem::take(&mut self.first_chunks);
         if chunks.is_empty() {
             let bytes = slots * SLOT_BYTES;
-            let start = self.map_segment(slots).unwrap_or_else(|| {
+            let mapped = self.map_segment(trace, slots, need);
+            if mapped.is_none() && need == Need::Optional && !self.partial {
+                return chunks;
+            }
+            let start = mapped.unwrap_or_else(|| {
                 self.partial = true;
                 self.set_lossy(true);
                 let start = memory::map(bytes).unwrap_or_else(|| status::abandon());
@@ -164,6 +175,8 @@ impl Journal {
                 let _ = mm::madvise(start.as_ptr().cast(), bytes, Advice::LinuxPopulateWrite);
                 chunks = carve(start, 0..slots);
             }
+            let process = self.own.map_or(0, |own| own[header::PROCESS].load(Ordering::Relaxed));
+            chunks.iter().for_each(|chunk| chunk.set_owner(process));
         }
         self.chunks += chunks.len();
         if let Some(first) = chunks.first() {
@@ -179,8 +192,12 @@ impl Journal {
 
     /// Stores the latest tick in the header. Ticks are in no chunk, so a process that is killed before its next member
     /// would lose them all.
-    pub fn keep_tick(&self, tick: Tick) {
+    /// `is_quiet` says that the trace has every event before it.
+    pub fn keep_tick(&self, tick: Tick, is_quiet: bool) {
         let Some(own) = self.own else { return };
+        if is_quiet {
+            own[header::QUIET_UNTIL].store(tick.time_us, Ordering::Relaxed);
+        }
         own[header::PEAK_RSS_KIB].fetch_max(tick.rss_kib, Ordering::Relaxed);
         let fields = [tick.time_us, tick.rss_kib, tick.file_kib, tick.recorder_kib];
         for (word, field) in own[header::TICK..].iter().zip(fields) {
@@ -216,9 +233,7 @@ impl Journal {
     }
 
     fn set_lossy(&self, lossy: bool) {
-        if let Some(own) = self.own {
-            own[header::LOSSY].store(lossy.into(), Ordering::Release);
-        }
+        self.set_word(header::LOSSY, lossy.into());
     }
 
     /// Notes that events are about to exist only in the writer's memory.
@@ -226,11 +241,23 @@ impl Journal {
         self.set_lossy(true);
     }
 
-    pub fn all_written(&mut self, members: u32) {
-        self.members_written = members;
+    /// Notes where to look for the next members, if the process dies before it has counted them as written.
+    pub fn begin_append(&self, trace_size: u64) {
+        self.set_word(header::APPENDING_AT, trace_size + 1);
+    }
+
+    fn set_word(&self, position: usize, word: u64) {
         if let Some(own) = self.own {
-            own[header::MEMBERS_WRITTEN].store(members.into(), Ordering::Release);
+            own[position].store(word, Ordering::Release);
         }
+    }
+
+    pub fn all_written(&mut self, members: u32) {
+        if std::mem::replace(&mut self.members_written, members) != members {
+            self.set_word(header::QUIET_UNTIL, 0);
+        }
+        self.set_word(header::MEMBERS_WRITTEN, members.into());
+        self.set_word(header::APPENDING_AT, 0);
         self.set_lossy(self.partial);
     }
 
@@ -244,12 +271,25 @@ impl Journal {
         }
     }
 
+    /// Counts out a guest that has died.
+    pub fn remove_user(&self) {
+        if let Some(shared) = self.shared {
+            shared[header::USERS].fetch_sub(1, Ordering::AcqRel);
+        }
+    }
+
+    /// Tells whether other processes use the file too.
+    pub fn is_shared(&self) -> bool {
+        self.shared.is_some_and(|shared| shared[header::USERS].load(Ordering::Acquire) > 1)
+    }
+
     /// Stops using the file. The last user removes the file. `quiet` says that every chunk is written and no thread is
     /// about to add to one.
     pub fn leave(&mut self, quiet: bool) {
         if std::mem::replace(&mut self.left, true) {
             return;
         }
+        self.set_word(header::PID, 0);
         let last = self.shared.is_none_or(|shared| shared[header::USERS].fetch_sub(1, Ordering::AcqRel) == 1);
         self.removed = last && !self.path.is_empty() && fs::unlink(self.path.as_slice()).is_ok();
         if !self.removed && quiet {
@@ -261,6 +301,7 @@ impl Journal {
     pub fn return_to(&mut self) -> bool {
         if !self.removed && std::mem::take(&mut self.left) {
             self.add_user();
+            self.set_word(header::PID, sys::pid().into());
         }
         !self.removed
     }

@@ -2,7 +2,6 @@
 
 use super::claim::{self, file_type, within_size_limit};
 use crate::base::sys::descriptors::File;
-use crate::base::sys::futex;
 use rustix::fs::{self, FileType, Mode, OFlags};
 use track_format::member::Header;
 use track_format::process::RunId;
@@ -13,8 +12,6 @@ crate::base::sys::seccomp::system_calls![SYS_fchmod, SYS_fstat, SYS_pread64, SYS
 /// The bytes of the trace that a process locks while it changes the count, and the mode.
 const COUNT_LOCK_BYTE: u64 = 0;
 const MODE_LOCK_BYTE: u64 = 1;
-/// How often a lock is tried. Its holder may be stopped, and the program must not wait for that.
-const LOCK_TRIES: usize = 200;
 
 /// Adds `step` to the trace's count of processes that lack events, and tells whether it could.
 pub fn change_count(trace: &File, path: &[u8], run: RunId, step: i8) -> bool {
@@ -24,7 +21,7 @@ pub fn change_count(trace: &File, path: &[u8], run: RunId, step: i8) -> bool {
         return false;
     }
     // Closing the file releases the lock.
-    if !lock_soon(&file) {
+    if !claim::lock_soon(&file, libc::F_OFD_SETLK, COUNT_LOCK_BYTE) {
         return false;
     }
     let mut head = [0; Header::STORED_PREFIX_LEN];
@@ -38,16 +35,6 @@ pub fn change_count(trace: &File, path: &[u8], run: RunId, step: i8) -> bool {
             rustix::io::pwrite(&file, &[byte], COUNT_OFFSET as u64) == Ok(1)
         }
     }
-}
-
-fn lock_soon(file: &File) -> bool {
-    for _ in 0..LOCK_TRIES {
-        if claim::try_lock(file, libc::F_OFD_SETLK, COUNT_LOCK_BYTE) {
-            return true;
-        }
-        futex::sleep(500);
-    }
-    false
 }
 
 pub fn is_marked(trace: &File) -> bool {

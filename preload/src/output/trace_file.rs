@@ -1,29 +1,34 @@
 //! Appending members to the trace, whole or not at all.
 
 use super::claim::{self, LockMapping, TraceLocation, within_size_limit};
+use super::room::{self, AT_CAP, LOW_DISK, Need, Purpose, Room};
 use super::{lost_children, shortfall};
 use crate::base::sys;
 use crate::base::sys::descriptors::File;
 use rustix::fs::{self, FileType, SeekFrom, Stat};
 use rustix::io::{Errno, Result};
-use track_format::member::Header;
+use track_format::member::{Header, Kind};
 use track_format::process::ProcessId;
 use track_format::settings::diverted_output;
 
 crate::base::sys::seccomp::system_calls![SYS_fstat, SYS_ftruncate, SYS_lseek, SYS_pread64, SYS_write];
 
 const MOST_HELD: usize = 8 << 20;
+/// The longest that members wait for a nearly full disk to get room again.
+const LOW_DISK_PATIENCE_US: u64 = 60_000_000;
 /// The error for a trace that no longer has what was written to it.
 const TRUNCATED: Errno = Errno::NODATA;
 
 /// Tells whether waiting cannot cure this error of [`TraceFile::append`].
 pub fn is_final(error: Errno) -> bool {
-    matches!(error, Errno::NOENT | Errno::STALE | TRUNCATED)
+    matches!(error, Errno::NOENT | Errno::STALE | TRUNCATED | AT_CAP)
 }
 
 pub fn describe(error: Errno) -> String {
     match error {
         TRUNCATED | Errno::STALE => "it was truncated or overwritten".to_owned(),
+        AT_CAP => "it has reached the cap of TRACK_MAX_SIZE or --max-size".to_owned(),
+        LOW_DISK => "its disk is nearly full, and the rest is left to the program (see TRACK_KEEP_FREE)".to_owned(),
         _ => sys::describe(error),
     }
 }
@@ -34,6 +39,9 @@ pub struct TraceFile {
     pub location: TraceLocation,
     /// The members that are not in the file yet.
     pub pending: Vec<u8>,
+    pub room: Room,
+    /// The monotonic time since which appending would take the last of the disk.
+    low_since_us: Option<u64>,
     process: ProcessId,
     /// A mapping that keeps the lock which shows the process as running, so that the lock does not depend on `file`.
     pub lock_mapping: Option<LockMapping>,
@@ -55,6 +63,8 @@ impl TraceFile {
             file: None,
             location,
             pending: Vec::new(),
+            room: Room::default(),
+            low_since_us: None,
             process,
             lock_mapping,
             trouble: Errno::BADF,
@@ -120,27 +130,54 @@ impl TraceFile {
 
     pub fn holds_too_much(&self) -> bool {
         self.pending.len() > MOST_HELD
+            || self.low_since_us.is_some_and(|since_us| sys::monotonic_us() > since_us + LOW_DISK_PATIENCE_US)
+    }
+
+    /// Calls `grow`, if there is room for `journal` to grow by so many bytes.
+    pub fn grow_journal<T>(
+        &self,
+        journal: &File,
+        bytes: u64,
+        need: Need,
+        grow: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        self.room.grow_journal((self.file.as_ref()?, &self.location), journal, (bytes, need), grow)
+    }
+
+    /// Gives the file, if the members of dead processes may be added to it. A folder recovers them itself, and may have
+    /// merged such a process into others.
+    pub fn open_to_recovery(&self) -> Option<&File> {
+        let is_plain = |file: &&File| first_header(file).is_some_and(|header| header.kind == Kind::START);
+        self.file.as_ref().filter(|file| !room::has_folder(file)).filter(is_plain)
     }
 
     /// Appends all that is pending with one write, so that other processes' members fall before or after it.
-    pub fn append(&mut self) -> Result<()> {
+    /// `before` is given the file's size just ahead of that write.
+    pub fn append(&mut self, purpose: Purpose, before: impl FnOnce(u64)) -> Result<()> {
         if self.pending.is_empty() {
             return Ok(());
         }
         let file = self.file.as_ref().ok_or(self.trouble)?;
+        let bytes = self.pending.len() as u64;
+        let _turn = self.room.take_turn(file, bytes, purpose)?;
         let stat = fs::fstat(file)?;
+        let (size, is_regular) = (stat.st_size as u64, claim::file_type(&stat) == FileType::RegularFile);
         if stat.st_nlink == 0 {
             return Err(Errno::NOENT);
         }
         self.check_intact(file, &stat)?;
-        within_size_limit(stat.st_size as u64 + self.pending.len() as u64)?;
+        within_size_limit(size + bytes)?;
+        let room = if is_regular { self.room.check_append(file, size, bytes, purpose) } else { Ok(()) };
+        self.low_since_us = (room == Err(LOW_DISK)).then(|| self.low_since_us.unwrap_or_else(sys::monotonic_us));
+        room?;
+        before(size);
         let written = rustix::io::retry_on_intr(|| rustix::io::write(file, &self.pending))?;
         if written < self.pending.len() {
             take_back(file, written as u64)?;
             return Err(Errno::NOSPC);
         }
         self.pending.clear();
-        if claim::file_type(&stat) == FileType::RegularFile {
+        if is_regular {
             self.first_header = self.first_header.or_else(|| first_header(file));
             if !self.is_lent {
                 self.least_size = fs::seek(file, SeekFrom::Current(0)).unwrap_or(0);
@@ -151,8 +188,13 @@ impl TraceFile {
 
     /// Checks that the file still begins as it did, and has not shrunk. What follows a hole could not be read.
     fn check_intact(&self, file: &File, stat: &Stat) -> Result<()> {
-        let is_intact = self.first_header.is_none_or(|header| first_header(file) == Some(header));
-        if is_intact && stat.st_size as u64 >= self.least_size { Ok(()) } else { Err(TRUNCATED) }
+        let Some(known) = self.first_header else { return Ok(()) };
+        let is_intact = first_header(file).is_some_and(|header| match self.room.cap {
+            // A fold replaces the first member and shrinks the file.
+            Some(_) if header.kind != Kind::START => header.run == known.run,
+            _ => header == known && stat.st_size as u64 >= self.least_size,
+        });
+        if is_intact { Ok(()) } else { Err(TRUNCATED) }
     }
 
     /// Makes the trace say that it lacks events of this process, or no longer, and tells whether it does so now.

@@ -1,6 +1,9 @@
 //! The writer: merges what the buffers have committed, compresses it, and appends it to the trace.
 
+mod idleness;
+mod pool;
 mod scans;
+mod sweep;
 mod ticks;
 
 pub use scans::ON_SCAN_COMMAND;
@@ -16,17 +19,20 @@ use super::lost_children;
 use super::order::order;
 use super::proc_stats::ProcStats;
 use super::resident::{Occasion, Schedule};
+use super::room::{Purpose, Room};
 use super::running_scan::Scans;
 use super::stored_names::StoredNames;
 use super::trace_file::{self, TraceFile};
-use crate::base::config::{Run, StampSource};
+use crate::base::config::{self, Run, StampSource};
 use crate::base::status;
 use crate::base::sys;
 use crate::base::sys::descriptors::File;
 use crate::base::sys::stderr::printable;
+use idleness::Idleness;
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
 use std::sync::atomic::Ordering;
+use sweep::Sweep;
 use track_format::attach::ATTACH_LOCK_BYTE;
 use track_format::child_exit::ChildExit;
 use track_format::control::Command;
@@ -36,9 +42,8 @@ use track_format::note::{Ending, Module, Note};
 use track_format::pack::Packer;
 use track_format::process::{Origin, Platform, ProcessId, ProcessStart};
 
-/// The chunks of a busy process, beyond one for each buffer. A chunk is reused only once its events are in the trace.
-const POOL: usize = 192;
-const CHUNKS_PER_MEMBER: usize = 128;
+/// The nodes at which a stack table starts anew. With those of one more member it stays under 2^20, of 20 bytes each.
+const TABLE_NODES: u32 = 760_000;
 /// The longest that a growing trace lags behind the program.
 const FLUSH_INTERVAL_US: u64 = 500_000;
 /// The time after which a process that said it was ending is taken to be going on.
@@ -58,6 +63,7 @@ pub struct WriterSetup {
     pub location: TraceLocation,
     /// Whether the trace is that of an attachment which another process has begun.
     pub joins_attachment: bool,
+    pub room: Room,
     pub stamps: StampSource,
     /// The function that makes the hooks record allocations, or stop recording them.
     pub switch_recording: fn(on: bool),
@@ -79,6 +85,12 @@ pub struct Writer {
     header: Header,
     /// The empty chunks that the channel has no room for.
     idle: Vec<Chunk>,
+    /// The time at which the pool may try to grow again, if its journal has had no room.
+    grows_again_us: Option<u64>,
+    idleness: Idleness,
+    sweep: Sweep,
+    /// A hash of the host's name.
+    host: u64,
     started_us: u64,
     interval_us: u64,
     next_tick_us: u64,
@@ -107,7 +119,8 @@ fn cannot_write_to(location: &TraceLocation, error: Errno) -> String {
 impl Writer {
     /// Opens the trace. The error is empty if another process of the run tells the user.
     pub(super) fn open(channels: &'static Channels, lent: Descriptors, setup: WriterSetup) -> Result<Self, String> {
-        let WriterSetup { process, mut start, platform, location, joins_attachment, stamps, switch_recording } = setup;
+        let WriterSetup { process, mut start, platform, location, joins_attachment, room, stamps, switch_recording } =
+            setup;
         let is_forked = matches!(start.origin, Origin::Fork(_));
         let is_root = match start.origin {
             _ if joins_attachment => false,
@@ -127,6 +140,8 @@ impl Writer {
             }
             (_, None) => TraceFile::join(&location, process).map_err(failure)?,
         };
+        trace_file.room = room;
+        let host = config::hash(&start.host);
         let proc_stats = ProcStats::open(None);
         proc_stats.describe(&mut start);
         let mut readings = Schedule::default();
@@ -141,16 +156,20 @@ impl Writer {
         let mut writer = Self {
             channels,
             backlog: Backlog::default(),
-            packer: Packer::new(0),
+            packer: Packer::new(0).with_table_size(TABLE_NODES),
             framer,
             names: StoredNames::default(),
-            journal: Journal::open(trace_file.journal_location(), lent.journal, process),
+            journal: Journal::open(&trace_file, lent.journal, process, host),
             trace_file,
             proc_stats,
             readings,
             contention: Contention::new(stamps),
             header,
             idle: Vec::new(),
+            grows_again_us: None,
+            idleness: Idleness::default(),
+            sweep: Sweep::new(is_root),
+            host,
             started_us: start.monotonic_us,
             interval_us: start.interval_us,
             next_tick_us: start.interval_us,
@@ -189,12 +208,14 @@ impl Writer {
         }
         self.run_command();
         self.gather((now >= self.next_tick_us).then_some(Occasion::Interval));
-        if now >= self.next_flush_us || self.backlog.spent() >= CHUNKS_PER_MEMBER {
+        if !self.has_news() {
+            self.idle_along(now);
+        } else if now >= self.next_flush_us || self.has_spent_enough() {
             self.flush(self.affordable_effort());
         }
-        let scan_pause_us = self.advance_scan();
+        let pause_us = self.advance_scan().min(self.advance_sweep(now));
         self.refill();
-        self.next_tick_us.min(self.next_flush_us).saturating_sub(self.now_us()).min(scan_pause_us)
+        self.next_tick_us.min(self.next_flush_us).saturating_sub(self.now_us()).min(pause_us)
     }
 
     /// Carries out a command from `tracker ctl`, if one is waiting.
@@ -231,13 +252,14 @@ impl Writer {
     /// Packs the events below a stamp, which is by default a new one.
     fn gather_below(&mut self, stamp: Option<u64>, tick: Option<Occasion>) {
         let measurement = tick.map(|occasion| self.measure(occasion));
-        let packed = self.packer.len();
         let watermark = stamp.unwrap_or_else(|| self.next_watermark());
         while let Ok((buffer, chunk)) = self.channels.opened.1.try_recv() {
             self.backlog.add(buffer, chunk);
         }
         let (activity, now_us) = (self.backlog.snapshot(), self.now_us());
         self.contention.adapt(activity, now_us);
+        self.tick_if_roused(measurement.as_ref().map_or(now_us, |measurement| measurement.tick.time_us));
+        let packed = self.packer.len();
         loop {
             match self.backlog.merge(watermark, &mut self.packer) {
                 Ok(Merged::Everything) => break,
@@ -289,6 +311,7 @@ impl Writer {
             self.frame(effort);
         }
         self.frame_names();
+        self.note_flushed();
         self.deliver();
         for chunk in self.backlog.take_spent() {
             if self.journal.has(chunk) {
@@ -299,6 +322,7 @@ impl Writer {
     }
 
     fn frame(&mut self, effort: Effort) {
+        self.note_framing();
         self.packer.finish(|parts| {
             let small = parts.iter().map(|part| part.len()).sum::<usize>() < STORED_BELOW;
             self.framer.frame(
@@ -311,12 +335,16 @@ impl Writer {
         self.header.sequence += 1;
     }
 
+    fn append(&mut self) -> Result<(), Errno> {
+        self.trace_file.append(Purpose::Events, |size| self.journal.begin_append(size))
+    }
+
     /// Appends the pending members, or holds them in the hope that the trouble passes.
     fn deliver(&mut self) {
         if status::has_stopped() {
             return;
         }
-        match self.trace_file.append() {
+        match self.append() {
             Ok(()) => {
                 self.journal.all_written(self.header.sequence);
                 self.has_started = true;
@@ -364,42 +392,11 @@ impl Writer {
         self.packer.note(&Note::End { how: Ending::Detached, time_us: self.now_us(), peak_rss_kib: 0 });
         self.frame(Effort::Store);
         if self.has_started {
-            let _ = self.trace_file.append();
+            let _ = self.trace_file.append(Purpose::LastWords, |_| {});
         }
         self.framer = Framer::default();
         self.trace_file.pending = Vec::new();
         if self.attached || self.on_detach.is_some() { self.release_all() } else { self.close_descriptors() }
-    }
-
-    fn offer_idle_chunks(&mut self) {
-        while let Some(&chunk) = self.idle.last() {
-            if self.channels.free.0.try_send(chunk).is_err() {
-                break;
-            }
-            self.idle.pop();
-        }
-    }
-
-    /// Keeps chunks ready for the threads: by growing the pool up to its size, and past that by writing.
-    fn refill(&mut self) {
-        self.offer_idle_chunks();
-        if self.channels.free.0.len() > self.journal.chunks() / 4 || status::has_stopped() {
-            return;
-        }
-        let room = (POOL + self.backlog.buffers()).saturating_sub(self.journal.chunks());
-        if room > 0 {
-            self.idle.extend(self.journal.grow(self.journal.chunks().clamp(4, 64)).into_iter().rev());
-        } else if self.channels.free.0.is_empty() {
-            self.behind = true;
-            self.flush(self.affordable_effort());
-        }
-        self.offer_idle_chunks();
-    }
-
-    /// Makes a chunk free, for a thread that is waiting for one.
-    pub(super) fn make_room(&mut self) {
-        self.behind |= self.journal.chunks() >= POOL;
-        self.work();
     }
 
     /// Adds a note after every event so far.
@@ -428,7 +425,7 @@ impl Writer {
         self.gather(None);
         self.flush(Effort::Hurried);
         if !status::has_stopped()
-            && let Err(error) = self.trace_file.append()
+            && let Err(error) = self.append()
         {
             self.cannot_write(error);
         }
@@ -441,10 +438,14 @@ impl Writer {
         let header = Header { kind: Kind::CHILD_EXIT, sequence: 0, ..self.header };
         self.framer.frame(&header, &[&exit.encode()], Effort::Store, &mut self.trace_file.pending);
         self.deliver();
+        if exit.killed {
+            self.sweep.note_kill(exit.pid, self.now_us());
+        }
     }
 
     /// Stores the symbol at an address of a module's file, for readers that will not find the file.
     pub fn store_name(&mut self, module: &Module, address: u64, symbol: &[u8]) {
+        self.note_news();
         if self.names.add(module, address, symbol) || self.ending_since_us.is_some() {
             self.frame_names();
             self.deliver();
@@ -477,6 +478,7 @@ impl Writer {
         }
         self.packer.note(&Note::End { how, time_us, peak_rss_kib });
         self.write_out();
+        self.finish_sweep();
         self.journal.leave(alone && how == Ending::Exit);
         self.ending_since_us = Some(self.now_us());
     }
@@ -484,7 +486,7 @@ impl Writer {
     pub fn resume(&mut self) {
         self.ending_since_us = None;
         if !self.journal.return_to() {
-            self.journal = Journal::open(self.trace_file.journal_location(), None, self.header.process);
+            self.journal = Journal::open(&self.trace_file, None, self.header.process, self.host);
             self.idle.clear();
             while self.channels.free.1.try_recv().is_ok() {}
             self.channels.journals.fetch_add(1, Ordering::Release);

@@ -1,4 +1,4 @@
-// Leaves itself 64 MiB of address space, allocates from ever new stacks, and then needs most of that space.
+// Leaves itself 24 MiB of address space, allocates from ever new stacks, and then needs half of that space.
 #include "case.h"
 #include <sys/resource.h>
 
@@ -20,12 +20,12 @@ int main(void) {
     size_t pages;
     FILE *statm = fopen("/proc/self/statm", "r");
     CHECK(fscanf(statm, "%zu", &pages) == 1);
-    rlim_t most = pages * getpagesize() + (64 << 20);
+    rlim_t most = pages * getpagesize() + (24 << 20);
     CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){most, most}) == 0);
     for (int i = 0; i < 300000; i++) {
         path = (path + 1) * 0x9e3779b97f4a7c15;
         descend(40);
     }
-    CHECK(site_leaf(48 << 20));
+    CHECK(site_leaf(12 << 20));
     return 0;
 }

@@ -5,6 +5,7 @@ mod annotations;
 mod as_if_untraced;
 mod attach;
 mod blind_spots;
+mod bounds;
 mod built_in;
 mod cases;
 mod ctl;

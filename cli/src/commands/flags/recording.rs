@@ -9,13 +9,17 @@ use std::path::Path;
 use std::time::Duration;
 use track_format::journal::record::MAX_DEPTH;
 use track_format::python::PythonDetail;
-use track_format::settings::{DEFAULT_OUTPUT, parse_duration};
+use track_format::settings::{DEFAULT_OUTPUT, parse_duration, parse_size};
+use track_format::size_cap;
 
 #[derive(clap::Args)]
 pub struct RecordingArgs {
     /// The trace: %p is the pid, %e the program, %h the host, %q{VAR} a variable [default: trace.gz]
     #[arg(short, long, value_name = "FILE")]
     output: Option<OsString>,
+    /// The most disk space that the trace and its journals take together, at least 1MiB [default: no cap]
+    #[arg(long, value_name = "SIZE", value_parser = cap)]
+    max_size: Option<u64>,
     /// The most frames to keep of a stack, up to 2048; 0 takes no stacks [default: 256]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=MAX_DEPTH as i64))]
     pub depth: Option<u32>,
@@ -43,11 +47,25 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
     valid.ok_or("an interval is a time of 100us or more with its unit, such as 10ms")
 }
 
+fn cap(text: &str) -> Result<u64, &'static str> {
+    size_cap::parse(text).ok_or("a cap is a size of 1MiB or more, such as 500MiB")
+}
+
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }
 
 impl RecordingArgs {
+    /// The cap on disk space, from the flag or else the variable.
+    pub fn max_size(&self) -> Option<u64> {
+        self.max_size.or_else(|| size_cap::parse(&std::env::var("TRACK_MAX_SIZE").ok()?))
+    }
+
+    /// The space to leave on the disk, if the user has set it.
+    pub fn keep_free(&self) -> Option<u64> {
+        parse_size(&std::env::var("TRACK_KEEP_FREE").ok()?)
+    }
+
     /// Decides where the trace goes. `pid` is 0 if it is not known yet.
     pub fn destination(&self, program: &OsStr, pid: u32) -> Result<TraceDestination> {
         let pattern = self.output.clone().or_else(|| std::env::var_os("TRACK_OUTPUT")).filter(|name| !name.is_empty());

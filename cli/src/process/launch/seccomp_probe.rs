@@ -29,18 +29,39 @@ const CALLS: &[(c_long, c_long)] = &[
 pub fn filters_that_bear_a_scan() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/thread-self/status").ok()?;
     let count = status.lines().find_map(|line| line.strip_prefix("Seccomp_filters:"))?.trim().parse().ok()?;
-    (count != 0 && child_survives()).then_some(count)
+    (count != 0 && status_of_child(try_calls) == Some(0)).then_some(count)
 }
 
-fn child_survives() -> bool {
+/// Whether this process's filters kill for the call by which the recorder asks how full the disk is.
+pub fn filters_kill_for_fstatfs() -> bool {
+    // SAFETY: the call only asks.
+    let is_filtered = unsafe { prctl(PR_GET_SECCOMP) } > 0;
+    is_filtered && status_of_child(try_fstatfs).is_some_and(|status| status != 0)
+}
+
+fn status_of_child(body: unsafe fn() -> !) -> Option<c_int> {
     let mut status = 0;
     // SAFETY: the child makes only system calls, and never returns. The parent waits for its own child.
     unsafe {
         match fork() {
-            0 => try_calls(),
-            -1 => false,
-            child => waitpid(child, &raw mut status, 0) == child && status == 0,
+            0 => {
+                // A kill is to leave no core dump.
+                prctl(PR_SET_DUMPABLE, 0 as c_long);
+                body()
+            }
+            -1 => None,
+            child => (waitpid(child, &raw mut status, 0) == child).then_some(status),
         }
+    }
+}
+
+/// # Safety
+/// The caller is a forked child with nothing else to do.
+unsafe fn try_fstatfs() -> ! {
+    // SAFETY: by the caller. The call fails for its descriptor.
+    unsafe {
+        syscall(SYS_fstatfs, -1 as c_long, 0 as c_long);
+        _exit(0)
     }
 }
 
@@ -52,8 +73,6 @@ unsafe fn try_calls() -> ! {
     const INVALID: c_long = -1;
     // SAFETY: by the caller. No call is given an address that it could write to.
     unsafe {
-        // A kill is to leave no core dump.
-        prctl(PR_SET_DUMPABLE, 0 as c_long);
         for &(number, first) in CALLS {
             syscall(number, first, INVALID, INVALID, INVALID, INVALID, INVALID);
         }

@@ -4,7 +4,6 @@ use super::heap::{CallTarget, HeapMut};
 use crate::model::ids::Birth;
 use crate::replay::blocks::{Began, Block, BlockTable, Ending, end_of};
 use crate::replay::clock::Clock;
-use crate::replay::stacks::Renumbering;
 use crate::replay::stats::{CopyChains, ReallocChains, YoungBlocks};
 use hashbrown::HashMap;
 use std::ops::Range;
@@ -91,7 +90,7 @@ impl Calls {
     /// Applies events up to the first tick, note or change of heap, or until the birth `last`.
     /// Gives how many it applied.
     #[inline(never)]
-    pub fn apply(&mut self, heap: &mut impl CallTarget, events: &[Event], stacks: Renumbering, last: Birth) -> usize {
+    pub fn apply(&mut self, heap: &mut impl CallTarget, events: &[Event], last: Birth) -> usize {
         let prefetch = heap.table().is_some_and(BlockTable::is_large);
         for (position, &event) in events.iter().enumerate() {
             if prefetch
@@ -105,9 +104,9 @@ impl Calls {
                 Event::Alloc { address, .. } | Event::Free { address } if heap.ignores(address) => {}
                 Event::Alloc { address, size, stack } | Event::Realloc { address, size, stack } => {
                     if matches!(event, Event::Realloc { .. }) {
-                        self.reallocate(heap, address, size, stacks.apply(stack));
+                        self.reallocate(heap, address, size, stack);
                     } else {
-                        let block = self.allocate(heap, address, size, stacks.apply(stack));
+                        let block = self.allocate(heap, address, size, stack);
                         if heap.stats().follows_copies() {
                             self.copies.allocated(block, self.current);
                             self.threads[self.current].latest = Some(block);

@@ -13,7 +13,7 @@ use crate::replay::options::ReplayOptions;
 use crate::replay::resident::{Knowledge, RssParts, RssTracker};
 use crate::replay::scans::{Instant, ScanReader};
 use crate::replay::series::RssHistory;
-use crate::replay::stacks::{FrameName, LoadedModule, Renumbering, StackTable};
+use crate::replay::stacks::{FrameName, LoadedModule, StackTable};
 use crate::replay::stats::Fault;
 use crate::replay::text::lossy_text;
 use crate::symbols::is_system_allocator;
@@ -106,9 +106,9 @@ impl ProcessReplay {
         }
         ensure!(sequence == self.next_sequence, "part {} of its events is missing", self.next_sequence);
         self.next_sequence = sequence.saturating_add(1);
-        let stacks = Arc::make_mut(&mut self.stacks).extend(batch)?;
+        let events = Arc::make_mut(&mut self.stacks).extend(batch)?;
         self.calls.switch_to(0);
-        let (mut heap, mut events) = (MALLOC_HEAP, batch.events.as_slice());
+        let (mut heap, mut events) = (MALLOC_HEAP, &*events);
         while let Some(&event) = events.first() {
             let mut applied = 1;
             match event {
@@ -123,12 +123,12 @@ impl ProcessReplay {
                     }
                 }
                 Event::Alloc { address, size, stack } if heap == MMAP_HEAP => {
-                    self.change(heap, |calls, mmap| calls.map(mmap, address, size, stacks.apply(stack)));
+                    self.change(heap, |calls, mmap| calls.map(mmap, address, size, stack));
                 }
                 // A realloc is always malloc's, though another thread may have changed the heap since it began.
-                Event::Alloc { .. } | Event::Free { .. } => applied = self.apply_calls(heap, events, stacks),
-                _ if heap == MALLOC_HEAP => applied = self.apply_calls(heap, events, stacks),
-                _ => applied = self.apply_calls(MALLOC_HEAP, &events[..1], stacks),
+                Event::Alloc { .. } | Event::Free { .. } => applied = self.apply_calls(heap, events),
+                _ if heap == MALLOC_HEAP => applied = self.apply_calls(heap, events),
+                _ => applied = self.apply_calls(MALLOC_HEAP, &events[..1]),
             }
             events = &events[applied..];
         }
@@ -172,7 +172,7 @@ impl ProcessReplay {
     }
 
     /// Applies at least one event, and gives how many.
-    fn apply_calls(&mut self, id: HeapId, mut events: &[Event], stacks: Renumbering) -> usize {
+    fn apply_calls(&mut self, id: HeapId, mut events: &[Event]) -> usize {
         if id != MALLOC_HEAP {
             let plain = |event: &&Event| matches!(event, Event::Alloc { .. } | Event::Free { .. });
             events = &events[..events.iter().take(4096).take_while(plain).count()];
@@ -184,9 +184,9 @@ impl ProcessReplay {
         let (last, mut applied) = (births.min().unwrap_or(Birth::MAX), 1);
         let has_all_blocks = self.stacks.python.objects != Some(id);
         match self.heaps.plain_malloc().filter(|_| id == MALLOC_HEAP) {
-            Some(mut malloc) => applied = self.calls.apply(&mut malloc, events, stacks, last),
+            Some(mut malloc) => applied = self.calls.apply(&mut malloc, events, last),
             None => self.change(id, |calls, heap| {
-                applied = calls.apply(heap, events, stacks, last);
+                applied = calls.apply(heap, events, last);
                 if id != MALLOC_HEAP {
                     let unknown_frees = std::mem::take(&mut calls.unknown_frees);
                     heap.fault(Fault::UnknownFree, if has_all_blocks { unknown_frees } else { 0 });

@@ -1,6 +1,7 @@
 //! Reading a seccomp filter, to learn whether the recorder can live under it.
 
 use libc::*;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Declares the system calls that a file makes once recording has started, on any thread or in a forked child. A filter
 /// that may kill one of them ends recording. The linker gathers the lists.
@@ -47,6 +48,20 @@ pub fn forbids_recorder(filter: &[sock_filter]) -> bool {
         let Verdicts { may_kill, may_pass } = verdicts(filter, *number as u32);
         may_kill || !may_pass && VITAL.contains(number)
     })
+}
+
+/// Whether a filter may kill for `fstatfs`, here and in every forked child.
+static FSTATFS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
+
+/// Has the recorder do without `fstatfs` if the filter may kill for it, and tells whether it may.
+pub fn give_up_fstatfs_for(filter: &[sock_filter]) -> bool {
+    let may_kill = verdicts(filter, SYS_fstatfs as u32).may_kill;
+    FSTATFS_FORBIDDEN.fetch_or(may_kill, Ordering::SeqCst);
+    may_kill
+}
+
+pub fn forbids_fstatfs() -> bool {
+    FSTATFS_FORBIDDEN.load(Ordering::SeqCst)
 }
 
 /// What a filter may do to a call.

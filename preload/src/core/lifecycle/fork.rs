@@ -21,6 +21,7 @@ pub extern "C" fn before_fork() {
     }
     with_recorder(|recorder, cold| {
         lost_children::prepare(cold);
+        recorder.writer.note_fork();
         inherited::hold_for_fork(cold);
         // Other handlers may allocate in the child before the recorder's has run.
         local().ticket.set(0);

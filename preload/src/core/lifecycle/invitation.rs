@@ -14,13 +14,14 @@ pub fn encode(config: &Config, location: &TraceLocation) -> Vec<u8> {
     let Config { depth, interval_us, sample_bytes, paused, python, .. } = *config;
     let numbers =
         format!("{}:{depth}:{interval_us}:{sample_bytes}:{}:{}:", location.run, u8::from(paused), python.name());
-    [numbers.as_bytes(), &location.path].concat()
+    let room = [config.max_size, config.keep_free].map(|bytes| bytes.map_or(":".to_owned(), |it| format!("{it}:")));
+    [numbers.as_bytes(), room.concat().as_bytes(), &location.path].concat()
 }
 
 /// Gives the attachment that this program was invited to, if any.
 pub(super) fn received() -> Option<(Config, TraceLocation)> {
     let text = environment::variable(VARIABLE)?;
-    let mut fields = text.splitn(7, |&byte| byte == b':');
+    let mut fields = text.splitn(9, |&byte| byte == b':');
     let mut number = || str::from_utf8(fields.next()?).ok()?.parse::<u64>().ok();
     let run = number()?;
     let request = Request {
@@ -32,5 +33,7 @@ pub(super) fn received() -> Option<(Config, TraceLocation)> {
     };
     let mut extras = Extras::default();
     extras.python = PythonDetail::named(str::from_utf8(fields.next()?).ok()?)?;
+    let mut size = || str::from_utf8(fields.next()?).ok()?.parse().ok();
+    (extras.max_size, extras.keep_free) = (size(), size());
     Some((Config::of_attachment(&request, extras), TraceLocation { run, path: fields.next()?.to_vec() }))
 }

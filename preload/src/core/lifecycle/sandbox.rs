@@ -24,7 +24,7 @@ pub fn enter_sandbox() {
 
 /// Marks the run in the environment as one that cannot be recorded. The filter outlasts an exec, and the new program
 /// could not read it.
-fn close_run_to_descendants() {
+pub fn close_run_to_descendants() {
     // SAFETY: the variable is on the first stack, in the recorder's memory or in a copy that the program has made, all
     // of them writable. It keeps its length, so a reader is not misled.
     unsafe {

@@ -13,7 +13,7 @@ use crate::base::{arch, environment, glibc, inherited, loader, real};
 use crate::core::recorder::{self, Recorder};
 use crate::core::{events, sampler, selection};
 use crate::output::order::ORDER;
-use crate::output::{Descriptors, TraceLocation, WriterHandle, WriterSetup, lost_children};
+use crate::output::{Descriptors, Room, TraceLocation, WriterHandle, WriterSetup, lost_children};
 use crate::stack::{self, ModuleRegistry, StartTimes};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
@@ -305,6 +305,7 @@ fn open(
         platform: Platform { architecture: arch::NAME.to_owned(), page_size: arch::PAGE as u64 },
         joins_attachment: is_standing_by() && settings.run.get().is_some(),
         location,
+        room: Room { cap: config.max_size, keep_free: config.keep_free },
         stamps: config.stamps,
         switch_recording: selection::set_recording,
     };

@@ -80,7 +80,7 @@ impl Writer {
     pub fn store_scan_part(&mut self, notes: &[ScanNote], may_ask_disk: bool) -> Result<(), Obstacle> {
         self.flush(Effort::Hurried);
         let bytes: usize = notes.iter().map(|&note| ExtraNote::Scan(note).encoded_len()).sum();
-        if !self.has_room_for(bytes as u64 + SPARE_DISK_BYTES, may_ask_disk) {
+        if !self.has_room_for(bytes as u64, may_ask_disk) {
             return Err(Obstacle::NoDiskSpace);
         }
         if notes.is_empty() {
@@ -90,7 +90,7 @@ impl Writer {
             self.scan_note(note);
         }
         self.frame(Effort::Hurried);
-        let appended = self.trace_file.append();
+        let appended = self.append();
         if appended.is_err() {
             self.trace_file.pending.clear();
             self.header.sequence -= 1;
@@ -105,7 +105,10 @@ impl Writer {
         let size = rustix::fs::fstat(file).map_or(0, |stat| stat.st_size as u64);
         // A device, or a file system that has no size, counts no blocks.
         let disk = may_ask_disk.then(|| rustix::fs::fstatfs(file).ok()).flatten().filter(|disk| disk.f_blocks != 0);
-        within_size_limit(size + bytes).is_ok()
+        let fits_cap = self.trace_file.room.fits_scan_part(file, bytes);
+        let bytes = bytes + SPARE_DISK_BYTES;
+        fits_cap
+            && within_size_limit(size + bytes).is_ok()
             && disk.is_none_or(|disk| disk.f_bavail.saturating_mul(disk.f_bsize as u64) >= bytes)
     }
 

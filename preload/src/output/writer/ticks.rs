@@ -8,7 +8,7 @@ use track_format::extra_note::ExtraNote;
 
 /// A tick, and the notes that go before it.
 pub(super) struct Measurement {
-    tick: Tick,
+    pub tick: Tick,
     survey: Option<Survey>,
     unseen_peak_kib: Option<u64>,
 }
@@ -44,9 +44,7 @@ impl Writer {
             self.packer.thread(0);
             self.packer.extra_note(&note);
         }
-        self.packer.tick(tick);
-        self.journal.keep_tick(tick);
-        self.next_tick_us = (tick.time_us / self.interval_us + 1) * self.interval_us;
+        self.pack_tick(tick);
     }
 
     pub(super) fn read_tick(&mut self) -> Tick {
