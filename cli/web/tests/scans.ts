@@ -1,4 +1,4 @@
-// For ./app built from driven/scanned.cpp.
+// For ./app built from driven/holdings.cpp.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";

@@ -37,7 +37,7 @@ fn a_diff_and_a_check_are_pages() {
 
 #[test]
 fn the_views_of_a_scan_agree_with_the_report() {
-    in_a_browser_on("driven/scanned", "scans");
+    in_a_browser_on("driven/holdings", "scans");
 }
 
 #[test]
