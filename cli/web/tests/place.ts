@@ -58,6 +58,7 @@ await test("an update keeps the reader's place", async (context) => {
     await row(page, "site_a").locator(".name").evaluate((name) => getSelection()?.setBaseAndExtent(name.firstChild ?? name, 0, name.firstChild ?? name, 6));
     await peak.hover();
     await tooltip.waitFor();
+    await tooltip.evaluate((box: HTMLElement) => new MutationObserver(() => box.hidden && box.classList.add("was-hidden")).observe(box, { attributeFilter: ["hidden"] }));
     await update();
     assert.match(await page.locator("tbody").innerText(), /site_a[^]*site_b/);
     await context.test("selected text", async () => assert.equal(await page.evaluate(() => getSelection()?.toString()), "site_a"));
@@ -66,7 +67,7 @@ await test("an update keeps the reader's place", async (context) => {
     await context.test("the opened stack", async () => assert.match(await openStack.innerText(), /from_b/));
     await context.test("the sites' colours", async () => assert.deepEqual(await colours(), before));
     await context.test("a tooltip, with its new figure", async () => {
-      assert(await tooltip.isVisible());
+      assert.equal(await page.locator(".was-hidden").count(), 0);
       assert.equal((await tooltip.innerText()).replace(/\D/g, ""), await peak.getAttribute("data-value"));
     });
 

@@ -73,6 +73,7 @@ async function siteTable(page: Page): Promise<void> {
 
 async function choices(page: Page): Promise<void> {
   const worker = report("--group-by", "thread").sites.find(({ label }) => label.startsWith("<b>worker</b>"));
+  assert.equal(await page.getByRole("combobox", { name: "Thread" }).evaluate((menu: HTMLSelectElement) => menu.selectedOptions[0]?.text), "All");
   await press(page, "Thread");
   assertShows(await figuresIn(row(page, worker?.label ?? "")), worker);
   await choose(page, "Thread", worker?.label ?? "");

@@ -124,7 +124,7 @@ export class Flame implements View {
       frameName(frame),
       amount(scene, scene.figure, amounts.value - amounts.base, scene.figure.signed || scene.base !== null),
       h("span", "spacer"),
-      !scene.base && !scene.figure.signed && h("span", "note kinds", tintsOf(scene.stacks).map(([colour, words]) => [swatch(colour), words])),
+      !scene.base && !scene.figure.signed && h("span", "note kinds", tintsOf(scene.stacks).map(([colour, words]) => [swatch(colour), h("span", colour === "flame-own" ? "own-code" : "", words)])),
       zoom.frame.full === ""
         ? h("span", "note", "Click a frame to zoom")
         : link("Sites under the zoomed function", () => go({ view: "sites", search: searchFor(zoom.frame), open: "" })));

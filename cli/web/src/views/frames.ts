@@ -81,7 +81,8 @@ export function frameList(page: Page, frames: Frame[], shown: Set<string>, prefi
   };
   const item = (frame: Frame, position: number, tone: string): HTMLElement => {
     const key = `${prefix} ${position}`;
-    const hasSource = frame.file !== "" && frame.line > 0 && (page.kind === "served" || (page.kind === "saved" && page.excerpts !== null));
+    // Python names code that has no file as in `<string>`.
+    const hasSource = /^[^<]/.test(frame.file) && frame.line > 0 && (page.kind === "served" || (page.kind === "saved" && page.excerpts !== null));
     const click = ({ currentTarget }: Event): void => {
       const line = currentTarget instanceof Element ? currentTarget.closest("li") : null;
       reveal(() => (line?.lastElementChild?.matches(".source") ? markedLine(line.lastElementChild) : null));

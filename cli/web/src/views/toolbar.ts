@@ -32,7 +32,7 @@ class Menu {
     const drawn = JSON.stringify(options);
     if (drawn !== this.drawn) fill(this.select, options.map(([value, text]) => h("option", { value }, text)));
     this.drawn = drawn;
-    if (this.select.value !== chosen) this.select.value = chosen;
+    if (this.select.selectedOptions[0]?.value !== chosen) this.select.value = chosen;
   }
 }
 

@@ -50,9 +50,9 @@ function remark(scene: Scene, figure: Figure): string {
   }
 }
 
-/** A remark that needs two lines breaks at a comma if it can. */
+/** A remark that needs two lines breaks after a comma or an arrow if it can. */
 function phrases(remark: string): HTMLElement {
-  return h("span", "remark", remark.split(/(?<=,) /).map((phrase) => [h("span", {}, phrase), " "]));
+  return h("span", "remark", remark.split(/(?<=[,→]) /).map((phrase) => [h("span", {}, phrase), " "]));
 }
 
 function tile(scene: Scene, figure: Figure): HTMLElement {
