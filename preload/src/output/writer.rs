@@ -467,8 +467,8 @@ impl Writer {
         let peak_rss_kib = match self.scans.settled {
             // The kernel's peak may be from before an attachment.
             _ if self.attached => 0,
-            Some((_, peak_kib)) => peak_kib,
-            None => self.proc_stats.peak_resident_kib(),
+            Some((_, peak_kib)) => self.sweep.peak_without(peak_kib),
+            None => self.sweep.peak_without(self.proc_stats.peak_resident_kib()),
         };
         let time_us = self.now_us();
         self.packer.thread(0);

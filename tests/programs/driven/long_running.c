@@ -4,6 +4,7 @@
 //   log        allocates, and writes a log of 2 MB to the folder `out`
 //   kill HOW   100 children each leak 10 blocks and die by a signal; it then waits until their journals are gone
 //   strike     40 busy children are killed at any moment; it prints how many calls they completed
+//   fell       one child dies with a full journal; it prints its own RSS in KiB once that is gone
 //   stacks     allocates from 100,000 deep stacks three times over; it prints its RSS in KiB after each round
 //   nap        allocates one block after 1.5 s
 #include "case.h"
@@ -80,6 +81,21 @@ static void strike(void) {
     printf("%ld\n", *calls);
 }
 
+static void print_rss(void) {
+    char text[100] = {0};
+    long pages;
+    CHECK(read(open("/proc/self/statm", O_RDONLY), text, 99) > 0 && sscanf(text, "%*d %ld", &pages) == 1);
+    dprintf(1, "%ld\n", pages * getpagesize() / 1024);
+}
+
+static void fell(void) {
+    if (fork() == 0) work(100000), raise(SIGTERM);
+    wait(NULL);
+    // A child that is killed in the midst of a write may leave its journal.
+    for (int look = 0; look < 100 && disk_bytes(".journal") > 1 << 20; look++) usleep(100000);
+    print_rss();
+}
+
 static uint64_t path;
 
 FRAME void descend(int depth);
@@ -95,10 +111,7 @@ FRAME void descend(int depth) {
 static void visit_stacks(void) {
     for (volatile int round = 0; round < 3; round++) {
         for (uint64_t i = 0; i < 100000; i++) path = i * 0x9e3779b97f4a7c15, descend(21);
-        char text[100] = {0};
-        long pages;
-        CHECK(read(open("/proc/self/statm", O_RDONLY), text, 99) > 0 && sscanf(text, "%*d %ld", &pages) == 1);
-        dprintf(1, "%ld\n", pages * getpagesize() / 1024);
+        print_rss();
     }
 }
 
@@ -109,6 +122,7 @@ int main(int argc, char **argv) {
     if (TOLD("log")) write_log();
     if (TOLD("kill")) kill_children(argv[2]);
     if (TOLD("strike")) strike();
+    if (TOLD("fell")) fell();
     if (TOLD("stacks")) visit_stacks();
     if (TOLD("nap")) usleep(1500000), leak(site_late, 1, 100);
     return 0;

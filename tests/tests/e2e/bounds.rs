@@ -133,6 +133,15 @@ fn children_that_are_killed_at_any_moment_have_each_call_in_the_trace_once() {
 }
 
 #[test]
+fn the_memory_that_recovering_a_child_takes_is_not_in_its_parents_peak() {
+    let scratch = built();
+    let rss_kib = numbers(&app(&scratch, &["fell"]).succeed())[0];
+    let report = scratch.report_with(&[TRACE]).complete();
+    let parent = report.processes().iter().find(|process| process["ended"] == "exit").unwrap();
+    assert!(parent["peak_rss_bytes"].as_i64().unwrap() < (rss_kib + 1024) << 10, "{parent} against {rss_kib} KiB");
+}
+
+#[test]
 fn ever_new_stacks_take_no_more_memory_and_their_figures_stay_exact() {
     let scratch = built();
     let rss_kib = numbers(&app(&scratch, &["stacks"]).succeed());

@@ -33,6 +33,8 @@ pub(super) struct Sweep {
     killed: Vec<u32>,
     /// The dead creators of journals that it found.
     found: Vec<ProcessId>,
+    /// The kernel's peak of resident memory before sweeping last raised it, and after.
+    raised_peak_kib: (u64, u64),
 }
 
 impl Sweep {
@@ -43,6 +45,12 @@ impl Sweep {
     fn plan(&mut self, now_us: u64, (delay_us, times_cost): (u64, u64)) {
         let due_us = now_us + delay_us.max(self.cost_us.unwrap_or(0) * times_cost);
         self.due_us = Some(self.due_us.map_or(due_us, |planned_us| planned_us.min(due_us)));
+    }
+
+    /// Gives the peak that the kernel would have without the sweeps, or less.
+    pub fn peak_without(&self, peak_kib: u64) -> u64 {
+        let (before_kib, after_kib) = self.raised_peak_kib;
+        if peak_kib <= after_kib { before_kib } else { peak_kib }
     }
 
     pub fn note_kill(&mut self, pid: u32, now_us: u64) {
@@ -86,13 +94,29 @@ impl Writer {
         self.sweep.found.retain(|&creator| creator != self.header.process && is_gone(trace, creator));
         self.sweep.cost_us = Some(used_us().saturating_sub(before_us));
         if !killed.is_empty() && self.journal.is_shared() {
-            self.sweep_guests(&killed);
+            self.outside_peak(|writer| _ = writer.sweep_guests(&killed));
         }
     }
 
     fn sweep_found(&mut self, most: usize) {
-        for creator in self.sweep.found.split_off(self.sweep.found.len().saturating_sub(most)) {
-            self.sweep_journal(creator);
+        let creators = self.sweep.found.split_off(self.sweep.found.len().saturating_sub(most));
+        if !creators.is_empty() {
+            self.outside_peak(|writer| {
+                for creator in creators {
+                    writer.sweep_journal(creator);
+                }
+            });
+        }
+    }
+
+    /// Keeps the memory that a recovery takes between two ticks from passing for a peak of the program's.
+    fn outside_peak(&mut self, recover: impl FnOnce(&mut Self)) {
+        let before_kib = self.proc_stats.peak_resident_kib();
+        recover(self);
+        let after_kib = self.proc_stats.peak_resident_kib();
+        if after_kib > before_kib {
+            self.sweep.raised_peak_kib = (self.sweep.peak_without(before_kib), after_kib);
+            self.readings.ignore_peaks_up_to(after_kib);
         }
     }
 
