@@ -12,6 +12,7 @@ mod dead_journal;
 mod descriptors;
 mod doze;
 mod handle;
+mod idleness;
 mod journal;
 pub mod lost_children;
 pub mod order;
@@ -21,6 +22,7 @@ mod room;
 mod running_scan;
 mod shortfall;
 mod stored_names;
+mod sweep;
 mod trace_file;
 mod writer;
 

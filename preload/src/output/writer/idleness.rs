@@ -13,19 +13,6 @@ const HEARTBEAT_US: (u64, u64) = (2_000_000, 30_000_000);
 /// The change of resident memory that ends a quiet time.
 const NOTABLE_KIB: u64 = 128;
 
-/// What the writer knows of when the program last did anything. *News* is all but a tick that shows no change.
-#[derive(Default)]
-pub(super) struct Idleness {
-    /// The length of the member up to which it has been searched for news.
-    known_len: usize,
-    has_unwritten_news: bool,
-    quiet_since_us: u64,
-    flushed_us: u64,
-    last_tick: Tick,
-    /// The resident memory at its last notable change.
-    noted_kib: u64,
-}
-
 impl Writer {
     /// Ends a quiet time, and has the next member written within the usual time.
     pub(super) fn note_news(&mut self) {

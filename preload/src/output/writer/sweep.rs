@@ -13,61 +13,20 @@ use track_format::process::{ProcessId, liveness_byte};
 
 crate::base::sys::seccomp::system_calls![SYS_fstat, SYS_unlinkat];
 
-/// The time until the folder is searched, and the least multiple of the last search's cost that this is. The first
-/// holds after a child was seen killed, and the others find those that nobody waits for.
-const AFTER_KILL: (u64, u64) = (50_000, 20);
-const AFTER_FORK: (u64, u64) = (1_000_000, 200);
-const OTHERWISE: (u64, u64) = (10_000_000, 10_000);
 /// The most journals in one round of the writer's work, for which the program's threads may be waiting.
 const JOURNALS_PER_ROUND: usize = 4;
 /// The age at which a journal without a header is not one that is just being made.
 const STILLBORN_AFTER_S: u64 = 2;
 
-/// The writer's search for dead processes. Only the run's first process and those that have had children search.
-#[derive(Default)]
-pub(super) struct Sweep {
-    due_us: Option<u64>,
-    /// The processor time of the latest search, if there was one.
-    cost_us: Option<u64>,
-    /// The pids of the children that were seen killed since.
-    killed: Vec<u32>,
-    /// The dead creators of journals that it found.
-    found: Vec<ProcessId>,
-    /// The kernel's peak of resident memory before sweeping last raised it, and after.
-    raised_peak_kib: (u64, u64),
-}
-
-impl Sweep {
-    pub fn new(is_root: bool) -> Self {
-        Self { due_us: is_root.then_some(OTHERWISE.0), ..Self::default() }
-    }
-
-    fn plan(&mut self, now_us: u64, (delay_us, times_cost): (u64, u64)) {
-        let due_us = now_us + delay_us.max(self.cost_us.unwrap_or(0) * times_cost);
-        self.due_us = Some(self.due_us.map_or(due_us, |planned_us| planned_us.min(due_us)));
-    }
-
-    /// Gives the peak that the kernel would have without the sweeps, or less.
-    pub fn peak_without(&self, peak_kib: u64) -> u64 {
-        let (before_kib, after_kib) = self.raised_peak_kib;
-        if peak_kib <= after_kib { before_kib } else { peak_kib }
-    }
-
-    pub fn note_kill(&mut self, pid: u32, now_us: u64) {
-        self.killed.push(pid);
-        self.plan(now_us, AFTER_KILL);
-    }
-}
-
 impl Writer {
     /// Does a part of the sweep if one is due, and gives the time until it should be called again.
     pub(super) fn advance_sweep(&mut self, now_us: u64) -> u64 {
         if self.channels.has_forked.load(Ordering::Relaxed) && self.channels.has_forked.swap(false, Ordering::Relaxed) {
-            self.sweep.plan(now_us, AFTER_FORK);
+            self.sweep.note_fork(now_us);
         }
         if self.sweep.found.is_empty() && self.sweep.due_us.take_if(|due_us| now_us >= *due_us).is_some() {
             self.search();
-            self.sweep.plan(now_us, OTHERWISE);
+            self.sweep.note_search(now_us);
         }
         self.sweep_found(JOURNALS_PER_ROUND);
         if self.sweep.found.is_empty() {
@@ -115,7 +74,7 @@ impl Writer {
         recover(self);
         let after_kib = self.proc_stats.peak_resident_kib();
         if after_kib > before_kib {
-            self.sweep.raised_peak_kib = (self.sweep.peak_without(before_kib), after_kib);
+            self.sweep.note_raised_peak(before_kib, after_kib);
             self.readings.ignore_peaks_up_to(after_kib);
         }
     }
