@@ -4,7 +4,7 @@ import { matcher } from "../model/stacks";
 import type { Amount, Holder, Pointers } from "./data";
 import { keyMaker, kindMatcher, kindWords } from "./parts";
 
-/** A row opens by itself if it holds this share of everything, or leads to a match, until there are so many rows. */
+/** A row opens by itself if this share of everything is under it, or if it leads to a match, until there are so many rows. */
 const NOTABLE = 0.1;
 const OPENED_ROWS = 40;
 const OPENED_BY_SEARCH = 300;
@@ -57,7 +57,7 @@ export function rowsOf(top: Branch, search: string, chosen: Map<string, boolean>
     for (const branch of shown) {
       const { holder } = branch;
       const goesOn = searching && !isMatch(branch);
-      const byItself = search ? goesOn && byThemselves < OPENED_BY_SEARCH : holder.held[0] >= NOTABLE * top.holder.held[0] && byThemselves < OPENED_ROWS;
+      const byItself = search ? goesOn && byThemselves < OPENED_BY_SEARCH : holder.held[0] - holder.own[0] >= NOTABLE * top.holder.held[0] && byThemselves < OPENED_ROWS;
       if (byItself) byThemselves += search ? 1 : Math.min(CHILDREN, branch.children.length);
       const isOpen = holder.held[1] > holder.own[1] ? (chosen.get(branch.key) ?? byItself) : undefined;
       rows.push({ key: branch.key, depth, holder, held: holder.held, isOpen, isMatch: isMatch(branch) });

@@ -26,7 +26,7 @@ function choose(scene: Scene, key: string, isOpen: boolean): void {
 }
 
 function label({ holder, isOpen }: Row): Child {
-  if (!holder) return h("span", "stand-in", isOpen === false ? "others; show more" : "others");
+  if (!holder) return h("span", "stand-in", isOpen === false ? "others; show more" : "others, too light to be listed");
   if (holder.root !== null) return h("span", { class: "name root", tip: holder.root }, holder.root);
   if (!holder.kind) return h("span", "stand-in", "further steps");
   return [holder.linked && badge("linked", "", "These lead to more of their kind, as the nodes of a list or a tree do"), kindLabel(holder.kind)];

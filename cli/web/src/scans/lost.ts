@@ -4,7 +4,7 @@ import { type Child, fill, h, icon } from "../dom";
 import * as format from "../format";
 import { remembered } from "../model/numbers";
 import type { Scene } from "../model/scene";
-import { Stacks } from "../model/stacks";
+import { type Frame, Stacks } from "../model/stacks";
 import { go, redraw } from "../state";
 import { frameList, sourceLines } from "../views/frames";
 import { type View, arrowKeys, badge, empty, link, meter, noMatch, swatch } from "../views/parts";
@@ -31,9 +31,15 @@ function title({ cycle, members }: Owner): Child {
   return [badge("cycle", "failure"), h("span", { class: "name", tip: kinds.map(kindWords).join("\n") }, names + (members.others ? ", …" : ""))];
 }
 
+/** Lines tell apart the stacks that have the same functions. */
+function callers(frames: Frame[]): string {
+  const names = frames.filter(({ plumbing }) => !plumbing).map(({ name, line, own }) => (own && line ? `${name}:${line}` : name));
+  return names.slice(0, 6).join(" ‹ ");
+}
+
 function kindList(label: string, { top, others, rest }: Listed<[Kind, Amount]>): HTMLElement {
   const item = (key: string, [bytes, count]: Amount, content: Child): HTMLElement =>
-    h("li", { key }, size("bytes", bytes), h("span", "note", "in ", blocks("allocations", count)), content);
+    h("li", { key }, size("bytes", bytes), h("span", "note", "in ", blocks("allocations", count), count === 1 ? " block" : " blocks"), content);
   return h("ul", { class: "kinds", "aria-label": label },
     top.map(([kind, amount]) => item(kindWords(kind), amount, h("button", { type: "button", click: () => openSite(kind.site, "lost_bytes") }, kindLabel(kind)))),
     others > 0 && item("others", rest, h("span", "note", format.counted(others, "other site"))));
@@ -97,7 +103,7 @@ export class Lost implements View {
       };
       return h("div", { class: "stack", key },
         h("button", { type: "button", "aria-expanded": isOpen, click }, icon("chevron"), size("stack_bytes", bytes),
-          h("span", "callers", frames.filter(({ plumbing }) => !plumbing).slice(0, 6).map(({ name }) => name).join(" ‹ "))),
+          h("span", "callers", callers(frames))),
         isOpen && frameList(scene.page, frames, this.toggled, key));
     };
     const { top, others, rest } = owner.stacks;

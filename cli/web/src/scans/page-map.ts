@@ -16,7 +16,7 @@ const PITCHES = [8, 24] as const;
 const LABEL = 24;
 const PALE = 0.3;
 const TOOLTIP_SITES = 6;
-export const OTHER_SITES = "band-other";
+export const OTHER_SITES = "map-other";
 
 export interface Picture {
   map: PageMap;
@@ -90,6 +90,7 @@ function paint(canvas: HTMLCanvasElement, { map, colours, picked }: Picture, { p
     context.fillText(remark, context.measureText(name).width + 8, y);
   }
   const side = pitch - 1;
+  const pickedColour = colours[picked] === OTHER_SITES ? "text" : (colours[picked] ?? "");
   const pixels = (bytes: number): number => (side * bytes) / map.cell_bytes;
   for (const { x, y, bytes, shares } of squares) {
     let level = 0;
@@ -99,7 +100,7 @@ function paint(canvas: HTMLCanvasElement, { map, colours, picked }: Picture, { p
       context.fillRect(x, y + side - top, side, top - level);
       level = top;
     };
-    const colourOf = (site: number): string => (picked < 0 || site === picked ? (colours[site] ?? OTHER_SITES) : OTHER_SITES);
+    const colourOf = (site: number): string => (picked < 0 ? (colours[site] ?? OTHER_SITES) : site === picked ? pickedColour : OTHER_SITES);
     const used = sum(shares.map((share) => share.used));
     // A few bytes may keep a whole page, so they get a pixel however few they are.
     const scale = used === 0 ? 0 : Math.max(1, pixels(used)) / used;

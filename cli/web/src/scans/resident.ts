@@ -22,14 +22,18 @@ function weight(site: PageSite): number {
   return site.resident_bytes + (site.overhead_bytes ?? 0) + site.pinned_bytes;
 }
 
+function leastWeight(sites: PageSite[]): number {
+  return NOTABLE * sum(sites.map(weight));
+}
+
 function coloursOf({ bands }: Scene, sites: PageSite[]): string[] {
   let spare = 0;
-  return sites.map(({ id }) => bands?.colours.get(id) ?? (spare < SPARE_COLOURS ? `map-${spare++}` : OTHER_SITES));
+  const colour = ({ id }: PageSite): string => bands?.colours.get(id) ?? (spare < SPARE_COLOURS ? `map-${spare++}` : OTHER_SITES);
+  return sites.map((site) => (weight(site) >= leastWeight(sites) ? colour(site) : OTHER_SITES));
 }
 
 function siteTable({ sites }: ResidentScan, colours: string[], picked: number): Child {
-  const least = NOTABLE * sum(sites.map(weight));
-  const row = (site: PageSite, at: number): Child => (weight(site) >= least || at === picked) &&
+  const row = (site: PageSite, at: number): Child => (weight(site) >= leastWeight(sites) || at === picked) &&
     h("tr", { key: site.id, tabindex: at === 0 ? 0 : -1, "aria-selected": at === picked, click: () => go({ pin: at === picked ? "" : site.id }) },
       h("td", { class: "function", tip: `${site.name} ${site.place}\n${format.counted(site.blocks, "block")}` },
         swatch(colours[at]), h("span", "name", site.name), h("span", "place", site.place)),

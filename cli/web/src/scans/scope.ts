@@ -21,6 +21,7 @@ export function residentScanOf({ sheet, process }: Scene): ResidentScan | undefi
   return sheet.scans?.resident.scans.find((scan) => process < 0 || scan.process === process);
 }
 
-export function canScan({ page, sheet, process }: Scene): boolean {
-  return page.kind === "served" && (sheet.run?.processes.some(({ ended }, at) => ended === "running" && (process < 0 || at === process)) ?? false);
+/** A new scan would not show in a range that has closed. */
+export function canScan({ page, sheet: { run }, process }: Scene): boolean {
+  return page.kind === "served" && run?.at === "end" && run.processes.some(({ ended }, at) => ended === "running" && (process < 0 || at === process));
 }

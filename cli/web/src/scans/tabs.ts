@@ -18,5 +18,5 @@ export function scanTabs(refresh: () => void): Tab[] {
     { name: "lost", title: "Lost", view: new Lost(scanner), offered: hasScan, opening: hasLosses },
     { name: "holders", title: "Holders", view: new Holders(scanner), offered: hasScan },
     { name: "resident", title: "Resident", view: new Resident(scanner), offered: hasResident },
-  ];
+  ].map((tab) => ({ ...tab, ownFigures: true }));
 }

@@ -14,6 +14,8 @@ export interface Tab {
   offered?: (scene: Scene) => boolean;
   /** Whether it has news, and so should be shown first. */
   opening?: (scene: Scene) => boolean;
+  /** Whether it is the same whatever figure is chosen. */
+  ownFigures?: boolean;
 }
 
 /** A menu that is only redrawn when it differs, so that a refresh does not close it. */
@@ -100,7 +102,7 @@ export class Toolbar implements View {
     const threads = sheet.run?.threads.filter((other) => process < 0 || other.process === process) ?? [];
     const all: [string, string] = ["", "All"];
     const hasThreads = new Set(threads.map((other) => other.process)).size < threads.length;
-    this.figure.offer(figures.map(({ name, title }) => [name, title]), figure.name);
+    this.figure.offer(figures.map(({ name, title }) => [name, title]), figure.name, figures.length > 1 && !current?.ownFigures);
     this.heap.offer(heaps.map((name) => [name, name]), sheet.heap);
     this.process.offer([all, ...processes.map(({ label }, at): [string, string] => [String(at), label])], process < 0 ? "" : String(process), processes.length > 1);
     this.thread.offer([all, ...threads.map(({ key, label }): [string, string] => [key, label])], thread < 0 ? "" : state.thread, hasThreads || thread >= 0);

@@ -144,7 +144,7 @@ fn kind_entry(BlockKind { site, own, class }: &BlockKind) -> KindEntry {
     KindEntry {
         name: what,
         place,
-        via: site.as_ref().filter(|_| own.is_some() && own != site).map(|site| names::frame(site).what),
+        via: site.as_ref().filter(|_| own.is_some() && own != site).map(|site| names::with_place(&names::frame(site))),
         class: class.as_deref().map(shorten),
         site: Site::id_of(site.as_ref()),
     }
