@@ -3,10 +3,10 @@
 use super::reachability::Reachability;
 use super::resident_memory::ResidentMemory;
 use super::resident_parts::ResidentParts;
-use super::scan_details::ScanDetails;
 use super::warnings::{Notice, StrippedModules};
 use super::wrappers::WrapperSearch;
 use crate::model::metrics::{Metric, Metrics};
+use crate::model::rss_parts::RssShares;
 use crate::symbols::SiteRules;
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
@@ -42,6 +42,17 @@ pub(crate) enum Part {
     Stack(u32, u32),
     /// The position of a process, and one of its accounts. Only the details of scans have values for these.
     Row(u32, u32),
+}
+
+/// What scans show beyond a report's lists. Only the web page asks for it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ScanDetails {
+    /// The row that each part of a breakdown is made of.
+    pub rows: Vec<Part>,
+    /// If there are several processes, the findings of some by themselves, each with its position.
+    pub alone: Vec<(usize, Reachability)>,
+    /// Likewise the parts of their RSS over time.
+    pub rss_alone: Vec<(usize, Vec<(u64, RssShares)>)>,
 }
 
 /// The values of [`Metric::FOUND`]. A metric is unknown until it is declared known, and then 0 where it was not set.

@@ -23,7 +23,6 @@ mod reachability;
 mod report;
 mod resident_memory;
 mod resident_parts;
-mod scan_details;
 mod site;
 mod suppressed;
 mod timeline;

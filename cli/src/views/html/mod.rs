@@ -11,6 +11,7 @@ mod scans;
 mod series;
 mod stacks;
 mod verdict;
+mod with_scans;
 
 pub use data::{FrameLimit, PageData};
 pub use page::{PageContent, compress, write};

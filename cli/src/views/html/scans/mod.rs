@@ -1,15 +1,12 @@
 //! What a page shows of scans and of resident memory. `cli/web/src/scans/data.ts` describes it.
 
-mod columns;
 mod pointers;
 mod resident;
 
-use super::data::{FrameLimit, PageData};
 use super::pruning::{PrunedStacks, by_weight};
 use super::stacks::PageStacks;
-use crate::analyses::timelines::Breakdown;
 use crate::model::metrics::Metric;
-use crate::profile::Findings;
+use crate::profile::{Findings, Profile};
 use pointers::{PointerData, shown_stacks};
 use resident::ResidentData;
 use serde::Serialize;
@@ -22,7 +19,7 @@ const ALONE_DIVISOR: usize = 4;
 #[derive(Serialize)]
 pub(super) struct ScanData {
     /// Why the run has no total of what is lost, if so.
-    why_unknown: Option<String>,
+    pub why_unknown: Option<String>,
     /// Those of the run, and then of single processes.
     pointers: Vec<PointerData>,
     /// The stacks that `pointers` name.
@@ -30,11 +27,9 @@ pub(super) struct ScanData {
     resident: ResidentData,
 }
 
-impl PageData {
-    /// Adds what the scans show. A page of a smaller `size` has shorter lists.
-    pub(crate) fn with_scans(mut self, breakdown: &Breakdown, findings: &Findings, size: FrameLimit) -> Self {
-        let profile = &breakdown.profile;
-        let divisor = (FrameLimit::MAIN.0 / size.0.max(1)).max(1);
+impl ScanData {
+    /// Its lists are `divisor` times shorter than the longest.
+    pub fn new(profile: &Profile, findings: &Findings, divisor: usize) -> Self {
         let alone = findings.details.alone.iter().map(|(at, found)| (Some(*at), found, divisor * ALONE_DIVISOR));
         let scopes = Vec::from_iter(findings.reachability.iter().map(|found| (None, found, divisor)).chain(alone));
         let stacks = scopes.iter().flat_map(|&(_, found, divisor)| shown_stacks(found, divisor));
@@ -42,18 +37,11 @@ impl PageData {
         let mut pruned = PrunedStacks::new(&profile.tree, &order, FRAMES / divisor);
         let pointers = scopes.iter().map(|&(at, found, divisor)| PointerData::new(at, found, divisor, &mut pruned));
         let pointers = pointers.collect();
-        self.add_scan_columns(findings);
-        self.scans = Some(ScanData {
+        Self {
             why_unknown: findings.metrics.why_unknown(Metric::ReachableBytes).map(str::to_owned),
             pointers,
             stacks: pruned.stacks,
             resident: ResidentData::new(profile, findings, divisor),
-        });
-        self
-    }
-
-    /// Why the page cannot tell what is lost or who holds the rest, if so.
-    pub(crate) fn why_no_verdict(&self) -> Option<&str> {
-        self.scans.as_ref()?.why_unknown.as_deref()
+        }
     }
 }

@@ -1,12 +1,27 @@
-//! Adds the metrics of scans to a page's rows, so that every view of stacks has them.
+//! Adds to a page's data what scans show.
 
+use super::data::{FrameLimit, PageData};
+use super::figures::FigureDescription;
+use super::scans::ScanData;
+use crate::analyses::timelines::Breakdown;
 use crate::model::metrics::Metric;
 use crate::profile::Findings;
-use crate::views::html::data::PageData;
-use crate::views::html::figures::FigureDescription;
 
 impl PageData {
-    pub(super) fn add_scan_columns(&mut self, findings: &Findings) {
+    /// Adds what the scans show. A page of a smaller `size` has shorter lists.
+    pub(crate) fn with_scans(mut self, breakdown: &Breakdown, findings: &Findings, size: FrameLimit) -> Self {
+        self.add_scan_columns(findings);
+        self.scans = Some(ScanData::new(&breakdown.profile, findings, (FrameLimit::MAIN.0 / size.0.max(1)).max(1)));
+        self
+    }
+
+    /// Why the page cannot tell what is lost or who holds the rest, if so.
+    pub(crate) fn why_no_verdict(&self) -> Option<&str> {
+        self.scans.as_ref()?.why_unknown.as_deref()
+    }
+
+    /// Adds the metrics of scans to the rows, so that every view of stacks has them.
+    fn add_scan_columns(&mut self, findings: &Findings) {
         let is_known = |metric| findings.metrics.why_unknown(metric).is_none();
         let metrics = Metric::OF_POINTERS.into_iter().chain(Metric::OF_PAGES);
         let metrics = Vec::from_iter(metrics.filter(|&metric| metric.info().adds_up && is_known(metric)));
