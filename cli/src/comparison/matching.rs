@@ -1,12 +1,14 @@
 //! Finds which site of one build is which of another. No step prefers a side, so swapping them only swaps the result.
 
-use super::names::{RUNTIME, SiteKey, bare, is_same_function};
+use super::joining::{self, Detail, Single};
+use super::names::{RUNTIME, SiteKey, bare};
 use super::paths::{CallerPath, PathFigures};
 use super::summary::{HeapSites, LineFigures, SiteSummary};
 use super::tolerance::{Measurement, NoiseFloor, magnitude};
 use crate::model::metrics::{Metric, Metrics};
 use hashbrown::{HashMap, HashSet};
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 /// One site in the base and in the new run.
@@ -53,34 +55,56 @@ pub(super) fn pair_up(base: &HeapSites, new: &HeapSites) -> Vec<SitePair> {
     let mut pairs: Vec<_> = by_key.into_values().collect();
 
     let frames = sides.map(functions);
-    join(
-        &mut pairs,
-        |key, _| key.function.clone(),
-        |[old, new], [before, after]| {
-            if is_same_place(old, new) {
-                return Some(u8::from(!(old.place == new.place && old.place.contains('/'))));
-            }
-            (!old.lacks_name() && (is_unchanged(before, after) || share_a_caller(before, after))).then_some(2)
-        },
-    );
-    join(
-        &mut pairs,
-        |key, _| (bare(&key.function).to_owned(), key.place.clone()),
-        |[old, new], _| is_same_function(&old.function, &new.function).then_some(0),
-    );
+    join_moved(&mut pairs);
+    join_qualified(&mut pairs);
     absorb_hidden_frames(&mut pairs, &frames);
-    join(
-        &mut pairs,
-        |_, site| site.measure.value[Metric::AllocatedBytes],
-        |[old, new], [before, after]| {
-            let is_named = |key: &SiteKey| !key.lacks_name() && !key.is_runtime();
-            let is_replaced = !frames[1].contains(&old.function) && !frames[0].contains(&new.function);
-            let clues = u8::from(old.place == new.place) + u8::from(share_a_caller(before, after));
-            (is_named(old) && is_named(new) && is_replaced && clues > 0 && is_unchanged(before, after))
-                .then(|| 2 - clues)
-        },
-    );
+    join_renamed(&mut pairs, &frames);
     pairs
+}
+
+/// Joins the sites of one function whose files differ, or are only spelled differently.
+pub(super) fn join_moved(pairs: &mut Vec<SitePair>) {
+    let in_folder =
+        |Single { key, .. }: Single| if key.place.contains('/') { vec![(key.clone(), None)] } else { vec![] };
+    join(pairs, Callers::Any, in_folder, |_| true);
+    let places = |Single { side, key, .. }: Single| {
+        // A module may be that of any file on the other side.
+        let (name, side_with_file) =
+            key.file().map_or((&*key.place, 1 - side), |_| (family(key).1.unwrap_or(""), side));
+        let bucket = |place| (key.function.clone(), place);
+        vec![(bucket(Ok(name.to_owned())), Some(key.place.clone())), (bucket(Err(side_with_file)), None)]
+    };
+    for callers in [Callers::Shared, Callers::Any] {
+        join(pairs, callers, places, |[old, new]| is_same_place(old.key, new.key));
+    }
+    let named = |Single { key, .. }: Single| if key.lacks_name() { vec![] } else { vec![(key.function.clone(), None)] };
+    join(pairs, Callers::Shared, named, |_| true);
+    join(pairs, Callers::Any, named, |[old, new]| is_unchanged(old.site, new.site));
+}
+
+/// Joins the sites of one file where one build has a function's whole path, and the other only its end.
+pub(super) fn join_qualified(pairs: &mut Vec<SitePair>) {
+    let names = |Single { side, key, .. }: Single| {
+        let end = bare(&key.function);
+        let side_with_end = if end == &*key.function { side } else { 1 - side };
+        let bucket = |name: &str, side| ((key.place.clone(), name.to_owned(), side), None);
+        vec![bucket(&key.function, None), bucket(end, Some(side_with_end))]
+    };
+    for callers in [Callers::Shared, Callers::Any] {
+        join(pairs, callers, names, |_| true);
+    }
+}
+
+/// Joins functions that allocate alike, have a file or a caller in common, and are each unknown to the other build.
+pub(super) fn join_renamed(pairs: &mut Vec<SitePair>, frames: &[HashSet<Arc<str>>; 2]) {
+    for (in_one_place, callers) in [(true, Callers::Shared), (false, Callers::Shared), (true, Callers::Any)] {
+        let amounts = |Single { side, key, site }: Single| {
+            let is_replaced = !key.lacks_name() && !key.is_runtime() && !frames[1 - side].contains(&key.function);
+            let bucket = (site.measure.value[Metric::AllocatedBytes], in_one_place.then(|| key.place.clone()));
+            Vec::from_iter(is_replaced.then_some((bucket, None)))
+        };
+        join(pairs, callers, amounts, |[old, new]| is_unchanged(old.site, new.site));
+    }
 }
 
 fn family(key: &SiteKey) -> (&str, Option<&str>) {
@@ -104,48 +128,49 @@ fn nearest_callers(site: &SiteSummary) -> BTreeSet<Option<&Arc<str>>> {
     site.paths.keys().map(|path| path.callers.first()).collect()
 }
 
-fn share_a_caller(one: &SiteSummary, other: &SiteSummary) -> bool {
-    !nearest_callers(one).is_disjoint(&nearest_callers(other))
-}
-
 /// The functions that are a site or call one directly. Those further out are not all in a baseline.
 fn functions(heap: &HeapSites) -> HashSet<Arc<str>> {
     let callers = heap.sites.values().flat_map(|site| nearest_callers(site).into_iter().flatten());
     heap.sites.keys().map(|key| &key.function).chain(callers).cloned().collect()
 }
 
-/// Joins sites that are gone to new ones of the same `class`. Those of lowest `rank` go first, then the most alike.
-fn join<Class: Ord>(
+/// Whether two sites must have a nearest caller in common to be joined.
+#[derive(Clone, Copy)]
+enum Callers {
+    Shared,
+    Any,
+}
+
+/// Joins sites that are gone to new ones. See [`joining::pair`].
+fn join<Bucket: Hash + Eq + Clone>(
     pairs: &mut Vec<SitePair>,
-    class: impl Fn(&SiteKey, &SiteSummary) -> Class,
-    rank: impl Fn([&SiteKey; 2], [&SiteSummary; 2]) -> Option<u8>,
+    callers: Callers,
+    buckets_of: impl Fn(Single) -> Vec<(Bucket, Detail)>,
+    fits: impl Fn([Single; 2]) -> bool,
 ) {
-    let mut classes = BTreeMap::<_, [Vec<_>; 2]>::new();
+    let mut singles = Vec::new();
     for (at, pair) in pairs.iter().enumerate() {
-        for (side, (key, site)) in (0..2).filter_map(|side| Some((side, pair.only_on(side)?))) {
-            classes.entry(class(key, site)).or_default()[side].push((at, key, site));
-        }
+        let single = |side| pair.only_on(side).map(|(key, site)| (at, Single { side, key, site }));
+        singles.extend((0..2).filter_map(single));
     }
-    let mut candidates = Vec::new();
-    for [gone, added] in classes.values() {
-        for (&(from, old, before), &(to, new, after)) in
-            gone.iter().flat_map(|old| added.iter().map(move |new| (old, new)))
-        {
-            if let Some(rank) = rank([old, new], [before, after]) {
-                let distance =
-                    (!share_a_caller(before, after), magnitude(&(after.measure.value - before.measure.value)));
-                candidates.push(((rank, distance, old.min(new).clone(), old.max(new).clone()), from, to));
-            }
-        }
-    }
-    candidates.sort();
-    for (_, from, to) in candidates {
-        if pairs[from].only_on(0).is_some() && pairs[to].only_on(1).is_some() {
-            let SitePair { keys: [key, _], sites: [site, _], absorbed } = std::mem::take(&mut pairs[from]);
-            pairs[to].keys[0] = key;
-            pairs[to].sites[0] = site;
-            pairs[to].absorbed.extend(absorbed);
-        }
+    singles.sort_by_key(|(_, single)| single.key);
+    let (positions, singles): (Vec<_>, Vec<_>) = singles.into_iter().unzip();
+    let with_callers = |single: Single| {
+        let callers: Vec<_> = match callers {
+            Callers::Shared => nearest_callers(single.site).into_iter().map(Option::<&_>::cloned).collect(),
+            Callers::Any => vec![None],
+        };
+        let with_each = |(bucket, detail): (Bucket, Detail)| {
+            callers.iter().map(move |caller| ((bucket.clone(), caller.clone()), detail.clone()))
+        };
+        buckets_of(single).into_iter().flat_map(with_each).collect()
+    };
+    for joined in joining::pair(&singles, with_callers, fits) {
+        let [from, to] = joined.map(|single| positions[single]);
+        let SitePair { keys: [key, _], sites: [site, _], absorbed } = std::mem::take(&mut pairs[from]);
+        pairs[to].keys[0] = key;
+        pairs[to].sites[0] = site;
+        pairs[to].absorbed.extend(absorbed);
     }
     pairs.retain(|pair| pair.key().is_some());
 }

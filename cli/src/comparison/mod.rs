@@ -7,7 +7,10 @@ pub mod baseline;
 pub mod budget;
 mod changes;
 mod gate;
+mod joining;
 mod matching;
+#[cfg(test)]
+mod matching_tests;
 mod names;
 mod paths;
 mod peak_rss;

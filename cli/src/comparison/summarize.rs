@@ -18,8 +18,36 @@ impl SpanSummary {
     /// Adds a report's heap. `callers` is the most callers that a path keeps.
     pub fn add(&mut self, report: &Report, callers: usize) {
         let profile = &report.profile;
-        let mut flaws = flaws_of_processes(profile);
-        for warning in &profile.warnings {
+        self.add_warnings(report, flaws_of_processes(profile));
+        if let Some(reachability) = &report.findings.reachability {
+            self.scans = Vec::from_iter(reachability.scans.iter().map(|scan| ScanTaken {
+                process: profile.processes[scan.process].label.clone(),
+                time_us: scan.time_us,
+                at_exit: scan.at_exit,
+                cleared: scan.cleared,
+                retained_is_lower_bound: reachability.is_retained_too_low,
+            }));
+        }
+        if report.heap == MALLOC && report.knows(Metric::PeakRssBytes) {
+            self.peak_rss = Some(peak_rss::of_run(report.total_metrics()[Metric::PeakRssBytes]));
+        }
+        self.add_sites(report, callers);
+    }
+
+    /// Like [`Self::add`], for a report that has seen only its own heap's part of the run. It must follow malloc's.
+    pub fn add_narrowed(&mut self, mut report: Report, callers: usize) {
+        let about_stacks = [WarningCode::MissingSymbols, WarningCode::ChangedBinary, WarningCode::BrokenStacks];
+        report.profile.warnings.retain(|warning| about_stacks.contains(&warning.code));
+        report.findings.warnings.retain(|notice| notice.code != "unused_suppressions");
+        self.add_warnings(&report, Vec::new());
+        if report.findings.reachability.as_ref().is_some_and(|found| found.is_retained_too_low) {
+            self.scans.iter_mut().for_each(|scan| scan.retained_is_lower_bound = true);
+        }
+        self.add_sites(&report, callers);
+    }
+
+    fn add_warnings(&mut self, report: &Report, mut flaws: Vec<Flaw>) {
+        for warning in &report.profile.warnings {
             let kind = match warning.code {
                 WarningCode::Incomplete => FlawKind::Incomplete,
                 WarningCode::ChangedBinary => FlawKind::ChangedBinary,
@@ -40,18 +68,10 @@ impl SpanSummary {
                 self.notices.push(notice.clone());
             }
         }
-        if let Some(reachability) = &report.findings.reachability {
-            self.scans = Vec::from_iter(reachability.scans.iter().map(|scan| ScanTaken {
-                process: profile.processes[scan.process].label.clone(),
-                time_us: scan.time_us,
-                at_exit: scan.at_exit,
-                cleared: scan.cleared,
-                retained_is_lower_bound: reachability.is_retained_too_low,
-            }));
-        }
-        if report.heap == MALLOC && report.knows(Metric::PeakRssBytes) {
-            self.peak_rss = Some(peak_rss::of_run(report.total_metrics()[Metric::PeakRssBytes]));
-        }
+    }
+
+    fn add_sites(&mut self, report: &Report, callers: usize) {
+        let profile = &report.profile;
         // A heap may well rest for a span, and is then still known to be there.
         if !profile.sites.is_empty() || !profile.window.is_whole_run() {
             self.heaps.insert(profile.heap.clone(), heap_sites(report, callers));

@@ -5,7 +5,7 @@ use crate::model::metrics::{Metric, Metrics};
 use std::ops::AddAssign;
 
 /// How far the figures of a site's pages may move between two runs that allocate alike.
-const PAGES_MOVED: i64 = 4 << 20;
+pub(super) const PAGES_MOVED: i64 = 4 << 20;
 
 /// Figures, and how far they can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

@@ -4,11 +4,13 @@
 //! A [`Follower`] also keeps one replay, and brings it up to date as the traces grow.
 
 mod follower;
+mod narrowing;
 mod scan_cache;
 mod stages;
 mod tally;
 
 pub(crate) use follower::{Follower, no_observers};
+pub(crate) use narrowing::HeapUsers;
 pub(crate) use scan_cache::ScanCache;
 pub(crate) use stages::{Pipeline, SILENT};
 pub use tally::Tally;

@@ -149,3 +149,28 @@ fn a_long_run_keeps_its_peak_in_a_bounded_timeline() {
     assert_eq!(timeline.iter().filter(|point| point["live_bytes"] == 999).count(), 1);
     assert_eq!([&report["peak_time_ms"], &report["totals"]["temporary_allocations"]], [12_345, 40_000]);
 }
+
+#[test]
+fn a_baseline_of_many_heaps_has_for_each_what_one_of_few_has() {
+    let baseline = |heaps: u32| {
+        let mut all = Vec::from_iter((0..4).map(|at| Recording::new(100 + at, "./app", Origin::Fork(0), at.into())));
+        for (process, at) in all.iter_mut().zip(0..) {
+            for heap in 2..heaps + 2 {
+                process.note(Note::HeapCreated { heap, kind: HeapKind::Arena, name: format!("h{heap:02}").as_bytes() });
+                if heap % 4 <= at {
+                    process.alloc_in(heap, 16, (heap * 10 + at).into(), ["main parse", "main cache"][at as usize % 2]);
+                }
+            }
+            process.alloc(16, 5, "main").exit();
+        }
+        let output = Folder::with(&Vec::from_iter(&all)).tracker("baseline").output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let (few, many) = (baseline(8), baseline(40));
+    assert!(few.contains("h09") && many.contains("h41"), "{many}");
+    let mut of_many = many.lines();
+    for line in few.lines().filter(|line| !line.starts_with("end")) {
+        assert!(of_many.any(|other| other == line), "{line} is not in {many}");
+    }
+}

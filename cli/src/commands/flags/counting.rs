@@ -5,13 +5,14 @@ use crate::analyses::harness::HarnessStacks;
 use crate::commands::progress::with_progress_bar;
 use crate::comparison::{RunSpan, SpanSummary, Summary, baseline};
 use crate::model::moment::Moment;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{HeapUsers, Pipeline};
 use crate::profile::GroupBy;
 use crate::replay::{MALLOC, ReplayOptions, Snapshot};
 use crate::symbols::SiteRules;
 use crate::trace::{self, Trace};
 use crate::views::escape::shell_word;
 use anyhow::{Context, Result, anyhow};
+use hashbrown::HashSet;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
@@ -21,6 +22,8 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 const DEFAULT_CALLERS: usize = 8;
+/// Up to this many heaps are each profiled in the whole run, whose other stacks help to tell files and functions apart.
+const FEW_HEAPS: usize = 16;
 
 /// The flags that decide what a summary holds.
 #[derive(clap::Args)]
@@ -116,18 +119,26 @@ impl Counting {
                 let name = with_progress_bar(|it| pipeline.leave_out_harness(&mut snapshot, &replay, &options, it))?;
                 part.harness = name.map(str::to_owned);
             }
-            let heaps = snapshot.processes.iter().flat_map(|process| &process.heaps);
-            for heap in heaps.map(|heap| &heap.name).collect::<BTreeSet<_>>() {
-                // Each heap has a peak of its own.
-                let is_own = heap != MALLOC && [&span.window.since, &span.window.at].contains(&&Moment::Peak);
-                let own = is_own.then(|| replay(pipeline, span, Some(heap))).transpose()?;
+            let heaps = snapshot.processes.iter().flat_map(|process| &process.heaps).map(|heap| &heap.name);
+            let mut heaps = Vec::from_iter(heaps.collect::<HashSet<_>>());
+            // Each heap has a peak of its own.
+            let is_of_peak = [&span.window.since, &span.window.at].contains(&&Moment::Peak);
+            let users = (heaps.len() > FEW_HEAPS && !is_of_peak).then(|| HeapUsers::of(&snapshot));
+            heaps.sort_by_key(|&heap| (users.is_some() && heap != MALLOC, heap));
+            let callers = if self.callers == 0 { usize::MAX } else { self.callers };
+            for heap in heaps {
                 options.heap.clone_from(heap);
+                if let Some(users) = users.as_ref().filter(|_| heap != MALLOC) {
+                    part.add_narrowed(pipeline.profile(&users.narrowed_to(heap), &options)?, callers);
+                    continue;
+                }
+                let own = (is_of_peak && heap != MALLOC).then(|| replay(pipeline, span, Some(heap))).transpose()?;
                 let profile = match of_malloc.take_if(|_| heap == MALLOC) {
                     Some(profile) => profile,
                     None => pipeline.profile(own.as_ref().unwrap_or(&snapshot), &options)?,
                 };
                 summary.sample_bytes = profile.sample_bytes;
-                part.add(&profile, if self.callers == 0 { usize::MAX } else { self.callers });
+                part.add(&profile, callers);
             }
             summary.spans.push(part);
         }

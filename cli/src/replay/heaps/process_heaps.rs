@@ -22,6 +22,8 @@ const MAX_HEAP_NAMES: usize = 4096;
 const MAX_BLOCK_NAME_BYTES: usize = 256 << 20;
 /// About what a name's account and its place in the tables take.
 const NAME_OVERHEAD: usize = 192;
+/// A forked process has all its parent's heaps. Of more than these, its summary has only those that it has used.
+const FEW_INHERITED_HEAPS: usize = 16;
 
 pub struct Heaps {
     /// The built-in heaps are first, at their ids.
@@ -259,7 +261,11 @@ impl Heaps {
             faults: layer.faults.clone(),
             ..layer.stats.summary(|| blocks(stores), clock, has_ended)
         };
-        self.layers.iter().zip(&stores).map(summary).collect()
+        let is_idle = |layer: &HeapLayer| layer.stats.footprint().0 == 0 && layer.faults.is_empty();
+        let has_many = self.inherits && self.layers.len() > FEW_INHERITED_HEAPS;
+        let is_listed = |id: usize| id <= MMAP_HEAP as usize || !has_many || !is_idle(&self.layers[id]);
+        let layers = self.layers.iter().zip(&stores).enumerate();
+        layers.filter(|&(id, _)| is_listed(id)).map(|(_, layer)| summary(layer)).collect()
     }
 
     pub fn watch(&mut self, observers: Observers) {

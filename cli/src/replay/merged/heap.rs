@@ -2,7 +2,7 @@
 
 use super::levels::Levels;
 use crate::model::figures::{Figure, Figures, Variances};
-use crate::replay::series::{History, Point, Timeline};
+use crate::replay::series::{Point, Timeline};
 use crate::replay::stats::{HeapSummary, Row};
 use hashbrown::HashMap;
 use std::sync::Arc;
@@ -23,20 +23,7 @@ fn clear_peak(figures: &mut Figures, errors: &mut Variances) {
 impl MergedHeap {
     /// An empty heap with the name and the kind of this one.
     pub fn like(first: &HeapSummary) -> Self {
-        let sums = HeapSummary {
-            name: first.name.clone(),
-            kind: first.kind,
-            peak: first.peak,
-            fullness: Default::default(),
-            faults: Default::default(),
-            rows: Vec::new(),
-            timeline: Timeline::default(),
-            sampled: first.sampled,
-            history: History::default(),
-            recorded_live_blocks: 0,
-            shapes: Default::default(),
-        };
-        Self { sums, accounts: HashMap::new(), levels: Levels::default() }
+        Self { sums: HeapSummary::empty_like(first), accounts: HashMap::new(), levels: Levels::default() }
     }
 
     /// Adds a process's heap. `stacks` has the merged number of each of its stacks.

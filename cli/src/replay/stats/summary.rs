@@ -55,6 +55,23 @@ pub struct HeapSummary {
 }
 
 impl HeapSummary {
+    /// A heap with the name and the kind of another, in which nothing has happened.
+    pub(crate) fn empty_like(other: &Self) -> Self {
+        Self {
+            name: other.name.clone(),
+            kind: other.kind,
+            peak: Peak::default(),
+            fullness: Fullness::default(),
+            faults: Faults::new(),
+            rows: Vec::new(),
+            timeline: Timeline::default(),
+            sampled: other.sampled,
+            history: History::default(),
+            recorded_live_blocks: 0,
+            shapes: HeapHistograms::default(),
+        }
+    }
+
     /// Adjusts the figures for a window that opens after the last event: nothing happened in it, and what is live stays
     /// so.
     pub(crate) fn empty_window(&mut self) {
