@@ -14,3 +14,6 @@ pub type CallId = u32;
 
 /// The position of a stack in a profile's call tree.
 pub type NodeId = u32;
+
+/// The thread that stands for all those which a follower does not keep apart.
+pub(crate) const LATER_THREADS: track_format::event::ThreadId = track_format::event::ThreadId::MAX;

@@ -46,6 +46,8 @@ pub struct Replay {
     /// The sums behind the slots of merged processes.
     pub(super) merged: HashMap<ProcessKind, MergedProcess>,
     pub(super) tree: ProcessTree,
+    /// How many threads of each process may have figures of their own.
+    pub(super) threads_apart: u32,
     damage: Vec<String>,
     budget: MemoryBudget,
     /// Gives each process that joins its observers.
@@ -168,6 +170,7 @@ impl Replay {
             admitted,
             in_tree,
             merged,
+            threads_apart: u32::MAX,
             tree,
             damage,
             budget: MemoryBudget::of_machine()?,
@@ -228,6 +231,7 @@ impl Replay {
             ..ProcessFacts::default()
         };
         let mut replay = ProcessReplay::new(facts, window, &self.options, self.budget.new_part());
+        replay.keep_threads_apart(self.threads_apart);
         if let Some(make_observers) = &mut self.make_observers {
             replay.watch(make_observers);
         }

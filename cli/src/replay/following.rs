@@ -14,6 +14,8 @@ use track_format::event::StackId;
 
 /// How many ended processes stay apart: those that ended last.
 const KEPT_APART: usize = 100;
+/// How many of a process's first threads stay apart. The trace does not tell which have ended.
+const THREADS_APART: u32 = 1024;
 /// How many new processes are replayed between two merges.
 const ADMITTED_AT_ONCE: usize = 256;
 /// Past this many kinds, the processes of further programs are merged with each other.
@@ -45,6 +47,7 @@ impl Replay {
         rules: MergeRules,
         progress: Progress,
     ) -> Result<()> {
+        self.threads_apart = THREADS_APART;
         let members = traces.iter().flat_map(Trace::processes).flat_map(|process| &process.events);
         let (total, mut done) = (members.map(weight).sum(), 0);
         loop {

@@ -128,3 +128,19 @@ fn members_that_were_forgotten_are_read_again_for_another_window() {
     let allocations = |path| served.get(path)["run"]["heaps"][0]["figures"]["allocations"].clone();
     assert_eq!(["/api/sheet", "/api/sheet?at=100ms"].map(allocations), [1501, 100]);
 }
+
+#[test]
+fn the_later_threads_of_a_followed_process_count_as_one() {
+    let mut app = Recording::first();
+    for thread in 1..=3000 {
+        app.packer.thread(thread);
+        app.alloc(16, 10, "main serve").free(16);
+    }
+    let folder = Folder::with(&[app.end_member()]);
+    let _held = folder.hold_lock(app.id);
+    let sheet = Served::start(&folder).get("/api/sheet");
+    let (threads, rows) = (column(&sheet["run"]["threads"], "label"), &sheet["rows"]);
+    let later = threads.as_array().unwrap().iter().position(|label| label == "app (pid 100, later threads)").unwrap();
+    let row = numbers(&rows["thread"]).into_iter().position(|thread| thread == later as i64).unwrap();
+    assert_eq!(rows["figures"]["allocations"][row], 3000 - 1024);
+}

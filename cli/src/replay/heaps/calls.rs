@@ -1,7 +1,7 @@
 //! The path that nearly every event takes: allocations, frees and changes of thread.
 
 use super::heap::{CallTarget, HeapMut};
-use crate::model::ids::Birth;
+use crate::model::ids::{Birth, LATER_THREADS};
 use crate::replay::blocks::{Began, Block, BlockTable, Ending, end_of};
 use crate::replay::clock::Clock;
 use crate::replay::stats::{CopyChains, ReallocChains, YoungBlocks};
@@ -46,6 +46,8 @@ pub struct Calls {
     young: YoungBlocks,
     watched: Vec<ReallocInProgress>,
     pub by_thread: bool,
+    /// The threads after this one are kept apart from the others, but not from each other.
+    pub last_thread_apart: ThreadId,
     /// The current thread if threads are kept apart, else 0.
     owner: ThreadId,
 }
@@ -64,6 +66,7 @@ impl Calls {
             young: YoungBlocks::default(),
             watched: Vec::new(),
             by_thread,
+            last_thread_apart: ThreadId::MAX,
             owner: 0,
         }
     }
@@ -84,7 +87,8 @@ impl Calls {
             self.threads.push(ThreadState::default());
         }
         self.clock.thread = thread;
-        self.owner = if self.by_thread { thread } else { 0 };
+        let apart = if thread <= self.last_thread_apart { thread } else { LATER_THREADS };
+        self.owner = if self.by_thread { apart } else { 0 };
     }
 
     /// Applies events up to the first tick, note or change of heap, or until the birth `last`.

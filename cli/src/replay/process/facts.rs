@@ -1,7 +1,7 @@
 //! What replay knows of a process at some point, without its blocks.
 
 use crate::model::heap_kind::HeapKind;
-use crate::model::ids::{Birth, ProcessKey};
+use crate::model::ids::{Birth, LATER_THREADS, ProcessKey};
 use crate::model::units;
 use crate::replay::gpu::{GpuFacts, Transfers};
 use crate::replay::resident::RssParts;
@@ -142,6 +142,7 @@ impl ProcessFacts {
         let (program, trace) = (program_name(&self.start), self.in_trace());
         match self.threads.get(&thread) {
             _ if self.is_merged() => self.label(),
+            _ if thread == LATER_THREADS => format!("{program} (pid {}, later threads{trace})", self.start.pid),
             Some(named) if !named.name.is_empty() => format!("{} (tid {}{trace})", named.name, named.tid),
             Some(named) => format!("{program} (tid {}{trace})", named.tid),
             None => format!("{program} (pid {}, thread {thread}{trace})", self.start.pid),

@@ -91,6 +91,11 @@ impl ProcessReplay {
         }
     }
 
+    /// Counts the threads after the first so many as one. It must come before any event.
+    pub fn keep_threads_apart(&mut self, count: u32) {
+        self.calls.last_thread_apart = count;
+    }
+
     pub fn observers(&self) -> Option<&Observers> {
         self.heaps.observers()
     }
