@@ -23,6 +23,7 @@ mod analyses;
 pub mod commands;
 mod comparison;
 mod http;
+mod memory;
 mod model;
 mod parallel;
 mod pipeline;
@@ -37,3 +38,5 @@ mod user_text;
 pub mod views;
 
 pub use aliases::root::*;
+#[doc(hidden)]
+pub use memory::Allocator;

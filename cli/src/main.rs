@@ -1,7 +1,5 @@
-mod huge_pages;
-
 #[global_allocator]
-static ALLOCATOR: huge_pages::HugePages = huge_pages::HugePages;
+static ALLOCATOR: tracker::Allocator = tracker::Allocator;
 
 fn main() -> std::process::ExitCode {
     tracker::commands::main()

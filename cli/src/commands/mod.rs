@@ -30,6 +30,7 @@ mod top;
 pub use crate::aliases::commands::*;
 pub(crate) use flags::query::Query;
 
+use crate::memory;
 use clap::{CommandFactory, Parser, Subcommand};
 use messages::{FAILURE, complain};
 use std::process::ExitCode;
@@ -68,7 +69,13 @@ enum Command {
 
 /// Parses the process's arguments and runs the command that they name.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let command = Cli::parse().command;
+    memory::prepare();
+    // These two must stay with the program until it ends, and enforce the limit after that.
+    if !matches!(command, Command::Run(_) | Command::Attach(_)) {
+        memory::enforce();
+    }
+    let outcome = match command {
         Command::Run(args) => run::execute(&args),
         Command::Report(args) => report::execute(&args),
         Command::Symbolize(args) => symbolize::execute(&args),

@@ -2,6 +2,7 @@ use super::finish::conclude;
 use super::flags::recording::RecordingArgs;
 use super::messages::{complain, warn};
 use super::out_of_memory;
+use crate::memory;
 use crate::process::launch::{self, OomWatch, SupervisedChild, TraceDestination};
 use crate::trace::Trace;
 use anyhow::{Context, Result, anyhow};
@@ -135,6 +136,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     // At once, since a group that was made for the program is removed when it is empty.
     let kills = oom_watch.kills();
     // Whatever goes wrong with the trace, the status is the program's.
+    memory::exit_with(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8);
     let concluded = match destination.find(pid, obstacle.is_some()) {
         Some(mut trace) => {
             trace.add_own_child_exit(pid, status.code().is_none());

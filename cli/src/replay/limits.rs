@@ -1,13 +1,12 @@
 //! What a replay refuses to hold. A small file can claim any amount, since events compress a thousandfold.
 
+use crate::memory::{self, VARIABLE};
 use crate::model::units;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use track_format::journal::record;
-use track_format::settings::parse_size;
 
 /// Limits that each process has to itself.
 pub const MAX_DEPTH: usize = 2 * record::MAX_DEPTH;
@@ -15,8 +14,6 @@ pub const MAX_NODES: usize = 1 << 27;
 pub const MAX_FRAMES: usize = 1 << 24;
 pub const MAX_THREADS: usize = 1 << 26;
 pub const MAX_ACCOUNTS: usize = 1 << 28;
-
-const VARIABLE: &str = "TRACKER_MAX_MEMORY";
 
 /// The error for a limit that was passed. Unlike damage, it ends the whole replay.
 #[derive(Debug)]
@@ -50,12 +47,7 @@ pub struct MemoryBudget {
 impl MemoryBudget {
     /// The budget that the environment sets, or else that the machine allows. Its parts share the limit.
     pub fn of_machine() -> Result<Self> {
-        let limit = match std::env::var_os(VARIABLE).filter(|text| !text.is_empty()) {
-            Some(text) => (text.to_str().and_then(parse_size))
-                .with_context(|| format!("{VARIABLE} is a size, such as 8GiB, not {}", text.display()))?,
-            None => available_bytes().map_or(u64::MAX, |bytes| bytes / 8 * 7),
-        };
-        Ok(Self { limit, used: Arc::default(), own: 0 })
+        Ok(Self { limit: memory::limit()?, used: Arc::default(), own: 0 })
     }
 
     /// The part of one more process.
@@ -84,25 +76,4 @@ impl Drop for MemoryBudget {
     fn drop(&mut self) {
         self.used.fetch_sub(self.own, Ordering::Relaxed);
     }
-}
-
-/// The least of what the machine has free, and of what this process and its control groups are limited to.
-fn available_bytes() -> Option<u64> {
-    let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
-    let after = |text: &str, key: &str| -> Option<u64> {
-        text.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?.parse().ok()
-    };
-    let (memory, limits) = (read("/proc/meminfo".as_ref()), read("/proc/self/limits".as_ref()));
-    let free_kib = after(&memory, "MemAvailable:").map(|kib| kib + after(&memory, "SwapFree:").unwrap_or(0));
-    let mut bounds = vec![free_kib.map(|kib| kib << 10), after(&limits, "Max address space")];
-    for line in read("/proc/self/cgroup".as_ref()).lines() {
-        let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
-            [_, "memory", group] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
-            _ => continue,
-        };
-        let groups = Path::new(group.trim_start_matches('/')).ancestors();
-        bounds.extend(groups.map(|group| after(&read(&Path::new(root).join(group).join(file)), "")));
-    }
-    bounds.into_iter().flatten().min()
 }

@@ -1,6 +1,7 @@
 //! Small, well-formed traces that claim more than a replay will hold.
 
-use crate::fixture::{Folder, Recording};
+use crate::fixture::{Folder, HOSTILE, Recording, frame};
+use std::process::Command;
 use track_format::event::Frame;
 use track_format::note::Note;
 use track_format::process::Origin;
@@ -62,4 +63,39 @@ fn running_processes_share_the_memory() {
     let _running = [&one, &other].map(|recording| folder.hold_lock(recording.id));
     assert_eq!(outcome(&folder, "report", "1MiB").0, Some(2));
     assert_eq!(outcome(&folder, "report --process 101", "1MiB").0, Some(0));
+}
+
+/// A trace whose replay is small beside what the later stages make of its stacks.
+fn with_many_stacks() -> Folder {
+    let functions = ["serve", "parse", "cache", "scratch", HOSTILE];
+    // Each digit is a step to another function, since a function that calls itself adds nothing to a path.
+    let frames = |number: u64| {
+        let mut at = 0;
+        [14, 12, 10, 8, 6, 4, 2, 0].map(|shift| {
+            at += 1 + (number >> shift & 3) as usize;
+            frame(functions[at % functions.len()], false)
+        })
+    };
+    Folder::with(&[repeating(100, 40_000, |it, number| _ = it.alloc_at(16, 1, &frames(number)).free(16)).exit()])
+}
+
+#[test]
+fn the_limit_also_holds_after_the_replay() {
+    let (status, message) = outcome(&with_many_stacks(), "diff trace.gz trace.gz", "32MiB");
+    assert!(status == Some(2) && message.contains("this needs more than the 32.0 MiB of memory"), "{message}");
+}
+
+#[test]
+fn a_limit_on_address_space_aborts_nothing() {
+    let folder = with_many_stacks();
+    let refusals = [64, 72, 80].into_iter().filter(|megabytes| {
+        let mut command = Command::new("prlimit");
+        command.arg(format!("--as={megabytes}000000")).arg(env!("CARGO_BIN_EXE_tracker"));
+        command.args(["diff", "trace.gz", "trace.gz"]).env("TRACKER_MAX_MEMORY", "1GiB");
+        let output = command.current_dir(&folder.0).output().unwrap();
+        let is_refused = String::from_utf8_lossy(&output.stderr).contains("more memory than the system gives");
+        assert_eq!(output.status.code(), Some(if is_refused { 2 } else { 0 }), "{megabytes} MB: {output:?}");
+        is_refused
+    });
+    assert_ne!(refusals.count(), 0);
 }

@@ -71,6 +71,7 @@ impl Screen {
             // SAFETY: the handler uses only atomics and calls that are safe in one.
             unsafe { libc::signal(signal, on_signal as extern "C" fn(c_int) as libc::sighandler_t) };
         }
+        crate::memory::before_exit(leave);
         let report_panic = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             leave();
