@@ -24,6 +24,10 @@ impl Pprof {
         self.sample_lines().next().expect("a line of sample types").split_whitespace().collect()
     }
 
+    pub fn sample_count(&self) -> usize {
+        self.sample_lines().skip(1).count()
+    }
+
     /// The sum of one type's values over all samples.
     #[track_caller]
     pub fn total(&self, sample_type: &str) -> i64 {

@@ -1,9 +1,10 @@
 //! What is done to a trace once it has been recorded.
 
 use super::flags::symbols::SymbolArgs;
-use super::messages::{complain, warn};
+use super::messages::{complain, inform, warn};
 use super::output::Output;
 use super::progress::with_progress_bar;
+use crate::memory;
 use crate::pipeline::Pipeline;
 use crate::profile::Report;
 use crate::trace::Trace;
@@ -12,6 +13,9 @@ use anyhow::Result;
 
 /// Folds journals in and stores names. The profile is good even if the file could not be changed.
 pub fn make_self_contained(mut pipeline: Pipeline) -> Result<(Report, Result<()>)> {
+    pipeline.announce_downloads(|server| {
+        inform(&format!("Downloading debug files from {server}; unset DEBUGINFOD_URLS to do without"));
+    });
     let outcome = with_progress_bar(|progress| pipeline.make_self_contained(progress))?;
     for trace in pipeline.traces().iter().filter(|trace| trace.is_recording()) {
         let path = trace.path().display();
@@ -27,6 +31,7 @@ pub fn conclude(trace: Trace) -> Result<()> {
 
 /// Does the same, and looks for symbols in further places.
 pub fn conclude_with(trace: Trace, symbols: &SymbolArgs) -> Result<()> {
+    memory::enforce();
     let command = vec!["tracker".to_owned(), "report".to_owned(), trace.path().display().to_string()];
     let (profile, stored) = make_self_contained(symbols.adopt(trace)?)?;
     if let Err(error) = stored {

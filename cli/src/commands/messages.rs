@@ -12,6 +12,11 @@ pub fn complain(error: &anyhow::Error) {
     let _ = writeln!(io::stderr(), "tracker: {}", printable(&format!("{error:#}")));
 }
 
+/// Says what the command is busy with.
+pub fn inform(message: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(message));
+}
+
 pub fn warn(message: &str) {
     let _ = writeln!(io::stderr(), "warning: {}", printable(message));
 }

@@ -58,6 +58,11 @@ impl Pipeline {
         &self.problems
     }
 
+    /// Has `announce` told the name of each debuginfod server, before the first request to it.
+    pub fn announce_downloads(&mut self, announce: fn(&str)) {
+        self.symbolizer.announce_downloads(announce);
+    }
+
     pub fn traces(&self) -> &[Trace] {
         &self.traces
     }

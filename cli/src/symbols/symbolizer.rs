@@ -45,6 +45,13 @@ struct CachedAddress {
 }
 
 impl Symbolizer {
+    /// Has `announce` told the name of each debuginfod server, before the first request to it.
+    pub(crate) fn announce_downloads(&mut self, announce: fn(&str)) {
+        if let Some(debuginfod) = &mut self.locator.debuginfod {
+            debuginfod.announce = Some(announce);
+        }
+    }
+
     /// Makes a symbolizer that asks the servers in `DEBUGINFOD_URLS`, if that is set, for what is not on this machine.
     pub fn new(options: SymbolOptions) -> Self {
         Self::with_debuginfod(options, Debuginfod::from_variables(|name| std::env::var(name).ok()))

@@ -23,7 +23,8 @@ fn serve(response: Vec<u8>) -> Server {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let _ = log.send(head.into_iter().next().unwrap_or_default());
+            let _ =
+                log.send(head.into_iter().filter(|line| line.starts_with("GET") || line.starts_with("x-")).collect());
             let _ = stream.write_all(&response);
             open.push(stream);
         }
@@ -32,7 +33,8 @@ fn serve(response: Vec<u8>) -> Server {
 }
 
 fn response(status: u16, body: &[u8]) -> Vec<u8> {
-    [format!("HTTP/1.1 {status} Any\r\nContent-Length: {}\r\n\r\n", body.len()).as_bytes(), body].concat()
+    [format!("HTTP/1.1 {status} Any\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len()).as_bytes(), body]
+        .concat()
 }
 
 fn serve_file(program: &TestProgram, name: &str) -> Server {
@@ -69,7 +71,13 @@ fn servers_are_asked_in_turn_and_only_once() {
 fn a_miss_is_remembered_for_a_while() {
     let program = separated("");
     let server = serve(response(404, b""));
-    for (before, requests) in [(":", 1), (":", 0), ("touch -d '1 hour ago' cache/*/debuginfo", 1)] {
+    for (before, requests) in [
+        (":", 1),
+        (":", 0),
+        ("touch -d '1 hour ago' cache/*/debuginfo", 1),
+        ("touch -d '1 hour ago' cache/*/debuginfo; echo 7200 >cache/cache_miss_s", 0),
+        ("touch cache/*/debuginfo; echo 0 >cache/cache_miss_s", 1),
+    ] {
         program.shell(before);
         assert_eq!(program.ask(&mut client(&program, &server.url, DEFAULTS), "inlined"), nothing(Status::NoSymbols));
         assert_eq!(server.requests.try_iter().count(), requests);
@@ -85,8 +93,8 @@ fn a_failed_download_is_reported_and_leaves_nothing_in_the_cache() {
     for (server, setting, cause) in [
         (serve_file(&program, "other"), DEFAULTS, "does not have the build id"),
         (serve(response(500, b"")), DEFAULTS, "500"),
-        (serve(Vec::new()), impatient, "timeout"),
-        (serve(whole[..1000].into()), impatient, "timeout"),
+        (serve(Vec::new()), impatient, "timed out"),
+        (serve(whole[..1000].into()), impatient, "timed out"),
         (serve(whole.clone()), ("DEBUGINFOD_MAXSIZE", "100"), "limit"),
     ] {
         let mut symbolizer = client(&program, &server.url, setting);
@@ -94,6 +102,31 @@ fn a_failed_download_is_reported_and_leaves_nothing_in_the_cache() {
         let problems = symbolizer.take_problems();
         assert!(matches!(&problems[..], [problem] if problem.contains(cause)), "{cause}: {problems:?}");
         assert_eq!(program.shell("find cache -type f"), "");
+    }
+}
+
+#[test]
+fn a_server_may_be_a_folder_or_a_bare_host_and_gets_the_headers_of_a_file() {
+    let program = separated("");
+    let (server, id) = (serve_file(&program, "kept"), program.build_id());
+    program.shell(&format!(
+        "mkdir -p 'a b/buildid/{id}'; cp kept 'a b/buildid/{id}/debuginfo'; echo 'X-Token: 7' >headers"
+    ));
+    let (headers, folder) = (program.path("headers"), format!("file://{}", program.path("a%20b").display()));
+    for url in [&folder, server.url.trim_start_matches("http://")] {
+        program.shell("rm -rf cache");
+        let mut symbolizer = client(&program, url, ("DEBUGINFOD_HEADERS_FILE", headers.to_str().unwrap()));
+        assert_eq!(program.ask(&mut symbolizer, "inlined"), program.plain_in_full(), "{url}");
+    }
+    assert!(server.requests.recv().unwrap().ends_with("x-token: 7"));
+}
+
+#[test]
+fn an_error_of_the_server_is_tried_again() {
+    let (program, server) = (separated(""), serve(response(503, b"")));
+    for (setting, requests) in [(DEFAULTS, 3), (("DEBUGINFOD_RETRY_LIMIT", "0"), 1)] {
+        program.ask(&mut client(&program, &server.url, setting), "inlined");
+        assert_eq!(server.requests.try_iter().count(), requests);
     }
 }
 

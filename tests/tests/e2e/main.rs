@@ -17,6 +17,7 @@ mod gate;
 mod generated;
 mod gpu;
 mod holders;
+mod http;
 mod libraries;
 mod library;
 mod manual;

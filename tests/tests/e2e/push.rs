@@ -16,6 +16,7 @@ struct Request {
 }
 
 fn decoded(text: &str) -> String {
+    let text = text.replace('+', " ");
     let mut parts = text.split('%');
     let plain = parts.next().unwrap().to_owned();
     parts.fold(plain, |text, part| {
@@ -57,6 +58,19 @@ impl StandIn {
 
     fn take(&self) -> (Request, TcpStream) {
         wait_until("an upload", || self.try_take())
+    }
+
+    /// Answers as Pyroscope does with its default limits, but for the age of a profile. Gives an upload that it accepts.
+    fn judge(&self, scratch: &Scratch, (request, mut stream): (Request, TcpStream), oldest: u64) -> Option<Pprof> {
+        let profile = request.profile(scratch);
+        let bytes: usize = scratch.shell("gunzip <upload.pb.gz | wc -c").succeeded().stdout.trim().parse().unwrap();
+        let status = match bytes {
+            _ if profile.sample_count() > 16_000 || bytes > 4 << 20 || request.span().0 < oldest => 422,
+            _ if bytes > 2 << 20 => 429,
+            _ => 200,
+        };
+        write!(stream, "HTTP/1.1 {status} Any\r\nContent-Length: 0\r\n\r\n").unwrap();
+        (status == 200).then_some(profile)
     }
 
     fn answer(&self, status: &str) -> Request {
@@ -133,7 +147,7 @@ fn push_starts_from_now_and_ends_with_an_upload_when_told_to_stop() {
     let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     let written = |count| wait_until("events", || (scratch.report().total("allocations") == count).then_some(()));
     written(4);
-    let push = server.push(&scratch, "user:pass@", &["--from-now", "--interval=1s", "--name=cache"]);
+    let push = server.push(&scratch, "user:p%61ss@", &["--from-now", "--interval=1s", "--name=cache"]);
     let (first, mut stream) = server.take();
     assert_eq!([&first.query["name"], &first.headers["authorization"]], ["cache{}", "Basic dXNlcjpwYXNz"]);
     assert_eq!(["alloc_objects", "inuse_objects"].map(|of| first.profile(&scratch).total(of)), [0, 4]);
@@ -143,6 +157,46 @@ fn push_starts_from_now_and_ends_with_an_upload_when_told_to_stop() {
     stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();
     assert_eq!(server.answer("200 OK").profile(&scratch).total("alloc_objects"), 100);
     push.finish().succeeded();
+}
+
+#[test]
+fn push_folds_light_stacks_until_the_server_takes_the_profile() {
+    let (scratch, server) = (Scratch::with("driven/many_stacks"), StandIn::new());
+    // Too many stacks, and then few enough but too many bytes.
+    for shape in [["20000", "0"], ["8000", "300"]] {
+        scratch.traced(&["./app", shape[0], shape[1]]).env("TRACK_DEPTH", "512").succeed();
+        let push = server.push(&scratch, "", &["--retries=0", "--timeout=5min"]);
+        let profile = server.judge(&scratch, server.take(), 0).expect("an upload within the limits");
+        assert!(push.finish().succeeded().stderr.contains("folded into callers"));
+        assert_eq!(profile.total("alloc_objects"), shape[0].parse::<i64>().unwrap() + 1);
+        assert_eq!(profile.total("inuse_space"), shape[0].parse::<i64>().unwrap() * 16 + (1 << 20));
+        assert!(profile.text.contains("site_heavy") && profile.text.contains("(lighter calls)"));
+        assert!(profile.sample_count() > 4000, "{} samples", profile.sample_count());
+    }
+}
+
+#[test]
+fn push_dates_its_counts_anew_after_an_outage_and_loses_none_to_merged_processes() {
+    let (scratch, server) = (Scratch::with("driven/told"), StandIn::new());
+    let mut program = ScriptedChild::start(&mut scratch.traced(&["./app"]));
+    program.send(&"f".repeat(60));
+    let push = server.push(&scratch, "", &["--interval=1s", "--retries=0", "--timeout=60s"]);
+    let mut accepted = vec![server.answer("200 OK").profile(&scratch)];
+    program.send(&"f".repeat(120));
+    server.answer("422 No back end");
+    // By the time that the server is back, the upload that has waited for it is too old.
+    let stale = server.answer("503 Down");
+    let again = server.take();
+    assert!(again.0 == stale && server.judge(&scratch, again, stale.span().0 + 1).is_none());
+    program.quit();
+    let finished = std::thread::spawn(|| push.finish().succeeded());
+    wait_until("the end of push", || {
+        accepted.extend(server.try_take().map(|upload| server.judge(&scratch, upload, stale.span().0 + 1).unwrap()));
+        finished.is_finished().then_some(())
+    });
+    finished.join().unwrap();
+    let total = |of| accepted.iter().map(|profile| profile.total(of)).sum::<i64>();
+    assert_eq!([total("alloc_objects"), total("alloc_space")], [4 + 180 * 3, (4 << 20) + 180 * 3 * 2048]);
 }
 
 #[test]

@@ -3,6 +3,7 @@ mod pyroscope;
 use super::flags::query::Query;
 use super::flags::values;
 use super::messages::warn;
+use crate::model::units;
 use crate::pipeline::{Follower, SILENT, Tally, no_observers};
 use crate::profile::{GroupBy, ProfileOptions};
 use crate::replay::{MALLOC, program_name};
@@ -20,6 +21,8 @@ use std::time::{Duration, Instant, SystemTime};
 const POLL: Duration = Duration::from_millis(400);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+/// Pyroscope refuses a profile that is an hour old, so none begins longer ago than this.
+const LONGEST_SPAN: Duration = Duration::from_secs(600);
 
 const EXAMPLES: &str = "Examples:
   tracker push server.gz --url http://localhost:4040
@@ -72,7 +75,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     follower.snapshot().peak_of(&options.heap)?;
     let mut pusher = Pusher {
         counted: if args.from_now { Tally::of(&follower.snapshot()) } else { Tally::default() },
-        counted_until: SystemTime::now(),
+        next_start: SystemTime::now(),
         follower,
         options,
         server,
@@ -108,28 +111,31 @@ struct Pusher {
     options: ProfileOptions,
     server: Server,
     retries: u32,
-    /// What is in the uploads that were made so far, whether or not the last has arrived.
+    /// What is in the uploads that were accepted.
     counted: Tally,
-    counted_until: SystemTime,
-    /// An upload that is sent unchanged until it is accepted. Meanwhile the next one only grows.
-    waiting: Option<Upload>,
+    /// When the next upload begins. No two may have the same time, even if the clock is set back.
+    next_start: SystemTime,
+    /// An upload that may have arrived, with what is counted once it has. It is sent unchanged until the server accepts or
+    /// rejects it. Meanwhile the next one only grows.
+    waiting: Option<(Upload, Tally)>,
     warned: HashSet<String>,
 }
 
 impl Pusher {
     /// Sends all that is new, or tells why that must wait.
     fn push(&mut self) -> Result<Option<String>> {
-        if let Some(why) = self.deliver()? {
+        if self.waiting.is_some()
+            && let Some(why) = self.deliver()?
+        {
             return Ok(Some(why));
         }
-        self.waiting = Some(self.next_upload()?);
         self.deliver()
     }
 
-    fn next_upload(&mut self) -> Result<Upload> {
+    fn next_upload(&mut self) -> Result<(Upload, Tally)> {
         let mut snapshot = self.follower.snapshot();
-        let earlier = std::mem::replace(&mut self.counted, Tally::of(&snapshot));
-        earlier.subtract_from(&mut snapshot);
+        let tally = Tally::of(&snapshot);
+        self.counted.subtract_from(&mut snapshot);
         let profile = self.follower.pipeline.profile(&snapshot, &self.options)?;
         let caveat = caveat(&profile).map(|caveat| format!("the figures are {caveat}"));
         // Each kind is told once, since a message may change with every reading.
@@ -141,28 +147,40 @@ impl Pusher {
         }
         self.warned.extend(warnings.into_iter().map(|(kind, _)| kind));
 
-        // No two uploads may have the same time, even if the clock is set back.
-        let start = self.counted_until;
+        let start = self.next_start.max(SystemTime::now() - LONGEST_SPAN);
         let duration = start.elapsed().unwrap_or_default().max(Duration::from_secs(1));
-        self.counted_until = start + duration;
+        let contents = pprof::PprofContents { start, duration, ..pprof::PprofContents::heap(&profile) };
         let mut body = Vec::new();
-        pprof::write_report(
-            &mut body,
-            &profile,
-            &pprof::PprofContents { start, duration, ..pprof::PprofContents::heap(&profile) },
-        )?;
-        Ok(Upload { from: start, until: self.counted_until, body })
+        let folded = pprof::write_within(&mut body, &profile, &contents, &pyroscope::LIMITS)?;
+        if folded != 0 && self.warned.insert("folded".to_owned()) {
+            let stacks = units::counted(folded as i64, "light stack");
+            warn(&format!(
+                "to fit Pyroscope's limits, the upload has {stacks} folded into callers; totals are unchanged"
+            ));
+        }
+        Ok((Upload { from: start, until: start + duration, body }, tally))
     }
 
+    /// Sends the upload that waits, or else a new one.
     fn deliver(&mut self) -> Result<Option<String>> {
-        let Some(upload) = &self.waiting else { return Ok(None) };
         let mut retries = self.retries;
         let mut backoff = FIRST_BACKOFF;
-        while let Err(failure) = self.server.send(upload) {
-            let (why, asked_wait) = match failure {
-                Failure::Refused(why) => bail!("{why}"),
-                Failure::Passing { why, asked_wait } => (why, asked_wait),
+        loop {
+            let (upload, tally) = self.waiting.take().map_or_else(|| self.next_upload(), Ok)?;
+            let (why, asked_wait, is_rejected) = match self.server.send(&upload) {
+                Ok(()) => {
+                    (self.counted, self.next_start) = (tally, upload.until);
+                    return Ok(None);
+                }
+                Err(Failure::Refused(why)) => bail!("{why}"),
+                Err(Failure::Passing { why, asked_wait, is_rejected }) => (why, asked_wait, is_rejected),
             };
+            if is_rejected {
+                // Its counts go into a new upload, with the present time.
+                self.next_start = self.next_start.max(SystemTime::now() - Duration::from_secs(1));
+            } else {
+                self.waiting = Some((upload, tally));
+            }
             if retries == 0 {
                 return Ok(Some(why));
             }
@@ -171,7 +189,5 @@ impl Pusher {
             retries -= 1;
             backoff = (backoff * 2).min(LONGEST_BACKOFF);
         }
-        self.waiting = None;
-        Ok(None)
     }
 }

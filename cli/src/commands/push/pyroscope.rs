@@ -1,12 +1,19 @@
 //! Pyroscope's `/ingest` route.
 
 use crate::commands::flags::values;
+use crate::http;
+use crate::views::export::pprof::PprofLimits;
 use anyhow::{Context, Result, anyhow, ensure};
+use reqwest::Url;
+use reqwest::blocking::Client;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::redirect::Policy;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::time::{Duration, SystemTime};
-use ureq::Agent;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
+
+/// Pyroscope's defaults. It takes no burst of more than 2 MiB, and some of that is left for its labels.
+pub const LIMITS: PprofLimits = PprofLimits { samples: 16_000, bytes: 2_000_000 };
 
 #[derive(clap::Args)]
 pub struct ServerArgs {
@@ -42,12 +49,15 @@ pub enum Failure {
     Passing {
         why: String,
         asked_wait: Option<Duration>,
+        /// The server has not stored it, and may never take it: it says this of an outage, and also of an old profile.
+        is_rejected: bool,
     },
 }
 
 pub struct Server {
-    agent: Agent,
-    url: String,
+    client: Client,
+    url: Url,
+    timeout: Duration,
     /// The host and port, without any password.
     host: String,
     /// The name with its labels, as in `cache{region=eu}`.
@@ -87,12 +97,9 @@ fn headers(args: &ServerArgs) -> Result<HeaderMap> {
             None => given.clone(),
         };
         for line in text.lines().filter(|line| !line.trim().is_empty()) {
-            let parse = |(name, value): (&str, &str)| {
-                Some((name.parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
-            };
             // The line is not quoted, since it may be a secret.
             let wrong = || anyhow!("--header number {position} is not of the form `NAME: VALUE`");
-            let (name, value) = line.split_once(':').and_then(parse).ok_or_else(wrong)?;
+            let (name, value) = http::parse_header(line).ok_or_else(wrong)?;
             headers.append(name, value);
         }
     }
@@ -106,14 +113,16 @@ impl Server {
     /// Checks the flags and prepares the requests. `heap` is `None` for malloc's.
     pub fn new(args: &ServerArgs, program: &str, heap: Option<&str>) -> Result<Self> {
         let url = format!("{}/ingest", args.url.trim_end_matches('/').trim_end_matches("/ingest"));
-        let is_usable = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains(['?', '#']);
-        let authority = url.parse().ok().filter(is_usable).and_then(|uri| uri.authority().cloned());
-        let authority = authority.context("--url must be like http://localhost:4040, with no query")?;
-        // A redirect would turn the upload into a GET, whose success means nothing.
-        let config = crate::http::config_for(&url).max_redirects(0).http_status_as_error(false);
+        let is_usable = |url: &Url| matches!(url.scheme(), "http" | "https") && !args.url.contains(['?', '#']);
+        let url = Url::parse(&url)
+            .ok()
+            .filter(is_usable)
+            .context("--url must be like http://localhost:4040, with no query")?;
         Ok(Self {
-            agent: config.timeout_global(Some(args.timeout)).max_idle_connections(0).build().new_agent(),
-            host: authority.as_str().rsplit('@').next().unwrap_or_default().to_owned(),
+            // A redirect would turn the upload into a GET, whose success means nothing.
+            client: http::client_for(&url, |builder| builder.redirect(Policy::none()).pool_max_idle_per_host(0))?,
+            timeout: args.timeout,
+            host: http::host_of(&url).to_owned(),
             series: series(args, program, heap)?,
             headers: headers(args)?,
             url,
@@ -124,13 +133,14 @@ impl Server {
         let seconds = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
         let (from, until) = (seconds(upload.from).to_string(), seconds(upload.until).to_string());
         let query = [("name", self.series.as_str()), ("from", &from), ("until", &until), ("format", "pprof")];
-        let mut request = self.agent.post(&self.url).query_pairs(query).content_type("application/octet-stream");
-        if let Some(headers) = request.headers_mut() {
-            headers.extend(self.headers.clone());
-        }
-        let mut response = request.send(&upload.body).map_err(|error| Failure::Passing {
-            why: format!("no answer from {}: {error}", self.host),
+        let mut url = self.url.clone();
+        url.query_pairs_mut().extend_pairs(query);
+        let request = self.client.post(url).timeout(self.timeout).header(CONTENT_TYPE, "application/octet-stream");
+        let request = request.headers(self.headers.clone()).body(upload.body.clone());
+        let mut response = request.send().map_err(|error| Failure::Passing {
+            why: format!("no answer from {}: {}", self.host, http::cause_of(error)),
             asked_wait: None,
+            is_rejected: false,
         })?;
         let status = response.status();
         if status.is_success() {
@@ -138,13 +148,17 @@ impl Server {
         }
         let mut said = Vec::new();
         // The status says enough if the body cannot be read.
-        _ = response.body_mut().as_reader().take(300).read_to_end(&mut said);
+        _ = response.by_ref().take(300).read_to_end(&mut said);
         let why = format!("{} answered {status}: {}", self.host, String::from_utf8_lossy(&said).trim());
         let why = why.trim_end_matches([':', ' ']).to_owned();
-        if !status.is_server_error() && !matches!(status.as_u16(), 408 | 429) {
+        if !status.is_server_error() && !matches!(status.as_u16(), 408 | 422 | 429) {
             return Err(Failure::Refused(why));
         }
         let asked_wait = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(Failure::Passing { why, asked_wait: asked_wait.map(Duration::from_secs) })
+        Err(Failure::Passing {
+            why,
+            asked_wait: asked_wait.map(Duration::from_secs),
+            is_rejected: status.as_u16() == 422,
+        })
     }
 }

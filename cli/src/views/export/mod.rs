@@ -13,6 +13,7 @@ mod json_list;
 pub mod massif;
 mod paths;
 pub mod pprof;
+mod pprof_folding;
 mod process;
 pub mod speedscope;
 mod weighted;

@@ -1,8 +1,9 @@
 //! pprof's gzipped protocol buffer, as Go writes heap profiles. Fields have their names from `profile.proto`.
 
 use super::captions::{NO_STACK, function_name, remarks};
-use crate::model::metrics::Metric;
-use crate::profile::{CallTree, FrameId, MeasuredStack, Module, Profile, Report, Truncation};
+use super::pprof_folding::StackFolder;
+use crate::model::metrics::{Metric, Metrics};
+use crate::profile::{CallTree, FrameId, MeasuredStack, Module, NodeId, Profile, Report, Truncation};
 use crate::views::escape::printable;
 use crate::views::names;
 use flate2::Compression;
@@ -17,6 +18,9 @@ pub use crate::aliases::pprof::*;
 /// The sample types of a Go program, in their order. Servers that store profiles expect just these.
 const GO_FIGURES: [Metric; 4] =
     [Metric::Allocations, Metric::AllocatedBytes, Metric::LiveAllocations, Metric::LiveBytes];
+
+/// The frame that stands for the stacks which were folded into its caller.
+const LIGHTER_CALLS: &str = "(lighter calls)";
 
 /// The figures and the times that a pprof profile is to hold.
 pub(crate) struct PprofContents {
@@ -68,6 +72,45 @@ pub(crate) fn write_report(out: &mut dyn Write, profile: &Report, contents: &Ppr
     gzip.try_finish()
 }
 
+/// The most that a server takes in one profile.
+pub(crate) struct PprofLimits {
+    pub samples: usize,
+    /// The size before compression.
+    pub bytes: usize,
+}
+
+/// Like [`write_report`], with the lightest stacks folded into their callers until the profile is within the limits.
+/// Gives how many stacks that were.
+pub(crate) fn write_within(
+    out: &mut dyn Write,
+    profile: &Report,
+    contents: &PprofContents,
+    limits: &PprofLimits,
+) -> io::Result<usize> {
+    let figures = &contents.figures;
+    let stacks = profile.measured_sites().flat_map(|site| profile.joined_stacks_of(&site));
+    let stacks: Vec<_> = stacks.filter(|stack| figures.iter().any(|&figure| stack.metrics[figure] != 0)).collect();
+    let (folder, mut samples) = (StackFolder::new(&profile.tree, &stacks, figures), limits.samples);
+    loop {
+        let (folded, mut encoder) = (folder.fold_to(samples), PprofEncoder::new(&profile.tree));
+        encoder.header(profile, contents);
+        for stack in &folded.whole {
+            encoder.sample(stack, figures);
+        }
+        for (&caller, metrics) in &folded.by_caller {
+            encoder.sample_at(Some(LocationKey::Folded), caller, metrics, figures);
+        }
+        let (bytes, written) = (encoder.out.0, folded.whole.len() + folded.by_caller.len());
+        if bytes.len() <= limits.bytes || samples <= 1 {
+            let mut gzip = GzEncoder::new(out, Compression::new(3));
+            gzip.write_all(&bytes).and_then(|()| gzip.try_finish())?;
+            return Ok(stacks.len() - folded.whole.len());
+        }
+        // Names take less than their share off, so a little more is needed than the ratio says.
+        samples = written.min(samples) * limits.bytes / bytes.len() * 19 / 20;
+    }
+}
+
 /// The bytes of a protocol buffer.
 #[derive(Default)]
 struct ProtoMessage(Vec<u8>);
@@ -107,6 +150,8 @@ enum LocationKey<'a> {
     Code(&'a [FrameId]),
     /// The end of a stack that has no outermost frame; `None` if it has none at all.
     End(Option<Truncation>),
+    /// All that was folded into its caller.
+    Folded,
 }
 
 /// A profile that is being written. Repeated fields may be mixed, so each table entry is written at its first use.
@@ -210,6 +255,7 @@ impl<'a> PprofEncoder<'a> {
         let mut location = ProtoMessage::of_numbers([(1, id)]);
         match place {
             LocationKey::End(why) => location.bytes(4, &self.line(why.map_or(NO_STACK, names::truncation), "", 0).0),
+            LocationKey::Folded => location.bytes(4, &self.line(LIGHTER_CALLS, "", 0).0),
             LocationKey::Code(frames) => {
                 for frame in frames.iter().map(|&frame| tree.frame(frame)) {
                     let file = frame.file.as_deref().unwrap_or_default();
@@ -226,14 +272,25 @@ impl<'a> PprofEncoder<'a> {
     }
 
     fn sample(&mut self, stack: &MeasuredStack, figures: &[Metric]) {
-        if figures.iter().all(|&figure| stack.metrics[figure] == 0) {
+        let (site, caller) = self.tree.without_plumbing(stack.node);
+        self.sample_at((!site.is_empty()).then_some(LocationKey::Code(site)), caller, &stack.metrics, figures);
+    }
+
+    /// `node` is the caller of `innermost`.
+    fn sample_at(
+        &mut self,
+        innermost: Option<LocationKey<'a>>,
+        mut node: NodeId,
+        metrics: &Metrics,
+        figures: &[Metric],
+    ) {
+        if figures.iter().all(|&figure| metrics[figure] == 0) {
             return;
         }
         let tree = self.tree;
         let mut location_ids = ProtoMessage::default();
-        let (site, mut node) = tree.without_plumbing(stack.node);
-        if !site.is_empty() {
-            location_ids.varint(self.location(LocationKey::Code(site)));
+        if let Some(place) = innermost {
+            location_ids.varint(self.location(place));
         }
         while node != CallTree::ROOT {
             let position = tree.call_id(node) as usize;
@@ -254,7 +311,7 @@ impl<'a> PprofEncoder<'a> {
         }
         let mut values = ProtoMessage::default();
         for &figure in figures {
-            values.varint(stack.metrics[figure] as u64);
+            values.varint(metrics[figure] as u64);
         }
         let mut sample = ProtoMessage::default();
         sample.bytes(1, &location_ids.0);
