@@ -12,6 +12,10 @@ __attribute__((weak)) void *mi_heap_new(void);
 __attribute__((weak)) void *mi_heap_malloc(void *, size_t);
 __attribute__((weak)) void mi_heap_destroy(void *);
 
+#ifdef AS_CLANG
+__asm__(".ident \"clang version 14\"");
+#endif
+
 MALLOC_SITE(site_lost)
 MALLOC_SITE(site_held)
 SITE void *site_aligned(size_t size) { void *p = aligned_alloc(256, size); KEEP(p); return p; }
@@ -24,6 +28,7 @@ static void jump_out(int signal) { siglongjmp(escape, signal); }
 int main(int count, char **arguments) {
     const char *way = count > 1 ? arguments[1] : "";
     if (strcmp(way, "probe") == 0) printf("%d %d\n", mallocx != NULL, mi_heap_new != NULL);
+    if (strcmp(way, "peek") == 0) printf("%d\n", *(volatile unsigned char *)site_held(64));
     if (strcmp(way, "many") == 0) churn(site_aligned, 200000, 512);
     if (strcmp(way, "jump") == 0) {
         // The allocator faults as it stores its result.

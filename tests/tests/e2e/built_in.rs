@@ -106,6 +106,16 @@ fn sampling_and_scans_work() {
 }
 
 #[test]
+fn a_scan_clears_no_block_whose_size_may_have_been_misread() {
+    for (flags, first_byte) in [("", "0\n"), ("-DAS_CLANG", "165\n")] {
+        let scratch = build("driven/allocator_uses", &format!("{flags} -Wl,--exclude-libs,ALL {STATIC_JEMALLOC}"));
+        let run = scratch.tracker(&["run", "--scan", "./app", "peek"]).env("MALLOC_CONF", "junk:alloc").succeed();
+        assert_eq!(run.stdout, first_byte, "{flags}");
+        assert_eq!(scratch.report().figure("site_held", "allocated_bytes"), 64);
+    }
+}
+
+#[test]
 fn a_weak_symbol_is_there_only_if_an_allocator_has_it() {
     for (flags, answer) in [("", "0 0\n"), (STATIC_JEMALLOC, "1 0\n"), ("-lmimalloc", "0 1\n")] {
         assert_eq!(build("driven/allocator_uses", flags).traced(&["./app", "probe"]).succeed().stdout, answer);

@@ -32,5 +32,5 @@ pub fn advice<'a>(report: &Report, rankings: &[Ranking]) -> Option<Section<'a>> 
             }
         }
     }
-    (!flags.is_empty()).then(|| Section::Advice { findings, remedy: "To make the callers the sites, add", flags })
+    (!flags.is_empty()).then_some(Section::Advice { findings, remedy: "To make the callers the sites, add", flags })
 }

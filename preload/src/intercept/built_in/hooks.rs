@@ -12,6 +12,7 @@ use crate::core::loading;
 use crate::intercept::blocks;
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// One call of an entry point.
 #[derive(Clone, Copy)]
@@ -50,8 +51,7 @@ pub fn hook_for(shape: Shape) -> usize {
             loading::notice(call.caller);
             call.allocate(call.product(0))
         }),
-        Shape::HeapSize => hook!(|call| call.allocate_in_heap(call.arguments[1])),
-        Shape::HeapProduct => hook!(|call| call.allocate_in_heap(call.product(1))),
+        Shape::Product1 => hook!(|call| call.allocate(call.product(1))),
         Shape::PosixMemalign => hook!(|call| call.posix_memalign()),
         Shape::Text => hook!(|call| call.copy_text()),
         Shape::New0 => {
@@ -103,9 +103,18 @@ pub fn hook_for(shape: Shape) -> usize {
     }
 }
 
+static ARE_SIZES_IN_DOUBT: AtomicBool = AtomicBool::new(false);
+
+/// Keeps scans from clearing new blocks, since a misread size would reach past them.
+pub fn doubt_sizes() {
+    ARE_SIZES_IN_DOUBT.store(true, Ordering::Relaxed);
+}
+
 #[inline(always)]
 fn record_allocation(block: Pointer, size: usize, caller: Caller) {
-    if !block.is_null() {
+    if ARE_SIZES_IN_DOUBT.load(Ordering::Relaxed) {
+        record_untouched(block, size, caller);
+    } else if !block.is_null() {
         annotated::notice_allocation(block);
         blocks::allocate(size, caller, move |_| block);
     }
@@ -149,15 +158,6 @@ impl Call {
         let block = self.pass_on();
         if self.counts(size) {
             record_allocation(block as Pointer, size, self.caller);
-        }
-        block
-    }
-
-    #[inline(always)]
-    fn allocate_in_heap(self, size: usize) -> usize {
-        let block = self.pass_on();
-        if self.counts(size) {
-            record_untouched(block as Pointer, size, self.caller);
         }
         block
     }

@@ -152,6 +152,9 @@ fn try_patch(
     } else if stage == Stage::Running {
         Err(Outcome::AlreadyRunning.into())
     } else {
+        if interface.entries.values().any(|entry| entry.may_lack_arguments) {
+            hooks::doubt_sizes();
+        }
         let stubs = patch::apply(module, &interface.entries, hooks::hook_for)?;
         if interface.serves_hooks {
             behind_hooks::forward_quietly();

@@ -39,13 +39,13 @@ const MIMALLOC: Table = &[
          umalloc_small umalloc_aligned uzalloc uzalloc_small uzalloc_aligned",
     ),
     (
-        HeapSize,
+        Size1,
         "heap_malloc heap_zalloc heap_malloc_small heap_zalloc_small heap_malloc_aligned heap_malloc_aligned_at \
          heap_zalloc_aligned heap_zalloc_aligned_at theap_malloc theap_zalloc theap_malloc_small theap_zalloc_small \
          theap_malloc_aligned",
     ),
     (Product0, "mallocn calloc_aligned calloc_aligned_at ucalloc"),
-    (HeapProduct, "heap_calloc heap_mallocn heap_calloc_aligned heap_calloc_aligned_at theap_calloc"),
+    (Product1, "heap_calloc heap_mallocn heap_calloc_aligned heap_calloc_aligned_at theap_calloc"),
     (Resize0, "rezalloc realloc_aligned realloc_aligned_at rezalloc_aligned rezalloc_aligned_at urealloc"),
     (
         Resize1,
@@ -116,6 +116,7 @@ pub struct Entry {
     pub name: String,
     pub size: usize,
     pub shape: Shape,
+    pub may_lack_arguments: bool,
 }
 
 /// One allocator in one module.
@@ -267,7 +268,8 @@ pub fn interfaces(module: &LoadedModule, symbols: &Symbols) -> Vec<Interface> {
         let has = |test: fn(Shape) -> bool| listed.iter().any(|&(_, shape)| test(shape));
         let mapping = symbols.functions.iter().filter(|function| maps_memory(allocator, &function.name));
         let entry = |&(function, shape): &(&Function, Shape)| {
-            (function.address, Entry { name: function.name.clone(), size: function.size, shape })
+            let may_lack_arguments = symbols.is_by_clang && function.is_local;
+            (function.address, Entry { name: function.name.clone(), size: function.size, shape, may_lack_arguments })
         };
         Interface {
             allocator,

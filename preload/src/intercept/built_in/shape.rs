@@ -8,10 +8,7 @@ pub enum Shape {
     Size1,
     /// It allocates a count times a size.
     Product0,
-    /// The same after a heap. Such a block is never cleared: link-time optimisation may drop an argument that is always
-    /// the same, and the size would then be misread.
-    HeapSize,
-    HeapProduct,
+    Product1,
     PosixMemalign,
     /// It returns a copy of a text.
     Text,

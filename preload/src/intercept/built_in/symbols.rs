@@ -10,6 +10,7 @@ use crate::base::sys::memory::is_readable;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use rustix::fs::{FileType, OFlags};
+use std::ffi::CStr;
 use track_format::image::Memory;
 
 crate::base::sys::seccomp::system_calls![SYS_newfstatat, SYS_pread64];
@@ -28,21 +29,27 @@ pub struct Function {
     pub name: String,
     pub address: usize,
     pub size: usize,
+    pub is_local: bool,
 }
 
 pub struct Symbols {
     pub functions: Vec<Function>,
     /// Whether only the exported functions are known.
     pub is_stripped: bool,
+    /// Whether clang compiled any of it. At link time it drops a local function's constant arguments, and keeps its name.
+    pub is_by_clang: bool,
 }
 
 /// Gives the module's functions whose names are wanted.
 pub fn read(module: &LoadedModule, path: &[u8], is_wanted: fn(&str) -> bool) -> Symbols {
-    let function = |name: &[u8], address: u64, size: u64| {
+    let function = |name: &[u8], address: u64, size: u64, is_local| {
         let name = str::from_utf8(name).ok()?.split('@').next().filter(|name| is_wanted(name))?;
-        Some(Function { name: name.to_owned(), address: address as usize, size: size as usize })
+        Some(Function { name: name.to_owned(), address: address as usize, size: size as usize, is_local })
     };
-    let in_file = |name: &[u8], value: u64, size| function(name, value.wrapping_add(module.bias() as u64), size);
+    let in_file = |name: &[u8], symbol: &Sym64<LE>| {
+        let address = symbol.st_value.get(LE).wrapping_add(module.bias() as u64);
+        function(name, address, symbol.st_size.get(LE), symbol.st_bind() == elf::STB_LOCAL)
+    };
     let loaded_from = if module.name().is_empty() { b"/proc/self/exe" } else { module.name() };
     let own = [loaded_from, path].into_iter().filter_map(Elf::open).find(|file| file.is_mapped_as(module));
     let all = own.as_ref().and_then(|file| file.functions(&in_file));
@@ -55,10 +62,12 @@ pub fn read(module: &LoadedModule, path: &[u8], is_wanted: fn(&str) -> bool) -> 
     let exports = exports.filter_map(|export| {
         name.clear();
         name.extend(memory.text(export.name).take(LONGEST_NAME));
-        function(Some(&name).filter(|name| name.len() < LONGEST_NAME)?, export.address, export.size)
+        function(Some(&name).filter(|name| name.len() < LONGEST_NAME)?, export.address, export.size, false)
     });
+    let compilers = own.and_then(|file| file.small_section(c".comment")).unwrap_or_default();
+    let is_by_clang = String::from_utf8_lossy(&compilers).contains("clang version");
     // A table that was only thinned may lack even these.
-    Symbols { is_stripped: all.is_none(), functions: all.into_iter().flatten().chain(exports).collect() }
+    Symbols { is_stripped: all.is_none(), is_by_clang, functions: all.into_iter().flatten().chain(exports).collect() }
 }
 
 /// Opens the files in the usual places that have the module's build id.
@@ -126,18 +135,21 @@ impl Elf {
         notes.any(|bytes| bytes.windows(id.len()).any(|window| window == id))
     }
 
-    /// Gives the name of its debug file.
-    fn debug_link(&self) -> Option<Vec<u8>> {
+    fn small_section(&self, name: &CStr) -> Option<Vec<u8>> {
         let names = self.part(self.sections.get(self.names)?, 0, SMALL_SECTION_BYTES)?;
-        let is_link = |section: &&Section| {
-            names.get(section.sh_name.get(LE) as usize..).is_some_and(|name| name.starts_with(b".gnu_debuglink\0"))
+        let is_named = |section: &&Section| {
+            names.get(section.sh_name.get(LE) as usize..).is_some_and(|it| it.starts_with(name.to_bytes_with_nul()))
         };
-        let link = self.part(self.sections.iter().find(is_link)?, 0, SMALL_SECTION_BYTES)?;
-        Some(link.split(|&byte| byte == 0).next()?.to_vec())
+        self.part(self.sections.iter().find(is_named)?, 0, SMALL_SECTION_BYTES)
     }
 
-    /// Gives what `keep` makes of each function's name, value and size, or `None` if the file has no full table.
-    fn functions(&self, keep: &impl Fn(&[u8], u64, u64) -> Option<Function>) -> Option<Vec<Function>> {
+    /// Gives the name of its debug file.
+    fn debug_link(&self) -> Option<Vec<u8>> {
+        Some(self.small_section(c".gnu_debuglink")?.split(|&byte| byte == 0).next()?.to_vec())
+    }
+
+    /// Gives what `keep` makes of each function's name and symbol, or `None` if the file has no full table.
+    fn functions(&self, keep: &impl Fn(&[u8], &Sym64<LE>) -> Option<Function>) -> Option<Vec<Function>> {
         const BATCH_BYTES: u64 = SYMBOLS_AT_ONCE * size_of::<Sym64<LE>>() as u64;
         let table = self.sections.iter().find(|section| section.sh_type.get(LE) == elf::SHT_SYMTAB)?;
         let names = self.sections.get(table.sh_link.get(LE) as usize)?;
@@ -155,8 +167,8 @@ impl Elf {
                     (window, window_start) = (self.part(names, at, NAME_BYTES_AT_ONCE)?, at);
                 }
                 let text = window.get((at - window_start) as usize..(end - window_start) as usize)?;
-                if let Ok(name) = std::ffi::CStr::from_bytes_until_nul(text) {
-                    kept.extend(keep(name.to_bytes(), symbol.st_value.get(LE), symbol.st_size.get(LE)));
+                if let Ok(name) = CStr::from_bytes_until_nul(text) {
+                    kept.extend(keep(name.to_bytes(), symbol));
                 }
             }
         }
