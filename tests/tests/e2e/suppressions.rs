@@ -222,10 +222,11 @@ fn a_file_moves_leaks_to_the_suppressed_figures_and_changes_nothing_else() {
             _ => 0,
         };
         assert_eq!(after.total(figure) - before.total(figure), change, "{figure}");
-        // A process's own peak RSS includes the recorder's.
-        let of_process =
-            if figure == "peak_rss_bytes" { &before.processes()[0][figure] } else { &after.json["totals"][figure] };
-        assert_eq!(&after.processes()[0][figure], of_process, "{figure} of the process");
+        // No heap has an RSS, and a process's own includes the recorder's.
+        if figure == "peak_rss_bytes" {
+            continue;
+        }
+        assert_eq!(after.processes()[0][figure], after.total(figure), "{figure} of the process");
         assert_eq!(after.json["heaps"][0][figure], after.total(figure), "{figure} of the heap");
     }
     assert!(scratch.tracker(&["report", "trace.gz"]).succeed().stdout.contains(" suppressed)"));
