@@ -63,8 +63,8 @@ fn no_program_is_left_out() {
         }
         let listed = FOLDERS.iter().find(|(name, _)| *name == folder).map_or(&[][..], |(_, names)| names);
         for name in case_names(&folder) {
-            let is_driven = folder == "driven"
-                && [format!("driven/{name}\""), format!("(\"{name}.")].iter().any(|it| tests.contains(it));
+            let mentions = [format!("driven/{name}\""), format!("driven/{name}."), format!("sample(\"{name}.")];
+            let is_driven = folder == "driven" && mentions.iter().any(|it| tests.contains(it));
             assert!(
                 is_driven || listed.contains(&name.as_str()),
                 "no test runs {folder}/{name}: list it in {}",
