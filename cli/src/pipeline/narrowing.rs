@@ -1,6 +1,6 @@
 //! Cuts a snapshot down to one heap, so that a profile of each of many heaps does not go through all the others.
 
-use crate::replay::{HeapSummary, ProcessSummary, Snapshot};
+use crate::replay::{HeapSummary, ProcessSummary, Snapshot, Timeline};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,7 +29,8 @@ impl<'a> HeapUsers<'a> {
         Self { snapshot, users, bystanders: (0..snapshot.processes.len().min(2)).chain(scanned).collect() }
     }
 
-    /// A snapshot with the same figures for this heap, which must not be malloc's. What it says of the run is partial.
+    /// A snapshot with the same figures for this heap, which must not be malloc's. What it says of the run is partial,
+    /// and its timeline may be missing.
     pub fn narrowed_to(&self, heap: &str) -> Snapshot {
         let mut kept: BTreeMap<_, _> = self.bystanders.iter().map(|&position| (position, None)).collect();
         kept.extend(self.users[heap].iter().map(|&(position, heap)| (position, Some(heap))));
@@ -44,6 +45,7 @@ fn narrowed(process: &Arc<ProcessSummary>, heap: Option<usize>) -> Arc<ProcessSu
         return Arc::clone(process);
     }
     let malloc = HeapSummary::empty_like(&process.heaps[0]);
-    let heaps = [malloc].into_iter().chain(heap.map(|heap| process.heaps[heap].clone())).collect();
+    let without_timeline = |heap: usize| HeapSummary { timeline: Timeline::default(), ..process.heaps[heap].clone() };
+    let heaps = [malloc].into_iter().chain(heap.map(without_timeline)).collect();
     Arc::new(ProcessSummary { facts: process.facts.clone(), stacks: Arc::clone(&process.stacks), heaps })
 }
