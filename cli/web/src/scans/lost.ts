@@ -23,6 +23,10 @@ function balance([lost, reachable]: [Amount, Amount]): HTMLElement {
     side("Still reachable", "reachable", reachable));
 }
 
+function nothingLost(): HTMLElement {
+  return empty("Nothing is lost", "A chain of pointers leads to every block that is not suppressed. ", link("See who holds them", () => go({ view: "holders" })));
+}
+
 function title({ cycle, members }: Owner): Child {
   const kinds = members.top.map(([kind]) => kind);
   if (!cycle) return kinds.map(kindLabel);
@@ -47,9 +51,9 @@ function kindList(label: string, { top, others, rest }: Listed<[Kind, Amount]>):
 
 export class Lost implements View {
   private readonly top = h("div");
-  private readonly list = h("div", "scroll");
-  private readonly panel = h("aside", { class: "panel", "aria-label": "Owner" });
-  readonly element = h("div", "scan-view lost", this.top, h("div", "split", this.list, this.panel));
+  private readonly list = h("div", "scroll owner-list");
+  private readonly panel = h("section", { class: "owner-details", "aria-label": "Owner" });
+  readonly element = h("div", "scan-view lost", this.top, this.list, this.panel);
   /** The stacks whose state the reader has changed, and the frames whose source is open. */
   private readonly toggled = new Set<string>();
 
@@ -69,11 +73,11 @@ export class Lost implements View {
       .filter(({ owner }) => [...owner.members.top, ...owner.held.top].some(([kind]) => matches(kind)));
     const chosen = owners.find(({ key }) => key === wanted) ?? owners[0];
     this.panel.hidden = !chosen;
-    if (!pointers?.verdict) return fill(this.list, noVerdict(scene, pointers));
-    const [[lost], { others, rest }] = [pointers.verdict[0], pointers.owners];
-    if (pointers.owners.top.length === 0) {
-      return fill(this.list, empty("Nothing is lost", "A chain of pointers leads to every live block. ", link("See who holds them", () => go({ view: "holders" }))));
+    if (!pointers?.verdict || pointers.owners.top.length === 0) {
+      fill(this.list, pointers?.verdict ? nothingLost() : noVerdict(scene, pointers));
+      return;
     }
+    const [[lost], { others, rest }] = [pointers.verdict[0], pointers.owners];
     const cells = ([bytes, count]: Amount): HTMLElement[] => [
       h("td", "number", size("bytes", bytes)), h("td", "share", meter(bytes, lost, "lost")), h("td", "number", blocks("allocations", count)),
     ];
@@ -109,15 +113,18 @@ export class Lost implements View {
     const { top, others, rest } = owner.stacks;
     const first = top[0]?.[0] ?? 0;
     const origin = stacks.frame(stacks.own(first) || stacks.site(first));
-    return [
+    const shape = [
       h("div", `owner${owner.cycle ? " cycle" : ""}`,
         h("h4", {}, owner.cycle ? [icon("refresh"), `${format.counted(owner.count, "cycle")} that no root leads to`] : `Nothing points to ${format.counted(owner.count, "block")}`),
         kindList("Owners", owner.members)),
       owner.held.top.length > 0 && h("div", "owned", h("h4", {}, owner.count === 1 ? "It holds" : "They hold"), kindList("Held", owner.held)),
-      h("div", "heading", h("h4", {}, "Where the owners were allocated")),
+    ];
+    const origins = [
+      h("h4", {}, "Where the owners were allocated"),
       hasSources && origin.file !== "" && origin.line > 0 && sourceLines(scene.page, origin),
       top.map(stack),
       others > 0 && h("p", "note rest", size("stack_bytes", rest[0]), `in ${format.counted(others, "other stack")}`),
     ];
+    return [h("div", "shape", shape), h("div", "origins", origins)];
   }
 }

@@ -100,13 +100,16 @@ function paint(canvas: HTMLCanvasElement, { map, colours, picked }: Picture, { p
       context.fillRect(x, y + side - top, side, top - level);
       level = top;
     };
-    const colourOf = (site: number): string => (picked < 0 ? (colours[site] ?? OTHER_SITES) : site === picked ? pickedColour : OTHER_SITES);
+    const colourOf = (site: number): string => (picked < 0 ? (colours[site] ?? OTHER_SITES) : site === picked ? pickedColour : "band-other");
     const used = sum(shares.map((share) => share.used));
     // A few bytes may keep a whole page, so they get a pixel however few they are.
     const scale = used === 0 ? 0 : Math.max(1, pixels(used)) / used;
     for (const share of shares) if (share.used > 0) layer(colourOf(share.site), 1, Math.max(share.site === picked && picked >= 0 ? 1 : 0, scale * share.used));
     for (const share of shares) if (share.pinned > 0) layer(colourOf(share.site), PALE, pixels(share.pinned));
-    layer("map-free", 1, Math.max(0, pixels(bytes) - level));
+    // What nothing pins is only an outline, which no site's colour resembles.
+    const spare = pixels(bytes) - level;
+    [context.strokeStyle, context.globalAlpha] = [colour("band-other"), 1];
+    if (spare >= 1) context.strokeRect(x + 0.5, y + side - level - spare + 0.5, side - 1, spare - 1);
   }
 }
 
@@ -147,7 +150,10 @@ export class PageMapCanvas {
 
   private hover(event: PointerEvent): void {
     const [square, picture] = [this.squareAt(event), this.picture];
-    if (!square || !picture) return hideTooltip();
+    if (!square || !picture) {
+      hideTooltip();
+      return;
+    }
     const line = ({ site, used, pinned }: Share): Child => {
       const words = [used > 0 && `uses ${format.bytes(used)}`, pinned > 0 && `pins ${format.bytes(pinned)}`].filter(Boolean).join(", ");
       return h("div", "line", swatch(picture.colours[site] ?? OTHER_SITES), h("span", "name", picture.sites[site]?.name ?? "Other sites"), h("b", {}, words));

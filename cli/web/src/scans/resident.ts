@@ -4,6 +4,7 @@ import { type Child, fill, h } from "../dom";
 import * as format from "../format";
 import { sum } from "../model/numbers";
 import type { Scene } from "../model/scene";
+import { matcher } from "../model/stacks";
 import { go } from "../state";
 import { type View, arrowKeys, link, meter, swatch } from "../views/parts";
 import type { PageSite, ResidentScan } from "./data";
@@ -32,9 +33,11 @@ function coloursOf({ bands }: Scene, sites: PageSite[]): string[] {
   return sites.map((site) => (weight(site) >= leastWeight(sites) ? colour(site) : OTHER_SITES));
 }
 
-function siteTable({ sites }: ResidentScan, colours: string[], picked: number): Child {
-  const row = (site: PageSite, at: number): Child => (weight(site) >= leastWeight(sites) || at === picked) &&
-    h("tr", { key: site.id, tabindex: at === 0 ? 0 : -1, "aria-selected": at === picked, click: () => go({ pin: at === picked ? "" : site.id }) },
+function siteTable({ sites }: ResidentScan, colours: string[], picked: number, search: string): Child {
+  const matches = matcher(search);
+  const listed = sites.filter((site, at) => at === picked || (search ? matches(site.name) || matches(site.place) : weight(site) >= leastWeight(sites)));
+  const row = (site: PageSite, at: number): Child => listed.includes(site) &&
+    h("tr", { key: site.id, tabindex: site === listed[0] ? 0 : -1, "aria-selected": at === picked, click: () => go({ pin: at === picked ? "" : site.id }) },
       h("td", { class: "function", tip: `${site.name} ${site.place}\n${format.counted(site.blocks, "block")}` },
         swatch(colours[at]), h("span", "name", site.name), h("span", "place", site.place)),
       h("td", "number", size("resident_bytes", site.resident_bytes)),
@@ -73,7 +76,7 @@ function mapKey({ sheet }: Scene, { map }: ResidentScan): Child {
   const pages = map.cell_bytes / map.page_bytes;
   return [
     h("span", {}, `A square is ${pages === 1 ? "a page" : `${pages} pages`}, ${format.bytes(map.cell_bytes)}`),
-    h("span", {}, swatch("muted"), "live"), h("span", "pale", swatch("muted"), "free, pinned by that site"), h("span", {}, swatch("map-free"), "free, not pinned"),
+    h("span", {}, swatch("muted"), "live"), h("span", "pale", swatch("muted"), "free, pinned by that site"), h("span", "spare", swatch(), "free, not pinned"),
   ];
 }
 
@@ -114,7 +117,7 @@ export class Resident implements View {
     const { map, sites } = scan;
     const [colours, picked] = [coloursOf(scene, sites), sites.findIndex(({ id }) => id === scene.state.pin)];
     fill(this.key, mapKey(scene, scan));
-    fill(this.tables, siteTable(scan, colours, picked), savingTable(scan), ownerTable(scan));
+    fill(this.tables, siteTable(scan, colours, picked, scene.state.search), savingTable(scan), ownerTable(scan));
     this.map.show(map ? { map, sites, colours, picked } : undefined);
   }
 }

@@ -5,6 +5,7 @@ import { type Child, fill, h } from "../dom";
 import * as format from "../format";
 import { sum } from "../model/numbers";
 import { type Scene, mainFigures, totalOf } from "../model/scene";
+import { pointersOf } from "../scans/scope";
 import { go } from "../state";
 import { type View, amount, amountText } from "./parts";
 
@@ -27,7 +28,7 @@ function remark(scene: Scene, figure: Figure): string {
     case "leaked_bytes":
       return blocks("leaked_allocations") + (total("suppressed_bytes") ? `, ${format.bytes(total("suppressed_bytes"))} suppressed` : "");
     case "lost_bytes":
-      return blocks("lost_allocations");
+      return blocks("lost_allocations") + (pointersOf(scene)?.scans.some(({ at_exit }) => !at_exit) ? ", at the last scan" : "");
     case "reachable_bytes":
       return blocks("reachable_allocations");
     case "live_bytes":
