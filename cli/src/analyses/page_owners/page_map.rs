@@ -9,12 +9,15 @@ use std::ops::Range;
 /// The most arenas that are kept apart.
 const ARENAS: u32 = 64;
 
+/// The share of each site in a cell.
+type Shares = BTreeMap<Option<u32>, CellShare>;
+
 pub struct MapBuilder {
     page_bytes: u64,
     cell_bytes: u64,
     areas: RangeMap<MapArea>,
-    /// The bytes of each cell, and the share of each site in it.
-    cells: BTreeMap<(MapArea, u64), (u64, BTreeMap<Option<u32>, CellShare>)>,
+    /// The bytes of each cell, and its shares.
+    cells: BTreeMap<(MapArea, u64), (u64, Shares)>,
 }
 
 impl MapBuilder {
@@ -47,7 +50,7 @@ impl MapBuilder {
     }
 
     /// Gives each cell its part of a range.
-    fn spread(&mut self, range: Range<u64>, add: impl Fn(&mut u64, &mut BTreeMap<Option<u32>, CellShare>, u64)) {
+    fn spread(&mut self, range: Range<u64>, add: impl Fn(&mut u64, &mut Shares, u64)) {
         let (area, mut at) = (self.area(range.start), range.start);
         while at < range.end {
             let start = at & !(self.cell_bytes - 1);
