@@ -6,7 +6,7 @@ import * as format from "../format";
 import { type Group, netOf, stacksOf } from "../model/groups";
 import { highest, sum } from "../model/numbers";
 import type { Scene } from "../model/scene";
-import type { Stacks } from "../model/stacks";
+import { type Frame, type Stacks, placeOf } from "../model/stacks";
 import { reveal } from "../place";
 import { go, redraw } from "../state";
 import { frameList, markedLine, sourceLines } from "./frames";
@@ -31,6 +31,14 @@ function histogram(scene: Scene, title: string, buckets: Bucket[] = []): Child {
     h("div", { tip: `${format.percent(count, sum(counts))} of the blocks`, "data-count": count },
       h("span", {}, label), meter(count, highest(counts)), h("span", "amount", (scene.estimated && count ? "~" : "") + format.count(count)));
   return buckets.length > 0 && h("section", { class: "histogram", "aria-label": title }, h("h4", {}, title), buckets.map(row));
+}
+
+/** A stack's callers in a line. If the user's own code is far out, the way there is cut short. */
+function callerWords(callers: Frame[]): string {
+  const first = callers.findIndex(({ own }) => own);
+  const names = callers.map((frame, at) => (at === first ? `${frame.name} ${placeOf(frame)}` : frame.name));
+  if (first > 2) names.splice(1, first - 1, "…");
+  return names.slice(0, 6).join(" ‹ ") || "no callers";
 }
 
 /** Gives each stack a key that it has in every edition of a growing trace, although its node changes. */
@@ -91,8 +99,8 @@ export class SitePanel {
     const signed = scene.figure.signed || scene.base !== null;
     const total = sum(stacks.map(({ value }) => value));
     const keyOf = stackKeys(scene.stacks);
-    const { process, thread, search } = scene.state;
-    const ranking = JSON.stringify([scene.figure.name, process, thread, search]);
+    const { process, thread, search, plumbing } = scene.state;
+    const ranking = JSON.stringify([scene.figure.name, process, thread, search, plumbing]);
     if (ranking !== this.ranking) {
       this.opened.clear();
       this.opened.add(keyOf(stacks[0]?.node ?? 0));
@@ -100,8 +108,7 @@ export class SitePanel {
     this.ranking = ranking;
     const item = ({ node, value }: (typeof stacks)[number]): HTMLElement => {
       const key = keyOf(node);
-      const callers = scene.stacks.framesOf(scene.stacks.site(node)).slice(group.frame ? 1 : 0).filter(({ plumbing }) => !plumbing);
-      const telling = callers.some(({ own }) => own) ? callers.filter(({ own }) => own) : callers;
+      const callers = scene.stacks.framesOf(scene.stacks.site(node)).slice(group.frame ? 1 : 0).filter((frame) => !frame.plumbing);
       const click = (): void => {
         if (!this.opened.delete(key)) this.opened.add(key);
         redraw();
@@ -109,11 +116,13 @@ export class SitePanel {
       return h("div", { class: "stack", key },
         h("button", { type: "button", "aria-expanded": this.opened.has(key), click }, icon("chevron"),
           amount(scene, scene.figure, value, signed), !signed && h("span", "note", format.percent(value, total)),
-          h("span", "callers", telling[0] !== callers[0] && "… ‹ ", telling.slice(0, 6).map(({ name }) => name).join(" ‹ ") || "no callers")),
+          h("span", "callers", callerWords(callers))),
         this.opened.has(key) && frameList(scene.page, scene.stacks.framesOf(node), this.opened, key));
     };
-    // An open stack stays, however far it falls.
-    const isListed = stacks.map(({ node }, position) => position < this.limit || this.opened.has(keyOf(node)));
+    // An open stack stays, however far it falls. The keys with a space are those of frames.
+    const first = new Set(stacks.slice(0, this.limit).map(({ node }) => keyOf(node)));
+    const fallen = [...this.opened].filter((key) => !key.includes(" ") && !first.has(key));
+    const isListed = stacks.map(({ node }, position) => position < this.limit || fallen.some((key) => key === keyOf(node)));
     const rest = stacks.filter((_, position) => !isListed[position]);
     const more = (): void => {
       this.limit += 4 * STACKS;

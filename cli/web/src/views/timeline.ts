@@ -141,18 +141,21 @@ export class Timeline implements View {
       ctx.strokeText(text, extent(text, at)[0], y, width);
       ctx.fillText(text, extent(text, at)[0], y, width);
     };
-    for (const mark of run.marks) rule(x(mark.time_us), "faint", unit);
-    // How far each line above the chart is taken. A label that fits in none is left to the tooltip.
-    const taken = Array<number>(LABEL_LINES).fill(0);
+    // How far each line above the chart is taken, from the top. A label that fits in none is left to the tooltip.
+    const taken = Array<number>(Math.min(run.marks.length, LABEL_LINES)).fill(0);
+    const labels: [text: string, at: number, y: number][] = [];
     for (const mark of run.marks) {
-      const [start, end] = extent(mark.label, x(mark.time_us));
+      const at = x(mark.time_us);
+      const [start, end] = extent(mark.label, at);
       const line = taken.findIndex((until) => until <= start);
+      const rise = line < 0 ? 0 : (taken.length - line) * LABEL_LINE * unit;
+      ctx.fillStyle = colour("faint");
+      ctx.fillRect(at - unit / 2, top - rise, unit, height + rise);
       if (line < 0) continue;
       taken[line] = end + 4 * unit;
-      ctx.fillStyle = colour("faint");
-      ctx.fillRect(x(mark.time_us) - unit / 2, top - (line + 1) * LABEL_LINE * unit, unit, (line + 1) * LABEL_LINE * unit);
-      label(mark.label, x(mark.time_us), top - (line + 0.5) * LABEL_LINE * unit, "muted");
+      labels.push([mark.label, at, top - rise + (LABEL_LINE * unit) / 2]);
     }
+    for (const [text, at, y] of labels) label(text, at, y, "muted");
     if (scene.range) {
       const [from, to] = [x(scene.range.since_us), x(scene.range.at_us)];
       ctx.fillStyle = colour("veil");

@@ -51,9 +51,9 @@ function remark(scene: Scene, figure: Figure): string {
   }
 }
 
-/** A remark that needs two lines breaks after a comma or an arrow if it can. */
+/** A remark that needs two lines breaks between its phrases if it can. */
 function phrases(remark: string): HTMLElement {
-  return h("span", "remark", remark.split(/(?<=[,→]) /).map((phrase) => [h("span", {}, phrase), " "]));
+  return h("span", "remark", remark.split(/(?<=[,→]) | (?=in )/).map((phrase) => [h("span", {}, phrase), " "]));
 }
 
 function tile(scene: Scene, figure: Figure): HTMLElement {
