@@ -1,11 +1,12 @@
 //! Builds a profile with the analyses that every one has. A new analysis is added to the list here.
 
+use super::growth::GrowthSearch;
 use super::page_owners::PageOwners;
 use super::reachability::{ReachabilityAnalysis, ScanQuery};
 use super::resident_memory::{PartsOfRss, UntrackedMemory};
 use super::short_lived::ShortLived;
 use crate::model::ids::NodeId;
-use crate::profile::{Analysis, GrowthSurvey, NamedStacks, ProfileOptions, Report, name_stacks, name_stacks_of};
+use crate::profile::{Analysis, NamedStacks, ProfileOptions, Report, name_stacks, name_stacks_of};
 use crate::replay::Snapshot;
 use crate::symbols::Symbolizer;
 use anyhow::Result;
@@ -57,7 +58,7 @@ impl Report {
         query: &ScanQuery,
     ) -> Result<(Self, Vec<Vec<NodeId>>)> {
         let analyses: &mut [&mut dyn Analysis] = &mut [
-            &mut GrowthSurvey::default(),
+            &mut GrowthSearch::default(),
             &mut ShortLived::default(),
             &mut PartsOfRss { snapshot, with_details: query.with_details },
             &mut UntrackedMemory::find(snapshot, &named),

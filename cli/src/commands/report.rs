@@ -77,7 +77,7 @@ fn save_page(args: &Args) -> Result<ExitCode> {
         _ => Some(format!("view=sites&group={noun}")),
     };
     let opening = Vec::from_iter(group.into_iter().chain(args.sort.map(|figure| format!("figure={figure}")))).join("&");
-    let page = page::saved(&args.traces, &args.query, args.sources, opening)?;
+    let page = page::saved(&args.traces, &args.query, args.sources, opening, args.sort)?;
     if let (Grouping::Scan(_), PageContent::Saved { sheets, .. }) = (args.group_by, &page)
         && let Some(why) = sheets[0].why_no_verdict()
     {

@@ -5,12 +5,14 @@
 
 mod follower;
 mod narrowing;
+mod run_watch;
 mod scan_cache;
 mod stages;
 mod tally;
 
 pub(crate) use follower::{Follower, no_observers};
 pub(crate) use narrowing::HeapUsers;
+pub(crate) use run_watch::RunWatch;
 pub(crate) use scan_cache::ScanCache;
 pub(crate) use stages::{Pipeline, SILENT};
 pub use tally::Tally;

@@ -1,10 +1,12 @@
 //! What analyses find that a [`Profile`](super::Profile) has no field for.
 
+use super::growth::ProcessRise;
 use super::reachability::Reachability;
 use super::resident_memory::ResidentMemory;
 use super::resident_parts::ResidentParts;
 use super::warnings::{Notice, StrippedModules};
 use super::wrappers::WrapperSearch;
+use crate::model::figures::Figures;
 use crate::model::metrics::{Metric, Metrics};
 use crate::model::rss_parts::RssShares;
 use crate::symbols::SiteRules;
@@ -23,6 +25,9 @@ pub(crate) struct Findings {
     /// The means to tell whether a site is a wrapper, unless no frame may be skipped.
     pub wrappers: Option<WrapperSearch>,
     pub resident: ResidentParts,
+    pub rises: Vec<ProcessRise>,
+    /// An entry for each process, if the profile is for a page.
+    pub process_heaps: Vec<ProcessHeaps>,
     /// The warnings whose codes are not [`WarningCode`](super::WarningCode)s.
     pub warnings: Vec<Notice>,
     /// The reachable bytes that each root holds, by a name that is the same in every scan and every run.
@@ -32,6 +37,14 @@ pub(crate) struct Findings {
     /// The resident memory of each process whose last scan lists it.
     pub resident_memory: Vec<ResidentMemory>,
     pub details: ScanDetails,
+}
+
+/// The totals of each heap of one process.
+#[derive(Debug, Clone)]
+pub(crate) struct ProcessHeaps {
+    /// The process's name in every edition of a growing trace.
+    pub lasting_name: String,
+    pub heaps: Vec<(String, Figures)>,
 }
 
 /// The blocks that a value is of. The numbers are positions in the profile's sites, and in that site's stacks.

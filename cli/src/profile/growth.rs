@@ -1,6 +1,6 @@
 //! What the search for growth has found.
 
-use crate::model::ids::NodeId;
+use crate::model::ids::{NodeId, ProcessKey};
 
 /// How a site keeps growing, summed over the processes.
 #[derive(Debug, Clone, PartialEq)]
@@ -24,6 +24,15 @@ pub struct GrowingStack {
     pub bytes_per_second: f64,
     /// The rate is of several stacks that rise only together, and this is the one that gained most.
     pub with_others: bool,
+}
+
+/// One process's part in a [`GrowingStack`].
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ProcessRise {
+    pub process: ProcessKey,
+    pub stack: GrowingStack,
+    /// The standard error of its rate, in a sampled heap.
+    pub error: Option<f64>,
 }
 
 /// What the search for growth could see.

@@ -38,8 +38,9 @@ pub use crate::replay::{
     UnwinderComparison, Window,
 };
 pub(crate) use analysis::{Analysis, PlacedRow};
-pub(crate) use findings::{Findings, FoundMetrics, Part, StackCounts};
+pub(crate) use findings::{Findings, FoundMetrics, Part, ProcessHeaps, StackCounts};
 pub use grouping::GroupBy;
+pub(crate) use growth::ProcessRise;
 pub use growth::{GrowingStack, Growth, GrowthSurvey};
 pub use heap_profile::{HeapTotals, ProcessTotals, Profile, TimelinePoint};
 pub(crate) use languages::language_name;

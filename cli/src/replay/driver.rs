@@ -6,7 +6,9 @@ use super::merged::{MergedProcess, ProcessKind};
 use super::moments::{first_mark, place};
 use super::observer::{Observer, Observers};
 use super::options::{Progress, ReplayOptions};
-use super::process::{Ended, ProcessFacts, ProcessReplay, ProcessSummary, ProcessTree, process_matches, program_name};
+use super::process::{
+    Ended, ProcessFacts, ProcessReplay, ProcessSummary, ProcessTree, image_name, process_matches, program_name,
+};
 use super::snapshot::{Snapshot, some_of};
 use crate::model::heap_kind::MALLOC;
 use crate::model::ids::ProcessKey;
@@ -357,5 +359,6 @@ pub(super) fn weight(member: &Member) -> u64 {
 }
 
 fn is_selected(process: &TracedProcess, options: &ReplayOptions) -> bool {
-    options.process.as_ref().is_none_or(|wanted| process_matches(&process.start, wanted))
+    let is_wanted = |wanted: &String| process_matches(&process.start, wanted) || *wanted == image_name(process.id);
+    options.process.as_ref().is_none_or(is_wanted)
 }

@@ -18,6 +18,10 @@ pub trait Observer: Any + Send {
     fn named(&mut self, _block: &BlockEvent) {}
     /// The clock was read. `rss_bytes` is 0 if unknown.
     fn tick(&mut self, _time_us: u64, _rss_bytes: u64) {}
+    /// The program has set a mark.
+    fn mark(&mut self, _label: &str, _time_us: u64) {}
+    /// Recording has been stopped, or started again.
+    fn recording(&mut self, _on: bool) {}
     /// Whether it calls [`BlockEvent::born_us`], which takes memory for each reading of the clock.
     fn needs_birth_times(&self) -> bool {
         true
@@ -125,6 +129,18 @@ impl Observer for Observers {
     fn tick(&mut self, time_us: u64, rss_bytes: u64) {
         for observer in &mut self.0 {
             observer.tick(time_us, rss_bytes);
+        }
+    }
+
+    fn mark(&mut self, label: &str, time_us: u64) {
+        for observer in &mut self.0 {
+            observer.mark(label, time_us);
+        }
+    }
+
+    fn recording(&mut self, on: bool) {
+        for observer in &mut self.0 {
+            observer.recording(on);
         }
     }
 

@@ -68,17 +68,21 @@ pub fn run_facts(profile: &Profile) -> String {
             Some(bytes) if profile.errors.is_estimate() => {
                 Some(format!("sampled every {}", units::bytes(bytes as i64)))
             }
-            _ => {
-                (profile.complete && !profile.hides_malloc && paused_us(profile).is_none()).then(|| "exact".to_owned())
-            }
+            _ => is_exact(profile).then(|| "exact".to_owned()),
         },
         (!profile.complete).then(|| "incomplete".to_owned()),
     ];
     facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
+/// Whether nothing was sampled, missed or left unrecorded for a while.
+pub(crate) fn is_exact(profile: &Profile) -> bool {
+    let is_sampled = profile.sample_bytes.is_some() && profile.errors.is_estimate();
+    !is_sampled && profile.complete && !profile.hides_malloc && paused_us(profile).is_none()
+}
+
 /// The longest time for which any process was not recorded.
-fn paused_us(profile: &Profile) -> Option<u64> {
+pub(crate) fn paused_us(profile: &Profile) -> Option<u64> {
     profile.processes.iter().filter_map(|process| process.paused_us).max()
 }
 

@@ -21,8 +21,18 @@ export interface Sheet {
   /** How many stacks were shortened to keep the page small. */
   pruned: number;
   sites: Record<string, SiteFacts>;
+  rises: Rise[];
   run: Run | null;
   scans: Scans | null;
+}
+
+/** How the stack of a row keeps growing in the row's process. */
+export interface Rise {
+  row: number;
+  bytes_per_second: number;
+  error: number | null;
+  /** The rate is of several stacks that rise only together. */
+  with_others: boolean;
 }
 
 export interface Figure {
@@ -60,8 +70,6 @@ export interface SiteFacts {
   reallocs: string | null;
   /** The standard error of each estimate. */
   errors: Record<string, number>;
-  /** The rate, if it keeps growing. */
-  growth: string | null;
 }
 
 export type Bucket = [label: string, blocks: number];
@@ -69,15 +77,24 @@ export type Bucket = [label: string, blocks: number];
 export interface Run {
   command: string;
   complete: boolean;
+  exact: boolean;
+  /** Whether some process was recorded for long enough to tell what grows. */
+  growth_judged: boolean;
+  /** The longest time for which any process was not recorded. */
+  paused_us: number | null;
   duration_us: number;
   since: string;
   at: string;
+  /** Whether the command that made the page had no `--since` or `--at`. */
+  flags_ask_whole_run: boolean;
   /** The heap whose peak the moment `peak` is. */
   peak_heap: string;
   filter: string | null;
   peak_process: number;
   errors: Record<string, number>;
   processes: Process[];
+  /** All the run's processes, if the server has replayed only one. */
+  among: [key: string, label: string][] | null;
   threads: Thread[];
   names: string[];
   heaps: Heap[];
@@ -88,15 +105,21 @@ export interface Run {
 }
 
 export interface Process {
+  /** The same in every edition of a growing trace. */
+  key: string;
+  pid: number;
   label: string;
   command: string;
   ended: "exit" | "exec" | "killed" | "running";
+  detached: boolean;
   started_by: number | null;
   start_us: number;
   end_us: number;
   peak_us: number;
   peak_rss_bytes: number | null;
   peak_rss_parts: Record<string, number> | null;
+  /** The figures of each of its heaps that are not 0. It is empty if there is no other process. */
+  heaps: Record<string, Record<string, number>>;
 }
 
 export interface Thread {
@@ -107,6 +130,7 @@ export interface Thread {
 
 export interface Heap {
   name: string;
+  kind: string;
   remarks: string;
   estimated: boolean;
   figures: Record<string, number | null>;
@@ -131,9 +155,15 @@ export interface Series {
   change: number[];
 }
 
-/** What happened during the interval `at` to a row's blocks from the interval `born`. */
+/** What happened during the segment `at` to a row's blocks from the segment `born`. Each cut begins a segment. */
 export interface Flows {
+  /** Every process is cut at the first reading of its clock from each multiple of this, and from each of `times_us`. */
   interval_us: number;
+  times_us: number[];
+  /** By heap. */
+  peak_processes: Record<string, number>;
+  /** By process: those readings, the first of its marks with each label, and its peak in each heap. */
+  cuts: { time_us: number; mark?: string; peak?: string }[][];
   row: number[];
   born: number[];
   at: number[];

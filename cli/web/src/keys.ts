@@ -1,16 +1,16 @@
 // The shortcuts of the whole page. views/help.ts lists them.
 
+import type { Connection } from "./connection";
 import type { Scene } from "./model/scene";
 import { go, setRange } from "./state";
 import { toggleTheme } from "./theme";
 import { isInverted } from "./views/flame";
-import type { Live } from "./views/header";
 import { showHelp } from "./views/help";
 import type { Tab, Toolbar } from "./views/toolbar";
 
 export interface Targets {
   toolbar: Toolbar;
-  live: Live | null;
+  live: Connection | null;
 }
 
 function undo({ state }: Scene, view: string | undefined): void {

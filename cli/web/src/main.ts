@@ -32,7 +32,7 @@ function tabsOf(page: Page, live: Connection | null): Tab[] {
   if (page.kind === "verdict") return tabs.reverse();
   tabs.push({ name: "tree", title: "Call tree", view: new Tree() }, { name: "processes", title: "Processes", view: new Processes() });
   tabs.push(...scanTabs(() => live?.refresh()));
-  return page.kind === "served" ? [...tabs, { name: "address", title: "Address", view: new Address(page) }] : tabs;
+  return page.kind === "served" ? [...tabs, { name: "address", title: "Address", view: new Address() }] : tabs;
 }
 
 function start(page: Page, root: HTMLElement): void {
@@ -46,8 +46,9 @@ function start(page: Page, root: HTMLElement): void {
     const state = currentState();
     const sheet = page.kind === "served" ? live?.edition?.sheet : (page.sheets.find(({ heap }) => heap === state.heap) ?? page.sheets[0]);
     if (!sheet) {
-      const reset = link("Show the whole run", () => go({ heap: "", since: "", at: "" }));
-      if (live?.problem) fill(root, empty("This view cannot be shown", live.problem, " ", reset));
+      const [failure, reset] = [live?.failure, link("Show the whole run", () => go({ heap: "", since: "", at: "", process: "", thread: "" }))];
+      if (failure?.kind === "no run") fill(root, empty("Waiting for a run", failure.message));
+      else if (failure) fill(root, empty("This view cannot be shown", failure.message, " ", failure.kind === "refused" && reset));
       return;
     }
     if (!scene) root.replaceChildren(...overview.map(({ element }) => element), h("section", "card explorer", toolbar.element, stage));

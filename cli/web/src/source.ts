@@ -1,6 +1,7 @@
 // Where the data comes from: the page itself, or the server that sent it.
 
 import type { Excerpt, Found, Page, Sheet } from "./data";
+import { capitalized } from "./format";
 
 export async function embedded(): Promise<Page> {
   const text = atob(document.getElementById("data")?.textContent ?? "");
@@ -10,37 +11,70 @@ export async function embedded(): Promise<Page> {
   return (await new Response(json).json()) as Page;
 }
 
-async function ask(route: string, query: Record<string, string>, signal?: AbortSignal): Promise<Response> {
-  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== ""));
-  const response = await fetch(`api/${route}?${given.toString()}`, { signal }).catch(() => {
-    throw new Error("The server does not answer.");
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response;
-}
-
-export interface Edition {
-  sheet: Sheet;
+/** What the server says of its run. */
+export interface Status {
+  run: string;
+  /** It changes whenever the trace has grown. */
   generation: string;
+  standing: "running" | "stopped" | "detached" | "ended";
 }
 
-/** Gives null if the trace is still as it was in the generation `known`. */
-export async function fetchSheet(
-  query: { heap: string; since: string; at: string; known: string },
-  signal: AbortSignal,
-): Promise<Edition | null> {
-  const response = await ask("sheet", query, signal);
-  if (response.status === 204) return null;
-  return { sheet: (await response.json()) as Sheet, generation: response.headers.get("Tracker-Generation") ?? "" };
+export interface Edition extends Status {
+  sheet: Sheet;
+}
+
+export type Question = Record<"heap" | "since" | "at" | "process", string>;
+
+export class Refusal extends Error {
+  constructor(readonly kind: "no answer" | "no run" | "refused", message: string, readonly status?: Status) {
+    super(message);
+  }
+}
+
+/** How long a request waits before it asks whether the server is alive, and how long it waits for that. */
+const PATIENCE_MS = 4000;
+
+function statusOf({ headers }: Response): Status {
+  const header = (name: string): string => headers.get(`Tracker-${name}`) ?? "";
+  return { run: header("Run"), generation: header("Generation"), standing: header("Standing") as Status["standing"] };
+}
+
+/** A replay may take minutes, but a server that is alive gives the page itself at once. */
+async function ask(route: string, query: Record<string, string>, signal?: AbortSignal): Promise<{ response: Response; body: string }> {
+  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== ""));
+  const request = new AbortController();
+  const abort = (): void => request.abort();
+  signal?.addEventListener("abort", abort);
+  const watchdog = setInterval(() => void fetch(".", { method: "HEAD", signal: AbortSignal.timeout(PATIENCE_MS) }).catch(abort), PATIENCE_MS);
+  const answer = await fetch(`api/${route}?${given.toString()}`, { signal: request.signal })
+    .then(async (response) => ({ response, body: await response.text() }))
+    .catch(() => {
+      throw new Refusal("no answer", "The server does not answer.");
+    })
+    .finally(() => clearInterval(watchdog));
+  const { response, body } = answer;
+  if (response.status >= 500) throw new Refusal(response.status === 503 ? "no run" : "no answer", body);
+  if (!response.ok) throw new Refusal("refused", capitalized(body), response.headers.has("Tracker-Run") ? statusOf(response) : undefined);
+  return answer;
+}
+
+export async function fetchStatus(signal: AbortSignal): Promise<Status> {
+  return statusOf((await ask("status", {}, signal)).response);
+}
+
+/** Gives no sheet if the trace is still as it was in the generation `known`. */
+export async function fetchSheet(question: Question, known: string, signal: AbortSignal): Promise<Edition | Status> {
+  const { response, body } = await ask("sheet", { ...question, known }, signal);
+  return response.status === 204 ? statusOf(response) : { ...statusOf(response), sheet: JSON.parse(body) as Sheet };
 }
 
 export async function findAddress(address: string, signal: AbortSignal): Promise<Found> {
-  return (await (await ask("find", { address }, signal)).json()) as Found;
+  return JSON.parse((await ask("find", { address }, signal)).body) as Found;
 }
 
 export async function excerpt(page: Page, file: string, line: number): Promise<Excerpt | null> {
   if (page.kind === "served") {
-    return (await (await ask("source", { file, line: String(line) })).json()) as Excerpt | null;
+    return JSON.parse((await ask("source", { file, line: String(line) })).body) as Excerpt | null;
   }
   const excerpts = (page.kind === "saved" ? page.excerpts : null) ?? {};
   const found = Object.hasOwn(excerpts, file) ? excerpts[file] : undefined;

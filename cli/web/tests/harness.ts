@@ -67,8 +67,8 @@ export function startFirefox(): Promise<Browser> {
   return firefox.launch({ executablePath: program("firefox-esr", "FIREFOX"), channel: "moz-firefox" });
 }
 
-/** Fails on any error in the console, any request that leaves the page's origin, and any markup from a trace. */
-export async function browse(url: string, use: (page: Page) => Promise<void>, start = startChromium): Promise<void> {
+/** Fails on any error in the console, any request that leaves the page's origin, and any markup from a trace, unless it is `expected`. */
+export async function browse(url: string, use: (page: Page) => Promise<void>, start = startChromium, expected?: RegExp): Promise<void> {
   const browser = await start();
   try {
     const page = await browser.newPage({ viewport: { width: 1400, height: 1100 } });
@@ -79,7 +79,7 @@ export async function browse(url: string, use: (page: Page) => Promise<void>, st
     page.on("request", (request) => request.url().startsWith(url.replace(/#.*/, "")) || problems.push(`a request for ${request.url()}`));
     await page.goto(url);
     await page.locator(".tiles").waitFor();
-    await use(page).finally(() => assert.deepEqual(problems, []));
+    await use(page).finally(() => assert.deepEqual(problems.filter((problem) => !expected?.test(problem)), []));
     assert.equal(await page.locator("img").count(), 0);
   } finally {
     await browser.close();

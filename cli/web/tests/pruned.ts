@@ -9,8 +9,8 @@ await test("totals hold when stacks are pruned", () => {
     await assertMatches(page, report("deep.gz"));
     await openView(page, "Call tree");
     await choose(page, "Figure", "Allocations");
-    await search(page, "(other)");
     assert.equal((await figuresIn(row(page, "site_leaf"))).allocations, 1 << 18);
+    await search(page, "(other)");
     await row(page, "(other)").waitFor();
   });
 });

@@ -1,5 +1,5 @@
 // Runs the tests of NAME.ts, which Node 18 cannot read by itself. tests/tests/e2e/page.rs starts it in a folder with
-// ./app built from driven/explored.c or ranked.cpp, and with the binaries under test in TRACKER and LIBTRACK.
+// ./app built from a program in driven, and with the binaries under test in TRACKER and LIBTRACK.
 
 import { buildSync } from "esbuild";
 import { fileURLToPath, pathToFileURL } from "node:url";

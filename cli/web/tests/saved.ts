@@ -7,7 +7,7 @@ import { tour } from "./tour";
 
 record("trace.gz");
 
-await test("every view, and ranges rounded to intervals", () =>
+await test("every view, and times rounded to intervals", () =>
   browse(saved("whole.html", "--sources"), async (page) => {
     await tour(page);
     await drag(page, 0.3, 0.7);

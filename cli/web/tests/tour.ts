@@ -28,7 +28,7 @@ async function flameGraph(page: Page, peak: number | undefined): Promise<void> {
   await search(page, "");
 }
 
-async function callTree(page: Page, leaked: number): Promise<void> {
+async function callTree(page: Page): Promise<void> {
   const numbers = (name: string): Promise<number[]> =>
     row(page, name).locator("[data-value]").evaluateAll((amounts) => amounts.map(({ dataset }) => Number(dataset.value)));
   await openView(page, "Call tree");
@@ -43,9 +43,12 @@ async function callTree(page: Page, leaked: number): Promise<void> {
   await page.getByLabel("Inlined frames").check();
 
   await press(page, "Top down");
+  await search(page, "site_");
+  const found = report("--filter", "site_").totals.leaked_bytes ?? 0;
+  assert.deepEqual(await numbers("main"), [found - WORKER_BYTES, 0]);
+  assert((await row(page, "site_cache").innerText()).includes(`${((100 * CACHE_BYTES) / found).toFixed(1)}%`));
   await search(page, "site_cache");
-  assert.deepEqual(await numbers("main"), [leaked - WORKER_BYTES, 0]);
-  assert((await row(page, "site_cache").innerText()).includes(`${((100 * CACHE_BYTES) / leaked).toFixed(1)}%`));
+  assert.deepEqual(await numbers("main"), [CACHE_BYTES, 0]);
   assert.equal(await row(page, "site_child").count(), 0);
   await search(page, "no such function");
   await page.getByText("Nothing matches").waitFor();
@@ -125,7 +128,7 @@ export async function tour(page: Page): Promise<void> {
   const { totals } = report();
   await overview(page);
   await flameGraph(page, totals.peak_bytes);
-  await callTree(page, totals.leaked_bytes ?? 0);
+  await callTree(page);
   await siteTable(page);
   await choices(page);
 }

@@ -60,6 +60,7 @@ FRAME void branch(int depth) {
 }
 
 int main(void) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     char *table = site_table(1 << 20), line[96], command = 0;
     KEEP(site_odd(70000));
     KEEP(site_piped(10));

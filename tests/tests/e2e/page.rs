@@ -51,6 +51,21 @@ fn a_page_leads_to_what_matters_by_pointer_keyboard_and_history() {
 }
 
 #[test]
+fn random_questions_get_the_command_lines_answers() {
+    in_a_browser_on("driven/phased", "agreement");
+}
+
+#[test]
+fn processes_marks_peaks_growth_and_totals_are_the_command_lines() {
+    in_a_browser_on("driven/phased", "figures");
+}
+
+#[test]
+fn a_served_page_says_what_has_become_of_the_run() {
+    in_a_browser("standing");
+}
+
+#[test]
 fn firefox_shows_every_view() {
     in_a_browser("firefox");
 }

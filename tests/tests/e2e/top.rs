@@ -289,6 +289,34 @@ fn top_cuts_a_dependency_before_the_users_own_code() {
 }
 
 #[test]
+fn top_waits_for_a_trace_and_follows_its_path_to_a_new_run() {
+    let scratch = Scratch::with("driven/explored");
+    let mut top = Terminal::run(&scratch, &["top"]);
+    top.shows(&["Waiting for a trace in trace.gz"]);
+    let mut first = ScriptedChild::start(&mut scratch.traced(&["./app", "first"]));
+    first.send("m");
+    top.shows(&["RUNNING", "./app first"]);
+    top.shows(&["site_more"]);
+    top.press("n").shows(&["Counting from"]);
+    first.quit();
+
+    let second = ScriptedChild::start(&mut scratch.traced(&["./app", "second"]));
+    top.shows(&["RUNNING", "./app second"]);
+    top.shows(&["A new run has replaced"]);
+    assert!(!top.screen().contains("site_more") && !top.screen().contains("Counting from"), "{}", top.screen());
+    second.quit();
+
+    // A copy puts another run into the same file.
+    std::fs::write(scratch.join("trace.gz"), std::fs::read(scratch.join("trace.gz.old")).unwrap()).unwrap();
+    top.shows(&["ENDED", "./app first"]);
+    assert_eq!(top.press("q").finish().code(), Some(0));
+
+    let mut top = Terminal::run(&scratch, &["top", "no-folder/trace.gz"]);
+    assert_eq!(top.finish().code(), Some(2));
+    top.shows(&["cannot open no-folder/trace.gz"]);
+}
+
+#[test]
 fn top_gives_the_terminal_back() {
     let scratch = Scratch::with("driven/told");
     ScriptedChild::start(&mut scratch.traced(&["./app"])).quit();

@@ -4,7 +4,7 @@ use super::series::{StackSeries, accumulate};
 use super::trend;
 use super::trend::{LEAST_SLOTS, Rise};
 use crate::model::figures::combined_error;
-use crate::profile::{GrowingStack, Growth};
+use crate::profile::{GrowingStack, Growth, ProcessRise};
 use crate::replay::{Ended, HeapSummary, History, ProcessFacts, SeriesKind};
 
 /// What the series of one process are held against.
@@ -80,7 +80,7 @@ impl<'a> GrowthDetector<'a> {
         took_their_addresses || may_have_freed_as_much && rss_stayed
     }
 
-    pub fn record(&self, growth: &mut Option<Growth>, series: &StackSeries, rise: Rise) {
+    pub fn record(&self, growth: &mut Option<Growth>, series: &StackSeries, rise: Rise) -> ProcessRise {
         let History { start_us, slot_us, .. } = self.heap.history;
         let (time_us, per_second) = (|slot: usize| start_us + slot as u64 * slot_us, 1e6 / slot_us as f64);
         let (from_us, until_us, bytes_per_second) =
@@ -95,9 +95,8 @@ impl<'a> GrowthDetector<'a> {
             stacks: Vec::new(),
         });
         growth.bytes_per_second += bytes_per_second;
-        if self.heap.sampled {
-            growth.error = Some(combined_error(growth.error.unwrap_or(0.0), rise.error * per_second));
-        }
+        let error = self.heap.sampled.then_some(rise.error * per_second);
+        growth.error = error.map(|error| combined_error(growth.error.unwrap_or(0.0), error)).or(growth.error);
         growth.bytes = growth.bytes.saturating_add(rise.bytes.round() as i64);
         growth.from_us = growth.from_us.min(from_us);
         growth.until_us = growth.until_us.max(until_us);
@@ -109,5 +108,6 @@ impl<'a> GrowthDetector<'a> {
             None => growth.stacks.push(stack),
         }
         growth.stacks.sort_by(|one, other| other.bytes_per_second.total_cmp(&one.bytes_per_second));
+        ProcessRise { process: self.facts.key, stack, error }
     }
 }

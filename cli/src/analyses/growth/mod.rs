@@ -4,3 +4,5 @@ mod detector;
 mod series;
 mod survey;
 mod trend;
+
+pub(super) use survey::GrowthSearch;

@@ -5,7 +5,7 @@ use super::series::{StackSeries, series_of};
 use super::trend;
 use super::trend::LEAST_SLOTS;
 use crate::model::figures::Figures;
-use crate::profile::{Analysis, GrowthSurvey, PlacedRow, Report, Site};
+use crate::profile::{Analysis, GrowthSurvey, PlacedRow, ProcessRise, Report, Site};
 use crate::replay::{HeapSummary, ProcessFacts};
 use hashbrown::HashMap;
 use std::cmp::Reverse;
@@ -14,12 +14,18 @@ use std::collections::BTreeMap;
 /// The fewest slots that show a trend: about a second, at the finest width.
 const SLOTS_TO_JUDGE: usize = 2 * LEAST_SLOTS - 1;
 
-impl Analysis for GrowthSurvey {
+#[derive(Default)]
+pub(crate) struct GrowthSearch {
+    survey: GrowthSurvey,
+    rises: Vec<ProcessRise>,
+}
+
+impl Analysis for GrowthSearch {
     fn add_process(&mut self, facts: &ProcessFacts, heap: &HeapSummary, rows: &[PlacedRow], sites: &mut [Site]) {
         if heap.history.slots.len() < SLOTS_TO_JUDGE {
             return;
         }
-        self.judged = true;
+        self.survey.judged = true;
         let (own, mut rests) = series_of(&heap.history, rows, sites);
         let detector = GrowthDetector::new(facts, heap);
         let (mut rising, mut unexplained_frees) = (Vec::new(), heap.history.older_frees as f64);
@@ -41,7 +47,7 @@ impl Analysis for GrowthSurvey {
             let is_leak = blocks > 0.9 * allocations as f64 && blocks > 2.0 * unexplained_frees;
             let replaces = detector.seems_to_replace(series, rise) && !is_leak;
             if replaces {
-                self.replacing_stacks += series.stacks;
+                self.survey.replacing_stacks += series.stacks;
                 unexplained_frees -= blocks;
             }
             !replaces
@@ -52,13 +58,14 @@ impl Analysis for GrowthSurvey {
         for (series, rise) in rising {
             let declines = declines.entry(rise.until).or_insert_with(|| Declines::of(&own, rise.until));
             if !declines.offset(series.site, trend::pace(&series.levels[..rise.until])) {
-                detector.record(&mut sites[series.site as usize].growth, series, rise);
+                self.rises.push(detector.record(&mut sites[series.site as usize].growth, series, rise));
             }
         }
     }
 
     fn finish(&mut self, report: &mut Report) {
-        report.profile.growth = *self;
+        report.profile.growth = self.survey;
+        report.findings.rises = std::mem::take(&mut self.rises);
     }
 }
 

@@ -4,9 +4,11 @@ use super::grid::TimeGrid;
 use super::interval_matrix::IntervalMatrix;
 use super::observer::StackTimelines;
 use crate::model::figures::Figures;
-use crate::model::ids::NodeId;
-use crate::profile::{Findings, Part, Profile, ProfileOptions, Report, Suppressed, name_stacks};
-use crate::replay::Snapshot;
+use crate::model::ids::{NodeId, ProcessKey};
+use crate::profile::{
+    Findings, Part, ProcessHeaps, ProcessRise, Profile, ProfileOptions, Report, Suppressed, name_stacks,
+};
+use crate::replay::{HeapSummary, ProcessSummary, Snapshot};
 use crate::symbols::Symbolizer;
 use anyhow::Result;
 use hashbrown::HashMap;
@@ -40,6 +42,9 @@ pub struct BreakdownPart {
     pub figures: Figures,
     /// The bytes of its survivors that were never freed.
     pub lasting_bytes: i64,
+    pub(crate) short_lived: i64,
+    /// How its stack keeps growing in its process. Only one part of that stack and process has it.
+    pub(crate) rises: Vec<ProcessRise>,
 }
 
 impl Breakdown {
@@ -59,7 +64,9 @@ impl Breakdown {
         let (mut layers, mut flows) = (TimeGrid::new(snapshot, duration_us), None);
 
         for (position, (process, timelines)) in snapshot.processes.iter().zip(all_timelines).enumerate() {
+            let cuts = timelines.cuts.as_ref();
             let (Some(heap), Some(timelines)) = (process.heap(&options.heap), timelines.heap(&options.heap)) else {
+                layers.flows.0.extend(cuts.map(|cuts| (cuts.clone(), Default::default())));
                 continue;
             };
             let mut positions = HashMap::new();
@@ -79,7 +86,16 @@ impl Breakdown {
                 let lasting = timelines.lasting.get(&(row.stack, row.thread, row.name.clone()));
                 // A process that was gone when the window closed, or before it opened, has no survivors at all.
                 let lasting_bytes = lasting.map_or(0, |bytes| bytes.round() as i64).min(figures.survivor_bytes);
-                parts.push(BreakdownPart { node, thread, name: row.name.clone(), figures, lasting_bytes });
+                let (name, short_lived) = (row.name.clone(), heap.shapes.short_lived(row.account));
+                parts.push(BreakdownPart {
+                    node,
+                    thread,
+                    name,
+                    figures,
+                    lasting_bytes,
+                    short_lived,
+                    rises: Vec::new(),
+                });
                 rows.push(Part::Row(position as u32, row.account));
             }
             let mut renumber = |&(stack, thread)| {
@@ -90,6 +106,7 @@ impl Breakdown {
             let number = |account: u32| numbers[account as usize];
             layers.add(&process.facts, &timelines.levels, number);
             layers.add_merged(&timelines.merged, number);
+            layers.flows.0.extend(cuts.map(|cuts| (cuts.clone(), timelines.segments.renumbered(cuts, 0, number))));
             if let Some(own) = &timelines.flows {
                 flows.get_or_insert_with(|| IntervalMatrix::new(duration_us)).absorb(own, number);
             }
@@ -99,6 +116,29 @@ impl Breakdown {
             snapshot.processes.iter().map(|process| process.heap(&options.heap).map_or(0, |heap| heap.peak.time_us));
         let (Report { profile, mut findings }, _) = Report::of_named(snapshot, named, symbolizer, options)?;
         findings.details.rows = rows;
+        findings.process_heaps =
+            snapshot.processes.iter().enumerate().map(|(at, process)| heaps_of(at, process, &suppressed)).collect();
+        share_out(&findings.rises, &mut parts, |part| {
+            snapshot.processes[threads[part.thread as usize].process].facts.key
+        });
         Ok((Self { profile, threads, parts, peaks_us: peaks.collect(), accounts, layers, flows }, findings))
+    }
+}
+
+fn heaps_of(position: usize, process: &ProcessSummary, suppressed: &Suppressed) -> ProcessHeaps {
+    let totals = |heap: &HeapSummary| {
+        (heap.name.clone(), Figures { peak_bytes: heap.peak.bytes, ..suppressed.totals(position, heap).0 })
+    };
+    ProcessHeaps { lasting_name: process.facts.lasting_name(), heaps: process.heaps.iter().map(totals).collect() }
+}
+
+/// Gives each rise to the first part of its process and stack.
+fn share_out(rises: &[ProcessRise], parts: &mut [BreakdownPart], process_of: impl Fn(&BreakdownPart) -> ProcessKey) {
+    let mut waiting = HashMap::<_, Vec<_>>::new();
+    for rise in rises {
+        waiting.entry((rise.process, rise.stack.node)).or_default().push(*rise);
+    }
+    for part in parts {
+        part.rises = waiting.remove(&(process_of(part), part.node)).unwrap_or_default();
     }
 }

@@ -2,6 +2,7 @@
 
 use super::merged_series::MergedSeries;
 use super::peak_series::PeakSeries;
+use super::segment_flows::RunFlows;
 use crate::replay::{Ended, ProcessFacts, Snapshot};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
@@ -20,6 +21,8 @@ pub struct TimeGrid {
     pub steps: Vec<(u32, Step)>,
     /// The changes of each process's RSS.
     pub rss: Vec<Vec<Step>>,
+    /// What happened between the cuts of each process. It is empty unless they were planned.
+    pub(crate) flows: RunFlows,
 }
 
 impl TimeGrid {
@@ -31,7 +34,8 @@ impl TimeGrid {
             let first = slots.entry(point.time_us / slot_us).or_insert(point.time_us);
             *first = point.time_us.min(*first);
         }
-        let mut layers = Self { slot_us, times_us: slots.into_values().collect(), steps: Vec::new(), rss: Vec::new() };
+        let (steps, rss, flows) = Default::default();
+        let mut layers = Self { slot_us, times_us: slots.into_values().collect(), steps, rss, flows };
         for (process, points) in snapshot.processes.iter().zip(timelines()) {
             let mut highest = BTreeMap::new();
             for point in points.iter().filter(|point| point.rss_bytes != 0 || process.facts.is_merged()) {

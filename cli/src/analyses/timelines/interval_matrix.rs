@@ -1,12 +1,13 @@
 //! Sorts what happens to blocks by the interval in which they were allocated, and the one in which it happens.
 //! Sums of these cells give the figures of any window that begins and ends between intervals.
+//! It needs no first pass, and serves the library's callers. `tracker report` cuts at marks and peaks too; see `cuts`.
 
 use crate::replay::SlotWidth;
 use hashbrown::HashMap;
 use std::ops::AddAssign;
 
 const MOST_INTERVALS: u64 = 100;
-/// PastCounts this many cells the intervals are widened, down to a few.
+/// Past this many cells the intervals are widened, down to a few.
 const MOST_CELLS: usize = 1 << 21;
 const FEWEST_INTERVALS: u64 = 6;
 

@@ -1,12 +1,15 @@
 //! What a page needs beyond figures: each stack's bytes over time. It is an observer, so a report pays nothing for it.
 
+use super::cuts::{CutPlan, ProcessCuts};
 use super::interval_matrix::{IntervalFigures, IntervalMatrix};
 use super::merged_series::MergedSeries;
 use super::peak_series::PeakSeries;
+use super::segment_flows::{FlowCell, SegmentFlows};
 use crate::replay::{Began, BlockEvent, Ending, Merging, Observer, Observers, ProcessFacts, SampleEstimator};
 use hashbrown::HashMap;
 use std::sync::Arc;
 use track_format::event::{MALLOC_HEAP, StackId, ThreadId};
+use track_format::process::ProcessId;
 
 /// The observer that keeps each stack's bytes over time, for one process.
 pub struct StackTimelines {
@@ -15,6 +18,11 @@ pub struct StackTimelines {
     latest: usize,
     sample: Option<SampleEstimator>,
     keeps_flows: bool,
+    /// The cuts between which each heap's `segments` lie, if they are kept.
+    pub(super) cuts: Option<ProcessCuts>,
+    pub(crate) process: ProcessId,
+    /// Whether the process has been told to record nothing for now.
+    pub(crate) is_stopped: bool,
 }
 
 pub struct HeapTimelines {
@@ -26,6 +34,7 @@ pub struct HeapTimelines {
     /// What takes the place of `levels` for merged processes.
     pub(crate) merged: MergedSeries,
     pub flows: Option<IntervalMatrix>,
+    pub(super) segments: SegmentFlows,
     /// The bytes that were allocated inside the window and never freed. Known once the observer has been given back.
     pub lasting: HashMap<(StackId, ThreadId, Option<Arc<str>>), f64>,
 }
@@ -41,10 +50,17 @@ impl HeapTimelines {
 }
 
 impl StackTimelines {
-    /// IntervalMatrix let a saved page answer a range of time. A server replays instead.
+    /// Flows let a saved page answer a range of time. A server replays instead.
     pub fn new(process: &ProcessFacts, keeps_flows: bool) -> Self {
         let sample = Some(process.start.sample_bytes).filter(|&bytes| bytes != 0).map(SampleEstimator::new);
-        Self { heaps: Vec::new(), positions: HashMap::new(), latest: 0, sample, keeps_flows }
+        let (heaps, positions) = Default::default();
+        let (process, is_stopped) = (process.id, process.start.paused);
+        Self { heaps, positions, latest: 0, sample, keeps_flows, cuts: None, process, is_stopped }
+    }
+
+    /// Keeps flows between the moments of a plan.
+    pub(crate) fn cut_by(plan: &Arc<CutPlan>, process: &ProcessFacts) -> Self {
+        Self { cuts: Some(ProcessCuts::new(plan, process)), ..Self::new(process, false) }
     }
 
     pub fn heap(&self, name: &str) -> Option<&HeapTimelines> {
@@ -75,6 +91,7 @@ impl StackTimelines {
                     levels: PeakSeries::new(time_us),
                     merged: MergedSeries::default(),
                     flows: self.keeps_flows.then(|| IntervalMatrix::new(time_us)),
+                    segments: SegmentFlows::default(),
                     lasting: HashMap::new(),
                 });
                 self.heaps.len() - 1
@@ -98,11 +115,18 @@ impl StackTimelines {
         let heap = self.heap_of(block.heap, block.time_us);
         let account = heap.account((block.stack, block.allocating_thread));
         heap.levels.change(account, level.wrapping_mul(sign));
+        let bytes = blocks * block.size as f64;
+        let (allocations, allocated_bytes) = if is_allocation { (blocks, bytes) } else { (0.0, 0.0) };
+        let flow = IntervalFigures { bytes, blocks, allocations, allocated_bytes };
         if let Some(flows) = &mut heap.flows {
-            let bytes = blocks * block.size as f64;
-            let (allocations, allocated_bytes) = if is_allocation { (blocks, bytes) } else { (0.0, 0.0) };
-            let born_us = if is_allocation { block.time_us } else { block.born_us() };
-            flows.add(account, born_us, block.time_us, IntervalFigures { bytes, blocks, allocations, allocated_bytes });
+            flows.add(account, if is_allocation { block.time_us } else { block.born_us() }, block.time_us, flow);
+        }
+        if let Some(cuts) = &mut self.cuts {
+            let cell = FlowCell { account, born: cuts.segment_of(block.birth), at: cuts.current() };
+            self.heaps[self.latest].segments.add(cuts, cell, flow);
+            if sign > 0 {
+                cuts.allocated(block.birth);
+            }
         }
     }
 }
@@ -122,6 +146,16 @@ impl Observer for StackTimelines {
         }
     }
 
+    fn mark(&mut self, label: &str, time_us: u64) {
+        if let Some(cuts) = &mut self.cuts {
+            cuts.mark(label, time_us);
+        }
+    }
+
+    fn recording(&mut self, on: bool) {
+        self.is_stopped = !on;
+    }
+
     fn needs_birth_times(&self) -> bool {
         self.keeps_flows
     }
@@ -132,6 +166,10 @@ impl Observer for StackTimelines {
             if let Some(flows) = &mut heap.flows {
                 flows.tick(time_us);
             }
+        }
+        if let Some(cuts) = &mut self.cuts {
+            cuts.tick(time_us);
+            self.heaps.iter_mut().for_each(|heap| heap.segments.keep_small(cuts));
         }
     }
 }

@@ -29,7 +29,7 @@ impl SymbolArgs {
         Pipeline::new(vec![trace], self.options()).map(tell_problems)
     }
 
-    fn options(&self) -> SymbolOptions {
+    pub(crate) fn options(&self) -> SymbolOptions {
         SymbolOptions { debug_dirs: self.debug_dir.clone(), sysroot: self.sysroot.clone() }
     }
 }

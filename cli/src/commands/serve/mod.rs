@@ -1,15 +1,14 @@
 mod routes;
 mod scan;
+mod standing;
 
 use super::flags::query::Query;
 use super::messages::warn;
 use super::output::Output;
 use super::progress::with_progress_bar;
-use crate::pipeline::Follower;
-use crate::profile::GroupBy;
 use crate::server::{self, AllowedHosts};
 use anyhow::{Context, Result};
-use routes::{Routes, page_observers};
+use routes::Routes;
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::path::PathBuf;
@@ -27,6 +26,7 @@ const EXAMPLES: &str = "Examples:
   tracker serve trace.gz --bind 0.0.0.0 --port 6060 --allow-host build7.example
 
 It prints the page's address, and runs until it is interrupted.
+It waits for a trace that does not exist yet, and goes on to each new run at that path.
 /debug/pprof/heap and /debug/pprof/allocs answer in pprof's format.";
 
 /// Explore a finished or a growing trace in a web browser
@@ -65,12 +65,9 @@ fn listen(Args { bind, port, .. }: &Args) -> Result<TcpListener> {
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    let pipeline = args.query.symbols.open(&[&args.trace])?;
     let listener = listen(args)?;
-    let options = args.query.replay_options(GroupBy::Site);
-    let follower = with_progress_bar(|progress| Follower::start(pipeline, &options, page_observers, progress))?;
-    let routes =
-        Routes::new(follower, &args.query, !args.no_sources)?.with_scans(!args.no_scans && args.bind.is_loopback());
+    let routes = with_progress_bar(|progress| Routes::new(&args.trace, &args.query, !args.no_sources, progress))?;
+    let routes = routes.with_scans(!args.no_scans && args.bind.is_loopback());
     if !args.bind.is_loopback() {
         warn(&format!("there is no password: whoever can reach {} can read the profile", args.bind));
     }

@@ -16,11 +16,11 @@ pub struct ScanOrder {
 }
 
 impl ScanOrder {
-    /// Chooses the process at a position, or else all that are being recorded.
-    pub fn new(snapshot: &Snapshot, position: Option<usize>) -> Self {
+    /// Chooses the process with a lasting name, or else all that are being recorded.
+    pub fn new(snapshot: &Snapshot, name: Option<&str>) -> Self {
         let all = snapshot.processes.iter().map(|process| &process.facts);
-        let chosen = all.clone().enumerate().filter(|&(at, _)| position.is_none_or(|position| position == at));
-        let running = chosen.map(|(_, facts)| facts).filter(|facts| facts.ended == Ended::Running && !facts.detached);
+        let chosen = all.clone().filter(|facts| name.is_none_or(|name| name == facts.lasting_name()));
+        let running = chosen.filter(|facts| facts.ended == Ended::Running && !facts.detached);
         // A label means its first mark, so each scan needs a new one.
         let earlier = all.flat_map(|facts| &facts.marks).filter(|mark| mark.label.starts_with(LABEL)).count();
         let label = format!("{LABEL}-{}", earlier + 1);

@@ -1,8 +1,9 @@
 //! Reads the trace on a thread of its own, so that no key waits for a replay.
 
-use crate::pipeline::{Follower, Pipeline, ScanCache, Tally, no_observers};
+use crate::pipeline::{Follower, Pipeline, RunWatch, ScanCache, Tally, no_observers};
 use crate::profile::{Findings, ProfileOptions, Report};
 use crate::replay::{MALLOC, ReplayOptions};
+use crate::symbols::SymbolOptions;
 use crate::views::top::{ProfileRequest, ProfileUpdate};
 use anyhow::Result;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
@@ -16,15 +17,58 @@ const LONGEST_REST: Duration = Duration::from_secs(2);
 
 /// What the reading thread tells the screen.
 pub enum News {
-    Replayed { percent: u64 },
+    Replayed {
+        percent: u64,
+    },
+    /// There is no run to show yet, for this reason.
+    Waiting(String),
+    /// Another run has taken the place of the one that was shown.
+    NewRun,
     Reading(Box<(ProfileUpdate, Findings)>),
     Failed(anyhow::Error),
 }
 
+/// Where runs come from, and how they are read.
+pub struct Source {
+    /// `None` if only the first run is meant.
+    pub watch: Option<RunWatch>,
+    pub symbols: SymbolOptions,
+    pub replay: ReplayOptions,
+}
+
+impl Source {
+    fn has_new_run(&mut self, has_failed: bool) -> bool {
+        self.watch.as_mut().is_some_and(|watch| watch.has_news(has_failed))
+    }
+
+    /// Follows the run that is at the path now, or else the first that can be followed. `None` if the screen is gone.
+    fn next_run(&mut self, mut is_there: bool, tell: &SyncSender<News>) -> Option<Follower> {
+        let path = self.watch.as_ref()?.path().to_owned();
+        let mut why = format!("Waiting for a trace in {}…", path.display());
+        loop {
+            if is_there {
+                match Pipeline::open(&[&path], self.symbols.clone()).and_then(|it| self.follow(it, tell)) {
+                    Ok(follower) => return Some(follower),
+                    Err(error) => why = format!("Waiting, since {error:#}"),
+                }
+            }
+            tell.send(News::Waiting(why.clone())).ok()?;
+            thread::sleep(REFRESH);
+            is_there = self.has_new_run(true);
+        }
+    }
+
+    fn follow(&self, pipeline: Pipeline, tell: &SyncSender<News>) -> Result<Follower> {
+        let progress = |done: u64, total: u64| _ = tell.try_send(News::Replayed { percent: done * 100 / total.max(1) });
+        Follower::start(pipeline, &self.replay, no_observers, &progress)
+    }
+}
+
 /// Starts the thread. It takes the user's choices, and sends a reading whenever they or the trace change.
+/// `pipeline` is `None` if there is no trace yet.
 pub fn start(
-    pipeline: Pipeline,
-    replay: ReplayOptions,
+    pipeline: Option<Pipeline>,
+    source: Source,
     options: ProfileOptions,
     choice: ProfileRequest,
 ) -> (Sender<ProfileRequest>, Receiver<News>) {
@@ -32,15 +76,40 @@ pub fn start(
     let (tell, news) = mpsc::sync_channel(1);
     let (choose, choices) = mpsc::channel();
     thread::spawn(move || {
-        let progress = |done: u64, total: u64| _ = tell.try_send(News::Replayed { percent: done * 100 / total.max(1) });
-        let follower = Follower::start(pipeline, &replay, no_observers, &progress);
-        let feed =
-            follower.map(|follower| Feed { follower, options, choice, counting: None, scans: ScanCache::default() });
-        if let Err(error) = feed.and_then(|feed| feed.run(&choices, &tell)) {
+        if let Err(error) = follow_runs(pipeline, source, options, choice, &choices, &tell) {
             _ = tell.send(News::Failed(error));
         }
     });
     (choose, news)
+}
+
+fn follow_runs(
+    pipeline: Option<Pipeline>,
+    mut source: Source,
+    mut options: ProfileOptions,
+    mut choice: ProfileRequest,
+    choices: &Receiver<ProfileRequest>,
+    tell: &SyncSender<News>,
+) -> Result<()> {
+    let mut next = match pipeline {
+        Some(pipeline) => {
+            let follower = source.follow(pipeline, tell)?;
+            // A heap that was misspelt on the command line is an error.
+            follower.snapshot().peak_of(&choice.heap)?;
+            Some(follower)
+        }
+        None => source.next_run(false, tell),
+    };
+    while let Some(follower) = next {
+        let mut feed = Feed { follower, options, choice, counting: None, scans: ScanCache::default() };
+        if !feed.run(&mut source, choices, tell)? || tell.send(News::NewRun).is_err() {
+            break;
+        }
+        drop(feed.follower);
+        (options, choice) = (feed.options, feed.choice.for_new_run());
+        next = source.next_run(true, tell);
+    }
+    Ok(())
 }
 
 struct Feed {
@@ -59,9 +128,13 @@ struct CountingFrom {
 }
 
 impl Feed {
-    fn run(mut self, choices: &Receiver<ProfileRequest>, tell: &SyncSender<News>) -> Result<()> {
-        // A heap that was misspelt on the command line is an error.
-        self.follower.snapshot().peak_of(&self.choice.heap)?;
+    /// Goes on until the screen is gone or there is a new run, and tells whether there is.
+    fn run(
+        &mut self,
+        source: &mut Source,
+        choices: &Receiver<ProfileRequest>,
+        tell: &SyncSender<News>,
+    ) -> Result<bool> {
         let mut stale = true;
         loop {
             let mut rest = REFRESH;
@@ -70,14 +143,17 @@ impl Feed {
                 let reading = self.read()?;
                 rest = (started.elapsed() * REST_PER_WORK).clamp(REFRESH, LONGEST_REST);
                 if tell.send(News::Reading(Box::new(reading))).is_err() {
-                    return Ok(());
+                    return Ok(false);
                 }
             }
             let chosen = match choices.recv_timeout(rest) {
                 Ok(choice) => Some(choices.try_iter().last().unwrap_or(choice)),
                 Err(RecvTimeoutError::Timeout) => None,
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(RecvTimeoutError::Disconnected) => return Ok(false),
             };
+            if source.has_new_run(false) {
+                return Ok(true);
+            }
             self.follower.spare(chosen.as_ref().unwrap_or(&self.choice).process);
             stale = self.follower.catch_up()? || chosen.is_some();
             if let Some(choice) = chosen {

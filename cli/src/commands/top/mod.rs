@@ -2,11 +2,12 @@ mod feed;
 mod terminal;
 
 use super::flags::query::Query;
+use crate::pipeline::RunWatch;
 use crate::process::attach::{Recording, TargetProcess};
 use crate::profile::GroupBy;
 use crate::views::top::{Top, TopAction};
 use anyhow::{Result, bail, ensure};
-use feed::News;
+use feed::{News, Source};
 use ratatui::crossterm::event::Event;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -23,7 +24,9 @@ const EXAMPLES: &str = "Examples:
   tracker run -o server.gz -- ./server &
   tracker top server.gz
   tracker top 4242
-  tracker top server.gz --heap mmap --process worker";
+  tracker top server.gz --heap mmap --process worker
+
+It waits for a trace that does not exist yet, and goes on to each new run at that path.";
 
 /// Watch the heap of a running program in the terminal, or explore a finished trace
 #[derive(clap::Args)]
@@ -53,12 +56,16 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         "top needs a terminal for its input and output; without one, use `tracker report`"
     );
     let Recording { trace, part } = args.recording()?;
-    let pipeline = args.query.symbols.open(&[trace])?;
+    let watch = RunWatch::new(&trace);
+    let pipeline = (!watch.is_early()).then(|| args.query.symbols.open(&[&trace])).transpose()?;
+    // A pid means that process, whatever is written to its trace's path later.
+    let watch = (trace == args.trace).then_some(watch);
     let options = args.query.profile_options(GroupBy::Site)?;
     let mut replay = args.query.replay_options(GroupBy::Site);
     replay.process = replay.process.or(part.map(|pid| pid.to_string()));
     let mut top = Top::new(options.heap.clone(), options.filter.clone());
-    let (choices, news) = feed::start(pipeline, replay, options, top.choice().clone());
+    let source = Source { watch, symbols: args.query.symbols.options(), replay };
+    let (choices, news) = feed::start(pipeline, source, options, top.choice().clone());
     let mut screen = Screen::take()?;
     loop {
         screen.draw(|frame| top.draw(frame))?;
@@ -79,6 +86,11 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             }
             match news.try_recv() {
                 Ok(News::Replayed { percent }) => top.show_progress(percent),
+                Ok(News::Waiting(why)) => top.show_waiting(why),
+                Ok(News::NewRun) => {
+                    top.start_over();
+                    _ = choices.send(top.choice().clone());
+                }
                 Ok(News::Reading(reading)) => top.show_with(reading.0, &reading.1),
                 Ok(News::Failed(error)) => return Err(error),
                 Err(TryRecvError::Disconnected) => bail!("the thread that reads the trace has failed"),

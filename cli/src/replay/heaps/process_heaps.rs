@@ -119,6 +119,15 @@ impl Heaps {
     pub fn set_recording(&mut self, on: bool) {
         self.stopped = !on;
         self.gaps += u64::from(!on);
+        if let Some(watch) = &mut self.watch {
+            watch.observers.recording(on);
+        }
+    }
+
+    pub fn mark(&mut self, label: &str, time_us: u64) {
+        if let Some(watch) = &mut self.watch {
+            watch.observers.mark(label, time_us);
+        }
     }
 
     pub fn lose_events(&mut self) {

@@ -149,6 +149,11 @@ impl ProcessFacts {
         }
     }
 
+    /// A name that stays the same while the trace grows. Unless the process is merged, a replay can select it by this.
+    pub(crate) fn lasting_name(&self) -> String {
+        if self.is_merged() { format!("merged-{}-{}", self.key.0, self.key.1) } else { image_name(self.id) }
+    }
+
     /// The process's label, as in `cc1plus (pid 4711)`.
     pub fn label(&self) -> String {
         if self.is_merged() {
@@ -209,6 +214,11 @@ pub fn highest_peak(processes: &[Arc<ProcessSummary>], heap: &str) -> Option<(us
 /// The last component of the name that the program was started by.
 pub fn program_name(start: &ProcessStart) -> String {
     lossy_text(file_name(start.command.first().filter(|name| !name.is_empty()).unwrap_or(&start.executable)))
+}
+
+/// A name that selects one program image, as a pid does not once its process has made an exec.
+pub(crate) fn image_name(process: ProcessId) -> String {
+    format!("image-{process:x}")
 }
 
 /// Whether `wanted` is the process's pid, the name or path of its program, or the title that it gave itself.

@@ -4,6 +4,7 @@ mod facts;
 mod process_replay;
 mod tree;
 
+pub(crate) use facts::image_name;
 pub use facts::{
     Ended, Launch, Mark, Parent, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison, highest_peak,
     process_matches, program_name,

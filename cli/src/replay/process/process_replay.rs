@@ -323,6 +323,7 @@ impl ProcessReplay {
                 let awaited = Some(Boundary::Mark(mark.label.clone()));
                 let keep = self.facts.marks.len() < MAX_MARKS || self.since == awaited || self.at == awaited;
                 self.cross_boundaries(Some(&mark.label));
+                self.heaps.mark(&mark.label, mark.time_us);
                 if keep {
                     self.count_text(label.len());
                     self.facts.marks.push(mark);

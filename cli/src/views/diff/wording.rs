@@ -5,7 +5,7 @@ use crate::comparison::{
     Breach, CallerPath, ChangeStatus, HeapChange, PathChange, RuleOutcome, RunSpan, SiteChange, SiteFate, SiteKey,
     SourceLine, Verdict,
 };
-use crate::model::metrics::Metric;
+use crate::model::metrics::{Metric, Metrics};
 use crate::model::units;
 use crate::views::escape::cut_in_middle;
 use std::path::Path;
@@ -86,14 +86,33 @@ pub fn culprit(outcome: &RuleOutcome, breach: &Breach, options: &DiffOptions) ->
     let sign = if breach.base.is_some() { "+" } else { "" };
     let delta = site.delta();
     let share = format!("{sign}{}", exactly(metric, delta[metric]));
-    let path = site.changed_paths(Some(metric)).first().and_then(|path| callers(path));
-    let mut rest = path.map_or(String::new(), |path| format!(", from {path}"));
+    let paths = site.changed_paths(Some(metric));
+    let mut rest = String::new();
+    if let Some(worded) = paths.first().and_then(|path| callers(path)) {
+        let alike = paths.iter().filter(|path| callers(path).as_ref() == Some(&worded));
+        let part = alike.map(|path| path.delta()[metric]).fold(0, i64::saturating_add);
+        // The paths have no part in a metric that does not add up.
+        let is_all = part == delta[metric] || !metric.info().adds_up;
+        let part = if is_all { String::new() } else { format!(" {} of it", exactly(metric, part)) };
+        rest = format!(",{part} from {worded}");
+    }
     if let Some(root) = &breach.root {
         rest += &format!("; {} holds {sign}{}", root.label, exactly(Metric::ReachableBytes, root.delta()));
     }
     let leads_to_more = breach.blames_owner && delta[Metric::OwnedBytes] > delta[Metric::LostBytes];
     let with = if leads_to_more { " and the blocks that it leads to" } else { "" };
     Some(format!("{}: {share} in {}{with}{rest}", place(site, Some(metric), options), site.key.function))
+}
+
+/// The part of a site's change that comes from the caller that [`SiteChange::own`] gives, unless that is all of it.
+pub fn own_share(verdict: &Verdict, site: &SiteChange) -> Option<String> {
+    let own = site.own(focus(verdict));
+    let paths = site.paths.iter().filter(|path| path.own_caller() == own);
+    let (part, whole) = (paths.map(PathChange::delta).sum::<Metrics>(), site.delta());
+    let mut metrics = focus(verdict).into_iter().chain([Metric::AllocatedBytes, Metric::Allocations]);
+    let metric = metrics.find(|&metric| metric.info().adds_up && whole[metric] != 0)?;
+    let show = if verdict.base.is_some() { change } else { amount };
+    (part[metric] != whole[metric]).then(|| format!("{} {}", show(metric, part[metric]), metric.info().phrase))
 }
 
 /// A breach and its culprit in one line.

@@ -9,9 +9,9 @@ use super::scans::ScanData;
 use super::stacks::PageStacks;
 use crate::analyses::timelines::Breakdown;
 use crate::model::figures::{Figure, LASTING_BYTES};
-use crate::profile::{Findings, Moment, Profile, Site};
+use crate::model::metrics::Metric;
+use crate::profile::{Findings, Moment, ProcessRise, Profile, Site, Window};
 use crate::symbols::excerpts::SourceLine;
-use crate::views::report::growth;
 use crate::views::{histograms, overview};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -38,11 +38,32 @@ pub struct PageData {
     pub(super) rows: PackedRows,
     pub(super) pruned: usize,
     pub(super) sites: BTreeMap<String, SiteFacts>,
+    pub(super) rises: Vec<RiseData>,
     pub(super) run: Option<RunData>,
     pub(super) scans: Option<ScanData>,
     /// The row of each of the breakdown's parts.
     #[serde(skip)]
     pub(super) part_rows: Vec<u32>,
+}
+
+/// How the stack of a row keeps growing in the row's process.
+#[derive(Serialize)]
+pub(super) struct RiseData {
+    row: u32,
+    bytes_per_second: f64,
+    error: Option<f64>,
+    with_others: bool,
+}
+
+impl RiseData {
+    fn of(rises: &[ProcessRise], row: u32) -> impl Iterator<Item = Self> {
+        rises.iter().map(move |&ProcessRise { stack, error, .. }| Self {
+            row,
+            bytes_per_second: stack.bytes_per_second,
+            error,
+            with_others: stack.with_others,
+        })
+    }
 }
 
 #[derive(Serialize, Default)]
@@ -52,18 +73,16 @@ pub(super) struct SiteFacts {
     pub lifetimes: Vec<(String, i64)>,
     pub reallocs: Option<String>,
     pub errors: BTreeMap<&'static str, i64>,
-    /// The rate of growth, as in `+12.5 KiB/s`.
-    pub growth: Option<String>,
 }
 
 impl PageData {
     /// `peak_heap` is the heap that placed the window's moments. `knows_lasting` says that the observers saw the end.
     pub fn new(breakdown: &Breakdown, peak_heap: &str, knows_lasting: bool, size: FrameLimit) -> Self {
-        let Breakdown { profile, parts, accounts, flows, .. } = breakdown;
+        let Breakdown { profile, parts, accounts, layers, flows, .. } = breakdown;
         let scale = ShareScale::of(parts.iter().map(|part| part.figures));
         let weights: Vec<_> = parts.iter().map(|part| scale.weigh(&part.figures)).collect();
         let owners = BlockOwners::new(breakdown, &weights);
-        let with_flows = accounts.iter().filter(|_| flows.is_some());
+        let with_flows = accounts.iter().filter(|_| flows.is_some() || !layers.flows.0.is_empty());
         let own = parts.iter().map(|part| part.node).zip(weights);
         let order = by_weight(&profile.tree, own.chain(with_flows.clone().map(|&(node, _)| (node, f64::MIN_POSITIVE))));
 
@@ -74,7 +93,8 @@ impl PageData {
             let mut part_rows = Vec::new();
             for part in parts {
                 let key = [pruned.node(part.node), owners.thread(part.thread), owners.name(part.name.as_deref())];
-                part_rows.push(table.add(key, FigureRow { figures: part.figures, lasting_bytes: part.lasting_bytes }));
+                let (figures, lasting_bytes, short_lived) = (part.figures, part.lasting_bytes, part.short_lived);
+                part_rows.push(table.add(key, FigureRow { figures, lasting_bytes, short_lived }));
             }
             let row =
                 |&(node, thread): &_| table.add([pruned.node(node), owners.thread(thread), 0], FigureRow::default());
@@ -99,8 +119,10 @@ impl PageData {
         if with_lasting {
             main.insert(1, LASTING_BYTES.name);
         }
-        let described =
-            Figure::ALL.iter().copied().map(FigureDescription::of).chain([FigureDescription::new(&LASTING_BYTES)]);
+        let further = [Metric::ShortLivedAllocations.info(), &LASTING_BYTES].map(FigureDescription::new);
+        let described = Figure::ALL.iter().copied().map(FigureDescription::of).chain(further);
+        let mut rows = table.pack(&figures, with_lasting);
+        rows.figures.extend(profile.sample_bytes.is_none().then(|| table.short_lived()));
         let run = RunData::new(breakdown, peak_heap, owners, &mut pruned, &account_rows, 2 * size.0);
         let caveats = overview::omissions(profile).map(str::to_owned);
         Self {
@@ -109,10 +131,11 @@ impl PageData {
             main,
             sample_bytes: profile.sample_bytes.filter(|_| profile.errors.is_estimate()),
             warnings: profile.warnings.iter().map(|warning| warning.message.clone()).chain(caveats).collect(),
-            rows: table.pack(&figures, with_lasting),
+            rows,
             pruned: parts.iter().filter(|part| pruned.lost_callers(part.node)).count(),
             stacks: pruned.stacks,
             sites: site_facts(profile),
+            rises: parts.iter().zip(&part_rows).flat_map(|(part, &row)| RiseData::of(&part.rises, row)).collect(),
             run: Some(run),
             scans: None,
             part_rows,
@@ -123,9 +146,33 @@ impl PageData {
     pub(crate) fn with_findings(mut self, findings: &Findings) -> Self {
         if let Some(run) = &mut self.run {
             run.add_resident(&findings.resident);
+            run.add_processes(&findings.process_heaps);
         }
         self.warnings.extend(findings.warnings.iter().map(|warning| warning.message.clone()));
         self
+    }
+
+    /// Adds what a server knows beyond this sheet: the window of its own flags and, if the sheet has only one process,
+    /// the keys and labels of all.
+    pub(crate) fn served(mut self, own_window: &Window, processes: Option<Vec<(String, String)>>) -> Self {
+        if let Some(run) = &mut self.run {
+            run.flags_ask_whole_run = own_window.is_whole_run();
+            run.among = processes;
+        }
+        self
+    }
+
+    /// Puts back a figure that was left out because it is 0 throughout, or only the live bytes again.
+    pub(crate) fn offer(&mut self, figure: Figure) {
+        let live = &self.rows.figures[Figure::LiveBytes.name()];
+        let is_from_start = self.run.as_ref().is_some_and(RunData::is_from_start);
+        let repeats_live = is_from_start && matches!(figure, Figure::GrowthBytes | Figure::SurvivorBytes);
+        let column = if repeats_live { live.clone() } else { vec![0; live.len()] };
+        self.rows.figures.entry(figure.name()).or_insert(column);
+    }
+
+    pub(crate) fn has(&self, metric: Metric) -> bool {
+        self.rows.figures.contains_key(metric.name())
     }
 
     /// The source lines of the frames, those of sites first.
@@ -150,17 +197,12 @@ fn main_figures(profile: &Profile, table: &RowBuilder) -> Vec<Figure> {
 }
 
 fn site_facts(profile: &Profile) -> BTreeMap<String, SiteFacts> {
-    let rates = growth::growing_sites(profile, &Default::default(), 0);
     let facts = |site: &Site| SiteFacts {
         remarks: Vec::new(),
         sizes: histograms::sizes(site),
         lifetimes: histograms::lifetimes(site),
         reallocs: histograms::reallocs(site),
         errors: standard_errors(&site.errors),
-        growth: rates
-            .as_ref()
-            .zip(site.growth.as_ref())
-            .map(|(rates, growth)| rates.rate(profile, growth.bytes_per_second, growth.error).with_error()),
     };
     profile.sites.iter().map(|site| (site.id.clone(), facts(site))).collect()
 }

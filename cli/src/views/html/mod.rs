@@ -2,6 +2,7 @@
 
 mod data;
 mod figures;
+mod flows;
 mod owners;
 mod page;
 mod pruning;

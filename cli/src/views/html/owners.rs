@@ -17,6 +17,13 @@ pub struct ThreadData {
     label: String,
 }
 
+impl ThreadData {
+    /// Begins its key with its process's name, since positions change while a run is followed.
+    pub fn name_process(&mut self, name_of: impl Fn(usize) -> String) {
+        self.key = format!("{}.{}", name_of(self.process), self.key.rsplit('.').next().unwrap_or_default());
+    }
+}
+
 /// A page's threads and block names.
 pub struct BlockOwners<'a> {
     pub threads: Vec<ThreadData>,

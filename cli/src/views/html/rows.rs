@@ -1,6 +1,7 @@
 //! A page's figures, as a column for each.
 
 use crate::model::figures::{Figure, Figures, LASTING_BYTES};
+use crate::model::metrics::Metric;
 use hashbrown::HashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ pub type FigureRowKey = [u32; 3];
 pub struct FigureRow {
     pub figures: Figures,
     pub lasting_bytes: i64,
+    pub short_lived: i64,
 }
 
 #[derive(Default)]
@@ -47,11 +49,17 @@ impl RowBuilder {
         let row = &mut self.rows[position as usize];
         row.figures += more.figures;
         row.lasting_bytes = row.lasting_bytes.wrapping_add(more.lasting_bytes);
+        row.short_lived += more.short_lived;
         position
     }
 
     pub fn has(&self, figure: Figure) -> bool {
         self.rows.iter().any(|row| row.figures[figure] != 0)
+    }
+
+    /// The column of short-lived blocks, and its name.
+    pub fn short_lived(&self) -> (&'static str, Vec<i64>) {
+        (Metric::ShortLivedAllocations.name(), self.rows.iter().map(|row| row.short_lived).collect())
     }
 
     pub fn pack(&self, figures: &[Figure], with_lasting: bool) -> PackedRows {

@@ -1,9 +1,9 @@
-//! What happened over time, as a page has it: the live bytes of each site, and the flows between intervals.
+//! What happened over time, as a page has it: the live bytes of each site, and RSS.
 
 use super::owners::BlockOwners;
 use super::pruning::PrunedStacks;
-use crate::analyses::timelines::{Breakdown, IntervalFigures, IntervalMatrix, Step};
-use serde::{Serialize, Serializer};
+use crate::analyses::timelines::{Breakdown, Step};
+use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -36,46 +36,6 @@ impl FromIterator<(u32, i64)> for StepSeries {
     fn from_iter<I: IntoIterator<Item = (u32, i64)>>(steps: I) -> Self {
         let (at, change) = steps.into_iter().filter(|&(_, bytes)| bytes != 0).unzip();
         Self { at, change }
-    }
-}
-
-#[derive(Serialize)]
-pub struct FlowColumns {
-    interval_us: u64,
-    row: Vec<u32>,
-    born: Vec<u8>,
-    at: Vec<u8>,
-    bytes: Vec<ShortFloat>,
-    blocks: Vec<ShortFloat>,
-    allocations: Vec<ShortFloat>,
-    allocated_bytes: Vec<ShortFloat>,
-}
-
-/// A number that is written with three decimals at most.
-struct ShortFloat(f64);
-
-impl Serialize for ShortFloat {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0.fract() {
-            0.0 => serializer.serialize_i64(self.0 as i64),
-            _ => serializer.serialize_f64((self.0 * 1000.0).round() / 1000.0),
-        }
-    }
-}
-
-pub fn flow_columns(flows: &IntervalMatrix) -> FlowColumns {
-    let mut cells: Vec<_> = flows.cells().filter(|(_, flow)| *flow != IntervalFigures::default()).collect();
-    cells.sort_unstable_by_key(|&(cell, _)| cell);
-    let column = |part: fn(&IntervalFigures) -> f64| cells.iter().map(|(_, flow)| ShortFloat(part(flow))).collect();
-    FlowColumns {
-        interval_us: flows.interval_us(),
-        row: cells.iter().map(|(cell, _)| cell.account).collect(),
-        born: cells.iter().map(|(cell, _)| cell.born).collect(),
-        at: cells.iter().map(|(cell, _)| cell.at).collect(),
-        bytes: column(|flow| flow.bytes),
-        blocks: column(|flow| flow.blocks),
-        allocations: column(|flow| flow.allocations),
-        allocated_bytes: column(|flow| flow.allocated_bytes),
     }
 }
 

@@ -54,7 +54,11 @@ pub fn write(out: &mut dyn Write, verdict: &Verdict, options: &DiffOptions, titl
         cut_paths: paths.any(|change| change.path.cut),
     };
     let sizes = [FrameLimit::MAIN].into_iter().chain(std::iter::repeat(FrameLimit::SIDE));
-    let sheets = verdict.heaps.iter().zip(sizes).map(|(heap, size)| heap_data(verdict, heap, options, size)).collect();
+    // The page opens on its first sheet.
+    let broken = verdict.breaches().next().map(|(outcome, _)| &outcome.heap);
+    let mut heaps = Vec::from_iter(&verdict.heaps);
+    heaps.sort_by_key(|heap| (Some(&heap.heap) != broken, heap.with_standing(ChangeStatus::Changed).next().is_none()));
+    let sheets = heaps.into_iter().zip(sizes).map(|(heap, size)| heap_data(verdict, heap, options, size)).collect();
     page::write(out, &PageContent::Verdict { sheets, verdict: entry })
 }
 
@@ -76,7 +80,8 @@ fn heap_data(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: 
         });
         let mut remarks = wording::remarks(verdict, heap, site);
         let own = site.own(focus(verdict)).filter(|own| own.0 != &**function);
-        remarks.extend(own.map(|(function, spot)| format!("from {}", wording::caller(function, spot))));
+        let share = || wording::own_share(verdict, site).map(|share| share + " ").unwrap_or_default();
+        remarks.extend(own.map(|(function, spot)| format!("{}from {}", share(), wording::caller(function, spot))));
         remarks.extend(match site.standing {
             ChangeStatus::Changed => None,
             ChangeStatus::Bystander => Some("allocating as before".to_owned()),
@@ -145,6 +150,7 @@ fn heap_data(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: 
         rows,
         pruned,
         sites,
+        rises: Vec::new(),
         run: None,
         scans: None,
         part_rows: Vec::new(),

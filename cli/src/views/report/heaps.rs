@@ -43,7 +43,7 @@ pub fn table(profile: &Profile, listing: &Listing) -> Option<SummaryTable> {
 }
 
 /// The kind of a heap in a word, or `None` for the built-in heaps.
-fn kind(heap: &HeapTotals) -> Option<&'static str> {
+pub fn kind(heap: &HeapTotals) -> Option<&'static str> {
     match heap.kind {
         HeapKind::Malloc | HeapKind::Mmap => None,
         HeapKind::Arena => Some("arena"),

@@ -42,7 +42,8 @@ impl Top {
             put(frame, self.last_line(), cut_last_line(&mut area));
         }
         let Some(update) = &self.update else {
-            return put(frame, Line::from(format!("Replaying… {}%", self.replayed_percent)), area);
+            let replaying = format!("Replaying… {}%", self.replayed_percent);
+            return put(frame, Line::from(text(self.waiting.as_ref().unwrap_or(&replaying))), area);
         };
         let profile = &update.profile;
         put(frame, title(update, width), cut_top(&mut area, 1));

@@ -44,6 +44,8 @@ pub struct Top {
     pub(super) update: Option<ProfileUpdate>,
     pub(super) warnings: Vec<Notice>,
     pub(super) replayed_percent: u64,
+    /// Why there is no run to show yet.
+    pub(super) waiting: Option<String>,
     pub(super) found: SiteFindings,
     pub(super) sort: SiteColumn,
     pub(super) reversed: bool,
@@ -74,6 +76,17 @@ impl Top {
 
     pub fn show_progress(&mut self, percent: u64) {
         self.replayed_percent = percent;
+        self.waiting = None;
+    }
+
+    pub(crate) fn show_waiting(&mut self, why: String) {
+        self.waiting = Some(why);
+    }
+
+    /// Forgets the run that was shown, and says so until the next key.
+    pub(crate) fn start_over(&mut self) {
+        let complaint = Some("A new run has replaced the one that was shown".to_owned());
+        *self = Self { choice: self.choice.clone().for_new_run(), complaint, ..Self::default() };
     }
 
     pub(crate) fn show_with(&mut self, update: ProfileUpdate, findings: &Findings) {

@@ -17,6 +17,13 @@ pub struct ProfileRequest {
     pub count_from: Option<u32>,
 }
 
+impl ProfileRequest {
+    /// The same, without the choices that only made sense in the run before.
+    pub(crate) fn for_new_run(self) -> Self {
+        Self { process: None, count_from: None, ..self }
+    }
+}
+
 /// A fresh profile, and the request that it answers.
 pub struct ProfileUpdate {
     pub profile: Profile,

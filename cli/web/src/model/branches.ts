@@ -99,12 +99,13 @@ function join({ stacks, sheet, state }: Scene): Joined {
 type Sums = Record<keyof Amounts, Float64Array>;
 const PARTS = ["value", "base", "weight", "matched"] as const;
 
-/** The amounts of the stacks that end in each node. */
-function ownSums(scene: Scene, joined: Joined, matches: boolean[]): Sums {
+/** The amounts of the stacks that end in each node. Only those count that `counted` has, if it is given. */
+function ownSums(scene: Scene, joined: Joined, matches: boolean[], counted: Uint8Array | null): Sums {
   const column = (): Float64Array => new Float64Array(joined.parents.length);
   const own = { value: column(), base: column(), weight: column(), matched: column() };
   const [values, bases] = [scene.columns.get(scene.figure.name), scene.base?.get(scene.figure.name)];
   scene.sheet.rows.node.forEach((stack, row) => {
+    if (counted && !counted[stack]) return;
     const node = joined.ofStack[scene.state.plumbing ? stack : scene.stacks.site(stack)] ?? 0;
     add(own.value, node, values?.[row]);
     add(own.base, node, bases?.[row]);
@@ -171,12 +172,13 @@ function bottomUp(joined: Joined, own: Sums, matches: boolean[]): Branch {
 
 const [joinedMemo, rootMemo] = [remembered<Joined>(), remembered<Branch>()];
 
-export function rootOf(scene: Scene, inverted: boolean): Branch {
+/** If `filtered`, a search leaves only the stacks with a matching frame, shown or not, as `--filter` does. */
+export function rootOf(scene: Scene, inverted: boolean, filtered = false): Branch {
   const { stacks, columns, figure, state: { inlined, unnamed, plumbing, search, widths } } = scene;
   const joined = joinedMemo([stacks, inlined, unnamed], () => join(scene));
-  return rootMemo([joined, columns, figure, plumbing, search, widths, inverted], () => {
+  return rootMemo([joined, columns, figure, plumbing, search, widths, inverted, filtered], () => {
     const isMatch = frameMatcher(search);
     const matches = joined.functions.map((frame) => search !== "" && frame !== EVERYTHING && isMatch(frame));
-    return (inverted ? bottomUp : topDown)(joined, ownSums(scene, joined, matches), matches);
+    return (inverted ? bottomUp : topDown)(joined, ownSums(scene, joined, matches, filtered && search ? stacks.matching(search) : null), matches);
   });
 }

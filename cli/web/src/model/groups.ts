@@ -20,7 +20,7 @@ export interface Group extends Identity {
 
 export function groupings({ sheet: { run }, range }: Scene): string[] {
   if (!run) return ["site"];
-  const named = run.names.length > 1 && !range?.rounded_us;
+  const named = run.names.length > 1 && !range?.ends;
   return ["site", "own", "function", "file", "module", "thread", "process", ...(named ? ["name"] : [])];
 }
 

@@ -32,19 +32,20 @@ export class Scanner {
   }
 
   notices({ range }: Scene, scans: ScanMoment[]): Child {
-    const isLater = range !== null && range.rounded_us > 0 && scans.some(({ time_us }) => time_us > range.at_us);
+    const isLater = range !== null && range.ends !== null && scans.some(({ time_us }) => time_us > range.at_us);
     return [
       this.problem !== "" && notice("failure", `No scan was made: ${this.problem}`),
       isLater && notice("warning", "This scan is from after the chosen range. A saved page has only the last; for an earlier one, save it with --at."),
     ];
   }
 
-  private async scan({ process }: Scene): Promise<void> {
+  private async scan({ sheet, process }: Scene): Promise<void> {
     if (this.busy) return;
     [this.busy, this.problem] = [true, ""];
     redraw();
     try {
-      const response = await fetch(`api/actions/scan${process < 0 ? "" : `?process=${process}`}`, { method: "POST", headers: { "Tracker-Action": "scan" } });
+      const key = sheet.run?.processes[process]?.key;
+      const response = await fetch(`api/actions/scan${key ? `?process=${key}` : ""}`, { method: "POST", headers: { "Tracker-Action": "scan" } });
       if (!response.ok) this.problem = await response.text();
     } catch (error) {
       this.problem = `the server does not answer (${messageOf(error)}).`;

@@ -23,5 +23,5 @@ export function residentScanOf({ sheet, process }: Scene): ResidentScan | undefi
 
 /** A new scan would not show in a range that has closed. */
 export function canScan({ page, sheet: { run }, process }: Scene): boolean {
-  return page.kind === "served" && run?.at === "end" && run.processes.some(({ ended }, at) => ended === "running" && (process < 0 || at === process));
+  return page.kind === "served" && run?.at === "end" && run.processes.some(({ ended, detached }, at) => ended === "running" && !detached && (process < 0 || at === process));
 }

@@ -1,12 +1,12 @@
 // The blocks that held an address, as `tracker find` lists them.
 
-import type { Found, FoundBlock, Page } from "../data";
+import type { Found, FoundBlock, Sheet } from "../data";
 import { type Child, fill, h } from "../dom";
 import * as format from "../format";
 import type { Scene } from "../model/scene";
 import { EVERYTHING, type Frame } from "../model/stacks";
 import { findAddress, messageOf } from "../source";
-import { go } from "../state";
+import { go, redraw } from "../state";
 import { frameList } from "./frames";
 import { type View, badge, empty, notice } from "./parts";
 
@@ -15,7 +15,13 @@ function frameOf({ function: name, file, line, module, language, offset, inlined
   return { ...EVERYTHING, standIn: false, name: name ?? unnamed, full: name ?? "", file: file ?? "", line: line ?? 0, module: module ?? "", language: language ?? "", inlined, guessed };
 }
 
-function block(page: Page, found: FoundBlock, position: number, shown: Set<string>): HTMLElement {
+/** What can be said of the end of a block that is still live. */
+function unfreed({ sheet: { run } }: Scene, { pid }: FoundBlock): string {
+  const running = run?.processes.find((process) => process.pid === pid && process.ended === "running");
+  return !running ? "never" : running.detached ? "not while it was recorded" : "not yet";
+}
+
+function block(scene: Scene, found: FoundBlock, position: number, shown: Set<string>): HTMLElement {
   const { thread, until_ms } = found;
   const fact = (label: string, text: string): HTMLElement => h("div", {}, h("dt", {}, label), h("dd", {}, text));
   return h("article", "block",
@@ -23,19 +29,19 @@ function block(page: Page, found: FoundBlock, position: number, shown: Set<strin
     h("dl", "figures",
       fact("Offset", format.counted(found.offset, "byte")),
       fact("Allocated", `at ${format.duration(found.allocated_ms * 1000)}`),
-      until_ms === null ? fact("Freed", "never") : fact(format.capitalized(found.ended), `at ${format.duration(until_ms * 1000)}`),
+      until_ms === null ? fact("Freed", unfreed(scene, found)) : fact(format.capitalized(found.ended), `at ${format.duration(until_ms * 1000)}`),
       fact("Process", String(found.pid)),
       fact("Thread", [thread.name, thread.tid].filter(Boolean).join(" "))),
-    frameList(page, found.frames.map(frameOf), shown, `block ${position}`));
+    frameList(scene.page, found.frames.map(frameOf), shown, `block ${position}`));
 }
 
-function answer(page: Page, { address, blocks, earlier_blocks, warnings }: Found, shown: Set<string>): Child {
+function answer(scene: Scene, { address, blocks, earlier_blocks, warnings }: Found, shown: Set<string>): Child {
   if (blocks.length === 0) {
     const hint = "It may be on a stack, in a file's mapping, or in memory that was not recorded.";
     return [empty(`No recorded block held ${address}`, hint), warnings.map(({ message }) => notice("warning", message))];
   }
   const more = earlier_blocks > 0 && h("p", "note", `${format.counted(earlier_blocks, "earlier block")} also held it; tracker find lists all.`);
-  return [[...blocks].reverse().map((found, position) => block(page, found, position, shown)), more];
+  return [[...blocks].reverse().map((found, position) => block(scene, found, position, shown)), more];
 }
 
 export class Address implements View {
@@ -48,40 +54,51 @@ export class Address implements View {
   readonly element = h("div", "address", this.form, this.results);
   private asked: string | undefined;
   private request: AbortController | undefined;
-  private content = (): Child => null;
+  /** The sheet that was shown when it asked, and the earliest time at which to ask about a later one. */
+  private sheet: Sheet | undefined;
+  private restsUntil = 0;
+  private timer = 0;
+  private shown = new Set<string>();
+  private content: (scene: Scene) => Child = () => null;
 
-  constructor(private readonly page: Page) {
+  constructor() {
     this.form.addEventListener("submit", (event) => {
       event.preventDefault();
       const address = this.input.value.trim();
-      if (address === this.asked) this.lookUp(address);
+      if (address === this.asked) this.ask(address);
       else go({ address });
     });
   }
 
-  update({ state: { address } }: Scene): void {
-    if (address !== this.asked) this.lookUp(address);
-    fill(this.results, this.content());
-  }
-
-  private show(content: () => Child): void {
-    fill(this.results, (this.content = content)());
-  }
-
-  private lookUp(address: string): void {
-    this.input.value = this.asked = address;
-    this.request?.abort();
-    if (!address) {
-      this.show(() => empty("Whose memory is this?", "Give any address inside a block, as from a debugger or a crash, to see every block that held it."));
-      return;
+  update(scene: Scene): void {
+    const { sheet, state: { address } } = scene;
+    clearTimeout(this.timer);
+    if (address !== this.asked) {
+      [this.input.value, this.asked, this.shown, this.sheet] = [address, address, new Set(), sheet];
+      this.content = () => (address ? empty("Replaying the trace…") : empty("Whose memory is this?", "Give any address inside a block, as from a debugger or a crash, to see every block that held it."));
+      this.ask(address);
+    } else if (address && sheet !== this.sheet && !this.request) {
+      if (performance.now() < this.restsUntil) this.timer = setTimeout(redraw, this.restsUntil - performance.now());
+      else {
+        this.sheet = sheet;
+        this.ask(address);
+      }
     }
-    const { signal } = (this.request = new AbortController());
-    const shown = new Set<string>();
-    this.show(() => empty("Replaying the trace…"));
+    fill(this.results, this.content(scene));
+  }
+
+  /** Each answer takes a replay, so a trace that grows is asked only now and then. */
+  private ask(address: string): void {
+    this.request?.abort();
+    this.request = address ? new AbortController() : undefined;
+    if (!this.request) return;
+    const [{ signal }, started] = [this.request, performance.now()];
     void findAddress(address, signal)
-      .then((found) => () => answer(this.page, found, shown), (error: unknown) => () => notice("failure", messageOf(error)))
+      .then((found) => (scene: Scene) => answer(scene, found, this.shown), (error: unknown) => () => notice("failure", messageOf(error)))
       .then((content) => {
-        if (!signal.aborted) this.show(content);
+        if (signal.aborted) return;
+        [this.content, this.request, this.restsUntil] = [content, undefined, started + 4 * (performance.now() - started)];
+        redraw();
       });
   }
 }

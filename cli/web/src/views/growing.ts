@@ -2,6 +2,7 @@
 
 import { fill, h } from "../dom";
 import * as format from "../format";
+import { growthOf, knowsGrowth } from "../model/growth";
 import type { Scene } from "../model/scene";
 import { placeOf } from "../model/stacks";
 import { go, redraw } from "../state";
@@ -15,11 +16,8 @@ export class Growing implements View {
   private limit = ROWS;
 
   update(scene: Scene): void {
-    const frames = new Map(scene.stacks.frames.map((frame) => [frame.site, frame]));
-    const sites = Object.entries(scene.sheet.sites).flatMap(([id, { growth }]) => {
-      const frame = frames.get(id);
-      return scene.whole && growth && frame ? [{ frame, rate: growth }] : [];
-    });
+    const sites = [...growthOf(scene, "").values()];
+    const { run } = scene.sheet;
     const row = ({ frame, rate }: (typeof sites)[number]): HTMLElement =>
       h("button", { type: "button", key: frame.site, click: () => go({ view: "sites", group: "", search: "", open: frame.site }) },
         h("span", "amount", rate), swatch(scene.bands?.colours.get(frame.site)), frameName(frame), h("span", "place", placeOf(frame)));
@@ -27,9 +25,12 @@ export class Growing implements View {
       this.limit += 5 * ROWS;
       redraw();
     };
-    this.element.hidden = sites.length === 0;
+    // Of a program that runs it is news that nothing grows, and a card that came later would move all below it.
+    this.element.hidden = sites.length === 0 && !(knowsGrowth(scene) && run?.processes.some(({ ended }) => ended === "running"));
+    this.element.classList.toggle("calm", sites.length === 0);
+    const nothing = !run?.growth_judged ? "Too early to tell" : scene.estimated ? "Nothing, as far as the sample shows" : "Nothing";
     fill(this.element,
       h("h2", {}, "Still growing"),
-      h("div", "rows", sites.slice(0, this.limit).map(row), sites.length > this.limit && link(format.counted(sites.length - this.limit, "more site"), more)));
+      h("div", "rows", sites.length === 0 && h("span", "note", nothing), sites.slice(0, this.limit).map(row), sites.length > this.limit && link(format.counted(sites.length - this.limit, "more site"), more)));
   }
 }

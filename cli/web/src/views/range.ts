@@ -2,7 +2,7 @@
 
 import { fill, h } from "../dom";
 import * as format from "../format";
-import { timeOf } from "../model/range";
+import { MOMENT_FORMS, isMoment, rangeIn } from "../model/range";
 import type { Scene } from "../model/scene";
 import { setRange } from "../state";
 import { type View, link } from "./parts";
@@ -14,40 +14,45 @@ export class RangeControls implements View {
   private readonly moments = h("datalist", { id: "moments" });
   readonly element = h("div", "range", this.note, h("div", "ends", this.ends[0], "→", this.ends[1]), this.moments);
   private scene: Scene | undefined;
+  private shown = "";
 
   update(scene: Scene): void {
     const { sheet: { run, heap }, range, state } = (this.scene = scene);
-    if (!run) return;
-    const asText = (time_us: number): string => (time_us === 0 ? "start" : time_us > run.duration_us ? "end" : format.moment(time_us));
-    const shown = range?.rounded_us ? [range.since_us, range.at_us].map(asText) : [run.since, run.at];
+    // Until the server has answered, the ends stay as they were typed.
+    if (!run || document.body.getAttribute("aria-busy") === "true") return;
+    const shown = [range?.since ?? "start", range?.at ?? "end"];
+    // What the reader is typing stays until another range is shown.
+    const identity = JSON.stringify([shown, state.since, state.at]);
     this.ends.forEach((input, end) => {
-      if (input === document.activeElement) return;
-      input.value = shown[end] ?? "";
+      if (identity === this.shown || (input === document.activeElement && input.value !== [state.since, state.at][end] && input.value !== input.defaultValue)) return;
+      input.value = input.defaultValue = shown[end] ?? "";
       input.setCustomValidity("");
     });
-    const tip = "A saved page keeps whole intervals. tracker serve answers any range exactly.";
+    this.shown = identity;
+    const tip = "A saved page is exact at marks, peaks and the ends of its intervals. tracker serve answers any range exactly.";
     fill(this.note,
       range?.rounded_us ? h("span", { tip }, `Rounded to intervals of ${format.duration(range.rounded_us)}`) : range ? "Exact range" : "Drag to see what a range allocated and kept",
-      shown.includes("peak") && run.peak_heap !== heap && `, by the peak of ${run.peak_heap}`,
+      shown.includes("peak") && !range?.ends && run.peak_heap !== heap && `, by the peak of ${run.peak_heap}`,
       (state.since || state.at) && link("Clear", () => setRange("", "")));
     const moments = new Set(["start", "peak", "end", ...run.marks.map(({ label }) => `mark:${label}`)]);
-    if (moments.size !== this.moments.childElementCount) fill(this.moments, [...moments].map((value) => h("option", { value })));
+    fill(this.moments, [...moments].map((value) => h("option", { value })));
   }
 
   private submit(): void {
-    const run = this.scene?.sheet.run;
-    const [from, to] = this.ends;
-    if (!run || !from || !to) return;
+    const [run, [from, to]] = [this.scene?.sheet.run, this.ends];
+    if (!this.scene || !run || !from || !to) return;
+    const { sheet: { heap }, process } = this.scene;
     const [since, at] = [from.value.trim() || "start", to.value.trim() || "end"];
-    const [since_us, at_us] = [timeOf(run, since), timeOf(run, at)];
-    // A server knows the marks that the page leaves out.
-    const unknown = (moment: string, time_us?: number): boolean =>
-      time_us === undefined && !(moment.startsWith("mark:") && run.marks_left_out > 0 && !run.flows);
-    const form = "Give start, peak, end, a time such as 1.5s, or mark:LABEL.";
-    from.setCustomValidity(unknown(since, since_us) ? form : "");
-    to.setCustomValidity(unknown(at, at_us) ? form : (at_us ?? Infinity) < (since_us ?? 0) ? "The range ends before it begins." : "");
+    // A server is the judge of all but the form, since it may know of later marks.
+    const refusal = (moments: [string, string]): string => {
+      const answer = !moments.every(isMoment) ? MOMENT_FORMS : run.flows && rangeIn(run, run.flows, heap, process, moments);
+      return typeof answer === "string" ? answer : "";
+    };
+    from.setCustomValidity(refusal([since, "end"]));
+    to.setCustomValidity(refusal([since, at]));
     if (!from.reportValidity() || !to.reportValidity()) return;
-    if (since === "start" && at === "end") setRange("", "");
+    // No range means the window of the command's own flags.
+    if (since === "start" && at === "end" && run.flags_ask_whole_run) setRange("", "");
     else setRange(since, at);
   }
 }

@@ -4,6 +4,7 @@ import type { Bucket, SiteFacts } from "../data";
 import { type Child, fill, h, icon } from "../dom";
 import * as format from "../format";
 import { type Group, netOf, stacksOf } from "../model/groups";
+import { type Growing, growthOf } from "../model/growth";
 import { highest, sum } from "../model/numbers";
 import type { Scene } from "../model/scene";
 import { type Frame, type Stacks, placeOf } from "../model/stacks";
@@ -14,7 +15,7 @@ import { amount, badge, iconButton, link, meter, plumbingToggle } from "./parts"
 
 const STACKS = 5;
 
-function figures(scene: Scene, group: Group, facts: SiteFacts | undefined): HTMLElement {
+function figures(scene: Scene, group: Group, facts: SiteFacts | undefined, growing: Growing | undefined): HTMLElement {
   const entries = scene.figures.map((figure) => {
     const value = netOf(scene, figure.name, group.rows);
     const error = facts?.errors[figure.name];
@@ -22,7 +23,7 @@ function figures(scene: Scene, group: Group, facts: SiteFacts | undefined): HTML
       h("dt", {}, figure.title),
       h("dd", {}, amount(scene, figure, value, figure.signed || scene.base !== null), error ? h("small", {}, ` ± ${format.amount(figure, error, false)}`) : null));
   });
-  return h("dl", "figures", entries, facts?.growth && h("div", {}, h("dt", {}, "Still growing"), h("dd", {}, facts.growth)));
+  return h("dl", "figures", entries, growing && h("div", {}, h("dt", {}, "Still growing"), h("dd", {}, growing.rate)));
 }
 
 function histogram(scene: Scene, title: string, buckets: Bucket[] = []): Child {
@@ -72,19 +73,20 @@ export class SitePanel {
     if (isNew) [this.limit, this.ranking] = [STACKS, ""];
     const { frame } = group;
     const facts = frame && scene.sheet.sites[group.key];
+    const growing = frame && growthOf(scene).get(group.key);
     const isExact = scene.whole && !scene.state.search;
     const distributions = [histogram(scene, "Sizes", facts?.sizes), histogram(scene, "Lifetimes", facts?.lifetimes)].filter(Boolean);
     fill(this.element,
       h("div", "heading", h("h3", {}, group.name, frame?.language && badge(frame.language, "language")), iconButton("close", "Close", () => go({ open: "" }))),
       h("p", "where", group.description.split("\n").filter((line) => line !== group.name).map((line) => h("span", {}, line))),
-      figures(scene, group, isExact ? facts : undefined),
+      figures(scene, group, isExact ? facts : undefined, growing),
       frame?.file && frame.line > 0 && scene.sheet.run && sourceLines(scene.page, frame),
       distributions.length > 0 && [
         h("div", "histograms", distributions),
         facts?.reallocs && h("p", "note", `Reallocs: ${facts.reallocs}.`),
-        !isExact && h("p", "note", "Sizes and lifetimes are of the whole site, whatever the search, process, thread or rounded range."),
+        !isExact && h("p", "note", "Sizes and lifetimes are of the whole site, whatever the search, process, thread or range."),
       ],
-      this.stacks(scene, group));
+      this.stacks(scene, group, growing));
     if (isNew) {
       this.element.scrollTop = 0;
       reveal(() => {
@@ -94,8 +96,11 @@ export class SitePanel {
     }
   }
 
-  private stacks(scene: Scene, group: Group): Child {
-    const stacks = stacksOf(scene, group.rows);
+  private stacks(scene: Scene, group: Group, growing: Growing | undefined): Child {
+    // The largest stack may be a working set, so those that grow come first.
+    const rising = [...(growing?.stacks.keys() ?? [])];
+    const rank = (node: number): number => (rising.includes(node) ? rising.indexOf(node) : rising.length);
+    const stacks = stacksOf(scene, group.rows).sort((a, b) => rank(a.node) - rank(b.node));
     const signed = scene.figure.signed || scene.base !== null;
     const total = sum(stacks.map(({ value }) => value));
     const keyOf = stackKeys(scene.stacks);
@@ -116,6 +121,7 @@ export class SitePanel {
       return h("div", { class: "stack", key },
         h("button", { type: "button", "aria-expanded": this.opened.has(key), click }, icon("chevron"),
           amount(scene, scene.figure, value, signed), !signed && h("span", "note", format.percent(value, total)),
+          growing?.stacks.has(node) && badge(`growing ${growing.stacks.get(node) ?? ""}`, "warning"),
           h("span", "callers", callerWords(callers))),
         this.opened.has(key) && frameList(scene.page, scene.stacks.framesOf(node), this.opened, key));
     };

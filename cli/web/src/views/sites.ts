@@ -4,6 +4,7 @@ import type { Figure } from "../data";
 import { type Child, fill, h, keyed } from "../dom";
 import * as format from "../format";
 import { type Group, groupingOf, groupings, groupsOf, netOf, ownCallerOf, sumOver } from "../model/groups";
+import { growthOf } from "../model/growth";
 import { highest, remembered } from "../model/numbers";
 import { type Scene, mainFigures, totalOf } from "../model/scene";
 import { describe, placeOf } from "../model/stacks";
@@ -67,7 +68,7 @@ export class Sites implements View {
   private readonly table = h("div", "scroll");
   private readonly panel = new SitePanel();
   readonly element = h("div", {}, this.controls, h("div", "split", this.table, this.panel.element));
-  private readonly groupsMemo = remembered<Group[]>();
+  private readonly groupsMemo = remembered<[listed: Group[], unchanged: Group[]]>();
   private limit = PAGE;
   private open = "";
 
@@ -78,9 +79,10 @@ export class Sites implements View {
   update(scene: Scene): void {
     const { search, open } = scene.state;
     const noun = groupingOf(scene);
-    const groups = this.groupsMemo([scene.columns, noun, search], () => {
-      const changed = ({ rows }: Group): boolean => scene.figures.some(({ name }) => netOf(scene, name, rows) !== 0);
-      return groupsOf(scene, noun, search).filter((group) => !scene.base || changed(group));
+    const [groups, unchanged] = this.groupsMemo([scene.columns, noun, search], () => {
+      const all = groupsOf(scene, noun, search);
+      const isListed = all.map(({ rows }) => !scene.base || scene.figures.some(({ name }) => netOf(scene, name, rows) !== 0));
+      return [all.filter((_, at) => isListed[at]), all.filter((_, at) => !isListed[at])];
     });
     const options = groupings(scene).map((name): [string, string] => [name, format.capitalized(name)]);
     const lacksNames = scene.state.group === "name" && noun !== "name" && scene.range !== null;
@@ -91,7 +93,7 @@ export class Sites implements View {
       h("span", "note", format.counted(groups.length, noun === "own" ? "site" : noun), scene.base && " with a difference", search && ", counting only the stacks that match"));
     const opened = groups.find(({ key }) => key === open);
     const none = scene.base ? empty("No change", "Every site has the same figures on both sides.") : nothingAllocated();
-    fill(this.table, groups.length > 0 ? this.draw(scene, rank(scene, groups), noun === "own" ? "own site" : noun, opened) : search ? noMatch(search) : none);
+    fill(this.table, groups.length > 0 ? this.draw(scene, rank(scene, groups), unchanged, noun === "own" ? "own site" : noun, opened) : search ? noMatch(search) : none);
     const hadFocus = this.panel.element.contains(document.activeElement);
     this.panel.show(scene, opened);
     if (hadFocus && !opened) keyed(this.table, this.open)?.focus();
@@ -99,12 +101,13 @@ export class Sites implements View {
     this.open = opened?.key ?? "";
   }
 
-  private draw(scene: Scene, ranked: Ranked[], noun: string, opened: Group | undefined): HTMLElement {
+  private draw(scene: Scene, ranked: Ranked[], unchanged: Group[], noun: string, opened: Group | undefined): HTMLElement {
     const main = mainFigures(scene);
     const figures = main.includes(scene.figure) ? main : [scene.figure, ...main];
     const longest = highest(ranked.map(({ value }) => Math.abs(value)));
     const row = ({ group }: Ranked, position: number): HTMLElement => {
       const facts = group.frame && scene.sheet.sites[group.key];
+      const growing = group.frame && growthOf(scene).get(group.key);
       const colour = group.frame && scene.bands?.colours.get(group.key);
       const own = noun === "site" || noun === "function" ? ownCallerOf(scene, group.rows) : undefined;
       const click = (): void => go({ open: group === opened ? "" : group.key });
@@ -113,11 +116,12 @@ export class Sites implements View {
           h("div", "line", group.frame && scene.bands && swatch(colour),
             group.frame ? frameName(group.frame) : h("span", { class: "name", tip: group.description }, group.name), h("span", "place", group.place),
             facts?.remarks.map((remark) => badge(remark, "remark", remark)),
-            scene.whole && facts?.growth && h("span", "badge warning", "growing", h("span", "minor", ` ${facts.growth}`))),
+            growing && h("span", "badge warning", "growing", h("span", "minor", ` ${growing.rate}`))),
           own && h("span", { class: "own", tip: describe(own) }, "‹ ", h("span", "own-code", own.name), " ", h("span", "place", placeOf(own)))),
         cells(scene, figures, group.rows, longest, colour));
     };
     const rowsOf = (part: Ranked[]): number[] => part.flatMap(({ group }) => group.rows);
+    const unchangedRows = unchanged.flatMap(({ rows }) => rows);
     // The opened row is there, whatever its rank.
     const isListed = ({ group }: Ranked, position: number): boolean => position < this.limit || group === opened;
     const rest = ranked.filter((entry, position) => !isListed(entry, position));
@@ -128,7 +132,8 @@ export class Sites implements View {
     return h("table", { class: opened ? "sites beside" : "sites", role: "grid" },
       h("thead", {}, headings(scene, figures, noun)),
       h("tbody", {}, ranked.filter(isListed).map(row),
-        rest.length > 0 && h("tr", "others", h("td", "function", format.counted(rest.length, `other ${noun}`), more), cells(scene, figures, rowsOf(rest), 0))),
-      h("tfoot", {}, h("tr", {}, h("td", "function", "Total"), cells(scene, figures, rowsOf(ranked), 0))));
+        rest.length > 0 && h("tr", "others", h("td", "function", format.counted(rest.length, `other ${noun}`), more), cells(scene, figures, rowsOf(rest), 0)),
+        unchanged.length > 0 && h("tr", "others unchanged", h("td", "function", format.counted(unchanged.length, `unchanged ${noun}`)), cells(scene, figures, unchangedRows, 0))),
+      h("tfoot", {}, h("tr", {}, h("td", "function", "Total"), cells(scene, figures, rowsOf(ranked).concat(unchangedRows), 0))));
   }
 }

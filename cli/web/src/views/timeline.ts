@@ -6,6 +6,7 @@ import { type Child, fill, h } from "../dom";
 import * as format from "../format";
 import type { Bands } from "../model/bands";
 import { highest, remembered } from "../model/numbers";
+import { windowOf } from "../model/range";
 import { type Scene, totalOf } from "../model/scene";
 import { describe, placeOf } from "../model/stacks";
 import { go, setRange } from "../state";
@@ -178,7 +179,8 @@ export class Timeline implements View {
     const { left, width } = plot.select;
     if (width < 3) return;
     const named: [string, number][] = [["start", 0], ["end", run.duration_us]];
-    if (!this.scene?.range) named.push(["peak", run.processes[run.peak_process]?.peak_us ?? 0]);
+    // A sheet of a narrower window has only that window's peak.
+    if (this.scene && !windowOf(run)) named.push(["peak", peakTime(run, this.scene)]);
     // A label means its first mark.
     for (const { label, time_us } of run.marks) if (!named.some(([name]) => name === `mark:${label}`)) named.push([`mark:${label}`, time_us]);
     const reach = Math.min(SNAP, width / 3);

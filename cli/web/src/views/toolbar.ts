@@ -98,13 +98,13 @@ export class Toolbar implements View {
     fill(this.list, this.offered(scene).map((tab) =>
       h("button", { type: "button", role: "tab", "aria-selected": tab === current, key: tab.name, click: () => go({ view: tab.name }) }, tab.title)));
     const heaps = page.kind === "served" ? (sheet.run?.heaps.map(({ name }) => name) ?? []) : page.sheets.map(({ heap }) => heap);
-    const processes = sheet.run?.processes ?? [];
+    const processes = sheet.run?.among ?? sheet.run?.processes.map(({ key, label }): [string, string] => [key, label]) ?? [];
     const threads = sheet.run?.threads.filter((other) => process < 0 || other.process === process) ?? [];
     const all: [string, string] = ["", "All"];
     const hasThreads = new Set(threads.map((other) => other.process)).size < threads.length;
     this.figure.offer(figures.map(({ name, title }) => [name, title]), figure.name, figures.length > 1 && !current?.ownFigures);
     this.heap.offer(heaps.map((name) => [name, name]), sheet.heap);
-    this.process.offer([all, ...processes.map(({ label }, at): [string, string] => [String(at), label])], process < 0 ? "" : String(process), processes.length > 1);
+    this.process.offer([all, ...processes], sheet.run?.processes[process]?.key ?? "", processes.length > 1);
     this.thread.offer([all, ...threads.map(({ key, label }): [string, string] => [key, label])], thread < 0 ? "" : state.thread, hasThreads || thread >= 0);
     if (this.typing === 0 && this.search.value !== state.search) this.search.value = state.search;
   }

@@ -3,7 +3,6 @@
 import { fill, h, icon, keyed, styled } from "../dom";
 import * as format from "../format";
 import { type Branch, rootOf } from "../model/branches";
-import { hiddenMatches } from "../model/hidden";
 import { sum } from "../model/numbers";
 import type { Scene } from "../model/scene";
 import { placeOf } from "../model/stacks";
@@ -46,10 +45,10 @@ export class Tree implements View {
     fill(this.controls,
       segments("Direction", tree, [["", "Bottom up"], ["down", "Top down"]], (tree) => go({ tree })),
       frameToggles(scene), h("span", "spacer"), hiddenNote(scene), prunedNote(scene));
-    const root = rootOf(scene, !tree);
+    const root = rootOf(scene, !tree, true);
     const rows = this.rows(scene, root);
     const heading = (text: string, tip: string): HTMLElement => h("th", { class: "number", tip }, text);
-    fill(this.body, root.amounts.weight === 0 ? nothingToShow(scene) : rows.length === 0 ? hiddenMatches(scene).length === 0 && noMatch(search) :
+    fill(this.body, rows.length === 0 ? (search ? noMatch(search) : nothingToShow(scene)) :
       h("table", { class: "tree", role: "treegrid" },
         h("thead", {}, h("tr", {},
           heading("Inclusive", `${scene.figure.title}, of all stacks through this row`),
@@ -62,12 +61,12 @@ export class Tree implements View {
   private rows(scene: Scene, root: Branch): HTMLElement[] {
     const [rows, choices] = [[] as HTMLElement[], choicesOf(scene)];
     const visit = (parent: Branch, path: string, searching: boolean, inChain: boolean): void => {
-      const children = parent.children.filter(({ amounts }) => !searching || amounts.matched > 0);
+      const { children } = parent;
       const limit = this.limits.get(path) ?? PAGE;
       // An opened row is there, whatever its rank.
       const isListed = (branch: Branch, position: number): boolean => position < limit || (choices.size > 0 && choices.has(format.digest(`${path}.${branch.id}`)));
       for (const branch of children.filter(isListed)) {
-        const [key, leadsToMatch] = [`${path}.${branch.id}`, searching && !branch.isMatch];
+        const [key, leadsToMatch] = [`${path}.${branch.id}`, searching && !branch.isMatch && branch.amounts.matched > 0];
         const byItself = leadsToMatch ? rows.length < OPENED_BY_SEARCH : inChain && children.length === 1;
         const chosen = choices.get(format.digest(key));
         const isOpen = (chosen ?? byItself) && branch.children.length > 0;
