@@ -60,7 +60,8 @@ await test("a saved page", (context) => browse(url, async (page) => {
     const { growing } = JSON.parse(tracker("report", "--format", "json")) as { growing: { function: string }[] };
     const list = page.getByRole("region", { name: "Still growing" });
     assert.equal(growing.length, 2);
-    assert.deepEqual((await list.locator(".name").allInnerTexts()).sort(), growing.map((site) => site.function).sort());
+    assert.deepEqual(await list.locator(".name").allInnerTexts(), growing.map((site) => site.function));
+    assert.match(await list.innerText(), /site_drip[^‹]*‹ main ranked\.cpp:\d+/);
     assert(await isInSight(list.getByText("site_drip")));
     await list.getByText("site_drip").click();
     assert(await isInSight(row(page, "site_drip")));

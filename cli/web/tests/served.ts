@@ -50,6 +50,7 @@ await test("a live page, and then every view of the finished run", async (contex
       await page.getByRole("textbox", { name: "Address" }).fill(address);
       await press(page, "Look up");
       await page.locator(".blocks", { hasText: answer }).waitFor();
+      assert.deepEqual(await page.locator(".blocks .own-code").allInnerTexts(), address === "8" ? [] : ["site_table", "main"]);
     }
   });
 });

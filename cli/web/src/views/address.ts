@@ -3,6 +3,7 @@
 import type { Found, FoundBlock, Sheet } from "../data";
 import { type Child, fill, h } from "../dom";
 import * as format from "../format";
+import { remembered } from "../model/numbers";
 import type { Scene } from "../model/scene";
 import { EVERYTHING, type Frame } from "../model/stacks";
 import { findAddress, messageOf } from "../source";
@@ -13,6 +14,18 @@ import { type View, badge, empty, notice } from "./parts";
 function frameOf({ function: name, file, line, module, language, offset, inlined, guessed = false }: FoundBlock["frames"][number]): Frame {
   const unnamed = [module && format.baseName(module), offset].filter(Boolean).join("+");
   return { ...EVERYTHING, standIn: false, name: name ?? unnamed, full: name ?? "", file: file ?? "", line: line ?? 0, module: module ?? "", language: language ?? "", inlined, guessed };
+}
+
+const framesMemo = remembered<Map<string, Frame>>();
+
+/** A look-up does not say whose code a frame is, but the sheet knows that of the frames that it has too. */
+function withOrigins({ stacks }: Scene, frames: Frame[]): Frame[] {
+  const keyOf = ({ full, name, file, module }: Frame): string => [full || name, file, module].join("\0");
+  const known = framesMemo([stacks], () => new Map(stacks.frames.map((frame) => [keyOf(frame), frame])));
+  return frames.map((frame) => {
+    const { name, own, plumbing, dependency } = known.get(keyOf(frame)) ?? frame;
+    return { ...frame, name, own, plumbing, dependency };
+  });
 }
 
 /** What can be said of the end of a block that is still live. */
@@ -32,7 +45,7 @@ function block(scene: Scene, found: FoundBlock, position: number, shown: Set<str
       until_ms === null ? fact("Freed", unfreed(scene, found)) : fact(format.capitalized(found.ended), `at ${format.duration(until_ms * 1000)}`),
       fact("Process", String(found.pid)),
       fact("Thread", [thread.name, thread.tid].filter(Boolean).join(" "))),
-    frameList(scene.page, found.frames.map(frameOf), shown, `block ${position}`));
+    frameList(scene.page, withOrigins(scene, found.frames.map(frameOf)), shown, `block ${position}`));
 }
 
 function answer(scene: Scene, { address, blocks, earlier_blocks, warnings }: Found, shown: Set<string>): Child {

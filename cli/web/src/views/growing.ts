@@ -18,9 +18,15 @@ export class Growing implements View {
   update(scene: Scene): void {
     const sites = [...growthOf(scene, "").values()];
     const { run } = scene.sheet;
-    const row = ({ frame, rate }: (typeof sites)[number]): HTMLElement =>
-      h("button", { type: "button", key: frame.site, click: () => go({ view: "sites", group: "", search: "", open: frame.site }) },
-        h("span", "amount", rate), swatch(scene.bands?.colours.get(frame.site)), frameName(frame), h("span", "place", placeOf(frame)));
+    const row = ({ frame, rate, stacks }: (typeof sites)[number]): HTMLElement => {
+      // A helper's name says little, so the row goes on to the user's own code in the stack that grows fastest.
+      const [fastest = 0] = stacks.keys();
+      const own = scene.stacks.own(scene.stacks.parent(scene.stacks.site(fastest)));
+      const caller = own !== 0 && scene.stacks.frame(own);
+      return h("button", { type: "button", key: frame.site, click: () => go({ view: "sites", group: "", search: "", open: frame.site }) },
+        h("span", "amount", rate), swatch(scene.bands?.colours.get(frame.site)), frameName(frame), h("span", "place", placeOf(frame)),
+        caller && h("span", "callers", "‹ ", h("span", "own-code", caller.name), ` ${placeOf(caller)}`));
+    };
     const more = (): void => {
       this.limit += 5 * ROWS;
       redraw();
