@@ -66,6 +66,16 @@ pub fn put(column: &mut Vec<u8>, mut value: u64) {
     column.push(value as u8);
 }
 
+/// The continuation bits of a number below 2^28 and how many bytes follow its first, by its highest bit.
+const FORMS: [(u32, u32); 32] = {
+    let (mut forms, mut bit) = ([(0, 0); 32], 0);
+    while bit < 28 {
+        forms[bit as usize] = (0x80_8080 & ((1 << (8 * (bit / 7))) - 1), bit / 7);
+        bit += 1;
+    }
+    forms
+};
+
 /// Puts the value if it is wanted. Neither that nor its length can be predicted, so it does not branch on them.
 #[inline(always)]
 pub fn put_if(wanted: bool, column: &mut Vec<u8>, value: u64) {
@@ -75,10 +85,11 @@ pub fn put_if(wanted: bool, column: &mut Vec<u8>, value: u64) {
         return put(column, value);
     }
     let value = value as u32;
-    let groups = value & 0x7f | value << 1 & 0x7f00 | value << 2 & 0x7f_0000 | value << 3 & 0x7f00_0000;
-    let more = (groups | 1).ilog2() / 8;
+    // Each addition doubles all above a group of seven bits, and so opens a gap for a continuation bit.
+    let groups = [7, 15, 23].into_iter().fold(value, |groups, gap| groups + (groups & (u32::MAX << gap)));
+    let (continuation_bits, more) = FORMS[(value | 1).ilog2() as usize];
     let length = column.len() + usize::from(wanted) + more as usize;
-    column.extend_from_slice(&(groups | 0x80_8080 & ((1 << (8 * more)) - 1)).to_le_bytes());
+    column.extend_from_slice(&(groups | continuation_bits).to_le_bytes());
     column.truncate(length);
 }
 
@@ -131,5 +142,21 @@ impl<'a> ColumnReader<'a> {
 
     pub fn bytes(&mut self, length: u32) -> Result<&'a [u8], Error> {
         self.0.split_off(..length as usize).ok_or(Error::Truncated)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wanted_number_is_put_as_any_other_and_an_unwanted_one_not_at_all() {
+        for value in (0..64).flat_map(|bit| [1 << bit, u64::MAX >> bit, 0x9e37_79b9_7f4a_7c15 >> bit]) {
+            let (mut expected, mut column) = (vec![1], vec![1]);
+            put(&mut expected, value);
+            put_if(true, &mut column, value);
+            put_if(false, &mut column, value);
+            assert_eq!(column, expected, "{value:#x}");
+        }
     }
 }

@@ -8,6 +8,13 @@ use std::hash::{BuildHasherDefault, Hasher};
 #[derive(Default)]
 struct WordHasher(u64);
 
+impl WordHasher {
+    #[inline(always)]
+    fn mix(word: u64) -> u64 {
+        word.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
+    }
+}
+
 impl Hasher for WordHasher {
     fn write(&mut self, bytes: &[u8]) {
         for &byte in bytes {
@@ -22,7 +29,7 @@ impl Hasher for WordHasher {
 
     #[inline]
     fn write_u64(&mut self, word: u64) {
-        self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26);
+        self.0 = Self::mix(self.0 ^ word);
     }
 
     #[inline]
@@ -43,12 +50,15 @@ struct Links {
 }
 
 const LINKED_CHILDREN: usize = 4;
+const RECENT_CHILDREN: usize = 4096;
 
 pub struct Interner {
     nodes: Vec<Links>,
     /// Each node's parent. They are kept apart from the links, since they are seldom read.
     parents: Vec<StackId>,
     later_children: WordMap<(StackId, Frame), StackId>,
+    /// A cache of the children that were searched for lately, each after its frame and its parent.
+    recent: Box<[(u64, StackId, StackId); RECENT_CHILDREN]>,
     frames: WordMap<Frame, u32>,
 }
 
@@ -58,6 +68,7 @@ impl Interner {
             nodes: vec![Links::default()],
             parents: vec![EMPTY_STACK],
             later_children: WordMap::default(),
+            recent: crate::table::filled((0, EMPTY_STACK, EMPTY_STACK)),
             frames: WordMap::default(),
         }
     }
@@ -68,6 +79,7 @@ impl Interner {
         self.nodes.push(Links::default());
         self.parents.truncate(1);
         self.later_children.clear();
+        self.recent.fill((0, EMPTY_STACK, EMPTY_STACK));
         self.frames.clear();
     }
 
@@ -85,7 +97,27 @@ impl Interner {
     }
 
     #[inline(always)]
-    pub fn child(&self, parent: StackId, frame: Frame) -> Option<StackId> {
+    pub fn child(&mut self, parent: StackId, frame: Frame) -> Option<StackId> {
+        let first = self.nodes[parent as usize].first_child;
+        if first == EMPTY_STACK {
+            return None;
+        }
+        if self.nodes[first as usize].frame == frame {
+            return Some(first);
+        }
+        let slot = WordHasher::mix(frame.0 ^ (u64::from(parent) << 24)) as usize % RECENT_CHILDREN;
+        match self.recent[slot] {
+            (known_frame, known_parent, child @ 1..) if (known_frame, known_parent) == (frame.0, parent) => Some(child),
+            _ => {
+                let child = self.search(parent, frame)?;
+                self.recent[slot] = (frame.0, parent, child);
+                Some(child)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, parent: StackId, frame: Frame) -> Option<StackId> {
         let mut child = self.nodes[parent as usize].first_child;
         for _ in 0..LINKED_CHILDREN {
             if child == EMPTY_STACK {

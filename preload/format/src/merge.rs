@@ -3,7 +3,7 @@
 use crate::Error;
 #[doc(hidden)]
 pub use crate::aliases::merge::*;
-use crate::event::{EMPTY_STACK, MALLOC_HEAP, StackId, ThreadId};
+use crate::event::{EMPTY_STACK, HeapId, MALLOC_HEAP, StackId, ThreadId};
 use crate::journal::record;
 use crate::pack::Packer;
 use std::cmp::Reverse;
@@ -23,9 +23,10 @@ pub trait Source {
 pub struct BufferState {
     stamp: u64,
     thread: ThreadId,
-    frames: Vec<u64>,
-    /// The nodes of the outermost `frames`.
+    /// The node of each frame of the previous stack, outermost first.
     nodes: Vec<StackId>,
+    /// That stack's frames in their place, if its nodes were in another table.
+    detached_frames: Vec<u64>,
     /// The node of each remembered stack by its number, or `ABSENT`.
     remembered: Vec<StackId>,
     /// The frames of those whose nodes were in another table.
@@ -97,7 +98,10 @@ impl BufferState {
 
     /// Stops depending on the packer's stack table.
     fn detach(&mut self, packer: &Packer) {
-        self.nodes.clear();
+        if let Some(&stack) = self.nodes.last() {
+            self.detached_frames = packer.frames_of(stack);
+            self.nodes.clear();
+        }
         for (number, stack) in self.remembered.drain(..).enumerate().filter(|&(_, stack)| stack != ABSENT) {
             self.detached.insert(number, packer.frames_of(stack));
         }
@@ -124,10 +128,37 @@ impl BufferState {
                     packer.alloc(MALLOC_HEAP, value, size, stack);
                 }
                 record::STAMP => self.stamp = value,
+                record::HEAP_ALLOC | record::HEAP_FREE => words = self.pack_in_heap(head, words, packer)?,
                 tag => words = self.pack_less_usual(tag, value, words, packer)?,
             }
         }
         Ok(all.len() - words.len())
+    }
+
+    /// Packs a record that names its heap, and all such that follow it.
+    #[inline(never)]
+    fn pack_in_heap<'a>(
+        &mut self,
+        mut head: u64,
+        mut words: &'a [u64],
+        packer: &mut Packer,
+    ) -> Result<&'a [u64], Error> {
+        loop {
+            let (heap, address) = ((head >> 8) as HeapId, take_word(&mut words)?);
+            if head as u8 == record::HEAP_FREE {
+                packer.free(heap, address);
+            } else {
+                let size = take_word(&mut words)?;
+                let (_, stack) = self.take_shape(&mut words, packer)?;
+                packer.alloc(heap, address, size, stack);
+            }
+            match words {
+                [next, rest @ ..] if matches!(*next as u8, record::HEAP_ALLOC | record::HEAP_FREE) => {
+                    (head, words) = (*next, rest);
+                }
+                _ => return Ok(words),
+            }
+        }
     }
 
     #[inline(never)]
@@ -154,15 +185,11 @@ impl BufferState {
             }
             record::REALLOC_FREED => packer.realloc_freed(),
             record::REALLOC_FAILED => packer.realloc_failed(),
-            record::HEAP_ALLOC | record::WIDE_REALLOC => {
+            record::WIDE_REALLOC => {
                 let (address, size) = (take_word(&mut words)?, take_word(&mut words)?);
                 let (_, stack) = self.take_shape(&mut words, packer)?;
-                match tag {
-                    record::HEAP_ALLOC => packer.alloc(value as u32, address, size, stack),
-                    _ => packer.realloc(address, size, stack),
-                }
+                packer.realloc(address, size, stack);
             }
-            record::HEAP_FREE => packer.free(value as u32, take_word(&mut words)?),
             record::NOTE => {
                 let padded = words.split_off(..value.div_ceil(8) as usize).ok_or(MALFORMED)?;
                 packer.encoded_note(value as usize, padded.iter().flat_map(|word| word.to_le_bytes()))?;
@@ -191,15 +218,18 @@ impl BufferState {
             let stack = self.remembered.get(new).copied().filter(|&stack| stack != ABSENT);
             return Ok((size, stack.map_or_else(|| self.intern_detached(new, packer), Ok)?));
         }
-        let new = words.split_off(..new).filter(|_| kept <= self.frames.len()).ok_or(MALFORMED)?;
-        let Self { frames, nodes, .. } = self;
-        frames.truncate(kept);
-        // One at a time: there are too few for a call to memcpy to pay.
-        for &frame in new {
-            frames.push(frame);
+        let new = words.split_off(..new).ok_or(MALFORMED)?;
+        if kept > self.nodes.len() || !self.detached_frames.is_empty() {
+            return Ok((size, self.intern_after_detached(kept, new, packer)?));
         }
-        nodes.truncate(kept);
-        let parent = nodes.last().copied().unwrap_or(EMPTY_STACK);
-        Ok((size, packer.intern(parent, &frames[nodes.len()..], |node| nodes.push(node))))
+        self.nodes.truncate(kept);
+        let parent = self.nodes.last().copied().unwrap_or(EMPTY_STACK);
+        Ok((size, packer.intern(parent, new, |node| self.nodes.push(node))))
+    }
+
+    #[cold]
+    fn intern_after_detached(&mut self, kept: usize, new: &[u64], packer: &mut Packer) -> Result<StackId, Error> {
+        let frames = [std::mem::take(&mut self.detached_frames).get(..kept).ok_or(MALFORMED)?, new].concat();
+        Ok(packer.intern(EMPTY_STACK, &frames, |node| self.nodes.push(node)))
     }
 }

@@ -6,11 +6,11 @@ use crate::event::{EMPTY_STACK, Frame, HeapId, MALLOC_HEAP, StackId, ThreadId, T
 use crate::extra_note::ExtraNote;
 use crate::intern::Interner;
 use crate::note::Note;
+use crate::positions::Positions;
 use crate::predict::Predictor;
 use std::hint::select_unpredictable;
 use std::ops::{Index, IndexMut};
 
-const ADDRESS_SLOTS: usize = 1 << 16;
 /// The number of operations at which a member is full. It is well under the limit, so the event which crosses it still
 /// fits.
 const FULL_OPS: usize = MAX_OPS / 16;
@@ -54,8 +54,7 @@ pub struct Packer {
     table_size: u32,
     interner: Interner,
     predictor: Predictor,
-    /// The position that each address last had in the predictor's lists. It is only a hint, checked on each use.
-    positions: Vec<u32>,
+    positions: Positions,
     columns: Columns,
     context: MemberState,
 }
@@ -71,7 +70,7 @@ impl Packer {
             context: MemberState { first_node: interner.next_node(), ..MemberState::default() },
             interner,
             predictor: Predictor::new(),
-            positions: vec![0; ADDRESS_SLOTS],
+            positions: Positions::new(),
             columns: Columns::default(),
         }
     }
@@ -123,7 +122,7 @@ impl Packer {
 
     /// Extends `parent` by `frames`, outermost first, and passes each frame's node to `visit`.
     /// The next allocation must have the resulting stack.
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, mut parent: StackId, mut frames: &[u64], mut visit: impl FnMut(StackId)) -> StackId {
         while let Some((&frame, inner)) = frames.split_first() {
             let Some(child) = self.interner.child(parent, Frame(frame)) else {
@@ -141,6 +140,7 @@ impl Packer {
         parent
     }
 
+    #[inline(never)]
     fn add_run(&mut self, mut parent: StackId, frames: &[u64]) -> StackId {
         put(&mut self.columns[Column::Parents], step(self.context.last_parent.into(), parent.into()));
         put(&mut self.columns[Column::Parents], frames.len() as u64);
@@ -210,22 +210,24 @@ impl Packer {
         put_if(gives_stack, &mut columns[Column::Stacks], step(predictor.last_stack.into(), stack.into()));
         put_if(gives_size, &mut columns[Column::Sizes], size);
 
-        let position = &mut positions[slot(address)];
+        let position = positions.note_allocated(address, predictor.allocated.len());
         if predictor.top_of_class(size) == Some(address) {
             predictor.pop_class(size);
-        } else if predictor.adjacent == address {
-            op |= op::ADDRESS_ADJACENT;
-            predictor.took_fresh(address, size);
-        } else if predictor.freed.get(*position as usize).is_some_and(|block| block.address == address) {
-            op |= op::ADDRESS_FREED;
-            put_if(true, &mut columns[Column::AllocAddresses], (predictor.freed.len() - 1 - *position as usize) as u64);
-            predictor.took_fresh(address, size);
         } else {
-            op |= op::ADDRESS_DELTA;
-            put_if(true, &mut columns[Column::AllocAddresses], address_step(predictor.adjacent, address));
+            // The other three ways come in no order, so the choice takes no branch.
+            let newest = predictor.freed.len().wrapping_sub(1);
+            let position = position.min(newest);
+            let was_freed = predictor.freed.get(position).is_some_and(|block| block.address == address);
+            let (how, number) = select_unpredictable(
+                was_freed,
+                (op::ADDRESS_FREED, (newest - position) as u64),
+                (op::ADDRESS_DELTA, address_step(predictor.adjacent, address)),
+            );
+            let is_adjacent = predictor.adjacent == address;
+            op |= select_unpredictable(is_adjacent, op::ADDRESS_ADJACENT, how);
+            put_if(!is_adjacent, &mut columns[Column::AllocAddresses], number);
             predictor.took_fresh(address, size);
         }
-        *position = predictor.allocated.len() as u32;
         predictor.allocate(address, size, stack);
         columns[Column::Ops].push(op);
     }
@@ -244,7 +246,7 @@ impl Packer {
     fn release(&mut self, op: u8, heap: HeapId, address: u64) {
         self.heap(heap);
         let Self { predictor, columns, positions, .. } = self;
-        let position = u64::from(std::mem::replace(&mut positions[slot(address)], predictor.freed.len() as u32));
+        let position = positions.note_freed(address, predictor.freed.len()) as u64;
         let how = if predictor.allocated.get(position as usize).is_some_and(|block| block.address == address) {
             let distance = predictor.allocated.len() as u64 - 1 - position;
             let beside_last = step(predictor.last_freed_position, position);
@@ -335,15 +337,9 @@ impl Packer {
             column.clear();
         }
         self.predictor.reset();
+        self.positions.forget();
         let (first_frame, first_node) = (self.interner.next_frame(), self.interner.next_node());
         self.context = MemberState { first_frame, first_node, ..MemberState::default() };
         framed
     }
-}
-
-/// Hashes an address. Neighbouring blocks get neighbouring slots, which spares the cache; the high bits tell arenas
-/// apart.
-#[inline]
-fn slot(address: u64) -> usize {
-    ((address >> 5).wrapping_add((address >> 21).wrapping_mul(0x9e37))) as usize % ADDRESS_SLOTS
 }

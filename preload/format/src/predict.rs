@@ -38,7 +38,7 @@ pub struct Predictor {
     pub freed: Vec<PredictedBlock>,
     /// For each class, the position plus one in `freed` of its top block, or 0.
     tops: [u32; CLASSES],
-    stacks: Vec<StackHistory>,
+    stacks: Box<[StackHistory; STACK_SLOTS]>,
     pub last_stack: StackId,
     /// The end of the last block that was not a reused one.
     pub adjacent: u64,
@@ -52,7 +52,7 @@ impl Predictor {
             allocated: Vec::new(),
             freed: Vec::new(),
             tops: [0; CLASSES],
-            stacks: vec![StackHistory::default(); STACK_SLOTS],
+            stacks: crate::table::filled(StackHistory::default()),
             last_stack: 0,
             adjacent: 0,
             last_freed_position: 0,
@@ -100,7 +100,7 @@ impl Predictor {
         self.adjacent = address.wrapping_add(footprint(size));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, address: u64, size: u64, stack: StackId) {
         self.stacks[self.last_stack as usize % STACK_SLOTS].next = stack;
         self.stacks[stack as usize % STACK_SLOTS].size = size as u32;
@@ -109,7 +109,7 @@ impl Predictor {
     }
 
     /// Frees the block at this position in `allocated`, and gives its address.
-    #[inline]
+    #[inline(always)]
     pub fn free_known(&mut self, position: u64) -> Option<u64> {
         let PredictedBlock { address, class, .. } = *self.allocated.get(position as usize)?;
         self.last_freed_position = position;
@@ -117,13 +117,13 @@ impl Predictor {
         Some(address)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn free_unknown(&mut self, address: u64) {
         self.last_unknown_free = address;
         self.push_freed(address, UNKNOWN_CLASS);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_freed(&mut self, address: u64, class: u8) {
         let top = &mut self.tops[usize::from(class)];
         self.freed.push(PredictedBlock { address, below: *top, class });
