@@ -4,17 +4,21 @@ use crate::base::arch::{Rule, RuleKind, read_word, return_slot};
 use track_format::event::Frame;
 
 /// One frame as the walk found it.
+///
+/// No two fields that are neighbours in a [`Level`] are so here. The compiler would copy them with one wide load, which
+/// stalls until the walk's narrow stores have reached the cache.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct Step {
+    pub frame_pointer: usize,
     pub frame: Frame,
     pub rule: Rule,
     pub stack_pointer: usize,
-    pub frame_pointer: usize,
 }
 
 /// One frame of the previous stack.
 #[derive(Clone, Copy)]
-#[repr(align(32))]
+#[repr(C, align(32))]
 pub struct Level {
     pub frame: Frame,
     pub stack_pointer: usize,

@@ -100,7 +100,8 @@ impl MergedStack {
             }
         }
         self.frames.truncate(merged);
-        Rewritten { frames: &self.frames, kept }
+        // With the length at hand: one wide load of the vector's fields would stall behind the store just made.
+        Rewritten { frames: self.frames.get(..merged).unwrap_or_default(), kept }
     }
 
     pub fn clear(&mut self) {

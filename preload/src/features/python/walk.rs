@@ -67,7 +67,7 @@ pub struct Walk<'a> {
     /// The native stack, outermost first.
     pub native: &'a [Level],
     pub previous: &'a PreviousFrames,
-    /// How many of the previous frames may still hold.
+    /// How many of the previous frames may still be joined.
     pub joinable: usize,
 }
 
@@ -78,6 +78,15 @@ pub struct Listed {
     pub kept: usize,
     /// More than there is room for.
     pub is_cut: bool,
+}
+
+impl Listed {
+    /// Ends a walk that has listed `inner` frames and then `frame`, which has taken the place of `known`.
+    #[inline(always)]
+    fn joined(inner: usize, frame: &RawFrame, outer: usize, known: &RawFrame) -> Self {
+        let is_same = (frame.code ^ known.code) | (frame.instruction ^ known.instruction) == 0;
+        Self { count: inner + usize::from(!is_same), kept: outer + usize::from(is_same), is_cut: false }
+    }
 }
 
 impl Walk<'_> {
@@ -110,37 +119,24 @@ impl Walk<'_> {
         }
     }
 
-    /// If the frame at `address` and all outside it are as they were, and no more than `room`, gives their number and
-    /// that frame's anchor.
+    /// If the previous stack has a frame in this one's place, and all outside it are as they were and fewer than `room`,
+    /// gives their number and that frame. It may have moved on since, or be another call from the same line.
     #[inline(always)]
-    fn join(&mut self, address: usize, layout: FrameLayout, room: usize) -> Option<(usize, usize)> {
-        let count = usize::from(self.previous.hints[address / 16 % HINTS]) + 1;
-        let frames = self.previous.frames.get(..count).filter(|_| count <= self.joinable.min(room))?;
-        let innermost = frames.last().filter(|frame| frame.address == address)?;
-        let mut next = address;
-        for (position, frame) in frames.iter().enumerate().rev() {
-            // SAFETY: from the inside out, and stopping at a change, this reads only frames that the thread's links
-            // still lead to, and that an earlier walk has read.
-            let holds = unsafe {
-                let difference = |offset: usize, known: usize| read_word(frame.address + offset) ^ known;
-                (next == frame.address || read_word(next + layout.previous) == frame.address)
-                    && (difference(layout.code, frame.code) & !TAGS)
-                        | difference(layout.instruction, frame.instruction)
-                        | difference(layout.previous, frame.previous)
-                        == 0
-            };
-            if !holds {
-                self.joinable = position;
-                return None;
-            }
-            next = frame.previous;
-        }
-        // SAFETY: as above. Only an entry frame was outside the outermost.
-        if next != 0 && unsafe { read_word(next + layout.previous) } != 0 {
-            self.joinable = 0;
+    fn join(&mut self, frame: &RawFrame, layout: FrameLayout, room: usize) -> Option<(usize, RawFrame)> {
+        let position = usize::from(self.previous.hints[frame.address / 16 % HINTS]);
+        let frames = self.previous.frames.get(..=position).filter(|_| position < self.joinable.min(room))?;
+        let (known, outer) = frames.split_last()?;
+        if (known.address ^ frame.address) | (known.previous ^ frame.previous) != 0 {
             return None;
         }
-        Some((count, innermost.anchor))
+        // SAFETY: one of the thread's frames has this link, as it had when an earlier walk read the outer ones.
+        match unsafe { joinable_among(outer, frame.previous, layout.previous, layout.code, layout.instruction) } {
+            usize::MAX => Some((position, *known)),
+            joinable => {
+                self.joinable = joinable;
+                None
+            }
+        }
     }
 
     /// Gives the stack pointers of the evaluator's native frames, innermost first.
@@ -159,10 +155,6 @@ impl Walk<'_> {
         };
         // Entry frames count too, or a circle of them would never end.
         while next != 0 && entries <= room.len() + 1 {
-            if let Some((kept, anchor)) = self.join(next, layout, room.len() - count) {
-                anchor_all(&mut room[anchored..count], anchor);
-                return Some(Listed { count, kept, is_cut: false });
-            }
             let (frame, owner) = self.frame(next, layout, OUTERMOST)?;
             if owner >= OWNED_BY_INTERPRETER {
                 anchor_all(&mut room[anchored..count], next);
@@ -171,6 +163,10 @@ impl Walk<'_> {
             } else {
                 let Some(place) = room.get_mut(count) else { break };
                 *place = frame;
+                if let Some((outer, known)) = self.join(&frame, layout, room.len() - count) {
+                    anchor_all(&mut room[anchored..=count], known.anchor);
+                    return Some(Listed::joined(count, &frame, outer, &known));
+                }
                 count += 1;
             }
             next = frame.previous;
@@ -196,13 +192,16 @@ impl Walk<'_> {
                 return Some(Listed { count, kept: 0, is_cut: false });
             }
             let anchor = anchor_of(&mut self, next)?;
-            match self.join(next, layout, most - count) {
-                Some((kept, known)) if known == anchor => return Some(Listed { count, kept, is_cut: false }),
+            let (frame, _) = self.frame(next, layout, anchor)?;
+            *place = frame;
+            match self.join(&frame, layout, most - count) {
+                Some((outer, known)) if known.anchor == anchor => {
+                    return Some(Listed::joined(count, &frame, outer, &known));
+                }
                 Some(_) => self.joinable = 0,
                 None => {}
             }
-            (*place, _) = self.frame(next, layout, anchor)?;
-            next = place.previous;
+            next = frame.previous;
         }
         Some(Listed { count: most, kept: 0, is_cut: next != 0 })
     }
@@ -211,14 +210,19 @@ impl Walk<'_> {
     fn by_c_frames(mut self, mut c_frame: usize, room: &mut [RawFrame]) -> Option<Listed> {
         let (innermost, mut outer) = self.c_frame(c_frame)?;
         let (mut boundary, mut beyond) = self.c_frame(outer)?;
-        self.by_anchors(innermost, room, |walk, frame| {
-            if frame == boundary {
-                c_frame = outer;
-                outer = beyond;
-                (boundary, beyond) = walk.c_frame(outer)?;
-            }
-            Some(c_frame)
-        })
+        self.by_anchors(
+            innermost,
+            room,
+            #[inline(always)]
+            |walk, frame| {
+                if frame == boundary {
+                    c_frame = outer;
+                    outer = beyond;
+                    (boundary, beyond) = walk.c_frame(outer)?;
+                }
+                Some(c_frame)
+            },
+        )
     }
 
     /// Gives the innermost frame of a `_PyCFrame`, and the next one outward. Both are 0 if the address is.
@@ -243,5 +247,45 @@ impl Walk<'_> {
             }
             Some(anchor)
         })
+    }
+}
+
+/// Checks the frames outside one that has this `link`. Gives `usize::MAX` if they are as they were, or else how many may
+/// still be joined. The other numbers are the offsets of their fields. It stands alone so that its loop has all the
+/// registers.
+///
+/// # Safety
+/// One of the calling thread's frames has the link, and an earlier walk has read these frames by following it.
+#[inline(never)]
+unsafe fn joinable_among(
+    mut frames: &[RawFrame],
+    mut link: usize,
+    previous: usize,
+    code: usize,
+    instruction: usize,
+) -> usize {
+    // SAFETY: from the inside out, and stopping at a change, this reads only frames that the thread's links lead to.
+    let field = |address: usize, offset: usize| unsafe { read_word(address + offset) };
+    while let [outer @ .., frame] = frames {
+        if link != frame.address {
+            // An entry frame lies between.
+            std::hint::cold_path();
+            if field(link, previous) != frame.address {
+                break;
+            }
+        }
+        link = field(frame.address, previous);
+        if link != frame.previous
+            || field(frame.address, instruction) != frame.instruction
+            || field(frame.address, code) & !TAGS != frame.code
+        {
+            break;
+        }
+        frames = outer;
+    }
+    match frames.len() {
+        // Only an entry frame was outside the outermost.
+        0 if link == 0 || field(link, previous) == 0 => usize::MAX,
+        left => left,
     }
 }
