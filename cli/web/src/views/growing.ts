@@ -32,7 +32,8 @@ export class Growing implements View {
       redraw();
     };
     // Of a program that runs it is news that nothing grows, and a card that came later would move all below it.
-    this.element.hidden = sites.length === 0 && !(knowsGrowth(scene) && run?.processes.some(({ ended }) => ended === "running"));
+    const isRunning = run?.processes.some(({ ended }, at) => ended === "running" && (scene.process < 0 || at === scene.process));
+    this.element.hidden = sites.length === 0 && !(knowsGrowth(scene) && isRunning);
     this.element.classList.toggle("calm", sites.length === 0);
     const nothing = !run?.growth_judged ? "Too early to tell" : scene.estimated ? "Nothing, as far as the sample shows" : "Nothing";
     fill(this.element,

@@ -70,8 +70,7 @@ export class Processes implements View {
     // All are counted between the same two moments. If those are the chosen one's own, no other has figures.
     const everyone = withProcess(scene, "");
     const isOwnRange = scene.process >= 0 && (everyone.range?.since_us !== scene.range?.since_us || everyone.range?.at_us !== scene.range?.at_us);
-    const own = withProcess(scene, run.processes[scene.process]?.key ?? "");
-    const all = isOwnRange ? own : everyone;
+    const all = isOwnRange ? withProcess(scene, run.processes[scene.process]?.key ?? "") : everyone;
     const figures = mainFigures(all);
     const rowsOf = new Map<number | undefined, number[]>();
     scene.sheet.rows.thread.forEach((thread, row) => entry(rowsOf, run.threads[thread]?.process, () => []).push(row));
@@ -81,7 +80,7 @@ export class Processes implements View {
       const { label, command, ended, start_us, end_us, peak_rss_bytes } = process;
       const share = (time_us: number): string => `${(100 * time_us) / Math.max(1, run.duration_us)}%`;
       const click = (): void => go({ process: position === scene.process ? "" : process.key, thread: "" });
-      const valueOf = (name: string): number => sumOver(name === "peak_bytes" ? all.ownPeaks : (position === scene.process ? own : all).columns.get(name), rowsOf.get(position) ?? []);
+      const valueOf = (name: string): number => sumOver(name === "peak_bytes" ? all.ownPeaks : all.columns.get(name), rowsOf.get(position) ?? []);
       return h("tr", { key: `process ${process.key}`, tabindex: line === 0 ? 0 : -1, "aria-selected": position === scene.process, click },
         styled(h("td", "function", h("span", "name", label), ended !== "exit" && badge(process.detached && ended === "running" ? "detached" : ended, ended === "killed" ? "warning" : ""),
           h("span", { class: "place", tip: command }, command)), { "--depth": Math.min(depth, 12) }),
