@@ -49,8 +49,8 @@ const FLUSH_INTERVAL_US: u64 = 500_000;
 /// The time after which a process that said it was ending is taken to be going on.
 const ENDING_GRACE_US: u64 = 1_000_000;
 const STORED_BELOW: usize = 512;
-/// The thresholds for compressing harder, as the time in which each byte came. Thorough compression takes some 15 ns
-/// for each, and brisk compression 6.
+/// The thresholds for compressing harder, as the time in which each byte came. Thorough compression takes some 50 ns
+/// for each, and brisk compression 15.
 const THOROUGH_FROM_NS_PER_BYTE: u64 = 500;
 const BRISK_FROM_NS_PER_BYTE: u64 = 50;
 const OTHERS_LOST: Note = Note::Lost { reason: b"another process of its run could not write to the trace" };
