@@ -22,6 +22,7 @@ mod aliases;
 mod analyses;
 pub mod commands;
 mod comparison;
+mod folded;
 mod http;
 mod memory;
 mod model;

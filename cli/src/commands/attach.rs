@@ -4,8 +4,10 @@ use super::flags::symbols::SymbolArgs;
 use super::flags::values;
 use super::messages::{complain, warn};
 use crate::model::units;
+use crate::pipeline::FlightRecorder;
 use crate::process::attach::{Attachment, BlockedInterrupts, TargetProcess, ensure_no_foreign_filter};
 use crate::process::launch;
+use crate::trace::Trace;
 use crate::views::escape::printable;
 use anyhow::{Result, ensure};
 use std::io::{self, Write};
@@ -65,6 +67,10 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     extras.python = args.recording.python.unwrap_or_default();
     (extras.max_size, extras.keep_free) = (args.recording.max_size(), args.recording.keep_free());
     let mut attachment = Attachment::begin(process, &library, (args.request(process)?, extras), &interrupts)?;
+    let folding = args.recording.max_size().map(|cap| {
+        let path = attachment.path().to_owned();
+        FlightRecorder::start(cap, move || Trace::open(&path).ok(), complain)
+    });
     let path = attachment.path().display().to_string();
     let (added, omissions) = if args.descendants {
         attachment.add_descendants(args.despite_seccomp, &interrupts)?
@@ -85,7 +91,11 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     attachment.wait(args.duration, &interrupts)?;
     // A second Ctrl-C ends tracker, which detaches as well.
     drop(interrupts);
-    let (trace, binaries) = attachment.end()?;
+    let (mut trace, binaries) = attachment.end()?;
+    if folding.is_some() {
+        drop(folding);
+        trace.refresh()?;
+    }
     conclude_with(trace, &SymbolArgs { debug_dir: binaries.replaced(), ..SymbolArgs::default() })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,6 +3,7 @@
 mod attach;
 mod baseline;
 mod check;
+mod compact;
 mod completions;
 mod ctl;
 mod diff;
@@ -52,6 +53,7 @@ enum Command {
     Run(run::Args),
     Report(Box<report::Args>),
     Symbolize(symbolize::Args),
+    Compact(compact::Args),
     Find(find::Args),
     Attach(attach::Args),
     Serve(Box<serve::Args>),
@@ -79,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::execute(&args),
         Command::Report(args) => report::execute(&args),
         Command::Symbolize(args) => symbolize::execute(&args),
+        Command::Compact(args) => compact::execute(&args),
         Command::Find(args) => find::execute(&args),
         Command::Attach(args) => attach::execute(&args),
         Command::Serve(args) => serve::execute(&args),

@@ -3,6 +3,7 @@ use super::flags::recording::RecordingArgs;
 use super::messages::{complain, warn};
 use super::out_of_memory;
 use crate::memory;
+use crate::pipeline::FlightRecorder;
 use crate::process::launch::{self, OomWatch, SupervisedChild, TraceDestination};
 use crate::trace::Trace;
 use anyhow::{Context, Result, anyhow};
@@ -131,10 +132,15 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         }
     };
     let pid = child.pid();
+    let folding = args.recording.max_size().map(|cap| {
+        let (destination, through_child) = (destination.clone(), obstacle.is_some());
+        FlightRecorder::start(cap, move || destination.find(pid, through_child), complain)
+    });
     let process = PathBuf::from(format!("/proc/{pid}"));
     let status = child.wait(|| oom_watch.follow(&process)).context("cannot wait for the program")?;
     // At once, since a group that was made for the program is removed when it is empty.
     let kills = oom_watch.kills();
+    drop(folding);
     // Whatever goes wrong with the trace, the status is the program's.
     memory::exit_with(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8);
     let concluded = match destination.find(pid, obstacle.is_some()) {

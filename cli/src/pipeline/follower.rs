@@ -8,10 +8,15 @@ use crate::symbols::Symbolizer;
 use crate::trace::Trace;
 use anyhow::Result;
 
-/// A pipeline with one replay that goes on. No event is replayed twice, and no address is looked up twice.
+/// A pipeline with one replay that goes on. No address is looked up twice, and no event is replayed twice
+/// unless the trace is folded.
 pub(crate) struct Follower {
     pub pipeline: Pipeline,
     replay: Replay,
+    /// What the replay was made with. It is made anew when a trace is folded.
+    generations: Vec<u64>,
+    options: ReplayOptions,
+    observers: fn(&ProcessFacts) -> Observers,
     /// `None` if every process stays apart.
     merging: Option<MergeRules>,
 }
@@ -36,7 +41,14 @@ impl Follower {
         let rules = MergeRules { observers: StackTimelines::merge, spared: None };
         let mut replay = Replay::unstarted(&pipeline.traces, options, progress, observers)?;
         replay.advance_merging(&mut pipeline.traces, rules, progress)?;
-        Ok(Self { pipeline, replay, merging: Some(rules) })
+        Ok(Self {
+            generations: generations(&pipeline.traces),
+            pipeline,
+            replay,
+            options: options.clone(),
+            observers,
+            merging: Some(rules),
+        })
     }
 
     /// Like [`Self::start`], but every process stays apart, and the traces forget nothing.
@@ -47,7 +59,14 @@ impl Follower {
         progress: Progress,
     ) -> Result<Self> {
         let replay = Replay::watched_by(&pipeline.traces, options, progress, observers)?;
-        Ok(Self { pipeline, replay, merging: None })
+        Ok(Self {
+            generations: generations(&pipeline.traces),
+            pipeline,
+            replay,
+            options: options.clone(),
+            observers,
+            merging: None,
+        })
     }
 
     /// Keeps this process from being merged, in place of any that was spared before.
@@ -83,7 +102,13 @@ impl Follower {
         let traces = &mut self.pipeline.traces;
         let before = extent(traces);
         traces.iter_mut().try_for_each(Trace::refresh)?;
-        let has_changed = extent(traces) != before;
+        let mut has_changed = extent(traces) != before;
+        if generations(traces) != self.generations {
+            self.replay = Replay::unstarted(traces, &self.options, SILENT, self.observers)?;
+            self.generations = generations(traces);
+            self.spare(None);
+            has_changed = true;
+        }
         self.advance()?;
         Ok(has_changed)
     }
@@ -99,4 +124,8 @@ impl Follower {
 /// How many members each process has written, and whether it may write more.
 fn extent(traces: &[Trace]) -> Vec<(usize, bool)> {
     traces.iter().flat_map(Trace::processes).map(|process| (process.member_count(), process.recording)).collect()
+}
+
+fn generations(traces: &[Trace]) -> Vec<u64> {
+    traces.iter().map(Trace::generation).collect()
 }

@@ -1,5 +1,6 @@
 //! The position of one process's replay, in time and in allocations.
 
+use crate::folded;
 use crate::model::ids::Birth;
 use std::collections::VecDeque;
 use track_format::event::ThreadId;
@@ -41,5 +42,26 @@ impl Ages {
                 *aged = birth;
             }
         }
+    }
+}
+
+impl Ages {
+    pub fn fold(&self, clock: &Clock) -> folded::Clock {
+        let Clock { birth, time_us, rss_bytes, aged, .. } = *clock;
+        let younger = (0..).zip(&self.younger).flat_map(|(class, intervals)| {
+            intervals.iter().map(move |&(time_us, last_birth)| folded::Interval { class, time_us, last_birth })
+        });
+        folded::Clock { birth, time_us, rss_bytes, aged: aged.into(), younger: younger.collect() }
+    }
+
+    pub fn unfold(stored: &folded::Clock) -> Option<(Self, Clock)> {
+        let folded::Clock { birth, time_us, rss_bytes, .. } = *stored;
+        let (mut ages, aged) = (Self::default(), std::array::from_fn(|class| *stored.aged.get(class).unwrap_or(&0)));
+        for interval in &stored.younger {
+            let younger = ages.younger.get_mut(interval.class as usize).filter(|_| interval.time_us <= time_us)?;
+            younger.push_back((interval.time_us, interval.last_birth));
+        }
+        // A block has 48 bits for its birth.
+        (birth >> 47 == 0).then_some((ages, Clock { birth, time_us, rss_bytes, thread: 0, aged }))
     }
 }

@@ -328,6 +328,7 @@ impl ProcessSlot {
         on_member: impl Fn(&Member),
     ) -> Result<(), LimitExceeded> {
         let Some(mut replay) = self.replay.take() else { return Ok(()) };
+        replay.resume(trace, process)?;
         let members = process.events_from(std::mem::replace(&mut self.members_read, process.member_count()));
         let outcome = trace.for_each_batch(members, helpers, |member, batch| {
             on_member(member);

@@ -19,6 +19,13 @@ pub const MAX_ACCOUNTS: usize = 1 << 28;
 #[derive(Debug)]
 pub struct LimitExceeded(String);
 
+impl LimitExceeded {
+    /// For a fold that cannot give what is asked, which ends the replay just as well.
+    pub(crate) fn because(reason: String) -> Self {
+        Self(reason)
+    }
+}
+
 impl fmt::Display for LimitExceeded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)

@@ -3,6 +3,7 @@
 use super::blocks::{Began, Block, Ending};
 use super::clock::Clock;
 use super::stats::HeapStats;
+use crate::folded;
 use crate::model::ids::Birth;
 use std::any::Any;
 use std::sync::Arc;
@@ -22,6 +23,14 @@ pub trait Observer: Any + Send {
     fn mark(&mut self, _label: &str, _time_us: u64) {}
     /// Recording has been stopped, or started again.
     fn recording(&mut self, _on: bool) {}
+    /// Adds what it has found to a fold of the events so far.
+    #[doc(hidden)]
+    fn fold_into(&self, _process: &mut folded::Process) {}
+    /// Goes on from a fold, whose accounts are known to be sound. The error ends the sentence "they were folded, so".
+    #[doc(hidden)]
+    fn unfold(&mut self, _process: &folded::Process) -> Result<(), &'static str> {
+        Err("the history of single blocks is lost")
+    }
     /// Whether it calls [`BlockEvent::born_us`], which takes memory for each reading of the clock.
     fn needs_birth_times(&self) -> bool {
         true
@@ -142,6 +151,14 @@ impl Observer for Observers {
         for observer in &mut self.0 {
             observer.recording(on);
         }
+    }
+
+    fn fold_into(&self, process: &mut folded::Process) {
+        self.0.iter().for_each(|observer| observer.fold_into(process));
+    }
+
+    fn unfold(&mut self, process: &folded::Process) -> Result<(), &'static str> {
+        self.0.iter_mut().try_for_each(|observer| observer.unfold(process))
     }
 
     fn needs_birth_times(&self) -> bool {

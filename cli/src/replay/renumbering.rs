@@ -77,6 +77,20 @@ impl Renumbering {
     }
 }
 
+impl Renumbering {
+    /// The merged number of each frame of the latest table, and of each of its nodes from 1 on.
+    pub fn latest_table(&self) -> (Vec<u32>, Vec<StackId>) {
+        (self.frames.clone(), self.nodes[1..].to_vec())
+    }
+
+    pub fn with_latest_table(mut self, frames: &[u32], nodes: &[StackId]) -> Self {
+        self.begin_table();
+        self.frames.extend(frames);
+        self.nodes.extend(nodes);
+        self
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

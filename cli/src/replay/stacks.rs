@@ -5,6 +5,7 @@ use super::limits::{MAX_DEPTH, MAX_FRAMES, MAX_NODES, at_most};
 use super::renumbering::Renumbering;
 use super::scanned::ProcessScans;
 use super::text::lossy_text;
+use crate::folded;
 use crate::trace::ModuleFile;
 use anyhow::{Result, ensure};
 use hashbrown::{HashMap, HashSet};
@@ -174,5 +175,45 @@ impl StackTable {
         self.frames.extend(&batch.frames);
         self.nodes.extend(&batch.nodes);
         Ok(batch.events.as_slice().into())
+    }
+}
+
+impl StackTable {
+    /// The frames and nodes. What describes them is folded as notes.
+    pub(crate) fn fold(&self) -> folded::Stacks {
+        let first_table = || ((0..self.frames.len() as u32).collect(), (1..self.nodes.len() as u32).collect());
+        let (table_frames, table_nodes) = self.renumbering.as_ref().map_or_else(first_table, Renumbering::latest_table);
+        let node = |(id, node): (StackId, &Node)| folded::Node { distance: id - node.parent, frame: node.frame };
+        folded::Stacks {
+            frames: self.frames.iter().map(|frame| frame.0).collect(),
+            nodes: (1..).zip(&self.nodes[1..]).map(node).collect(),
+            table: self.table,
+            table_frames,
+            table_nodes,
+        }
+    }
+
+    /// The table must be empty.
+    pub(crate) fn unfold(&mut self, stored: &folded::Stacks) -> Option<()> {
+        let folded::Stacks { frames, nodes, table, table_frames, table_nodes } = stored;
+        let is_frame = |&frame: &u32| (frame as usize) < frames.len();
+        (frames.len() <= MAX_FRAMES && nodes.len() < MAX_NODES && table_frames.iter().all(is_frame)).then_some(())?;
+        let mut depths = vec![0_u16];
+        for (id, &folded::Node { distance, frame }) in (1_u32..).zip(nodes) {
+            let parent = id.checked_sub(distance).filter(|_| is_frame(&frame))?;
+            depths.push(depths.get(parent as usize).filter(|&&depth| usize::from(depth) < MAX_DEPTH)? + 1);
+            self.nodes.push(Node { parent, frame });
+        }
+        self.frames = frames.iter().copied().map(Frame).collect();
+        self.table = *table;
+        self.depths =
+            [0].iter().chain(table_nodes).map(|&id| depths.get(id as usize).copied()).collect::<Option<_>>()?;
+        let is_first = table_frames.iter().copied().eq(0..frames.len() as u32)
+            && table_nodes.iter().copied().eq(1..=nodes.len() as u32);
+        if !is_first && table.is_some() {
+            self.renumbering =
+                Some(Renumbering::new(&self.frames, &self.nodes).with_latest_table(table_frames, table_nodes));
+        }
+        Some(())
     }
 }

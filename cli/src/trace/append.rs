@@ -68,9 +68,12 @@ impl Trace {
 
     /// The file that was read, though a rerun may have moved it aside since.
     fn reopen(&self) -> Result<File> {
+        self.reopen_as(OpenOptions::new().append(true))
+    }
+
+    pub(super) fn reopen_as(&self, options: &OpenOptions) -> Result<File> {
         let read = self.file().context("it is not a regular file")?;
-        let mut options = OpenOptions::new();
-        let file = options.append(true).open(format!("/proc/self/fd/{}", read.as_raw_fd()));
+        let file = options.open(format!("/proc/self/fd/{}", read.as_raw_fd()));
         let file = file.or_else(|_| options.open(&self.path))?;
         ensure!(is_same_file(read.metadata(), file.metadata()), "another run has replaced it");
         Ok(file)
@@ -86,6 +89,7 @@ impl Trace {
         } else {
             members
         };
+        let _no_fold = self.file().map(locks::keep_from_folding);
         let end = file.metadata()?.len();
         ensure!(end + members.len() as u64 <= file_size_limit(), "it would pass the limit on a file's size");
         // One write: another process's member could land between two.
@@ -105,7 +109,7 @@ fn cut(file: &File, size: u64, new_size: u64) -> bool {
 }
 
 /// The limit on a file's size. Writing past it would end `tracker` by SIGXFSZ.
-fn file_size_limit() -> u64 {
+pub(super) fn file_size_limit() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: the call writes only to `limit`.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };

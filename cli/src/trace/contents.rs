@@ -2,6 +2,7 @@
 
 use super::flaws::Damage;
 use super::source::Source;
+use crate::folded;
 use anyhow::Result;
 use hashbrown::{HashMap, HashSet};
 use std::fs::File;
@@ -25,13 +26,27 @@ pub struct Member {
     pub(super) checked: bool,
 }
 
+/// Where the parts of a process's fold lie.
+#[derive(Debug)]
+pub(crate) struct Fold {
+    pub(super) head: folded::Head,
+    pub(super) parts: Vec<Member>,
+}
+
 /// One program image, and the members that it has written so far.
 #[derive(Debug)]
 pub struct TracedProcess {
     pub id: ProcessId,
     pub run: RunId,
     pub start: ProcessStart,
+    /// Its members of events, except those that are folded.
     pub events: Vec<Member>,
+    /// What stands for its older events, if they are folded.
+    pub(crate) fold: Option<Box<Fold>>,
+    /// Whether some member is there twice, as when two have recovered its journal.
+    pub(super) has_repeats: bool,
+    /// The member that made it known.
+    pub(super) joined_by: Member,
     /// Whether the process may write more. Once this is false, `events` has all that the process wrote or left in a
     /// journal.
     pub recording: bool,
@@ -51,6 +66,7 @@ pub struct Trace {
     pub(super) path: PathBuf,
     pub(super) sources: Vec<Source>,
     pub(super) scanned: u64,
+    pub(super) generation: u64,
     pub(super) processes: Vec<TracedProcess>,
     /// How many processes have joined, the forgotten ones included.
     pub(super) process_count: usize,

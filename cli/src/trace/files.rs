@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -29,4 +30,15 @@ pub fn fill(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         }
     }
     Ok(filled)
+}
+
+/// Copies as much of a range as there is, to another file or to a place in the same one that does not overlap it.
+pub fn copy_range(from: &File, range: Range<u64>, to: &File, offset: u64) -> io::Result<()> {
+    const BLOCK: u64 = 256 << 10;
+    let mut block = vec![0; range.end.saturating_sub(range.start).min(BLOCK) as usize];
+    for start in range.clone().step_by(BLOCK as usize) {
+        let length = fill(from, start, &mut block[..(range.end - start).min(BLOCK) as usize])?;
+        to.write_all_at(&block[..length], offset + start - range.start)?;
+    }
+    Ok(())
 }

@@ -38,7 +38,8 @@ impl Trace {
 
     fn recover_process(&mut self, journal: &JournalContents, id: ProcessId) -> Result<()> {
         let process = &self.processes[self.positions[&id]];
-        let mut next_sequence = process.events.last().map_or(1, |last| last.index.sequence.saturating_add(1));
+        let mut next_sequence =
+            process.events.last().map_or(process.first_sequence(), |last| last.index.sequence.saturating_add(1));
         // A fold that was interrupted has left only its first members. Recovery makes the same ones again.
         for member in process.events.iter().rev() {
             match self.batch(member) {

@@ -72,14 +72,14 @@ impl Trace {
                 process.recording = self.sources[FILE].is_recording(process.id);
                 dead.extend((!process.recording).then_some(process.id));
             }
-            let known = self.processes.len();
+            let known = (self.generation, self.processes.len());
             self.scan_file()?;
-            if !dead.is_empty() {
+            if !dead.is_empty() && self.generation == known.0 {
                 self.recover(&dead);
                 // Someone else may just have folded a journal in, and removed it.
                 self.scan_file()?;
             }
-            if self.processes.len() == known {
+            if (self.generation, self.processes.len()) == known {
                 break;
             }
         }
@@ -87,6 +87,7 @@ impl Trace {
     }
 
     fn scan_file(&mut self) -> Result<()> {
+        self.follow_folds().with_context(|| format!("cannot read {}", self.path.display()))?;
         self.damage.tail = None;
         self.scanned = self.scan(FILE, self.scanned).with_context(|| format!("cannot read {}", self.path.display()))?;
         Ok(())

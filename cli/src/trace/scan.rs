@@ -155,13 +155,13 @@ impl Trace {
         match (index.kind, self.process(index.process)) {
             (Kind::START, None) => {
                 self.keep(index)?;
-                self.add_process(payload.header, ProcessStart::decode(payload.body)?);
+                self.add_process(member, payload.header, ProcessStart::decode(payload.body)?);
             }
             (Kind::EVENTS, None) if self.forgotten_with_journal.contains(&index.process) => {}
             (Kind::EVENTS, None) => {
                 self.startless.insert(index.process);
                 if index.sequence == 1 {
-                    self.add_process(payload.header, self.stand_in_start(payload.header.run));
+                    self.add_process(member, payload.header, self.stand_in_start(payload.header.run));
                     self.add_events(member);
                 }
             }
@@ -172,6 +172,12 @@ impl Trace {
                 self.keep(index)?;
                 self.symbols.push(member);
             }
+            (Kind::JUMP, _) => return self.take_jump(member, payload.body),
+            (Kind::FOLD, _) => self.take_fold(member, payload)?,
+            (Kind::DAMAGE, _) => {
+                self.damage
+                    .remark(String::from_utf8_lossy(&payload.body[..payload.body.len().min(2 * MAX_TEXT)]).into());
+            }
             (Kind::OMISSION, _) => {
                 let text = String::from_utf8_lossy(&payload.body[..payload.body.len().min(MAX_TEXT)]);
                 self.damage.remark(format!("leaves out {text}"));
@@ -181,7 +187,7 @@ impl Trace {
         Ok(length)
     }
 
-    fn keep(&mut self, index: Index) -> Result<()> {
+    pub(super) fn keep(&mut self, index: Index) -> Result<()> {
         let kept = self.kept_bytes + u64::from(index.payload_len);
         if kept > KEPT.for_size(self.sources[FILE].size()?) {
             return Err(Error::PastLimit("the size of its commands and stored names").into());
@@ -191,13 +197,18 @@ impl Trace {
     }
 
     /// A start for a process whose own start is damaged. The processes of a run share their settings.
-    fn stand_in_start(&self, run: RunId) -> ProcessStart {
+    pub(super) fn stand_in_start(&self, run: RunId) -> ProcessStart {
         let first = self.processes.first().filter(|first| first.run == run);
         let sample_bytes = first.map_or(0, |first| first.start.sample_bytes);
         ProcessStart { origin: Origin::Attach, command: vec![b"(unknown)".into()], sample_bytes, ..Default::default() }
     }
 
-    fn add_process(&mut self, Header { run, process: id, kind, .. }: Header, start: ProcessStart) {
+    pub(super) fn add_process(
+        &mut self,
+        joined_by: Member,
+        Header { run, process: id, kind, .. }: Header,
+        start: ProcessStart,
+    ) {
         if kind == Kind::START {
             let run_start = self.run_starts_us.entry(run).or_insert(u64::MAX);
             *run_start = start.monotonic_us.min(*run_start);
@@ -209,6 +220,9 @@ impl Trace {
             run,
             start,
             events: Vec::new(),
+            fold: None,
+            has_repeats: false,
+            joined_by,
             recording: true,
             exit: None,
             number: self.process_count,
@@ -222,6 +236,7 @@ impl Trace {
     /// But the first went unchecked, and may be another process's whose index is damaged.
     fn replace_if_damaged(&mut self, sound: Member, buffers: &mut Buffers) {
         let process = self.positions[&sound.index.process];
+        self.processes[process].has_repeats = true;
         let events = &self.processes[process].events;
         if let Some(first) = events.get((sound.index.sequence as usize).wrapping_sub(1))
             && first.index.sequence == sound.index.sequence

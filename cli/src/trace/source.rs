@@ -14,6 +14,8 @@ pub const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
 pub enum Source {
     /// Read piece by piece and never mapped: it may be huge, and may shrink while it is read.
     File(File),
+    /// A file that may be folded at any time, and the copy of it that is read.
+    Mirrored { file: File, copy: File },
     /// A nameless file with what came through a pipe, or out of a recompressed stream.
     Spool(File),
     /// Members that were made of a journal.
@@ -51,12 +53,12 @@ impl Source {
 
     /// The file; `None` unless this is a trace file with a name.
     pub fn file(&self) -> Option<&File> {
-        if let Self::File(file) = self { Some(file) } else { None }
+        if let Self::File(file) | Self::Mirrored { file, .. } = self { Some(file) } else { None }
     }
 
     pub fn size(&self) -> io::Result<u64> {
         match self {
-            Self::File(file) | Self::Spool(file) => Ok(file.metadata()?.len()),
+            Self::File(file) | Self::Mirrored { copy: file, .. } | Self::Spool(file) => Ok(file.metadata()?.len()),
             Self::Recovered(bytes) => Ok(bytes.len() as u64),
         }
     }
@@ -65,7 +67,7 @@ impl Source {
     pub fn read(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
         buffer.resize(length, 0);
         let filled = match self {
-            Self::File(file) | Self::Spool(file) => fill(file, offset, buffer)?,
+            Self::File(file) | Self::Mirrored { copy: file, .. } | Self::Spool(file) => fill(file, offset, buffer)?,
             Self::Recovered(bytes) => bytes.get(offset as usize..).unwrap_or_default().read(buffer)?,
         };
         buffer.truncate(filled);

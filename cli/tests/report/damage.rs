@@ -133,7 +133,7 @@ fn a_newer_version_is_refused_by_name() {
     payloads.iter_mut().for_each(|payload| payload[8] = 9);
     for form in [gzip(&payloads.concat(), 6), payloads.concat(), payloads[0].clone()] {
         let message = Folder::with_bytes(&form).refusal("");
-        assert!(message.contains("format version 9") && message.contains("up to version 1"), "{message}");
+        assert!(message.contains("format version 9") && message.contains("up to version 2"), "{message}");
     }
 }
 

@@ -38,8 +38,8 @@ pub mod unpack;
 
 use std::fmt;
 
-/// The newest format version, and the one that is written.
-pub const VERSION: u16 = 1;
+/// The newest format version. Only the members that folding makes need it, and all others are written in version 1.
+pub const VERSION: u16 = 2;
 
 /// The reason why bytes could not be decoded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

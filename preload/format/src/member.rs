@@ -32,6 +32,17 @@ impl Kind {
     pub const CHILD_EXIT: Self = Self(4);
     /// UTF-8 text that names processes which an attachment has left out. It belongs to process 0.
     pub const OMISSION: Self = Self(5);
+    /// The first member of a folded trace, or one that leads past bytes which a fold is moving. It belongs to process 0.
+    pub const JUMP: Self = Self(6);
+    /// What stands for a process's start and its older events, in parts that are numbered from 0.
+    pub const FOLD: Self = Self(7);
+    /// UTF-8 text that says what was wrong with the members that were folded. It belongs to process 0.
+    pub const DAMAGE: Self = Self(8);
+
+    /// Gives the first format version that has this kind. A reader of an earlier one must not just skip a fold.
+    const fn version(self) -> u16 {
+        if matches!(self, Self::JUMP | Self::FOLD | Self::DAMAGE) { 2 } else { 1 }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,7 +71,7 @@ impl Header {
         let length: usize = body.iter().map(|part| part.len()).sum();
         let mut bytes = [0; HEADER_LEN];
         bytes[..8].copy_from_slice(&MAGIC);
-        bytes[8..10].copy_from_slice(&VERSION.to_le_bytes());
+        bytes[8..10].copy_from_slice(&self.kind.version().to_le_bytes());
         bytes[10..12].copy_from_slice(&self.kind.0.to_le_bytes());
         bytes[12..16].copy_from_slice(&(length as u32).to_le_bytes());
         bytes[16..24].copy_from_slice(&self.run.to_le_bytes());

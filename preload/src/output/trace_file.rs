@@ -144,11 +144,15 @@ impl TraceFile {
         self.room.grow_journal((self.file.as_ref()?, &self.location), journal, (bytes, need), grow)
     }
 
-    /// Gives the file, if the members of dead processes may be added to it. A folder recovers them itself, and may have
-    /// merged such a process into others.
+    /// Gives the file, if the members of dead processes may be added to it.
     pub fn open_to_recovery(&self) -> Option<&File> {
-        let is_plain = |file: &&File| first_header(file).is_some_and(|header| header.kind == Kind::START);
-        self.file.as_ref().filter(|file| !room::has_folder(file)).filter(is_plain)
+        self.file.as_ref().filter(|file| first_header(file).is_some())
+    }
+
+    /// Tells whether members stay at their offsets, which a fold would change.
+    pub fn keeps_offsets(&self) -> bool {
+        let is_plain = |file| first_header(file).is_some_and(|header| header.kind == Kind::START);
+        self.file.as_ref().is_some_and(|file| !room::has_folder(file) && is_plain(file))
     }
 
     /// Appends all that is pending with one write, so that other processes' members fall before or after it.

@@ -13,6 +13,7 @@ mod death;
 mod endings;
 mod exports;
 mod failing_output;
+mod folding;
 mod gate;
 mod generated;
 mod gpu;

@@ -15,3 +15,13 @@ fn a_version_1_trace_reads_whole_without_its_binaries() {
     assert_eq!(report.figure("site_grow", "peak_bytes"), 1 << 20);
     assert_eq!(report.stacks_of("site_leak")[0].frames()[0]["line"], 9);
 }
+
+/// `workloads/forking_server.c` with 400 requests of 1,500 calls, under a cap.
+#[test]
+fn a_version_2_trace_reads_whole_with_its_merged_processes() {
+    let trace = project().join("tests/fixtures/v2.trace.gz");
+    let report = Scratch::empty().report_with(&[trace.to_str().unwrap()]).complete();
+    assert!(report.processes().len() < 400);
+    let figures = |site| ["allocations", "leaked_allocations"].map(|key| report.figure(site, key));
+    assert_eq!(["site_cache", "site_drip", "site_request"].map(figures), [[600_000, 1000], [400, 400], [8000, 400]]);
+}

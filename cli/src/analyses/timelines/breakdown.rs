@@ -62,9 +62,10 @@ impl Breakdown {
         let mut rows = Vec::new();
         let duration_us = snapshot.processes.iter().map(|process| process.facts.end_us).max().unwrap_or(0);
         let (mut layers, mut flows) = (TimeGrid::new(snapshot, duration_us), None);
+        let has_all_flows = all_timelines.iter().all(|timelines| !timelines.is_folded);
 
         for (position, (process, timelines)) in snapshot.processes.iter().zip(all_timelines).enumerate() {
-            let cuts = timelines.cuts.as_ref();
+            let cuts = timelines.cuts.as_ref().filter(|_| has_all_flows);
             let (Some(heap), Some(timelines)) = (process.heap(&options.heap), timelines.heap(&options.heap)) else {
                 layers.flows.0.extend(cuts.map(|cuts| (cuts.clone(), Default::default())));
                 continue;
@@ -107,7 +108,7 @@ impl Breakdown {
             layers.add(&process.facts, &timelines.levels, number);
             layers.add_merged(&timelines.merged, number);
             layers.flows.0.extend(cuts.map(|cuts| (cuts.clone(), timelines.segments.renumbered(cuts, 0, number))));
-            if let Some(own) = &timelines.flows {
+            if let Some(own) = timelines.flows.as_ref().filter(|_| has_all_flows) {
                 flows.get_or_insert_with(|| IntervalMatrix::new(duration_us)).absorb(own, number);
             }
         }

@@ -5,6 +5,7 @@ use super::interval_matrix::{IntervalFigures, IntervalMatrix};
 use super::merged_series::MergedSeries;
 use super::peak_series::PeakSeries;
 use super::segment_flows::{FlowCell, SegmentFlows};
+use crate::folded;
 use crate::replay::{Began, BlockEvent, Ending, Merging, Observer, Observers, ProcessFacts, SampleEstimator};
 use hashbrown::HashMap;
 use std::sync::Arc;
@@ -23,6 +24,8 @@ pub struct StackTimelines {
     pub(crate) process: ProcessId,
     /// Whether the process has been told to record nothing for now.
     pub(crate) is_stopped: bool,
+    /// Whether it went on from a fold, which has no flows.
+    pub(super) is_folded: bool,
 }
 
 pub struct HeapTimelines {
@@ -55,7 +58,7 @@ impl StackTimelines {
         let sample = Some(process.start.sample_bytes).filter(|&bytes| bytes != 0).map(SampleEstimator::new);
         let (heaps, positions) = Default::default();
         let (process, is_stopped) = (process.id, process.start.paused);
-        Self { heaps, positions, latest: 0, sample, keeps_flows, cuts: None, process, is_stopped }
+        Self { heaps, positions, latest: 0, sample, keeps_flows, cuts: None, process, is_stopped, is_folded: false }
     }
 
     /// Keeps flows between the moments of a plan.
@@ -158,6 +161,34 @@ impl Observer for StackTimelines {
 
     fn needs_birth_times(&self) -> bool {
         self.keeps_flows
+    }
+
+    fn fold_into(&self, process: &mut folded::Process) {
+        for stored in process.heaps.iter_mut().filter(|_| process.merged == 0) {
+            let Some(heap) = self.heap(&stored.name) else { continue };
+            let numbered = stored.accounts.iter().enumerate().rev();
+            let firsts: HashMap<_, _> = numbered.map(|(number, it)| ((it.stack, it.thread), number as u32)).collect();
+            let accounts: Option<Vec<_>> = heap.owners.iter().map(|owner| firsts.get(owner).copied()).collect();
+            stored.levels = accounts.map(|accounts| heap.levels.fold(&accounts));
+        }
+    }
+
+    fn unfold(&mut self, process: &folded::Process) -> Result<(), &'static str> {
+        (self.is_folded, self.keeps_flows, self.cuts) = (true, false, None);
+        self.is_stopped = process.facts.paused_since_us.is_some();
+        for stored in process.heaps.iter().filter(|heap| !heap.accounts.is_empty()) {
+            let heap = self.heap_of(&stored.name, process.clock.time_us);
+            let accounts: Vec<_> = stored.accounts.iter().map(|it| heap.account((it.stack, it.thread))).collect();
+            if let Some(levels) = &stored.levels {
+                heap.levels = PeakSeries::unfold(stored, levels, &accounts).ok_or("their timeline is damaged")?;
+            }
+            // Merged processes list no blocks, and have ended.
+            for account in stored.accounts.iter().filter(|_| process.merged != 0) {
+                let name = stored.names.get((account.name as usize).wrapping_sub(1)).map(|name| name.as_str().into());
+                *heap.lasting.entry((account.stack, account.thread, name)).or_default() += account.live_bytes as f64;
+            }
+        }
+        Ok(())
     }
 
     fn tick(&mut self, time_us: u64, _: u64) {

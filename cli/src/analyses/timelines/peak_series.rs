@@ -1,5 +1,6 @@
 //! Each account's live bytes at the highest instant of each slot of time, so that they add up to the heap's outline.
 
+use crate::folded;
 use crate::replay::{PeakTracked, SlotWidth};
 
 const MOST_SLOTS: u64 = 600;
@@ -131,6 +132,68 @@ fn coarsened(readings: impl IntoIterator<Item = PeakReading>, slot_us: u64) -> (
         changes.shrink_to_fit();
     }
     (kept, carried)
+}
+
+impl PeakSeries {
+    /// `accounts` has the fold's number for each of its own.
+    pub(crate) fn fold(&self, accounts: &[u32]) -> folded::Levels {
+        let share = |(id, bytes): (u32, i64)| folded::Share { account: accounts[id as usize], bytes };
+        let differences = |level: &dyn Fn(&AccountLevel) -> i64| {
+            let all = (0..).zip(&self.accounts).map(|(id, it)| (id, level(it).wrapping_sub(it.live.now())));
+            all.filter(|&(_, bytes)| bytes != 0).map(share).collect()
+        };
+        // Only the highest reading of each slot will ever be shown.
+        let (mut readings, carried) = coarsened(self.readings.iter().cloned(), Self::slot_us(self.opened_us));
+        readings.extend((!carried.changes.is_empty()).then_some(PeakReading { total: i64::MIN, ..carried }));
+        let reading = |it: &PeakReading| folded::Reading {
+            time_us: it.time_us,
+            total: it.total,
+            changes: it.changes.len() as u32,
+        };
+        folded::Levels {
+            readings: readings.iter().map(reading).collect(),
+            changes: readings.iter().flat_map(|reading| &reading.changes).copied().map(share).collect(),
+            opened_us: self.opened_us,
+            high: self.high,
+            at_high: differences(&|account| account.live.at_peak(self.epoch)),
+            at_reading: differences(&|account| account.read),
+        }
+    }
+
+    /// `accounts` has its own number for each of the fold's.
+    pub(crate) fn unfold(heap: &folded::Heap, stored: &folded::Levels, accounts: &[u32]) -> Option<Self> {
+        let change = |share: &folded::Share| Some((*accounts.get(share.account as usize)?, share.bytes));
+        let sums = |mut sums: Vec<i64>, changes: &mut dyn Iterator<Item = Option<(u32, i64)>>| {
+            for change in changes {
+                let (id, bytes) = change?;
+                sums[id as usize] = sums[id as usize].wrapping_add(bytes);
+            }
+            Some(sums)
+        };
+        let count = accounts.iter().max().map_or(0, |&last| last as usize + 1);
+        let now =
+            sums(vec![0; count], &mut accounts.iter().zip(&heap.accounts).map(|(&id, it)| Some((id, it.live_bytes))))?;
+        let at_high = sums(now.clone(), &mut stored.at_high.iter().map(change))?;
+        let read = sums(now.clone(), &mut stored.at_reading.iter().map(change))?;
+        let level = |id: usize| AccountLevel {
+            live: PeakTracked::new(now[id], at_high[id], 0),
+            read: read[id],
+            is_listed: true,
+        };
+        let mut changes = stored.changes.iter().map(change);
+        let reading = |&folded::Reading { time_us, total, changes: count }: &folded::Reading| {
+            Some(PeakReading { time_us, total, changes: changes.by_ref().take(count as usize).collect::<Option<_>>()? })
+        };
+        Some(Self {
+            accounts: (0..count).map(level).collect(),
+            listed: (0..count as u32).collect(),
+            live: now.iter().copied().fold(0, i64::wrapping_add),
+            high: stored.high,
+            epoch: 0,
+            opened_us: stored.opened_us,
+            readings: stored.readings.iter().map(reading).collect::<Option<_>>()?,
+        })
+    }
 }
 
 #[cfg(test)]

@@ -17,7 +17,8 @@ pub struct RecordingArgs {
     /// The trace: %p is the pid, %e the program, %h the host, %q{VAR} a variable [default: trace.gz]
     #[arg(short, long, value_name = "FILE")]
     output: Option<OsString>,
-    /// The most disk space that the trace and its journals take together, at least 1MiB [default: no cap]
+    /// The most disk space that the trace and its journals take together, at least 1MiB. Old events are folded into
+    /// their figures to stay under it [default: no cap]
     #[arg(long, value_name = "SIZE", value_parser = cap)]
     max_size: Option<u64>,
     /// The most frames to keep of a stack, up to 2048; 0 takes no stacks [default: 256]

@@ -13,6 +13,7 @@ use track_format::settings::{OutputFacts, diverted_output, expand_output};
 const MAX_DIVERTED_NAMES: usize = 16;
 
 /// The output name of one run, which may still depend on the pid.
+#[derive(Clone)]
 pub struct TraceDestination {
     /// The name, in which only `%p` and `%%` are left to expand.
     pattern: Vec<u8>,

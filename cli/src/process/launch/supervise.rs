@@ -37,7 +37,7 @@ fn awaited_signals() -> sigset_t {
     signal_set(named.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()))
 }
 
-/// A running child. `tracker` must have no other thread, which would take the signals.
+/// A running child. `tracker` must have no thread from before it, which would take the signals.
 pub struct SupervisedChild {
     child: Child,
     original_mask: sigset_t,

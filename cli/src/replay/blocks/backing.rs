@@ -1,6 +1,7 @@
 //! How full a custom heap is: which malloc blocks and mappings its live blocks lie in.
 
 use super::block::Block;
+use crate::folded;
 use crate::model::ids::Birth;
 use hashbrown::HashMap;
 use serde::Serialize;
@@ -73,5 +74,15 @@ impl Backing {
             self.ids.remove(&(backing.birth, backing.address));
             self.vacant.push(id);
         }
+    }
+}
+
+impl Backing {
+    /// The backing blocks, by their ids.
+    pub fn fold(&self) -> Vec<folded::Backing> {
+        self.blocks
+            .iter()
+            .map(|&BackingBlock { birth, address, size, .. }| folded::Backing { address, size, birth })
+            .collect()
     }
 }

@@ -1,6 +1,7 @@
 //! A live block, and the ways in which one begins and ends.
 
 use super::region::Value;
+use crate::folded;
 use crate::model::ids::Birth;
 use serde::Serialize;
 
@@ -66,4 +67,22 @@ pub enum Ending {
     Cut,
     /// It was live after the process's last event.
     Live,
+}
+
+impl From<Block> for folded::Block {
+    fn from(Block { size, birth, account }: Block) -> Self {
+        Self { size, birth, account }
+    }
+}
+
+impl Block {
+    /// `accounts` has the heap's number for each of the fold's accounts.
+    pub(crate) fn unfold(
+        folded::Block { size, birth, account }: folded::Block,
+        accounts: &[u32],
+        latest: Birth,
+    ) -> Option<Self> {
+        Some(Self { size, birth, account: *accounts.get(account as usize)? })
+            .filter(|_| size <= Self::MAX_SIZE && birth <= latest)
+    }
 }

@@ -1,5 +1,6 @@
 //! The cells that a collector will sweep although it never handed them out. Each absorbs one free.
 
+use crate::folded;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy)]
@@ -55,5 +56,17 @@ impl UnallocatedCells {
                 self.runs.insert(last - (last - end) / cell * cell, CellRun { last, cell });
             }
         }
+    }
+}
+
+impl UnallocatedCells {
+    pub fn fold(&self) -> Vec<folded::Cells> {
+        self.runs.iter().map(|(&first, &CellRun { last, cell })| folded::Cells { first, last, cell }).collect()
+    }
+
+    pub fn unfold(&mut self, folded::Cells { first, last, cell }: folded::Cells) -> Option<()> {
+        (cell != 0).then_some(())?;
+        self.add(first, last.checked_add(cell)?, cell);
+        Some(())
     }
 }

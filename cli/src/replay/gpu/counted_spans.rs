@@ -1,5 +1,6 @@
 //! The spans of time in which records of migrations and page faults count.
 
+use crate::folded;
 use std::collections::VecDeque;
 
 const MAX_SPANS: usize = 4096;
@@ -32,5 +33,19 @@ impl CountedSpans {
     pub fn has(&self, time_ns: u64) -> bool {
         let next = self.spans.partition_point(|&(_, until_ns)| until_ns <= time_ns);
         self.spans.get(next).is_some_and(|&(from_ns, _)| from_ns <= time_ns)
+    }
+}
+
+impl CountedSpans {
+    pub fn fold(&self, gpu: &mut folded::Gpu) {
+        gpu.counted = self.spans.iter().map(|&(start, end)| folded::Span { start, end }).collect();
+        gpu.counted_from_ns = self.forgotten_until_ns;
+    }
+
+    pub fn unfold(gpu: &folded::Gpu) -> Self {
+        Self {
+            spans: gpu.counted.iter().map(|span| (span.start, span.end)).collect(),
+            forgotten_until_ns: gpu.counted_from_ns,
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Which block lay at an address of managed memory at an earlier time, for the records that come late.
 
 use super::transfers::Share;
+use crate::folded;
 use crate::model::heap_kind::HeapKind;
 use crate::replay::blocks::{Block, end_of};
 use std::collections::{BTreeMap, VecDeque};
@@ -135,6 +136,40 @@ impl ManagedBlockHistory {
             }
         }
         shares
+    }
+}
+
+impl ManagedBlockHistory {
+    pub fn fold(&self, gpu: &mut folded::Gpu) {
+        let lifespan = |key @ &(group, address, until_ns): &LifespanKey| {
+            let &Lifespan { from_ns, size, account } = self.lifespans.get(key)?;
+            Some(folded::Lifespan {
+                heap: group.layer as u32,
+                account,
+                address,
+                size,
+                time_ns: (from_ns..until_ns).into(),
+            })
+        };
+        let live = self.lifespans.keys().filter(|key| key.2 == STILL_THERE);
+        gpu.lifespans = self.ended.iter().chain(live).filter_map(lifespan).collect();
+        gpu.lifespans_from_ns = self.forgotten_until_ns;
+        gpu.managed = self.managed.iter().map(|(&start, &end)| folded::Span { start, end }).collect();
+        gpu.now_ns = self.now_ns;
+    }
+
+    /// `accounts` has for each heap its number for each of the fold's accounts.
+    pub fn unfold(&mut self, gpu: &folded::Gpu, accounts: &[Vec<u32>]) -> Option<()> {
+        for &folded::Lifespan { heap, account, address, size, time_ns } in &gpu.lifespans {
+            let account = *accounts.get(heap as usize)?.get(account as usize)?;
+            let key = (live_key(heap as usize, address, Block { size, birth: 0, account }).0, address, time_ns.end);
+            self.insert(key, Lifespan { from_ns: time_ns.start, size, account });
+            self.ended.extend((time_ns.end != STILL_THERE).then_some(key));
+        }
+        self.forgotten_until_ns = gpu.lifespans_from_ns;
+        self.managed = gpu.managed.iter().map(|span| (span.start, span.end)).collect();
+        self.now_ns = gpu.now_ns;
+        Some(())
     }
 }
 

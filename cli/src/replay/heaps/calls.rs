@@ -1,5 +1,7 @@
 //! The path that nearly every event takes: allocations, frees and changes of thread.
 
+mod folding;
+
 use super::heap::{CallTarget, HeapMut};
 use crate::model::ids::{Birth, LATER_THREADS};
 use crate::replay::blocks::{Began, Block, BlockTable, Ending, end_of};

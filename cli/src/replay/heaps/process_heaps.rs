@@ -1,5 +1,7 @@
 //! The heaps of one process. Each handle has its own addresses, and those of one name share their statistics.
 
+mod folding;
+
 use super::heap::{AddressSpace, HeapLayer, HeapMut, PlainHeap};
 use super::shares::{shares_in, shares_with_malloc};
 use super::usage::BuiltInUsage;

@@ -1,5 +1,7 @@
 //! The replay of one process, fed batch by batch.
 
+mod folding;
+
 use super::facts::{Ended, Launch, Mark, ProcessFacts, ProcessSummary, ThreadName, UnwinderComparison};
 use crate::model::figures::Figure;
 use crate::model::ids::Birth;
@@ -53,6 +55,8 @@ pub struct ProcessReplay {
     budget: MemoryBudget,
     /// How many names, labels and paths it keeps, and their bytes.
     texts: (usize, usize),
+    /// Whether it has gone on from a fold.
+    is_resumed: bool,
 }
 
 impl ProcessReplay {
@@ -69,6 +73,7 @@ impl ProcessReplay {
             scans: ScanReader::default(),
             budget,
             texts: (0, 0),
+            is_resumed: false,
             facts: ProcessFacts { end_us: facts.start_us, missed_allocations, ..facts },
             resident: RssTracker::default(),
             stacks: Arc::default(),
@@ -455,6 +460,9 @@ impl ProcessReplay {
         self.explain_rss(&mut facts, &resident);
         let mut heaps = self.heaps.summaries(&self.calls.clock, facts.ended != Ended::Running);
         heaps[MALLOC_HEAP as usize].timeline.resident = Some(Arc::new(resident));
+        if self.stacks.merged_processes != 0 {
+            heaps.iter_mut().for_each(|heap| heap.count_all_as_survivors());
+        }
         if self.since.is_some() {
             for heap in &mut heaps {
                 heap.empty_window();

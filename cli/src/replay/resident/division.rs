@@ -112,10 +112,10 @@ impl Stretches {
 #[derive(Default)]
 pub(super) struct Divider {
     /// Where an allocator other than glibc's had memory at the last reading. It may have no block there now.
-    allocator_ranges: Vec<Range<u64>>,
+    pub allocator_ranges: Vec<Range<u64>>,
     /// The most that can be from before the recording, once a reading has told.
-    inherited_bytes: Option<u64>,
-    previous: RssShares,
+    pub inherited_bytes: Option<u64>,
+    pub previous: RssShares,
 }
 
 /// The state of the replay at a reading.

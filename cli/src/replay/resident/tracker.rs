@@ -1,5 +1,7 @@
 //! Follows one process's resident memory: its peak in the window, and its parts over time.
 
+mod folding;
+
 use super::division::{BLOCK_OVERHEAD, Circumstances, Divider, Division, Knowledge, Levels, bytes};
 use super::estimate::estimate;
 use super::sample::Sample;

@@ -6,4 +6,4 @@ mod capture;
 mod linker;
 mod reader;
 
-pub(crate) use reader::{Instant, ScanReader};
+pub(crate) use reader::{Instant, ScanNotes, ScanReader};

@@ -1,5 +1,9 @@
 //! Follows the notes of a process's scans, and keeps the last scan that was whole.
 
+mod folding;
+
+pub(crate) use folding::ScanNotes;
+
 use super::capture::capture;
 use super::linker::{Linker, targets};
 use crate::model::graph::Vertex;

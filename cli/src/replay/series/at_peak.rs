@@ -13,6 +13,11 @@ pub(crate) struct PeakTracked<T> {
 }
 
 impl<T: Copy> PeakTracked<T> {
+    /// A part that has changed since the peak numbered `peaks`.
+    pub fn new(now: T, at_peak: T, peaks: u64) -> Self {
+        Self { now, at_peak, peaks_seen: peaks }
+    }
+
     pub fn now(&self) -> T {
         self.now
     }

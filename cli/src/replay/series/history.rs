@@ -1,6 +1,7 @@
 //! Each account's live bytes over time, in a bounded number of slots. Only changes take room.
 
 use super::slots::SlotWidth;
+use crate::folded;
 use crate::replay::clock::Clock;
 use std::sync::Arc;
 
@@ -183,6 +184,61 @@ fn joined(changes: &mut Vec<HistoryChange>) -> Arc<[HistoryChange]> {
         next.key == sum.key
     });
     changes.drain(..).collect()
+}
+
+impl HistoryBuilder {
+    pub fn fold(&self) -> folded::History {
+        let History { start_us, slot_us, ref slots, older_frees } = self.history;
+        let slot = |&HistorySlot { ref changes, allocations, older_frees, rss_bytes }: &HistorySlot| folded::Slot {
+            changes: changes.len() as u32,
+            allocations,
+            older_frees,
+            rss_bytes,
+        };
+        let change = |change: &HistoryChange| folded::Change {
+            account: change.account(),
+            is_replacing: change.course() == SeriesKind::Replacing,
+            bytes: change.bytes,
+            within_slot: change.within_slot.into(),
+        };
+        folded::History {
+            start_us,
+            slot_us,
+            slots: slots.iter().map(slot).collect(),
+            changes: slots.iter().flat_map(|slot| &*slot.changes).chain(&self.open).map(change).collect(),
+            older_frees,
+            older_frees_before: self.older_frees_before,
+            opened_at: self.opened_at,
+            next_reading_us: self.next_reading_us,
+        }
+    }
+
+    pub fn unfold(stored: &folded::History, account: impl Fn(u32) -> Option<u32>, clock: &Clock) -> Option<Self> {
+        let folded::History { start_us, slot_us, older_frees, older_frees_before, opened_at, next_reading_us, .. } =
+            *stored;
+        if stored.slots.len() >= MAX_SLOTS || opened_at > clock.birth || older_frees_before > older_frees {
+            return None;
+        }
+        let change = |it: &folded::Change| {
+            let key = account(it.account)? << 1 | u32::from(it.is_replacing);
+            Some(HistoryChange { key, within_slot: it.within_slot as f32, bytes: it.bytes })
+        };
+        let mut changes = stored.changes.iter().map(change);
+        let slot = |&folded::Slot { changes: count, allocations, older_frees, rss_bytes }: &folded::Slot| {
+            let changes = joined(&mut changes.by_ref().take(count as usize).collect::<Option<_>>()?);
+            Some(HistorySlot { changes, allocations, older_frees, rss_bytes })
+        };
+        let slots = stored.slots.iter().map(slot).collect::<Option<_>>()?;
+        Some(Self {
+            history: History { start_us, slot_us, slots, older_frees },
+            width: SlotWidth::unfold(slot_us)?,
+            open: changes.collect::<Option<_>>()?,
+            older_frees_before,
+            opened_at,
+            next_reading_us,
+            share_left: 1.0,
+        })
+    }
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! The size and the site of such a block are unknown. But allocators soon hand its address out again, for about the same
 //! size, and whoever holds it then has not made the heap any larger.
 
+use crate::folded;
 use crate::replay::blocks::Block;
 use hashbrown::HashMap;
 use std::collections::VecDeque;
@@ -54,4 +55,26 @@ fn credit(taken: &mut HashMap<u32, i64>, block: Option<Block>) -> bool {
     let bytes = taken.entry(block.account).or_default();
     *bytes = bytes.wrapping_add(block.size as i64);
     true
+}
+
+impl ReusedAddresses {
+    pub fn fold(&self) -> folded::Reused {
+        let waiting = |&(address, last): &(u64, u64)| folded::Waiting {
+            address,
+            readings_left: last.saturating_sub(self.readings),
+        };
+        let mut taken: Vec<_> = self.taken.iter().map(|(&account, &bytes)| folded::Share { account, bytes }).collect();
+        taken.sort_by_key(|share| share.account);
+        folded::Reused { fresh: self.fresh.clone(), waiting: self.waiting.iter().map(waiting).collect(), taken }
+    }
+
+    pub fn unfold(stored: &folded::Reused, account: impl Fn(u32) -> Option<u32>) -> Option<Self> {
+        let waiting = stored.waiting.iter().map(|it| (it.address, it.readings_left)).collect();
+        let mut reused = Self { fresh: stored.fresh.clone(), waiting, ..Self::default() };
+        for share in &stored.taken {
+            let bytes = reused.taken.entry(account(share.account)?).or_default();
+            *bytes = bytes.wrapping_add(share.bytes);
+        }
+        Some(reused)
+    }
 }

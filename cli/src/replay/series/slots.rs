@@ -37,6 +37,14 @@ impl SlotWidth {
     }
 }
 
+impl SlotWidth {
+    /// A width that a fold states, if slots can have it.
+    pub fn unfold(width_us: u64) -> Option<Self> {
+        (width_us.is_multiple_of(1000) && (width_us / 1000).is_power_of_two() && width_us >> 62 == 0)
+            .then_some(Self(width_us))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

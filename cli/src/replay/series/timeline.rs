@@ -2,8 +2,10 @@
 
 use super::rss_history::RssHistory;
 use super::slots::SlotWidth;
+use crate::folded;
 use crate::model::ids::Birth;
 use crate::replay::blocks::Block;
+use crate::replay::clock::Clock;
 use std::sync::Arc;
 
 pub const MAX_POINTS: usize = 2000;
@@ -96,5 +98,31 @@ impl Timeline {
             let bytes = &mut self.points[position].survivor_bytes;
             *bytes = bytes.wrapping_add(block.size as i64);
         });
+    }
+}
+
+impl Timeline {
+    pub(crate) fn fold(&self) -> Vec<folded::Point> {
+        let point = |&Point { time_us, most_bytes, last_bytes, rss_bytes, last_birth, .. }: &Point| folded::Point {
+            time_us,
+            most_bytes,
+            last_bytes,
+            rss_bytes,
+            last_birth,
+        };
+        self.points.iter().map(point).collect()
+    }
+
+    pub(crate) fn unfold(slot_us: u64, points: &[folded::Point], clock: &Clock) -> Option<Self> {
+        let mut timeline = Self { width: SlotWidth::unfold(slot_us)?, ..Self::default() };
+        let mut earlier = (0, 0);
+        for &folded::Point { time_us, most_bytes, last_bytes, rss_bytes, last_birth } in points {
+            if !(earlier.0..=clock.time_us).contains(&time_us) || !(earlier.1..=clock.birth).contains(&last_birth) {
+                return None;
+            }
+            earlier = (time_us, last_birth);
+            timeline.push(Point { time_us, most_bytes, last_bytes, rss_bytes, survivor_bytes: 0, last_birth });
+        }
+        Some(timeline)
     }
 }

@@ -3,6 +3,7 @@
 //! A trace does not show the copy, so a step is only likely. The tables are small and forget, since a free must be cheap.
 
 use super::realloc_chains::Reallocs;
+use crate::folded;
 use crate::model::ids::Birth;
 use crate::replay::blocks::Block;
 
@@ -69,5 +70,29 @@ impl CopyChains {
         let count = i64::from(known == 0);
         let moved_bytes = count * old.size as i64;
         Reallocs { count, moved_bytes, longest_chain: length, longest_chain_bytes: new.size as i64 }
+    }
+}
+
+impl CopyChains {
+    /// `threads` has the id of the thread at each position.
+    pub fn fold(&self, threads: &[u32]) -> (Vec<folded::Successor>, Vec<folded::CopyChain>) {
+        let successor =
+            |&(block, thread): &(Block, usize)| folded::Successor { thread: threads[thread], block: block.into() };
+        let mut successors: Vec<_> = self.successors.iter().flatten().map(successor).collect();
+        successors.sort_unstable_by_key(|successor| successor.block.birth);
+        let chains = self.lengths.iter().filter(|chain| chain.0 != 0);
+        (successors, chains.map(|&(birth, length)| folded::CopyChain { birth, length }).collect())
+    }
+
+    /// The successors are to be given to [`Self::allocated`].
+    pub fn unfold(chains: &[folded::CopyChain]) -> Self {
+        let mut copies = Self::default();
+        if !chains.is_empty() {
+            copies.lengths = vec![(0, 0); 2 * CHAIN_SLOTS];
+        }
+        for &folded::CopyChain { birth, length } in chains {
+            copies.lengths[chain_slot(birth, length >= LONG)] = (birth, length);
+        }
+        copies
     }
 }

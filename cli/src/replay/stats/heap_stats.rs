@@ -69,7 +69,7 @@ impl HeapStats {
         account
     }
 
-    fn open_if_new(&mut self, account: u32) {
+    pub(super) fn open_if_new(&mut self, account: u32) {
         if account as usize == self.accounts.len() {
             self.accounts.push(Account::default());
             if let Some(sample) = &mut self.sample {

@@ -3,6 +3,7 @@
 //! Most stacks have one class of each, which a word in the account counts. Only the others get a table.
 
 use super::realloc_chains::Reallocs;
+use crate::folded;
 use crate::model::figures::Rounder;
 use crate::model::ids::Birth;
 use crate::replay::clock::{AGES_US, Clock};
@@ -243,5 +244,67 @@ impl HistogramCollector {
 
     pub fn close_window(&mut self) {
         self.counts_after = Birth::MAX;
+    }
+}
+
+impl<const N: usize> Tables<N> {
+    fn fold(&self, counter: Counter, account: u32, is_lifetime: bool) -> impl Iterator<Item = folded::Class> {
+        let mut counts = [0.0; N];
+        self.add_to(&mut counts, counter);
+        let classes = (0..).zip(counts).filter(|&(_, blocks)| blocks != 0.0);
+        classes.map(move |(class, blocks)| folded::Class { account, is_lifetime, class, blocks })
+    }
+
+    fn unfold(&mut self, counter: &mut Counter, &folded::Class { class, blocks, .. }: &folded::Class) -> Option<()> {
+        (class < N as u32).then_some(())?;
+        if counter.0 == 0 && blocks.fract() == 0.0 && (1.0..f64::from(Counter::FULL / Counter::ONE)).contains(&blocks) {
+            counter.0 = blocks as u32 * Counter::ONE + class;
+        } else {
+            self.count(counter, class as usize, blocks);
+        }
+        Some(())
+    }
+}
+
+impl HeapHistograms {
+    /// Adds one account's classes and growths to a fold.
+    pub(super) fn fold(&self, account: u32, counters: HistogramCounters, heap: &mut folded::Heap) {
+        heap.classes.extend(self.sizes.fold(counters.sizes, account, false));
+        heap.classes.extend(self.lifetimes.fold(counters.lifetimes, account, true));
+        for (is_copy, growths) in [(false, &self.reallocs), (true, &self.copies)] {
+            if let Some(&Reallocs { count, moved_bytes, longest_chain, longest_chain_bytes: longest_bytes }) =
+                growths.get(&account)
+            {
+                heap.growths.push(folded::Growth {
+                    account,
+                    is_copy,
+                    count,
+                    moved_bytes,
+                    longest_chain,
+                    longest_bytes,
+                });
+            }
+        }
+    }
+
+    pub(super) fn add_class(&mut self, counters: &mut HistogramCounters, class: &folded::Class) -> Option<()> {
+        if class.is_lifetime {
+            self.lifetimes.unfold(&mut counters.lifetimes, class)
+        } else {
+            self.sizes.unfold(&mut counters.sizes, class)
+        }
+    }
+
+    pub(super) fn add_growth(&mut self, account: u32, growth: &folded::Growth) {
+        let folded::Growth { is_copy, count, moved_bytes, longest_chain, longest_bytes: longest_chain_bytes, .. } =
+            *growth;
+        let growths = if is_copy { &mut self.copies } else { &mut self.reallocs };
+        growths.entry(account).or_default().add(&Reallocs { count, moved_bytes, longest_chain, longest_chain_bytes });
+    }
+
+    pub(super) fn add_short_lived(&mut self, account: u32, blocks: i64) {
+        self.short_lived.resize(self.short_lived.len().max(account as usize + 1), 0);
+        let sum = &mut self.short_lived[account as usize];
+        *sum = sum.wrapping_add(blocks);
     }
 }

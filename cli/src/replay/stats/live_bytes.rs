@@ -74,3 +74,22 @@ impl LiveBytes {
         self.changed.drain(..)
     }
 }
+
+impl LiveBytes {
+    /// The accounts that were changed since the latest reading, and their live bytes then.
+    pub fn changes(&self) -> &[(u32, i64)] {
+        &self.changed
+    }
+
+    /// Goes on from accounts that each have their share of the peak, and have changed by `unread` since a reading.
+    pub fn unfold(accounts: &mut [Account], unread: &[i64], peak: Peak, interval_peak: i64) -> Self {
+        let mut live =
+            Self { total: 0, peak, interval_peak, epoch: 2, peak_epoch: 1, reading_epoch: 2, changed: Vec::new() };
+        for ((position, account), &unread) in (0..).zip(accounts).zip(unread) {
+            live.total = live.total.wrapping_add(account.live_bytes);
+            account.epoch = if unread == 0 { live.peak_epoch } else { live.epoch };
+            live.changed.extend((unread != 0).then_some((position, account.live_bytes.wrapping_sub(unread))));
+        }
+        live
+    }
+}

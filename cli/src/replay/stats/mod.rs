@@ -2,6 +2,7 @@
 
 mod accounts;
 mod copy_chains;
+mod folding;
 mod heap_stats;
 mod histograms;
 mod live_bytes;
@@ -14,6 +15,7 @@ mod window;
 mod young_blocks;
 
 pub(crate) use copy_chains::CopyChains;
+pub(crate) use folding::Unfolding;
 pub use heap_stats::HeapStats;
 pub use histograms::{HistogramBin, Histograms};
 pub use misuse::{Fault, Faults, Misuse};

@@ -1,5 +1,6 @@
 //! Counts how often `realloc` has grown the same buffer.
 
+use crate::folded;
 use crate::model::ids::Birth;
 use crate::replay::blocks::{Block, BlockTable};
 use hashbrown::HashMap;
@@ -66,5 +67,18 @@ impl ReallocChains {
         let mut kept: Vec<_> = self.followed.drain().filter(is_live).collect();
         kept.sort_unstable_by_key(|&(_, (birth, length))| (Reverse(length), birth));
         self.followed.extend(kept.into_iter().take(MAX_FOLLOWED / 2));
+    }
+}
+
+impl ReallocChains {
+    pub fn fold(&self) -> Vec<folded::ReallocChain> {
+        let chain = |(&address, &(birth, length))| folded::ReallocChain { address, birth, length };
+        let mut chains: Vec<_> = self.followed.iter().map(chain).collect();
+        chains.sort_unstable_by_key(|chain| chain.address);
+        chains
+    }
+
+    pub fn unfold(chains: &[folded::ReallocChain]) -> Self {
+        Self { followed: chains.iter().take(MAX_FOLLOWED).map(|it| (it.address, (it.birth, it.length))).collect() }
     }
 }

@@ -1,6 +1,7 @@
 //! Estimates the figures of a sampled heap, and their errors. `docs/guide/production.md` has the method.
 
 use super::summary::Row;
+use crate::folded;
 use crate::model::figures::{Figure, Figures, Rounder, Variances};
 use crate::replay::blocks::Block;
 use track_format::process::sample_probability;
@@ -189,5 +190,58 @@ impl SampleEstimator {
                 row.errors.set_variance(figure, amount.variance as f64 / UNIT);
             }
         }
+    }
+}
+
+impl AccountEstimate {
+    /// The estimates that a fold keeps, in the order of its numbers for them.
+    fn folded(&mut self) -> [&mut Estimate; 6] {
+        let Self { allocated, live, at_peak, .. } = self;
+        [
+            &mut allocated.bytes,
+            &mut allocated.blocks,
+            &mut live.bytes,
+            &mut live.blocks,
+            &mut at_peak.bytes,
+            &mut at_peak.blocks,
+        ]
+    }
+}
+
+impl SampleEstimator {
+    pub(super) fn fold(&self, peak_epoch: u64) -> Vec<folded::Estimate> {
+        let halves = |amount: i128| [amount as u64, (amount >> 64) as u64];
+        let mut estimates = Vec::new();
+        for (account, mut tally) in (0..).zip(self.tallies.iter().cloned()) {
+            tally.catch_up(peak_epoch);
+            for (what, it) in (0..).zip(tally.folded()).filter(|(_, it)| (it.value, it.variance) != (0, 0)) {
+                estimates.push(folded::Estimate {
+                    account,
+                    what,
+                    value: halves(it.value),
+                    variance: halves(it.variance),
+                });
+            }
+        }
+        estimates
+    }
+
+    /// Its accounts must be open, and empty.
+    pub(super) fn unfold(
+        &mut self,
+        estimates: &[folded::Estimate],
+        account: impl Fn(u32) -> Option<u32>,
+        peak_epoch: u64,
+    ) -> Option<()> {
+        let whole = |[low, high]: [u64; 2]| i128::from(high as i64) << 64 | i128::from(low);
+        for stored in estimates {
+            let sum = self.tallies[account(stored.account)? as usize].folded().into_iter().nth(stored.what as usize)?;
+            *sum = sum.plus(Estimate { value: whole(stored.value), variance: whole(stored.variance) }, 1);
+        }
+        for tally in &mut self.tallies {
+            tally.peak_epoch = peak_epoch;
+            self.live.add(tally.live, 1);
+        }
+        Some(())
     }
 }

@@ -94,6 +94,16 @@ impl HeapSummary {
         self.timeline.clear_survivors();
     }
 
+    /// Completes the figures of merged processes, whose live blocks are not listed.
+    pub(crate) fn count_all_as_survivors(&mut self) {
+        for Row { figures, errors, .. } in &mut self.rows {
+            figures.survivor_bytes = figures.live_bytes;
+            for figure in [Figure::SurvivorBytes, Figure::GrowthBytes] {
+                errors.set_variance(figure, errors.variance(Figure::LiveBytes));
+            }
+        }
+    }
+
     /// Adjusts the figures for a window that closes after the process was gone, and may open after that too.
     pub(crate) fn vacate(&mut self, before_opening: bool) {
         for Row { figures, errors, .. } in &mut self.rows {

@@ -1,5 +1,6 @@
 //! Tells whether a block is freed before its thread has allocated much more.
 
+use crate::folded;
 use crate::model::ids::Birth;
 use hashbrown::HashMap;
 
@@ -105,6 +106,32 @@ impl YoungBlocks {
     #[inline(never)]
     fn remove_displaced(&mut self, birth: Birth) -> bool {
         self.displaced.remove(&birth).is_some_and(|ordinal| ordinal.is_young(&self.counts))
+    }
+}
+
+impl YoungBlocks {
+    /// `threads` has the id of the thread at each position.
+    pub fn fold(&self, threads: &[u32]) -> Vec<folded::YoungBlock> {
+        let all = self.latest.iter().copied().chain(self.displaced.iter().map(|(&birth, &ordinal)| (birth, ordinal)));
+        let block = |(birth, Ordinal { thread, count }): (Birth, Ordinal)| {
+            let age = self.counts[thread as usize].wrapping_sub(count);
+            folded::YoungBlock { birth, thread: threads[thread as usize], age }
+        };
+        let mut young: Vec<_> = all.filter(|&(birth, it)| birth != 0 && it.is_young(&self.counts)).map(block).collect();
+        young.sort_unstable_by_key(|block| block.birth);
+        young
+    }
+
+    pub fn unfold(blocks: &[folded::YoungBlock], position: impl Fn(u32) -> Option<usize>) -> Option<Self> {
+        let mut young = Self::default();
+        for block in blocks {
+            let thread = position(block.thread)?;
+            if thread >= young.counts.len() {
+                young.add_thread(thread);
+            }
+            young.displace(block.birth, Ordinal { thread: thread as u32, count: block.age.wrapping_neg() });
+        }
+        Some(young)
     }
 }
 

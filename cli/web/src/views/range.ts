@@ -30,8 +30,9 @@ export class RangeControls implements View {
     });
     this.shown = identity;
     const tip = "A saved page is exact at marks, peaks and the ends of its intervals. tracker serve answers any range exactly.";
+    const isFolded = scene.page.kind === "saved" && !run.flows && scene.sheet.rows.thread.length > 0;
     fill(this.note,
-      range?.rounded_us ? h("span", { tip }, `Rounded to intervals of ${format.duration(range.rounded_us)}`) : range ? "Exact range" : "Drag to see what a range allocated and kept",
+      isFolded ? "The trace is folded, so this page has no other range" : range?.rounded_us ? h("span", { tip }, `Rounded to intervals of ${format.duration(range.rounded_us)}`) : range ? "Exact range" : "Drag to see what a range allocated and kept",
       shown.includes("peak") && !range?.ends && run.peak_heap !== heap && `, by the peak of ${run.peak_heap}`,
       (state.since || state.at) && link("Clear", () => setRange("", "")));
     const moments = new Set(["start", "peak", "end", ...run.marks.map(({ label }) => `mark:${label}`)]);

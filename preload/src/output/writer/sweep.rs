@@ -117,7 +117,9 @@ impl Writer {
     fn missing_members(&self, journal: &File, slots: &[Slot], own: &Slot) -> Option<Vec<u8>> {
         let trace = self.trace_file.open_to_recovery()?;
         let has_died = own.words[header::PID] != 0 && is_gone(trace, own.process());
-        (has_died && own.words[header::RUN] == self.header.run).then_some(())?;
+        // One that died in mid-write is looked for by an offset. In a folded trace it is left to `tracker`.
+        let can_be_found = own.words[header::APPENDING_AT] == 0 || self.trace_file.keeps_offsets();
+        (has_died && can_be_found && own.words[header::RUN] == self.header.run).then_some(())?;
         dead_journal::missing_members(trace, journal, slots, own)
     }
 

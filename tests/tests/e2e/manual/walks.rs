@@ -48,6 +48,11 @@ fn walk(scratch: &Scratch, page: &Page) -> String {
 }
 
 #[test]
+fn folding() {
+    walk(&recorded(), &Page::named("docs/guide/folding.md").section("Shrink a finished trace"));
+}
+
+#[test]
 fn the_leak_hunt_finds_both_faults() {
     let output = walk(&checkout(), &Page::named(LEAKS_AND_PEAKS).section("Find a leak"));
     for words in [
