@@ -1,6 +1,6 @@
 // The sites whose live bytes keep rising, the fastest first. It is what a reader of a running program looks for.
 
-import { fill, h } from "../dom";
+import { fill, h, styled } from "../dom";
 import * as format from "../format";
 import { growthOf, knowsGrowth } from "../model/growth";
 import type { Scene } from "../model/scene";
@@ -15,7 +15,15 @@ export class Growing implements View {
   readonly element = h("section", { class: "card growing", "aria-label": "Still growing", hidden: true });
   private limit = ROWS;
 
+  constructor() {
+    addEventListener("pointerover", ({ target }) => {
+      if (!(target instanceof Element && target.closest(".explorer"))) this.element.style.removeProperty("height");
+    });
+  }
+
   update(scene: Scene): void {
+    // A row more or less would move the views below from under the pointer, so the list scrolls until that has left them.
+    if (!this.element.hidden && document.querySelector(".explorer:hover")) styled(this.element, { height: `${this.element.getBoundingClientRect().height}px` });
     const sites = [...growthOf(scene, "").values()];
     const { run } = scene.sheet;
     const row = ({ frame, rate, stacks }: (typeof sites)[number]): HTMLElement => {
