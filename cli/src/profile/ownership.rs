@@ -2,7 +2,7 @@
 
 use super::options::frame_matches;
 use super::tree::{Frame, Module};
-use crate::symbols::{AllocatorFrames, SiteRules, crates_of_function, is_dependency, is_standard_crate};
+use crate::symbols::{AllocatorFrames, SiteRules, crates_of_function, is_standard_crate};
 use hashbrown::{HashMap, HashSet};
 use std::path::Path;
 
@@ -21,7 +21,7 @@ pub(super) fn own_frames(frames: &[Frame], plumbing: &AllocatorFrames) -> Vec<bo
         let Some(module) = frame.module.as_deref().filter(|_| !frame.plumbing) else { return false };
         let location = frame.location();
         (module.path.is_absolute() || frame.language().is_some())
-            && !is_dependency(&location, &module.path)
+            && !plumbing.libraries.is_dependency(&location, &module.path)
             && !libraries.as_ref().is_some_and(|libraries| libraries.matches(&location, &module.path))
             && !go_root.zip(frame.file.as_deref()).is_some_and(|(root, file)| file.starts_with(root))
     };

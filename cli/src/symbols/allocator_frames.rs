@@ -3,7 +3,7 @@
 use super::allocators::is_allocator_library;
 use super::alternatives::{SEPARATOR, alternatives};
 use super::fortran;
-use super::libraries::allocates_for_callers;
+use super::libraries::Libraries;
 use super::location::Location;
 use super::origin::{is_standard_code, library_name, listed};
 use super::own_code::OwnCode;
@@ -70,18 +70,25 @@ pub struct AllocatorFrames {
     extra: Vec<Regex>,
     rules: SiteRules,
     pub(crate) own: OwnCode,
+    pub(crate) libraries: Libraries,
 }
 
 impl AllocatorFrames {
     /// Uses the built-in tables, and adds each function whose shortened or whole name matches one of `extra`.
     /// The edition is the first, until [`Self::with_rules`] sets another.
     pub fn new(extra: Vec<Regex>) -> Self {
-        Self { built_in: true, extra, rules: SiteRules::First, own: OwnCode::default() }
+        Self { built_in: true, extra, ..Self::none() }
     }
 
     /// Rules under which no frame is an allocator frame.
     pub fn none() -> Self {
-        Self { built_in: false, extra: Vec::new(), rules: SiteRules::First, own: OwnCode::default() }
+        Self {
+            built_in: false,
+            extra: Vec::new(),
+            rules: SiteRules::First,
+            own: OwnCode::default(),
+            libraries: Libraries::built_in(),
+        }
     }
 
     /// The same, by another edition of the rules.
@@ -115,7 +122,7 @@ impl AllocatorFrames {
         if is_runtime_library(module_path) || is_standard_code(location) {
             return true;
         }
-        if allocates_for_callers(location, module_path, self.rules) {
+        if self.libraries.allocates_for_callers(location, module_path, self.rules) {
             return true;
         }
         let Some(function) = location.function.as_deref() else { return false };

@@ -6,13 +6,14 @@ use super::origin::{is_standard_crate, library_name, listed};
 use super::shorten::shorten;
 use super::site_rules::SiteRules;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-static SECTIONS: LazyLock<Vec<Section>> =
-    LazyLock::new(|| parse(include_str!("libraries.txt")).expect("a test has read the table"));
+/// The parsed table.
+#[derive(Debug, Clone)]
+pub(crate) struct Libraries(Arc<[Section]>);
 
 /// The patterns under one heading.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Section {
     /// The first rules under which these are allocator frames; `None` for mere dependencies.
     allocates_from: Option<SiteRules>,
@@ -51,15 +52,21 @@ fn parse(text: &'static str) -> Result<Vec<Section>, &'static str> {
     Ok(sections)
 }
 
-/// Whether the location is in a container, a string or a buffer of a library that these rules know.
-pub(super) fn allocates_for_callers(location: &Location, module: &Path, rules: SiteRules) -> bool {
-    let applies = |section: &&Section| section.allocates_from.is_some_and(|first| first <= rules);
-    SECTIONS.iter().filter(applies).any(|section| section.has(location, module))
-}
+impl Libraries {
+    pub(super) fn built_in() -> Self {
+        Self(parse(include_str!("libraries.txt")).expect("a test has read the table").into())
+    }
 
-/// Whether the table lists the location's code as a dependency.
-pub(crate) fn is_dependency(location: &Location, module: &Path) -> bool {
-    SECTIONS.iter().filter(|section| section.allocates_from.is_none()).any(|section| section.has(location, module))
+    /// Whether the location is in a container, a string or a buffer of a library that these rules know.
+    pub(super) fn allocates_for_callers(&self, location: &Location, module: &Path, rules: SiteRules) -> bool {
+        let applies = |section: &&Section| section.allocates_from.is_some_and(|first| first <= rules);
+        self.0.iter().filter(applies).any(|section| section.has(location, module))
+    }
+
+    /// Whether the table lists the location's code as a dependency.
+    pub(crate) fn is_dependency(&self, location: &Location, module: &Path) -> bool {
+        self.0.iter().filter(|section| section.allocates_from.is_none()).any(|section| section.has(location, module))
+    }
 }
 
 impl Section {
@@ -121,11 +128,15 @@ mod tests {
     use super::*;
 
     /// `frame` is `MODULE | FUNCTION | FILE`, of which the last two may be empty.
-    fn judge(frame: &str, test: impl Fn(&Location, &Path) -> bool) -> bool {
+    fn judge(frame: &str, test: impl Fn(&Libraries, &Location, &Path) -> bool) -> bool {
         let mut parts = frame.split('|').map(str::trim);
         let module = parts.next().unwrap();
         let mut text = || parts.next().filter(|part| !part.is_empty()).map(Into::into);
-        test(&Location { function: text(), file: text(), ..Location::default() }, Path::new(module))
+        test(
+            &Libraries::built_in(),
+            &Location { function: text(), file: text(), ..Location::default() },
+            Path::new(module),
+        )
     }
 
     #[test]
@@ -150,7 +161,8 @@ mod tests {
             "/p/app | <bytes::bytes_mut::BytesMut as core::clone::Clone>::clone",
             "/p/app | reserve | /h/.cargo/registry/src/index-1949cf8c/thin-vec-0.2.13/src/lib.rs",
         ] {
-            let by = |rules| judge(frame, |location, module| allocates_for_callers(location, module, rules));
+            let by =
+                |rules| judge(frame, |table, location, module| table.allocates_for_callers(location, module, rules));
             assert_eq!([SiteRules::First, SiteRules::Second].map(by), [false, true], "{frame}");
         }
     }
@@ -166,7 +178,11 @@ mod tests {
             "/h/absl/demo/app | load | /h/absl/demo/main.c",
         ] {
             assert!(
-                !judge(frame, |location, module| allocates_for_callers(location, module, SiteRules::LATEST)),
+                !judge(frame, |table, location, module| table.allocates_for_callers(
+                    location,
+                    module,
+                    SiteRules::LATEST
+                )),
                 "{frame}"
             );
         }
@@ -189,7 +205,7 @@ mod tests {
             ("/p/target/debug/deps/libapp.so | app::load | /p/src/lib.rs", false),
             ("[python] | load | /p/app.py", false),
         ] {
-            assert_eq!(judge(frame, is_dependency), expected, "{frame}");
+            assert_eq!(judge(frame, Libraries::is_dependency), expected, "{frame}");
         }
     }
 }

@@ -45,7 +45,6 @@ pub(crate) use eh_frame::{SectionAt, UnwindTables};
 pub(crate) use elf::hex;
 pub(crate) use facts::DEFAULT_SUPPRESSIONS;
 pub(crate) use folded::locations as folded_locations;
-pub(crate) use libraries::is_dependency;
 pub use locate::SymbolOptions;
 pub use location::{Location, ModuleFile, Resolved, Status};
 pub(crate) use offset_pattern::{OffsetPattern, exactly, offset_name, offset_pattern};

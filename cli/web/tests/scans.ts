@@ -132,6 +132,8 @@ await test("the map's squares add up to each site's figures, and show what pins 
     await openView(page, "Resident");
     const canvas = page.locator(".map canvas");
     const picture = (): Promise<string> => canvas.evaluate((canvas: HTMLCanvasElement) => canvas.toDataURL());
+    // Scrolling closes a tooltip, and its event comes with the next frame.
+    await canvas.evaluate((canvas) => new Promise((drawn) => { canvas.scrollIntoView(); requestAnimationFrame(drawn); }));
     await canvas.hover();
     await page.getByRole("tooltip").filter({ hasText: /site_receipt\s*uses \d+ B, pins [34]\.\d KiB/ }).waitFor();
     const before = await picture();

@@ -222,8 +222,8 @@ fn a_file_moves_leaks_to_the_suppressed_figures_and_changes_nothing_else() {
             _ => 0,
         };
         assert_eq!(after.total(figure) - before.total(figure), change, "{figure}");
-        // No heap has an RSS, and a process's own includes the recorder's.
-        if figure == "peak_rss_bytes" {
+        // No heap has an RSS, and a process's own includes the recorder's. Neither lists its short-lived blocks.
+        if figure == "peak_rss_bytes" || figure == "short_lived_allocations" {
             continue;
         }
         assert_eq!(after.processes()[0][figure], after.total(figure), "{figure} of the process");

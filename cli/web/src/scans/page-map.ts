@@ -114,7 +114,7 @@ function paint(canvas: HTMLCanvasElement, { map, colours, picked }: Picture, { p
 }
 
 export class PageMapCanvas {
-  readonly element = h("canvas", { role: "img", "aria-label": "The heap's resident pages. The table beside it has their sums" });
+  readonly element = h("canvas", { role: "img", tip: "", "aria-label": "The heap's resident pages. The table beside it has their sums" });
   private readonly layoutMemo = remembered<Layout>();
   private readonly paintMemo = remembered<unknown>();
   private picture: Picture | undefined;

@@ -23,7 +23,7 @@ interface Part {
 }
 
 export class RssChart {
-  private readonly chart = h("div", { class: "chart", role: "img", "aria-label": "RSS over time, by its parts" });
+  private readonly chart = h("div", { class: "chart", role: "img", tip: "", "aria-label": "RSS over time, by its parts" });
   private readonly legend = h("div", "legend");
   readonly element = h("section", "rss", h("h3", {}, "RSS over time"), h("div", "plot", this.chart, this.legend));
   private readonly plotMemo = remembered<uPlot>();
