@@ -1,7 +1,6 @@
 //! The layout of an events body: a column for each kind of field, so that like bytes stand together for gzip.
 
 use crate::Error;
-use std::hint::select_unpredictable;
 
 /// The most operations, frames or nodes in one member.
 pub const MAX_OPS: usize = 1 << 22;
@@ -76,20 +75,23 @@ const FORMS: [(u32, u32); 32] = {
     forms
 };
 
-/// Puts the value if it is wanted. Neither that nor its length can be predicted, so it does not branch on them.
-#[inline(always)]
-pub fn put_if(wanted: bool, column: &mut Vec<u8>, value: u64) {
-    let value = select_unpredictable(wanted, value, 0);
-    if value >> 28 != 0 {
-        std::hint::cold_path();
-        return put(column, value);
+/// Puts numbers whose lengths cannot be predicted.
+pub fn put_without_branch(column: &mut Vec<u8>, values: &[u64]) {
+    let mut length = column.len();
+    column.resize(length + 4 * values.len(), 0);
+    for (position, &value) in values.iter().enumerate() {
+        if value >> 28 != 0 {
+            std::hint::cold_path();
+            column.truncate(length);
+            return values[position..].iter().for_each(|&value| put(column, value));
+        }
+        let value = value as u32;
+        // Each addition doubles all above a group of seven bits, and so opens a gap for a continuation bit.
+        let groups = [7, 15, 23].into_iter().fold(value, |groups, gap| groups + (groups & (u32::MAX << gap)));
+        let (continuation_bits, more) = FORMS[(value | 1).ilog2() as usize];
+        column[length..length + 4].copy_from_slice(&(groups | continuation_bits).to_le_bytes());
+        length += 1 + more as usize;
     }
-    let value = value as u32;
-    // Each addition doubles all above a group of seven bits, and so opens a gap for a continuation bit.
-    let groups = [7, 15, 23].into_iter().fold(value, |groups, gap| groups + (groups & (u32::MAX << gap)));
-    let (continuation_bits, more) = FORMS[(value | 1).ilog2() as usize];
-    let length = column.len() + usize::from(wanted) + more as usize;
-    column.extend_from_slice(&(groups | continuation_bits).to_le_bytes());
     column.truncate(length);
 }
 
@@ -142,21 +144,5 @@ impl<'a> ColumnReader<'a> {
 
     pub fn bytes(&mut self, length: u32) -> Result<&'a [u8], Error> {
         self.0.split_off(..length as usize).ok_or(Error::Truncated)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wanted_number_is_put_as_any_other_and_an_unwanted_one_not_at_all() {
-        for value in (0..64).flat_map(|bit| [1 << bit, u64::MAX >> bit, 0x9e37_79b9_7f4a_7c15 >> bit]) {
-            let (mut expected, mut column) = (vec![1], vec![1]);
-            put(&mut expected, value);
-            put_if(true, &mut column, value);
-            put_if(false, &mut column, value);
-            assert_eq!(column, expected, "{value:#x}");
-        }
     }
 }

@@ -50,7 +50,28 @@ struct Links {
 }
 
 const LINKED_CHILDREN: usize = 4;
-const RECENT_CHILDREN: usize = 4096;
+const RECENT_CHILDREN: usize = 16 << 10;
+
+/// A node with a hash of the frames that lead to it. A stack's hashes need no load from the table, so the look-ups of all
+/// its frames can wait for memory at once.
+#[derive(Clone, Copy, Default)]
+pub struct PathNode {
+    pub id: StackId,
+    hash: u32,
+}
+
+impl PathNode {
+    pub fn starting_at(id: StackId) -> Self {
+        Self { id, hash: id }
+    }
+
+    /// Gives the child with this frame, whose number `find` gives by its hash.
+    #[inline(always)]
+    pub fn then(self, frame: Frame, find: impl FnOnce(u32) -> StackId) -> Self {
+        let hash = WordHasher::mix(frame.0 ^ (u64::from(self.hash) << 24)) as u32;
+        Self { id: find(hash), hash }
+    }
+}
 
 pub struct Interner {
     nodes: Vec<Links>,
@@ -96,16 +117,10 @@ impl Interner {
         self.frames.len() as u32
     }
 
+    /// Finds a node's child. `hash` is that of the child's [`PathNode`], and only a hint.
     #[inline(always)]
-    pub fn child(&mut self, parent: StackId, frame: Frame) -> Option<StackId> {
-        let first = self.nodes[parent as usize].first_child;
-        if first == EMPTY_STACK {
-            return None;
-        }
-        if self.nodes[first as usize].frame == frame {
-            return Some(first);
-        }
-        let slot = WordHasher::mix(frame.0 ^ (u64::from(parent) << 24)) as usize % RECENT_CHILDREN;
+    pub fn child(&mut self, parent: StackId, frame: Frame, hash: u32) -> Option<StackId> {
+        let slot = hash as usize % RECENT_CHILDREN;
         match self.recent[slot] {
             (known_frame, known_parent, child @ 1..) if (known_frame, known_parent) == (frame.0, parent) => Some(child),
             _ => {

@@ -1,8 +1,9 @@
 //! Framing. A trace is a sequence of gzip members, each holding one payload: a [`Header`] and a body.
 
+use crate::deflater::Deflater;
 use crate::process::{ProcessId, RunId};
 use crate::{Error, VERSION};
-use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
+use flate2::{Decompress, FlushDecompress, Status};
 
 /// The first bytes of every payload.
 pub const MAGIC: [u8; 8] = *b"\x89tracker";
@@ -198,6 +199,7 @@ pub enum Effort {
     Store,
     /// The fastest compression, which skips the parts that have lately not shrunk by half.
     Hurried,
+    /// Fast compression, which skips those that have not shrunk by a quarter.
     Brisk,
     Thorough,
 }
@@ -205,10 +207,7 @@ pub enum Effort {
 /// A maker of gzip members, which keeps its compressors between them.
 #[derive(Default)]
 pub struct Framer {
-    /// A compressor for each effort above storing.
-    compressors: [Option<Compress>; 3],
-    /// For each part of a hurried member, how many more times it is stored before it is tried again.
-    skips: Vec<u8>,
+    deflater: Deflater,
 }
 
 impl Framer {
@@ -224,88 +223,10 @@ impl Framer {
         out.extend_from_slice(&header.sequence.to_le_bytes());
         out.extend_from_slice(&header.kind.0.to_le_bytes());
 
-        let mut compress = |position: usize, level| {
-            let compressor =
-                self.compressors[position].get_or_insert_with(|| Compress::new(Compression::new(level), false));
-            self.skips.resize(parts.len(), 0);
-            deflate(compressor, &head, parts, (position == 0).then_some(&mut self.skips[..]), out)
-        };
-        let compressed = match effort {
-            Effort::Store => None,
-            Effort::Hurried => compress(0, 1),
-            Effort::Brisk => compress(1, 2),
-            Effort::Thorough => compress(2, 4),
-        };
-        if compressed.is_none() {
-            out.truncate(start + GZIP_HEADER_LEN);
-            store(&head, parts, out);
-        }
-
+        self.deflater.deflate(&head, parts, effort, out);
         out.extend_from_slice(&checksum(&head, parts).to_le_bytes());
         out.extend_from_slice(&payload_len.to_le_bytes());
         let member_len = (out.len() - start) as u32;
         out[start + GZIP_PREFIX.len()..][..4].copy_from_slice(&member_len.to_le_bytes());
     }
-}
-
-fn store(head: &[u8], parts: &[&[u8]], out: &mut Vec<u8>) {
-    let last_block = std::iter::once(head).chain(parts.iter().copied()).filter_map(|part| store_part(part, out)).last();
-    if let Some(start) = last_block {
-        out[start] = 1;
-    }
-}
-
-/// Gives the start of the last block, if there is one.
-fn store_part(part: &[u8], out: &mut Vec<u8>) -> Option<usize> {
-    let store_block = |_, block: &[u8]| {
-        let (start, length) = (out.len(), block.len() as u16);
-        out.push(0);
-        out.extend_from_slice(&length.to_le_bytes());
-        out.extend_from_slice(&(!length).to_le_bytes());
-        out.extend_from_slice(block);
-        Some(start)
-    };
-    part.chunks(u16::MAX.into()).fold(None, store_block)
-}
-
-fn deflate(
-    compressor: &mut Compress,
-    head: &[u8],
-    parts: &[&[u8]],
-    mut skips: Option<&mut [u8]>,
-    out: &mut Vec<u8>,
-) -> Option<()> {
-    // A long part ends its block, so that each column gets a Huffman code of its own.
-    const OWN_BLOCK: usize = 1024;
-    const SKIPS: u8 = 7;
-    let feed = |compressor: &mut Compress, part: &[u8], flush, out: &mut Vec<u8>| {
-        let before = compressor.total_in();
-        out.reserve(part.len() + part.len() / 4 + 16 * OWN_BLOCK);
-        compressor.compress_vec(part, out, flush).ok()?;
-        (compressor.total_in() - before == part.len() as u64).then_some(())
-    };
-    compressor.reset();
-    feed(compressor, head, FlushCompress::None, out)?;
-    for (position, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
-        let (start, skip) = (out.len(), skips.as_mut().map(|skips| &mut skips[position]));
-        match skip {
-            _ if part.len() < OWN_BLOCK => feed(compressor, part, FlushCompress::None, out)?,
-            Some(skip @ 1..) => {
-                *skip -= 1;
-                // The compressor must end on a byte, and must not refer back past bytes that it has not seen.
-                let (first, rest) = part.split_at(1);
-                feed(compressor, first, FlushCompress::Sync, out)?;
-                compressor.reset();
-                store_part(rest, out);
-            }
-            skip => {
-                feed(compressor, part, FlushCompress::Sync, out)?;
-                if let Some(skip) = skip.filter(|_| out.len() - start > part.len() / 2) {
-                    *skip = SKIPS;
-                }
-            }
-        }
-    }
-    out.reserve(16 * OWN_BLOCK);
-    (compressor.compress_vec(&[], out, FlushCompress::Finish).ok()? == Status::StreamEnd).then_some(())
 }

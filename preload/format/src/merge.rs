@@ -4,6 +4,7 @@ use crate::Error;
 #[doc(hidden)]
 pub use crate::aliases::merge::*;
 use crate::event::{EMPTY_STACK, HeapId, MALLOC_HEAP, StackId, ThreadId};
+use crate::intern::PathNode;
 use crate::journal::record;
 use crate::pack::Packer;
 use std::cmp::Reverse;
@@ -24,7 +25,7 @@ pub struct BufferState {
     stamp: u64,
     thread: ThreadId,
     /// The node of each frame of the previous stack, outermost first.
-    nodes: Vec<StackId>,
+    nodes: Vec<PathNode>,
     /// That stack's frames in their place, if its nodes were in another table.
     detached_frames: Vec<u64>,
     /// The node of each remembered stack by its number, or `ABSENT`.
@@ -98,8 +99,8 @@ impl BufferState {
 
     /// Stops depending on the packer's stack table.
     fn detach(&mut self, packer: &Packer) {
-        if let Some(&stack) = self.nodes.last() {
-            self.detached_frames = packer.frames_of(stack);
+        if let Some(last) = self.nodes.last() {
+            self.detached_frames = packer.frames_of(last.id);
             self.nodes.clear();
         }
         for (number, stack) in self.remembered.drain(..).enumerate().filter(|&(_, stack)| stack != ABSENT) {
@@ -117,19 +118,18 @@ impl BufferState {
         packer.thread(self.thread);
         while let Some((&head, rest)) = words.split_first() {
             let value = head >> 8;
-            if head as u8 == record::STAMP && value >= until {
-                break;
-            }
-            words = rest;
             match head as u8 {
-                record::FREE => packer.free(MALLOC_HEAP, value),
+                record::FREE => {
+                    words = rest;
+                    packer.free(MALLOC_HEAP, value);
+                }
                 record::ALLOC => {
+                    words = rest;
                     let (size, stack) = self.take_shape(&mut words, packer)?;
                     packer.alloc(MALLOC_HEAP, value, size, stack);
                 }
-                record::STAMP => self.stamp = value,
-                record::HEAP_ALLOC | record::HEAP_FREE => words = self.pack_in_heap(head, words, packer)?,
-                tag => words = self.pack_less_usual(tag, value, words, packer)?,
+                record::STAMP if value >= until => break,
+                _ => words = self.pack_less_usual(head, rest, packer)?,
             }
         }
         Ok(all.len() - words.len())
@@ -164,19 +164,21 @@ impl BufferState {
     #[inline(never)]
     fn pack_less_usual<'a>(
         &mut self,
-        tag: u8,
-        value: u64,
+        head: u64,
         mut words: &'a [u64],
         packer: &mut Packer,
     ) -> Result<&'a [u64], Error> {
-        match tag {
+        let value = head >> 8;
+        match head as u8 {
+            record::STAMP => self.stamp = value,
+            record::HEAP_ALLOC | record::HEAP_FREE => return self.pack_in_heap(head, words, packer),
             record::THREAD => {
                 self.thread = value as ThreadId;
                 packer.thread(self.thread);
             }
             record::REMEMBER => {
                 let stack = self.nodes.last().filter(|_| value < record::REMEMBERED_STACKS as u64).ok_or(MALFORMED)?;
-                self.remember(value as usize, *stack);
+                self.remember(value as usize, stack.id);
             }
             record::REALLOC_BEGIN => packer.realloc_begin(value),
             record::REALLOC => {
@@ -205,31 +207,36 @@ impl BufferState {
     }
 
     #[cold]
-    fn intern_detached(&mut self, number: usize, packer: &mut Packer) -> Result<StackId, Error> {
-        let stack = packer.intern(EMPTY_STACK, &self.detached.remove(&number).ok_or(MALFORMED)?, |_| {});
+    fn intern_detached(&mut self, number: usize, packer: &mut Packer) -> Option<StackId> {
+        let stack = packer.intern(EMPTY_STACK, &self.detached.remove(&number)?, |_| {});
         self.remember(number, stack);
-        Ok(stack)
+        Some(stack)
     }
 
     #[inline(always)]
     fn take_shape(&mut self, words: &mut &[u64], packer: &mut Packer) -> Result<(u64, StackId), Error> {
         let (size, kept, new) = record::split_shape(take_word(words)?);
-        if kept == record::REMEMBERED {
+        let stack = if kept == record::REMEMBERED {
             let stack = self.remembered.get(new).copied().filter(|&stack| stack != ABSENT);
-            return Ok((size, stack.map_or_else(|| self.intern_detached(new, packer), Ok)?));
-        }
-        let new = words.split_off(..new).ok_or(MALFORMED)?;
+            stack.or_else(|| self.intern_detached(new, packer))
+        } else {
+            self.intern(kept, words.split_off(..new).ok_or(MALFORMED)?, packer)
+        };
+        Ok((size, stack.ok_or(MALFORMED)?))
+    }
+
+    #[inline(never)]
+    fn intern(&mut self, kept: usize, new: &[u64], packer: &mut Packer) -> Option<StackId> {
         if kept > self.nodes.len() || !self.detached_frames.is_empty() {
-            return Ok((size, self.intern_after_detached(kept, new, packer)?));
+            return self.intern_after_detached(kept, new, packer);
         }
         self.nodes.truncate(kept);
-        let parent = self.nodes.last().copied().unwrap_or(EMPTY_STACK);
-        Ok((size, packer.intern(parent, new, |node| self.nodes.push(node))))
+        Some(packer.extend(&mut self.nodes, new))
     }
 
     #[cold]
-    fn intern_after_detached(&mut self, kept: usize, new: &[u64], packer: &mut Packer) -> Result<StackId, Error> {
-        let frames = [std::mem::take(&mut self.detached_frames).get(..kept).ok_or(MALFORMED)?, new].concat();
-        Ok(packer.intern(EMPTY_STACK, &frames, |node| self.nodes.push(node)))
+    fn intern_after_detached(&mut self, kept: usize, new: &[u64], packer: &mut Packer) -> Option<StackId> {
+        let frames = [std::mem::take(&mut self.detached_frames).get(..kept)?, new].concat();
+        Some(packer.extend(&mut self.nodes, &frames))
     }
 }

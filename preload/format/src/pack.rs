@@ -1,39 +1,20 @@
 //! Turns events into the body of an events member.
 
 use crate::Error;
-use crate::columns::{COLUMNS, Column, MAX_NODES, MAX_OPS, address_step, op, put, put_if, step};
+use crate::column_writer::ColumnWriter;
+use crate::columns::{COLUMNS, Column, MAX_NODES, MAX_OPS, address_step, op, put, step};
 use crate::event::{EMPTY_STACK, Frame, HeapId, MALLOC_HEAP, StackId, ThreadId, Tick};
 use crate::extra_note::ExtraNote;
-use crate::intern::Interner;
+use crate::intern::{Interner, PathNode};
 use crate::note::Note;
 use crate::positions::Positions;
 use crate::predict::Predictor;
 use std::hint::select_unpredictable;
-use std::ops::{Index, IndexMut};
 
 /// The number of operations at which a member is full. It is well under the limit, so the event which crosses it still
 /// fits.
 const FULL_OPS: usize = MAX_OPS / 16;
 const FULL_NOTE_BYTES: usize = 1 << 20;
-
-#[derive(Default)]
-struct Columns([Vec<u8>; COLUMNS]);
-
-impl Index<Column> for Columns {
-    type Output = Vec<u8>;
-
-    #[inline]
-    fn index(&self, column: Column) -> &Vec<u8> {
-        &self.0[column as usize]
-    }
-}
-
-impl IndexMut<Column> for Columns {
-    #[inline]
-    fn index_mut(&mut self, column: Column) -> &mut Vec<u8> {
-        &mut self.0[column as usize]
-    }
-}
 
 /// The state that the events of the current member have left.
 #[derive(Default)]
@@ -55,7 +36,7 @@ pub struct Packer {
     interner: Interner,
     predictor: Predictor,
     positions: Positions,
-    columns: Columns,
+    columns: Box<ColumnWriter>,
     context: MemberState,
 }
 
@@ -71,7 +52,7 @@ impl Packer {
             interner,
             predictor: Predictor::new(),
             positions: Positions::new(),
-            columns: Columns::default(),
+            columns: Box::default(),
         }
     }
 
@@ -104,54 +85,62 @@ impl Packer {
         frames
     }
 
-    /// Gives the number of bytes packed for this member so far.
+    /// Gives about the number of bytes packed for this member so far. It grows with each event.
     pub fn len(&self) -> usize {
-        self.columns.0.iter().map(Vec::len).sum()
+        self.columns.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.columns[Column::Ops].is_empty()
+        self.columns.ops() == 0
     }
 
     /// Tells whether the member must be finished before much more is added.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.columns[Column::Ops].len() + self.columns[Column::NodeFrames].len() >= FULL_OPS
+        self.columns.ops() + self.columns[Column::NodeFrames].len() >= FULL_OPS
             || self.columns[Column::Notes].len() >= FULL_NOTE_BYTES
     }
 
     /// Extends `parent` by `frames`, outermost first, and passes each frame's node to `visit`.
     /// The next allocation must have the resulting stack.
+    pub fn intern(&mut self, parent: StackId, frames: &[u64], visit: impl FnMut(StackId)) -> StackId {
+        let mut path = vec![PathNode::starting_at(parent)];
+        let stack = self.extend(&mut path, frames);
+        path[1..].iter().map(|node| node.id).for_each(visit);
+        stack
+    }
+
+    /// Does as [`Self::intern`] for the stack that ends `path`, and adds each frame's node to that.
     #[inline(always)]
-    pub fn intern(&mut self, mut parent: StackId, mut frames: &[u64], mut visit: impl FnMut(StackId)) -> StackId {
-        while let Some((&frame, inner)) = frames.split_first() {
-            let Some(child) = self.interner.child(parent, Frame(frame)) else {
-                let first = self.interner.next_node();
-                let last = self.add_run(parent, frames);
-                for node in first..=last {
-                    visit(node);
-                }
-                return last;
-            };
-            visit(child);
-            parent = child;
-            frames = inner;
-        }
-        parent
+    pub(crate) fn extend(&mut self, path: &mut Vec<PathNode>, frames: &[u64]) -> StackId {
+        let mut at = path.last().copied().unwrap_or_default();
+        let mut last_new = None;
+        path.extend(frames.iter().enumerate().map(|(position, &frame)| {
+            at = at.then(Frame(frame), |hash| match last_new {
+                Some(_) => at.id + 1,
+                None => self.interner.child(at.id, Frame(frame), hash).unwrap_or_else(|| {
+                    let first = self.interner.next_node();
+                    last_new = Some(self.add_run(at.id, &frames[position..]));
+                    first
+                }),
+            });
+            at
+        }));
+        at.id
     }
 
     #[inline(never)]
     fn add_run(&mut self, mut parent: StackId, frames: &[u64]) -> StackId {
-        put(&mut self.columns[Column::Parents], step(self.context.last_parent.into(), parent.into()));
-        put(&mut self.columns[Column::Parents], frames.len() as u64);
+        self.columns.put(Column::Parents, step(self.context.last_parent.into(), parent.into()));
+        self.columns.put(Column::Parents, frames.len() as u64);
         for &frame in frames {
             let (node, next_frame) = (self.interner.next_node(), self.interner.next_frame());
             let number = self.interner.add_child(parent, Frame(frame));
             if number == next_frame {
-                put(&mut self.columns[Column::Frames], step(self.context.last_frame.0, frame));
+                self.columns.put(Column::Frames, step(self.context.last_frame.0, frame));
                 self.context.last_frame = Frame(frame);
             }
-            put(&mut self.columns[Column::NodeFrames], if number == next_frame { 0 } else { u64::from(number) + 1 });
+            self.columns.put(Column::NodeFrames, if number == next_frame { 0 } else { u64::from(number) + 1 });
             parent = node;
         }
         self.context.last_parent = parent;
@@ -182,8 +171,8 @@ impl Packer {
     }
 
     fn switch(&mut self, op: u8, to: u32) {
-        self.columns[Column::Ops].push(op);
-        put(&mut self.columns[Column::Switches], to.into());
+        self.columns.push_op(op);
+        self.columns.put(Column::Switches, to.into());
     }
 
     #[inline(always)]
@@ -207,8 +196,8 @@ impl Packer {
         op |= (u8::from(is_new) * op::STACK_NEXT_RUN)
             | (u8::from(gives_stack) * op::STACK_DELTA)
             | (u8::from(gives_size) * op::SIZE_GIVEN);
-        put_if(gives_stack, &mut columns[Column::Stacks], step(predictor.last_stack.into(), stack.into()));
-        put_if(gives_size, &mut columns[Column::Sizes], size);
+        columns.put_if(gives_stack, Column::Stacks, step(predictor.last_stack.into(), stack.into()));
+        columns.put_if(gives_size, Column::Sizes, size);
 
         let position = positions.note_allocated(address, predictor.allocated.len());
         if predictor.top_of_class(size) == Some(address) {
@@ -225,11 +214,11 @@ impl Packer {
             );
             let is_adjacent = predictor.adjacent == address;
             op |= select_unpredictable(is_adjacent, op::ADDRESS_ADJACENT, how);
-            put_if(!is_adjacent, &mut columns[Column::AllocAddresses], number);
+            columns.put_if(!is_adjacent, Column::AllocAddresses, number);
             predictor.took_fresh(address, size);
         }
         predictor.allocate(address, size, stack);
-        columns[Column::Ops].push(op);
+        columns.push_op(op);
     }
 
     #[inline(always)]
@@ -257,27 +246,27 @@ impl Packer {
                 (op::FREE_BESIDE_LAST, beside_last),
                 (op::FREE_FAR, distance),
             );
-            put_if(!is_near, &mut columns[Column::FreeDistances], number);
+            columns.put_if(!is_near, Column::FreeDistances, number);
             select_unpredictable(is_near, distance as u8, far)
         } else {
-            put_if(true, &mut columns[Column::FreeAddresses], address_step(predictor.last_unknown_free, address));
+            columns.put_if(true, Column::FreeAddresses, address_step(predictor.last_unknown_free, address));
             predictor.free_unknown(address);
             op::FREE_DELTA
         };
-        columns[Column::Ops].push(op | how);
+        columns.push_op(op | how);
     }
 
     pub fn realloc_freed(&mut self) {
-        self.columns[Column::Ops].push(op::REALLOC_FREED);
+        self.columns.push_op(op::REALLOC_FREED);
     }
 
     pub fn realloc_failed(&mut self) {
-        self.columns[Column::Ops].push(op::REALLOC_FAILED);
+        self.columns.push_op(op::REALLOC_FAILED);
     }
 
     pub fn tick(&mut self, tick: Tick) {
         let last = std::mem::replace(&mut self.context.tick, tick);
-        self.columns[Column::Ops].push(op::TICK);
+        self.columns.push_op(op::TICK);
         let column = &mut self.columns[Column::Ticks];
         put(column, step(last.time_us, tick.time_us));
         put(column, step(last.rss_kib, tick.rss_kib));
@@ -287,10 +276,12 @@ impl Packer {
 
     pub fn note(&mut self, note: &Note) {
         note.encode_into(self.blank_note(note.encoded_len()));
+        self.columns.push_op(op::NOTE);
     }
 
     pub fn extra_note(&mut self, note: &ExtraNote) {
         note.encode_into(self.blank_note(note.encoded_len()));
+        self.columns.push_op(op::NOTE);
     }
 
     /// Adds the note in the first `length` of `bytes`, unless it would make a reader refuse the whole member.
@@ -301,16 +292,15 @@ impl Packer {
             *to = byte;
         }
         if let Err(error) = Note::decode(note) {
-            self.columns[Column::Ops].pop();
             self.columns[Column::Notes].truncate(before);
             return Err(error);
         }
+        self.columns.push_op(op::NOTE);
         Ok(())
     }
 
-    /// Adds a note of `length` bytes, for the caller to fill.
+    /// Adds room for a note of `length` bytes. The caller fills it, and adds the operation.
     fn blank_note(&mut self, length: usize) -> &mut [u8] {
-        self.columns[Column::Ops].push(op::NOTE);
         let column = &mut self.columns[Column::Notes];
         put(column, length as u64);
         let start = column.len();
@@ -324,16 +314,17 @@ impl Packer {
         for number in [self.table, self.context.first_frame, self.context.first_node] {
             put(&mut preamble, number.into());
         }
-        for column in &self.columns.0 {
+        let columns = self.columns.finish();
+        for column in &*columns {
             put(&mut preamble, column.len() as u64);
         }
         let mut parts = [preamble.as_slice(); COLUMNS + 1];
-        for (part, column) in parts[1..].iter_mut().zip(&self.columns.0) {
+        for (part, column) in parts[1..].iter_mut().zip(&*columns) {
             *part = column;
         }
         let framed = frame(&parts);
 
-        for column in &mut self.columns.0 {
+        for column in columns {
             column.clear();
         }
         self.predictor.reset();

@@ -109,14 +109,16 @@ fn compression_compresses() {
 }
 
 #[test]
-fn a_part_that_was_stored_in_a_hurry_does_not_upset_those_around_it() {
+fn parts_that_are_stored_or_compressed_harder_do_not_upset_those_around_them() {
     let noise: Vec<_> = (0..70_000_u64).map(|n| ((n * n).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8).collect();
-    let pattern: Vec<_> = noise[..100].repeat(50);
-    let parts = [&pattern[..], b"short", &noise, &pattern];
-    let (mut framer, mut trace) = (Framer::default(), Vec::new());
-    (0..10).for_each(|_| framer.frame(&HEADER, &parts, Effort::Hurried, &mut trace));
-    assert!(members(&trace) == vec![(HEADER, parts.concat()); 10]);
-    assert!(trace.len() < 10 * (noise.len() + pattern.len()));
+    let (pattern, digits) = (noise[..100].repeat(50), Vec::from_iter(noise[..9000].iter().map(|byte| byte % 4)));
+    let parts = [&pattern[..], b"short", &noise, &digits, &pattern, b"", &digits, b"last"];
+    for efforts in [[Effort::Hurried; 2], [Effort::Brisk; 2], [Effort::Thorough, Effort::Hurried]] {
+        let (mut framer, mut trace) = (Framer::default(), Vec::new());
+        (0..10).for_each(|turn| framer.frame(&HEADER, &parts, efforts[turn % 2], &mut trace));
+        assert!(members(&trace) == vec![(HEADER, parts.concat()); 10], "{efforts:?}");
+        assert!(trace.len() < 10 * (noise.len() + 2 * digits.len()), "{efforts:?}");
+    }
 }
 
 #[test]
