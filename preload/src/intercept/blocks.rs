@@ -112,9 +112,30 @@ fn release_in_general(block: Pointer, caller: Caller, real: impl FnOnce(Pointer)
 #[inline(always)]
 pub fn reallocate(old: Pointer, size: usize, caller: Caller, real: impl FnOnce(Pointer, usize) -> Pointer) -> Pointer {
     match mode() {
+        mode if mode.is_plain() && size != 0 => reallocate_plainly(old, size, caller, real),
         mode if mode.skips_free(old as usize) && mode.skips_allocation(size) => real(old, size),
         _ => reallocate_in_general(old, size, caller, real),
     }
+}
+
+#[inline(never)]
+fn reallocate_plainly(
+    old: Pointer,
+    size: usize,
+    caller: Caller,
+    real: impl FnOnce(Pointer, usize) -> Pointer,
+) -> Pointer {
+    let Some(mut buffer) = EnteredBuffer::quickly(caller) else {
+        return reallocate_in_general(old, size, caller, real);
+    };
+    buffer.freeing(record::REALLOC_BEGIN, old as u64);
+    let block = real(old, size);
+    if block.is_null() {
+        buffer.log.append([head(record::REALLOC_FAILED, 0)]);
+    } else {
+        buffer.allocated(record::REALLOC, block as u64, size as u64, caller);
+    }
+    block
 }
 
 #[inline(never)]
