@@ -16,6 +16,7 @@ mod idleness;
 mod journal;
 pub mod lost_children;
 pub mod order;
+mod pace;
 mod proc_stats;
 mod resident;
 mod room;

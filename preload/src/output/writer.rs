@@ -18,6 +18,7 @@ use super::idleness::Idleness;
 use super::journal::Journal;
 use super::lost_children;
 use super::order::order;
+use super::pace::Pace;
 use super::proc_stats::ProcStats;
 use super::resident::{Occasion, Schedule};
 use super::room::{Purpose, Room};
@@ -49,10 +50,10 @@ const FLUSH_INTERVAL_US: u64 = 500_000;
 /// The time after which a process that said it was ending is taken to be going on.
 const ENDING_GRACE_US: u64 = 1_000_000;
 const STORED_BELOW: usize = 512;
-/// The thresholds for compressing harder, as the time in which each byte came. Thorough compression takes some 50 ns
-/// for each, and brisk compression 15.
-const THOROUGH_FROM_NS_PER_BYTE: u64 = 500;
-const BRISK_FROM_NS_PER_BYTE: u64 = 50;
+/// The thresholds for compressing harder, as the program's work for each byte. Thorough compression takes up to 30 ns
+/// for each, and brisk compression 10.
+const THOROUGH_FROM_NS_PER_BYTE: u64 = 3000;
+const BRISK_FROM_NS_PER_BYTE: u64 = 25;
 const OTHERS_LOST: Note = Note::Lost { reason: b"another process of its run could not write to the trace" };
 
 /// The arguments with which a writer is opened.
@@ -95,6 +96,8 @@ pub struct Writer {
     interval_us: u64,
     next_tick_us: u64,
     next_flush_us: u64,
+    /// When the last member was made whose compression was a matter of choice.
+    flushed: Pace,
     /// Whether a thread has had to wait for a chunk since the last member.
     behind: bool,
     ending_since_us: Option<u64>,
@@ -174,6 +177,7 @@ impl Writer {
             interval_us: start.interval_us,
             next_tick_us: start.interval_us,
             next_flush_us: FLUSH_INTERVAL_US,
+            flushed: Pace::default(),
             behind: false,
             ending_since_us: None,
             attached: start.origin == Origin::Attach,
@@ -211,7 +215,7 @@ impl Writer {
         if !self.has_news() {
             self.idle_along(now);
         } else if now >= self.next_flush_us || self.has_spent_enough() {
-            self.flush(self.affordable_effort());
+            self.flush_affordably();
         }
         let pause_us = self.advance_scan().min(self.advance_sweep(now));
         self.refill();
@@ -263,7 +267,7 @@ impl Writer {
         loop {
             match self.backlog.merge(watermark, &mut self.packer) {
                 Ok(Merged::Everything) => break,
-                Ok(Merged::UntilFull) => self.flush(self.affordable_effort()),
+                Ok(Merged::UntilFull) => self.flush_affordably(),
                 Err(_) => return self.give_up("the program has overwritten the recorder's memory"),
             }
             self.offer_idle_chunks();
@@ -293,14 +297,16 @@ impl Writer {
         order().next()
     }
 
-    /// Chooses the best compression that neither holds the program up nor takes much of a second core.
-    fn affordable_effort(&self) -> Effort {
-        let filled_in_ns = (self.now_us() + FLUSH_INTERVAL_US).saturating_sub(self.next_flush_us) * 1000;
-        match filled_in_ns / self.packer.len().max(1) as u64 {
+    /// Flushes with the best compression that neither holds the program up nor adds much to its processor time.
+    fn flush_affordably(&mut self) {
+        let now = Pace::at(self.now_us());
+        let filled_in = now.since(std::mem::replace(&mut self.flushed, now));
+        let effort = match filled_in.work_us().min(filled_in.wall_us) * 1000 / self.packer.len().max(1) as u64 {
             THOROUGH_FROM_NS_PER_BYTE.. if !self.behind => Effort::Thorough,
             BRISK_FROM_NS_PER_BYTE.. if !self.behind => Effort::Brisk,
             _ => Effort::Hurried,
-        }
+        };
+        self.flush(effort);
     }
 
     fn flush(&mut self, effort: Effort) {
@@ -416,7 +422,7 @@ impl Writer {
         if self.ending_since_us.is_some() {
             self.write_out();
         } else if self.packer.is_full() {
-            self.flush(self.affordable_effort());
+            self.flush_affordably();
         }
     }
 

@@ -76,6 +76,15 @@ impl Default for RssTracker {
     }
 }
 
+/// What the heaps may have held when so many more bytes were resident, given the most that they ever held.
+fn raised(usage: BuiltInUsage, bytes: u64, most: BuiltInUsage) -> BuiltInUsage {
+    BuiltInUsage {
+        malloc_bytes: usage.malloc_bytes.saturating_add(bytes).min(most.malloc_bytes),
+        malloc_blocks: usage.malloc_blocks.saturating_add(bytes / BLOCK_OVERHEAD).min(most.malloc_blocks),
+        mmap_bytes: usage.mmap_bytes.saturating_add(bytes).min(most.mmap_bytes),
+    }
+}
+
 impl RssTracker {
     /// Takes a reading, which belongs to the next tick.
     pub fn read(&mut self, reading: &Reading, heaps: &Heaps, knowledge: Knowledge) {
@@ -121,7 +130,14 @@ impl RssTracker {
             after: None,
         };
         let unseen_bytes = std::mem::take(&mut self.pending_peak_bytes);
-        self.count(sample(unseen_bytes, most, self));
+        // The recorder may notice such a peak some ticks late, when the blocks that made it are gone.
+        let lacking_bytes = unseen_bytes.saturating_sub(levels.rss_bytes);
+        let shown_bytes = most.malloc_bytes.saturating_sub(heaps.live_usage().malloc_bytes);
+        self.count(sample(
+            unseen_bytes,
+            raised(most, lacking_bytes.saturating_sub(shown_bytes), self.high_water),
+            self,
+        ));
         if let Some(division) = self.pending.take() {
             self.add_division(Arc::new(Division { levels, ..division }));
         }
@@ -229,14 +245,9 @@ impl RssTracker {
         // The kernel's peak may have come between two ticks, when the heaps held that much more.
         let unseen_bytes = self.peak_bytes() - peak.levels.rss_bytes;
         let most = self.high_water(heaps);
-        let raised = |usage: BuiltInUsage| BuiltInUsage {
-            malloc_bytes: usage.malloc_bytes.saturating_add(unseen_bytes).min(most.malloc_bytes),
-            malloc_blocks: usage.malloc_blocks.saturating_add(unseen_bytes / BLOCK_OVERHEAD).min(most.malloc_blocks),
-            mmap_bytes: usage.mmap_bytes.saturating_add(unseen_bytes).min(most.mmap_bytes),
-        };
         peak.levels.rss_bytes += unseen_bytes;
-        peak.held = raised(peak.held);
-        peak.high_water = raised(peak.high_water);
+        peak.held = raised(peak.held, unseen_bytes, most);
+        peak.high_water = raised(peak.high_water, unseen_bytes, most);
 
         let shares = self.shares(&peak, knowledge);
         let explained = peak.explain();

@@ -37,7 +37,7 @@ impl Writer {
         }
         if !self.grow_pool() && self.channels.free.0.is_empty() {
             self.behind = true;
-            self.flush(self.affordable_effort());
+            self.flush_affordably();
         }
         self.offer_idle_chunks();
     }

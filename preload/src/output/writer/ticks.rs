@@ -2,6 +2,7 @@
 
 use super::Writer;
 use crate::base::sys::{self, memory};
+use crate::output::pace::Pace;
 use crate::output::resident::{Occasion, Survey};
 use track_format::event::Tick;
 use track_format::extra_note::ExtraNote;
@@ -24,7 +25,7 @@ impl Writer {
         if self.scans.settled.is_some() || tick.rss_kib == 0 {
             return Measurement { tick, survey: None, unseen_peak_kib: None };
         }
-        let is_due = self.readings.is_due(tick, occasion);
+        let is_due = self.readings.is_due(tick, occasion, || Pace::at(tick.time_us));
         let unseen_peak_kib = self.readings.unseen_peak(tick, occasion, || self.proc_stats.peak_resident_kib());
         Measurement { tick, survey: is_due.then(|| self.survey(tick)).flatten(), unseen_peak_kib }
     }
