@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include "case.h"
 #include "track.h"
+#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -101,6 +102,17 @@ static void spike(void) {
     free(block);
 }
 
+// Leaves 32 MiB free in an allocator that runs beside glibc's.
+static void use_mimalloc(void) {
+    static void *held[16384];
+    void *library = dlopen("libmimalloc.so.2", RTLD_NOW);
+    CHECK(library);
+    void *(*allocate)(size_t) = dlsym(library, "mi_malloc");
+    void (*release)(void *) = dlsym(library, "mi_free");
+    for (int i = 0; i < 16384; i++) fill(held[i] = allocate(2048), 2048);
+    for (int i = 0; i < 16384; i++) release(held[i]);
+}
+
 static void go_on_in_child(void) {
     if (fork() == 0) return;
     wait(NULL);
@@ -119,6 +131,8 @@ int main(int count, char **words) {
         if (!strcmp(way, "reserve")) reserve();
         if (!strcmp(way, "sparse")) sparse();
         if (!strcmp(way, "spike")) spike();
+        if (!strcmp(way, "blip")) spike(), usleep(400000);
+        if (!strcmp(way, "mimalloc")) use_mimalloc();
         if (!strcmp(way, "brk")) fill(sbrk(48 * MIB), 48 * MIB);
         if (!strcmp(way, "raw")) fill((void *)syscall(SYS_mmap, 0, 48 * MIB, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0), 48 * MIB);
         if (!strcmp(way, "fork")) go_on_in_child();

@@ -483,8 +483,9 @@ impl ProcessReplay {
 
     fn knowledge(&self) -> Knowledge {
         let ProcessFacts { start, paused_us, losses, .. } = &self.facts;
+        let is_glibc = start.allocator.is_empty() || is_system_allocator(Path::new(&lossy_text(&start.allocator)));
         Knowledge {
-            uses_glibc: start.allocator.is_empty() || is_system_allocator(Path::new(&lossy_text(&start.allocator))),
+            uses_glibc: is_glibc && self.stacks.blind_spots.recorded().next().is_none(),
             inherits: matches!(start.origin, Origin::Fork(_) | Origin::Attach),
             has_gaps: paused_us.is_some() || self.paused_since_us.is_some() || !losses.is_empty(),
         }

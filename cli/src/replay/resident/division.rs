@@ -49,6 +49,7 @@ pub(super) fn bytes(kib: u64) -> u64 {
 /// What the replay knows of a process's blocks, which decides what the rest of its memory can be called.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Knowledge {
+    /// Whether glibc's allocator has all the blocks.
     pub uses_glibc: bool,
     /// Whether it had memory before its recording began.
     pub inherits: bool,

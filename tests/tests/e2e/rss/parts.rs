@@ -85,6 +85,15 @@ fn a_peak_between_two_ticks_counts_in_its_own_range_alone() {
 }
 
 #[test]
+fn a_peak_that_is_noticed_late_is_still_that_of_its_blocks() {
+    let scratch = Scratch::with(PROGRAM);
+    record(&scratch, "--interval 45ms", "static blip");
+    let report = scratch.report();
+    let parts = &report.processes()[0]["peak_rss_parts"];
+    assert!(parts["malloc_bytes"].as_f64() > Some(36.0 * MIB), "{parts}");
+}
+
+#[test]
 fn a_childs_inherited_blocks_are_not_free_memory() {
     let scratch = Scratch::with(PROGRAM);
     record(&scratch, "", "hold fork static");
@@ -103,4 +112,14 @@ fn what_other_allocators_keep_is_their_overhead() {
         assert!(mib("malloc_overhead_bytes") > 12.0 && mib("unexplained_bytes") < 4.0, "{allocator}: {parts}");
         assert!(!report.warns("untracked_memory"));
     }
+}
+
+#[test]
+fn what_an_allocator_beside_glibcs_keeps_is_overhead_too() {
+    let scratch = Scratch::with(PROGRAM);
+    let mut command = scratch.tracker(&["run", "--no-scan", "--interval", "10s", "./app", "mimalloc", "static"]);
+    command.env("MIMALLOC_DECOMMIT_DELAY", "100000").succeed();
+    let report = scratch.report();
+    assert_parts(&report.processes()[0], &[("malloc_overhead", 32.0), ("static", 24.0)]);
+    assert!(!report.warns("untracked_memory") && report.processes()[0]["peak_rss_free_bytes"].is_null());
 }
