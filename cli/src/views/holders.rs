@@ -40,15 +40,18 @@ pub fn amount(Amount { bytes, blocks }: Amount) -> String {
     format!("{} in {}", units::bytes(bytes), units::counted(blocks, "block"))
 }
 
+/// The user's own code, and then the dependency's site through which it allocates.
+pub fn via(own: &str, site: &ShortName) -> String {
+    format!("{own} via {}", cut_in_middle(&site.what, LONGEST_VIA))
+}
+
 /// As in `Image from load (cache.cpp:12)`, or `serve (main.rs:12) via Map::insert` if the site is a dependency's.
 pub fn kind(kind: &BlockKind, with_place: bool) -> String {
     let words = |name: ShortName| if with_place { names::with_place(&name) } else { name.what };
     let text = match (kind.site.as_ref().map(names::frame), kind.own.as_ref().filter(|_| kind.own != kind.site)) {
         (None, _) => "(no stack)".to_owned(),
         (Some(site), None) => words(site),
-        (Some(site), Some(own)) => {
-            format!("{} via {}", words(names::frame(own)), cut_in_middle(&site.what, LONGEST_VIA))
-        }
+        (Some(site), Some(own)) => via(&words(names::frame(own)), &site),
     };
     match &kind.class {
         Some(class) => format!("{} from {text}", shorten(class)),

@@ -89,3 +89,18 @@ fn every_view_shows_the_handler_and_its_line() {
     assert_eq!(text("diff heap.baseline more.gz").matches("< … < app::handle (app.rs:3)").count(), 1);
     assert!(is_handler(&json("diff heap.baseline more.gz")["sites"][0]["own"]));
 }
+
+#[test]
+fn resident_memory_is_put_down_to_own_code_too() {
+    let scratch = Scratch::empty();
+    scratch.write("flags.rs", "#[inline(never)] pub fn flag() -> Box<bool> { Box::new(true) }");
+    scratch.write("app.rs", "fn main() { for _ in 0..100_000 { std::mem::forget(flags::flag()) } }");
+    let build = "
+        mkdir -p registry/src/index/flags-1.2.3/src && mv flags.rs $_/lib.rs
+        rustc --edition=2024 -g --crate-type=lib --crate-name=flags $PWD/registry/src/index/flags-1.2.3/src/lib.rs
+        rustc --edition=2024 -g -L . --extern flags app.rs
+        tracker run --scan -- ./app";
+    scratch.shell(build).succeeded();
+    let report = scratch.tracker(&["report", "--sort", "overhead_bytes"]).succeed().stdout;
+    assert!(report.contains("in 100,000 blocks of app::main (app.rs:1) via flags::flag"), "{report}");
+}

@@ -1,10 +1,12 @@
 //! The owners of resident memory at a scan, and what would lower it.
 
+use crate::model::figures::Figure;
 use crate::model::metrics::Metric;
 use crate::model::rss_parts::RssPart;
 use crate::model::units;
 use crate::profile::{BlockPages, Profile, Remedy, Report, ResidentMemory, Saving};
 use crate::views::document::{AmountText, Quantity, SiteLabel, SiteList, SiteRow};
+use crate::views::holders;
 use crate::views::listing::Listing;
 use crate::views::names::{self, ShortName};
 use crate::views::own_code::Callers;
@@ -45,7 +47,11 @@ fn size(bytes: u64) -> String {
 }
 
 fn site_name(profile: &Profile, site: u32) -> String {
-    names::with_place(&names::site(&profile.sites[site as usize]))
+    let site = &profile.sites[site as usize];
+    match Callers::of_site(profile, site, Figure::PeakBytes).own {
+        Some(own) => holders::via(&names::with_place(&own.name), &names::site(site)),
+        None => names::with_place(&names::site(site)),
+    }
 }
 
 /// The bytes and the name of every owner: first the four shares of `malloc`, and last what is unexplained.
