@@ -1,6 +1,5 @@
 //! Compresses a payload's parts into one deflate stream, each as hard as has lately paid for that part.
 
-use crate::member::Effort;
 use flate2::{Compress, Compression, FlushCompress};
 
 /// The length from which a part ends its block, and so gets a Huffman code of its own.
@@ -9,6 +8,18 @@ const OWN_BLOCK: usize = 1024;
 const MOST_SKIPS: u8 = 15;
 /// The level for each effort above storing, and then that for repetitive parts.
 const LEVELS: [u32; 4] = [1, 2, 4, 6];
+
+/// How hard to compress.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// No compression. A compressor's tables would cost a short process more than its whole trace.
+    Store,
+    /// The fastest compression, which skips the parts that have lately not shrunk by half.
+    Hurried,
+    /// Fast compression, which skips those that have not shrunk by a quarter.
+    Brisk,
+    Thorough,
+}
 
 /// What compression last did for a part.
 #[derive(Clone, Copy, Default)]

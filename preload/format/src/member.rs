@@ -1,6 +1,7 @@
 //! Framing. A trace is a sequence of gzip members, each holding one payload: a [`Header`] and a body.
 
 use crate::deflater::Deflater;
+pub use crate::deflater::Effort;
 use crate::process::{ProcessId, RunId};
 use crate::{Error, VERSION};
 use flate2::{Decompress, FlushDecompress, Status};
@@ -190,18 +191,6 @@ impl Index {
         }
         Ok(payload)
     }
-}
-
-/// How hard to compress.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Effort {
-    /// No compression. A compressor's tables would cost a short process more than its whole trace.
-    Store,
-    /// The fastest compression, which skips the parts that have lately not shrunk by half.
-    Hurried,
-    /// Fast compression, which skips those that have not shrunk by a quarter.
-    Brisk,
-    Thorough,
 }
 
 /// A maker of gzip members, which keeps its compressors between them.
