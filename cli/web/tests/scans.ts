@@ -51,7 +51,7 @@ async function assertResident(page: Page, { resident_memory: [memory], sites, ti
   await openView(page, "Resident");
   const points = timeline.flatMap(({ rss_parts }) => (rss_parts ? [rss_parts] : []));
   const highest = points.reduce((most, parts) => (total(parts) > total(most) ? parts : most));
-  assertShows(await figuresIn(page.locator(".rss .legend")), { ...highest, rss_bytes: total(highest) });
+  assertShows(await figuresIn(page.locator(".rss .legend")), { ...highest, rss_bytes: total(highest) }, 1 + Object.values(highest).filter(Boolean).length);
   assertShows(await figuresIn(page.locator(".resident .controls")), memory, 1);
   assert.equal((await figuresIn(row(page, "free, on pages in use"))).bytes, memory?.free_beside_bytes);
   const rows = await page.locator(".page-sites tbody tr").all();

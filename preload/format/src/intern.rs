@@ -50,7 +50,8 @@ struct Links {
 }
 
 const LINKED_CHILDREN: usize = 4;
-const RECENT_CHILDREN: usize = 16 << 10;
+/// The least and the most entries of the cache, which grows with the table so that a small process stays small.
+const RECENT_CHILDREN: (usize, usize) = (1 << 10, 16 << 10);
 
 /// A node with a hash of the frames that lead to it. A stack's hashes need no load from the table, so the look-ups of all
 /// its frames can wait for memory at once.
@@ -79,7 +80,7 @@ pub struct Interner {
     parents: Vec<StackId>,
     later_children: WordMap<(StackId, Frame), StackId>,
     /// A cache of the children that were searched for lately, each after its frame and its parent.
-    recent: Box<[(u64, StackId, StackId); RECENT_CHILDREN]>,
+    recent: Vec<(u64, StackId, StackId)>,
     frames: WordMap<Frame, u32>,
 }
 
@@ -89,7 +90,7 @@ impl Interner {
             nodes: vec![Links::default()],
             parents: vec![EMPTY_STACK],
             later_children: WordMap::default(),
-            recent: crate::table::filled((0, EMPTY_STACK, EMPTY_STACK)),
+            recent: vec![(0, EMPTY_STACK, EMPTY_STACK); RECENT_CHILDREN.0],
             frames: WordMap::default(),
         }
     }
@@ -120,7 +121,7 @@ impl Interner {
     /// Finds a node's child. `hash` is that of the child's [`PathNode`], and only a hint.
     #[inline(always)]
     pub fn child(&mut self, parent: StackId, frame: Frame, hash: u32) -> Option<StackId> {
-        let slot = hash as usize % RECENT_CHILDREN;
+        let slot = hash as usize & (self.recent.len() - 1);
         match self.recent[slot] {
             (known_frame, known_parent, child @ 1..) if (known_frame, known_parent) == (frame.0, parent) => Some(child),
             _ => {
@@ -165,6 +166,9 @@ impl Interner {
         }
         self.nodes.push(Links { frame, first_child: EMPTY_STACK, next_sibling: first });
         self.parents.push(parent);
+        if self.nodes.len() > self.recent.len() && self.recent.len() < RECENT_CHILDREN.1 {
+            self.recent.resize(4 * self.recent.len(), (0, EMPTY_STACK, EMPTY_STACK));
+        }
         let next = self.next_frame();
         *self.frames.entry(frame).or_insert(next)
     }
