@@ -7,6 +7,8 @@ use crate::base::sys;
 
 /// The share of the wall clock that counts as work, so that a program which mostly waits still earns some.
 const IDLE_SHARE: u64 = 8;
+/// The share of a core below which a program is resting, and not just waiting its turn.
+const MOST_IDLE_SHARE: u64 = 32;
 
 /// A reading of two clocks.
 #[derive(Clone, Copy, Default)]
@@ -37,6 +39,6 @@ impl Pace {
 
     /// Tells whether the program hardly ran.
     pub fn is_idle(self) -> bool {
-        self.processor_us <= self.wall_us / IDLE_SHARE
+        self.processor_us <= self.wall_us / MOST_IDLE_SHARE
     }
 }

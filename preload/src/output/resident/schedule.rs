@@ -18,7 +18,7 @@ const US_PER_BYTE: u64 = 2;
 /// The growth that earns each microsecond of a reading beyond that credit. Touching it takes the program far longer.
 const GROWTH_KIB_PER_US: u64 = 12;
 /// How long a level RSS must last. On a busy machine a program may not run at all for a tick.
-const LEAST_REST_US: u64 = 18_000;
+const LEAST_REST_US: u64 = 28_000;
 const LEVEL_FOR_READINGS: u64 = 50;
 /// A look at the kernel's peak costs more than a tick, so only one in so many has it, unless they are this far apart.
 const TICKS_PER_PEAK: u64 = 10;
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn a_program_that_waits_for_a_core_is_hardly_read_more_often() {
         let readings = |slowed: u64| counts(400 * slowed, 10_000 / slowed, 4000, |number| 8 + number / slowed / 2).0;
-        assert!(readings(4) <= readings(1) + 1 && readings(1) < 10, "{} and {}", readings(1), readings(4));
+        assert!(readings(10) <= readings(1) + 2 && readings(1) < 10, "{} and {}", readings(1), readings(10));
     }
 
     #[test]
