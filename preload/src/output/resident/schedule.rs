@@ -189,9 +189,9 @@ mod tests {
 
     #[test]
     fn slow_growth_is_read_less_often_where_many_mappings_make_readings_dear() {
-        let from_512_mib_to_4_gib = |number: u64| 512 + number;
-        assert!(counts(3600, 0, 8000, from_512_mib_to_4_gib).0 >= 18);
-        assert!((4..=6).contains(&counts(3600, 0, 300_000, from_512_mib_to_4_gib).0));
+        let from_512_mib_to_4_gib = |number: u64| 512 + number / 2;
+        assert!(counts(7200, 0, 8000, from_512_mib_to_4_gib).0 >= 18);
+        assert!((4..=6).contains(&counts(7200, 0, 300_000, from_512_mib_to_4_gib).0));
     }
 
     #[test]
