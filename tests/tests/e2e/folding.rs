@@ -36,6 +36,17 @@ fn a_compacted_trace_gives_the_same_reports_without_its_binary() {
 }
 
 #[test]
+fn pointers_that_repeat_an_edge_are_folded_away() {
+    let scratch = Scratch::with("driven/tangled_mapping");
+    scratch.tracker(&["run", "--scan", "./app"]).succeed();
+    scratch.tracker(&["compact", "trace.gz", "-o", "small.gz"]).succeed();
+    assert_eq!(report_of(&scratch, "small.gz", &[]), report_of(&scratch, "trace.gz", &[]));
+    assert_eq!(scratch.report_with(&["small.gz"]).figure("site_held", "reachable_bytes"), 100);
+    let sizes = ["trace.gz", "small.gz"].map(|name| fs::metadata(scratch.path(name)).unwrap().len());
+    assert!(sizes[0] > 500_000 && sizes[1] < 50_000, "{sizes:?}");
+}
+
+#[test]
 fn what_needs_the_folded_events_is_refused_by_name() {
     let scratch = Scratch::with("heaps/marks");
     scratch.traced(&["./app"]).succeed();

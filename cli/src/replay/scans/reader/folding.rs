@@ -2,14 +2,18 @@
 
 use super::{OpenScan, ScanReader};
 use crate::folded::{self, Bytes, encoded_note};
+use crate::model::graph::Vertex;
 use crate::replay::heaps::{Calls, Heaps};
-use crate::replay::scanned::{BlockOrigin, Entry, LARGE, Scan, ScannedBlocks};
+use crate::replay::scanned::{BlockOrigin, Entry, LARGE, RootRange, Scan, ScannedBlocks};
 use crate::replay::scans::linker::targets;
+use hashbrown::HashSet;
 use std::sync::Arc;
 use track_format::extra_note::ExtraNote;
-use track_format::scan::{ScanNote, Trigger, Word, WordEncoder};
+use track_format::scan::{RootKind, ScanNote, Trigger, Word, WordEncoder};
 
 const WORD_BYTES_IN_NOTE: usize = 1 << 20;
+/// The size from which a block is searched for words that repeat an edge.
+const REPEATS_FROM_BYTES: u64 = 4096;
 
 /// The notes of a process's scans, which the reader itself does not keep.
 #[derive(Default)]
@@ -51,9 +55,33 @@ fn matters(scan: &Scan, keeps_strays: bool, word: Word) -> bool {
     keeps_strays || source.is_some() || scan.root_at(word.location).is_some()
 }
 
+/// Finds the words that add nothing to the edges of their block. Most of a garbage collector's heap is such words.
+#[derive(Default)]
+struct RepeatedEdges {
+    source: Vertex,
+    targets: HashSet<Vertex>,
+}
+
+impl RepeatedEdges {
+    fn repeats(&mut self, scan: &Scan, word: Word) -> bool {
+        let Some(source) = scan.blocks.holding(word.location) else { return false };
+        let is_root = |root: &RootRange| !matches!(root.kind, RootKind::Data { .. } | RootKind::Mapping);
+        if scan.blocks.size(source) < REPEATS_FROM_BYTES || scan.root_at(word.location).is_some_and(is_root) {
+            return false;
+        }
+        if self.source != source {
+            *self = Self { source, targets: HashSet::new() };
+        }
+        match targets(&scan.blocks, scan.blocks.candidates(word.value), word.value) {
+            [Some(target), None] => target == source || !self.targets.insert(target),
+            _ => false,
+        }
+    }
+}
+
 fn fold_notes(scan: &Scan, notes: &[Bytes], keeps_strays: bool) -> Vec<Bytes> {
     let (mut kept, mut buffer) = (Vec::new(), vec![0; WORD_BYTES_IN_NOTE]);
-    let mut encoder = WordEncoder::new(&mut buffer);
+    let (mut encoder, mut edges) = (WordEncoder::new(&mut buffer), RepeatedEdges::default());
     let flush = |encoder: &mut WordEncoder, kept: &mut Vec<Bytes>| {
         if !encoder.is_empty() {
             kept.push(encoded_note(&ExtraNote::Scan(ScanNote::Words(encoder.take()))));
@@ -65,6 +93,9 @@ fn fold_notes(scan: &Scan, notes: &[Bytes], keeps_strays: bool) -> Vec<Bytes> {
             continue;
         };
         for word in words.iter().flatten().filter(|&word| matters(scan, keeps_strays, word)) {
+            if !keeps_strays && edges.repeats(scan, word) {
+                continue;
+            }
             encoder.push(word.location, word.value);
             if encoder.is_full() {
                 flush(&mut encoder, &mut kept);
