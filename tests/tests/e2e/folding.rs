@@ -42,7 +42,7 @@ fn pointers_that_repeat_an_edge_are_folded_away() {
     scratch.tracker(&["compact", "trace.gz", "-o", "small.gz"]).succeed();
     assert_eq!(report_of(&scratch, "small.gz", &[]), report_of(&scratch, "trace.gz", &[]));
     assert_eq!(scratch.report_with(&["small.gz"]).figure("site_held", "reachable_bytes"), 100);
-    let sizes = ["trace.gz", "small.gz"].map(|name| fs::metadata(scratch.path(name)).unwrap().len());
+    let sizes = ["trace.gz", "small.gz"].map(|name| fs::metadata(scratch.path().join(name)).unwrap().len());
     assert!(sizes[0] > 500_000 && sizes[1] < 50_000, "{sizes:?}");
 }
 
