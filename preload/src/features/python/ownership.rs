@@ -42,10 +42,11 @@ impl Ownership {
     }
 
     /// Tells whether this thread runs the frames that a walk has listed, given the anchor of the innermost.
+    /// `needs_anchor` says that the thread's own would have one, if its native stack is whole.
     #[inline(always)]
-    pub fn has(&self, anchor: usize, is_cut: bool, native: &[Level]) -> bool {
+    pub fn has(&self, anchor: usize, needs_anchor: bool, native: &[Level]) -> bool {
         if anchor == OUTERMOST {
-            return !is_cut || !is_whole(native);
+            return !needs_anchor || !is_whole(native);
         }
         let stack_pointer = native.last().map_or(0, |level| level.stack_pointer);
         // Past the end, the thread is on a coroutine's stack, whose own end is unknown.

@@ -3,7 +3,7 @@
 use super::code::{self, CodeReader};
 use super::finalization::Reading;
 use super::interpreter::Interpreter;
-use super::layout::Layout;
+use super::layout::{Anchors, Layout};
 use super::memory::KnownPages;
 use super::merge::{MergedStack, PythonFrame, put};
 use super::numbers::{FrameNumbers, HIDDEN};
@@ -203,7 +203,8 @@ impl PythonStacks {
         let walk = Walk { interpreter, layout, pages: &mut self.pages, native, previous: &self.previous, joinable };
         let Listed { count, mut kept, is_cut } = walk.list(state, &mut self.listed[..room])?;
         let listed = &self.listed[..count];
-        if listed.first().is_some_and(|innermost| !ownership.has(innermost.anchor, is_cut, native)) {
+        let needs_anchor = is_cut || layout.anchors == Anchors::Evaluators;
+        if listed.first().is_some_and(|innermost| !ownership.has(innermost.anchor, needs_anchor, native)) {
             ownership.doubt();
             self.forget_previous();
             return Some(0);
