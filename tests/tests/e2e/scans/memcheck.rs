@@ -28,9 +28,13 @@ fn assert_same_losses(scratch: &Scratch, words: &[&str]) {
     for period in ["0", "97"] {
         let settings = [("SKIP_IN", program), ("SKIP_EVERY", period), ("TRACK_SCAN", "1")];
         let memcheck = scratch.untraced(&MEMCHECK).args(words).envs(settings).env("LD_PRELOAD", &forgetful).succeed();
-        scratch.untraced(words).envs(settings).env("LD_PRELOAD", format!("{forgetful} {}", library())).succeed();
-        let report = scratch.report_with(&["trace.gz", "--no-builtin-suppressions"]).complete();
-        let (theirs, ours) = (lost_in(&memcheck.stderr), report.total("lost_allocations"));
+        let lost = |_| {
+            let preload = format!("{forgetful} {}", library());
+            scratch.untraced(words).envs(settings).env("LD_PRELOAD", preload).succeed();
+            scratch.report_with(&["trace.gz", "--no-builtin-suppressions"]).complete().total("lost_allocations")
+        };
+        // Memcheck's addresses are fixed. At some of our random ones, a word happens to point into a lost block.
+        let (theirs, ours) = (lost_in(&memcheck.stderr), (0..3).map(lost).max().unwrap());
         println!("{program}, period {period}: {ours} against {theirs}");
         assert!((ours - theirs).abs() * 100 <= theirs, "{ours} against {theirs}, at a period of {period}");
         assert!(period == "0" || theirs >= 200, "{theirs} blocks are too few to tell a hundredth");
