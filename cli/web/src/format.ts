@@ -43,7 +43,7 @@ export function relativeChange(base: number, value: number): string {
 export function duration(microseconds: number): string {
   const seconds = microseconds / 1e6;
   const short = (value: number, decimals: number): string => String(Number(value.toFixed(decimals)));
-  if (seconds < 1) return `${short(seconds * 1000, seconds < 0.01 ? 1 : 0)} ms`;
+  if (seconds < 1) return `${microseconds < 9950 ? short(microseconds / 1000, 1) : Math.floor(microseconds / 1000)} ms`;
   if (seconds < 600) return `${short(seconds, seconds < 100 ? 2 : 1)} s`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
   return `${Math.floor(seconds / 3600)} h ${Math.floor((seconds / 60) % 60)} min`;

@@ -2,8 +2,8 @@
 
 const KEYS = [
   "view", "figure", "heap", "process", "thread", "since", "at", "search", "group", "open", "order",
-  "zoom", "flame", "rows", "widths", "tree", "inlined", "plumbing", "unnamed", "rss", "address",
-  "owner", "held", "pin",
+  "zoom", "flame", "rows", "widths", "tree", "inlined", "plumbing", "unnamed", "dependencies",
+  "rss", "address", "owner", "held", "pin",
 ] as const;
 
 export type State = Record<(typeof KEYS)[number], string>;

@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import type { Locator, Page } from "playwright-core";
-import { TRACED, browse, figuresIn, fileUrl, openView, press, record, row, saved, search, tracker } from "./harness";
+import { TRACED, browse, figuresIn, fileUrl, openView, press, record, report, row, saved, search, tracker } from "./harness";
 
 const MARK = "every table is loaded, and the first request may come";
 
@@ -196,6 +196,16 @@ await test("a saved page", (context) => browse(url, async (page) => {
     assert((await page.locator("body").getAttribute("data-labels"))?.includes(`|${MARK}|`));
   });
 
+  await fresh("cuts long names, and no column or line of the user's code", async () => {
+    await page.setViewportSize({ width: 1024, height: 720 });
+    for (const view of ["Sites", "Call tree", "Processes"]) {
+      await openView(page, view);
+      if (view !== "Processes") await search(page, "site_with_a_name");
+      const cut = await page.locator(".scroll, .own-code ~ .place").evaluateAll((all) => all.filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.textContent));
+      assert.deepEqual(cut, []);
+    }
+  });
+
   await context.test("says so if it is cut short", async () => {
     const [whole, other] = [readFileSync("ranked.html"), await page.context().browser()?.newPage()];
     assert(other);
@@ -207,6 +217,27 @@ await test("a saved page", (context) => browse(url, async (page) => {
     assert.doesNotMatch(await page.locator("body").innerText(), /cut short/);
   });
 }));
+
+/** The machinery of `import` lies between the two files' own frames. */
+async function importIsFolded(page: Page): Promise<void> {
+  const peakOf = (filter: string): number | undefined => report("python.gz", "--filter", filter).totals.peak_bytes;
+  const fold = page.locator("tbody tr", { hasText: /\d+ frames/ });
+  await openView(page, "Call tree");
+  await press(page, "Top down");
+  await search(page, "other.py");
+  assert.equal(Number(await fold.locator("[data-value]").first().getAttribute("data-value")), peakOf("other.py"));
+  assert.equal(await row(page, "_load_unlocked").count(), 0);
+  await openView(page, "Flame graph");
+  await search(page, "_load_unlocked");
+  await page.getByText("matches in hidden dependency frames").waitFor();
+  await press(page, "Show them");
+  assert.equal((await figuresIn(page.locator(".matched"))).peak_bytes, peakOf("_load_unlocked"));
+  await openView(page, "Call tree");
+  await search(page, "other.py");
+  await row(page, "_load_unlocked").waitFor();
+  assert.equal(await fold.count(), 0);
+  await search(page, "");
+}
 
 await test("Python's frames show their language and their source", () => {
   writeFileSync("other.py", "kept = bytearray(20_000_000)\n");
@@ -221,6 +252,8 @@ await test("Python's frames show their language and their source", () => {
     assert.match(await page.locator(".panel > .source .current").innerText(), /return bytearray/);
     await page.locator(".frame", { hasText: /<module>\s*python/ }).getByRole("button").click();
     assert.match(await page.locator(".frames .current").innerText(), /kept = build/);
+
+    await importIsFolded(page);
 
     await openView(page, "Flame graph");
     await press(page, "Inverted");

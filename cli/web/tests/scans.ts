@@ -5,7 +5,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { test } from "node:test";
 import type { Locator, Page } from "playwright-core";
-import { type Figures, type Report, TRACED, TRACKER, assertShows, browse, choose, figuresIn, openView, press, report, row, saved, search } from "./harness";
+import { type Figures, type Report, TRACED, TRACKER, assertShows, browse, choose, figuresIn, openView, press, report, row, saved, search, startFirefox } from "./harness";
 
 type Kind = Figures & { function: string; type: string | null };
 interface ScanReport extends Report {
@@ -110,6 +110,8 @@ await test("a saved page has the report's verdict, holders and pages, for the ru
     }
   });
 });
+
+await test("Firefox shows the views of a scan", () => browse(saved("exit.html", "exit.gz"), (page) => assertScanViews(page, "exit.gz"), startFirefox));
 
 await test("the map's squares add up to each site's figures, and show what pins free memory", async () => {
   const flags = ["exit.gz", "--process", String(report("exit.gz").processes[0]?.pid)];

@@ -3,10 +3,11 @@
 import assert from "node:assert/strict";
 import { type ChildProcessWithoutNullStreams as Child, spawn } from "node:child_process";
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
 import { serve, typeMoment } from "./asking";
-import { TRACED, TRACKER, awaitOutput, browse, openView, press, row, tracker } from "./harness";
+import { TRACED, TRACKER, awaitOutput, browse, openView, press, record, row, tracker } from "./harness";
 
 const FAILED_REQUEST = /Failed to load resource/;
 
@@ -107,6 +108,25 @@ await test("the server waits for a trace, and follows its path to each new run",
     await press(page, "Show the new run");
     await title("third");
     await says(page, "Paused");
+  }, undefined, FAILED_REQUEST);
+});
+
+await test("a new run and a new server bring the new source", async (context) => {
+  const edition = (text: string): void => {
+    writeFileSync("piped.c", `${text}\n`);
+    record("edited.gz");
+  };
+  edition("the first edition");
+  const { server, url } = await serve(context, "edited.gz");
+  await browse(url, async (page) => {
+    await openView(page, "Sites");
+    await row(page, "site_piped").click();
+    await page.locator(".source", { hasText: "the first edition" }).waitFor();
+    server.kill();
+    await once(server, "exit");
+    edition("the second edition");
+    await serve(context, "edited.gz", "--port", new URL(url).port);
+    await page.locator(".source", { hasText: "the second edition" }).waitFor();
   }, undefined, FAILED_REQUEST);
 });
 

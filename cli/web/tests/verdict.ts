@@ -26,7 +26,7 @@ await test("a diff has the JSON's changes in its table and its flame graph", () 
     assert.equal(diff.sites[0]?.function, "site_more");
     assertShows(await figuresIn(row(page, "site_more")), diff.sites[0].delta);
     assert.match(await page.locator("tbody tr").first().innerText(), /site_more.*100 KiB\s+300 KiB\s+\+200 KiB/s);
-    await row(page, "site_more").click();
+    await row(page, "site_more").locator(".own-code").click();
     assert.match(await page.locator(".panel .frames").innerText(), /site_more[^]*main/);
 
     await openView(page, "Flame graph");

@@ -69,17 +69,18 @@ fn heap_data(verdict: &Verdict, heap: &HeapChange, options: &DiffOptions, size: 
     for (position, site) in heap.sites.iter().enumerate() {
         let id = position.to_string();
         let spot = site.spot(focus(verdict));
-        let function = &site.key.function;
+        let (function, own) = (&site.key.function, site.own(focus(verdict)));
         let frame = stacks.frame(&PageFrame {
             name: &shorten(function),
             full: function,
             file: spot.map_or(&site.key.place, |spot| wording::file(spot, options)),
             line: spot.and_then(|spot| spot.line),
             site: &id,
+            own: own.is_some_and(|own| own.0 == &**function),
             ..PageFrame::default()
         });
         let mut remarks = wording::remarks(verdict, heap, site);
-        let own = site.own(focus(verdict)).filter(|own| own.0 != &**function);
+        let own = own.filter(|own| own.0 != &**function);
         let share = || wording::own_share(verdict, site).map(|share| share + " ").unwrap_or_default();
         remarks.extend(own.map(|(function, spot)| format!("{}from {}", share(), wording::caller(function, spot))));
         remarks.extend(match site.standing {

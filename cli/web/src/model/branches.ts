@@ -1,6 +1,7 @@
 // The tree of functions that the flame graph and the call tree show. A branch finds its children when first asked.
 
 import { baseName } from "../format";
+import { foldsOf } from "./folds";
 import { add, entry, remembered } from "./numbers";
 import type { Scene } from "./scene";
 import { EVERYTHING, type Frame, frameMatcher, functionKey, lacksName } from "./stacks";
@@ -80,18 +81,21 @@ function join({ stacks, sheet, state }: Scene): Joined {
   const isBlurred = stacks.frames.map((frame) => !state.unnamed && lacksName(frame) && !Object.hasOwn(sheet.sites, frame.site));
   const shown = stacks.frames.map((frame, id) => (isBlurred[id] ? { ...frame, name: `${baseName(frame.module)} (unnamed)`, file: "" } : frame));
   const [functions, byKey, byParent] = [[EVERYTHING], new Map<string, number>(), new Map<number, number>()];
-  const ofFrame = shown.map((frame) => entry(byKey, functionKey(frame), () => functions.push({ ...frame, line: 0 }) - 1));
+  const numberOf = (frame: Frame): number => entry(byKey, functionKey(frame), () => functions.push({ ...frame, line: 0 }) - 1);
+  const [ofFrame, folds] = [shown.map(numberOf), state.dependencies ? null : foldsOf(stacks)];
   const joined: Joined = { functions, functionOf: [0], parents: [0], firstChild: [0], nextSibling: [0], ofStack: new Int32Array(stacks.size) };
+  const most = 1 + shown.length + (folds?.size ?? 0);
+  const child = (parent: number, id: number): number => entry(byParent, parent * most + id, () => {
+    joined.functionOf.push(id);
+    joined.firstChild.push(0);
+    joined.nextSibling.push(joined.firstChild[parent] ?? 0);
+    return (joined.firstChild[parent] = joined.parents.push(parent) - 1);
+  });
   for (let node = 1; node < stacks.size; node++) {
-    const [parent, own] = [joined.ofStack[stacks.parent(node)] ?? 0, ofFrame[stacks.frameId(node)] ?? 0];
-    const make = (): number => {
-      joined.functionOf.push(own);
-      joined.firstChild.push(0);
-      joined.nextSibling.push(joined.firstChild[parent] ?? 0);
-      return (joined.firstChild[parent] = joined.parents.push(parent) - 1);
-    };
-    const isSkipped = (state.inlined !== "" && stacks.frame(node).inlined) || (isBlurred[stacks.frameId(node)] && joined.functionOf[parent] === own);
-    joined.ofStack[node] = isSkipped ? parent : entry(byParent, parent * functions.length + own, make);
+    const [fold, id] = [folds?.get(node), ofFrame[stacks.frameId(node)] ?? 0];
+    const parent = fold ? child(joined.ofStack[fold.caller] ?? 0, numberOf(fold.frame)) : (joined.ofStack[stacks.parent(node)] ?? 0);
+    const isSkipped = (state.inlined !== "" && stacks.frame(node).inlined) || (isBlurred[stacks.frameId(node)] && joined.functionOf[parent] === id);
+    joined.ofStack[node] = isSkipped ? parent : child(parent, id);
   }
   return joined;
 }
@@ -174,11 +178,11 @@ const [joinedMemo, rootMemo] = [remembered<Joined>(), remembered<Branch>()];
 
 /** If `filtered`, a search leaves only the stacks with a matching frame, shown or not, as `--filter` does. */
 export function rootOf(scene: Scene, inverted: boolean, filtered = false): Branch {
-  const { stacks, columns, figure, state: { inlined, unnamed, plumbing, search, widths } } = scene;
-  const joined = joinedMemo([stacks, inlined, unnamed], () => join(scene));
+  const { stacks, columns, figure, state: { inlined, unnamed, dependencies, plumbing, search, widths } } = scene;
+  const joined = joinedMemo([stacks, inlined, unnamed, dependencies], () => join(scene));
   return rootMemo([joined, columns, figure, plumbing, search, widths, inverted, filtered], () => {
     const isMatch = frameMatcher(search);
-    const matches = joined.functions.map((frame) => search !== "" && frame !== EVERYTHING && isMatch(frame));
+    const matches = joined.functions.map((frame) => search !== "" && frame !== EVERYTHING && !frame.folded && isMatch(frame));
     return (inverted ? bottomUp : topDown)(joined, ownSums(scene, joined, matches, filtered && search ? stacks.matching(search) : null), matches);
   });
 }

@@ -23,6 +23,8 @@ export interface Frame {
   guessed: boolean;
   /** The library, package or crate of a frame that folds with its like: empty if unknown, and null for other frames. */
   dependency: string | null;
+  /** It stands for a run of such frames. */
+  folded?: boolean;
 }
 
 export const EVERYTHING: Frame = {

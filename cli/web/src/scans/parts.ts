@@ -39,7 +39,8 @@ export function kindLabel(kind: Kind): Child {
   return [
     kind.class !== null && h("span", { class: "type", tip }, kind.class),
     h("span", { class: "name", tip }, kind.name),
-    h("span", "place", kind.place + (kind.via === null ? "" : ` via ${kind.via}`)),
+    h("span", "place", kind.place),
+    kind.via !== null && h("span", { class: "via", tip }, `via ${kind.via}`),
   ];
 }
 

@@ -105,6 +105,7 @@ export function frameList(page: Page, frames: Frame[], shown: Set<string>, prefi
       shown.has(key) && frames.map((frame, at) => item(frame, start + at, "unfolded")),
     ];
   };
-  const hasOwn = frames.some(({ own }) => own);
+  // A comparison knows whose code a site is, but not whose its callers are.
+  const hasOwn = page.kind !== "verdict" && frames.some(({ own }) => own);
   return h("ol", "frames", runsOf(frames).map(lines));
 }

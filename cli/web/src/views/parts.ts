@@ -3,7 +3,8 @@
 import type { Figure } from "../data";
 import { type Child, h, icon, styled } from "../dom";
 import * as format from "../format";
-import { hiddenMatches } from "../model/hidden";
+import { foldsOf } from "../model/folds";
+import { type HiddenKind, hiddenMatches } from "../model/hidden";
 import type { Scene } from "../model/scene";
 import { lacksName } from "../model/stacks";
 import { type State, go } from "../state";
@@ -85,18 +86,22 @@ export function plumbingToggle({ state }: Scene): HTMLElement {
 }
 
 export function frameToggles(scene: Scene): Child {
-  const { inlined, unnamed } = scene.state;
+  const { inlined, unnamed, dependencies } = scene.state;
   return scene.sheet.run && [
     toggle("Inlined frames", "Show inlined functions as frames of their own", !inlined, { inlined: inlined ? "" : "off" }),
     plumbingToggle(scene),
+    foldsOf(scene.stacks).size > 0 &&
+      toggle("Dependency frames", "Show each frame of the long runs that lead to your own code", dependencies !== "", { dependencies: dependencies ? "" : "on" }),
     scene.stacks.frames.some(lacksName) &&
       toggle("Unnamed frames", "Show each frame without a symbol by its address", unnamed !== "", { unnamed: unnamed ? "" : "on" }),
   ];
 }
 
+const SHOWING: Record<HiddenKind, [keyof State, string]> = { allocator: ["plumbing", "on"], dependency: ["dependencies", "on"], inlined: ["inlined", ""] };
+
 export function hiddenNote(scene: Scene): Child {
   const kinds = hiddenMatches(scene);
-  const show = (): void => go({ ...(kinds.includes("allocator") && { plumbing: "on" }), ...(kinds.includes("inlined") && { inlined: "" }) });
+  const show = (): void => go(Object.fromEntries(kinds.map((kind) => SHOWING[kind])));
   return kinds.length > 0 && h("span", "note hidden-matches", `There are matches in hidden ${kinds.join(" and ")} frames. `, link("Show them", show));
 }
 

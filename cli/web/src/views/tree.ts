@@ -96,9 +96,9 @@ export class Tree implements View {
     const click = (): void => choose(scene, key, !isOpen);
     return h("tr", { key, click, tabindex: isFirst ? 0 : -1, "aria-level": depth, "aria-expanded": children.length > 0 ? isOpen : undefined },
       this.cells(scene, [branch]),
-      styled(h("td", "function", icon("chevron"),
+      styled(h("td", "function", h("div", "line", icon("chevron"),
         frameName(frame, isMatch ? "match" : ""),
-        h("span", "place", placeOf(frame)), frame.inlined && !scene.state.inlined && badge("inlined")), { "--depth": depth - 1 }));
+        h("span", "place", placeOf(frame)), frame.inlined && !scene.state.inlined && badge("inlined"))), { "--depth": depth - 1 }));
   }
 
   private rest(scene: Scene, branches: Branch[], path: string, limit: number): HTMLElement {
