@@ -98,6 +98,25 @@ fn a_process_without_an_end_was_killed_and_keeps_the_block_it_was_reallocating()
 }
 
 #[test]
+fn a_realloc_that_never_returned_does_not_displace_a_later_block_at_its_address() {
+    for (first, second, is_second_cut_short) in [(1, 2, false), (1, 2, true), (2, 1, true)] {
+        let mut app = Recording::first();
+        for thread in [1, 2, first] {
+            app.packer.thread(thread);
+            app.alloc(4096, 1, "main").free(4096);
+        }
+        app.alloc(16, 10, "main").packer.realloc_begin(16);
+        app.packer.thread(second);
+        app.alloc(16, 7, "cache");
+        if is_second_cut_short {
+            app.packer.realloc_begin(16);
+        }
+        let report = Folder::with(&[app.end_member()]).json("");
+        assert_eq!(report["totals"]["leaked_bytes"], 7, "threads {first} and {second}");
+    }
+}
+
+#[test]
 fn notes_decide_the_warnings() {
     let end = Note::End { how: Ending::Exit, time_us: 0, peak_rss_kib: 0 };
     for (note, codes) in [

@@ -254,10 +254,18 @@ impl Calls {
         }
     }
 
-    /// Puts back the blocks of the `realloc` calls that never returned.
+    /// Puts back the blocks of the `realloc` calls that never returned, unless a later block has their address.
     pub fn abandon_reallocs(&mut self, malloc: &mut HeapMut) {
-        for thread in 0..self.threads.len() {
-            self.undo_realloc(malloc, thread);
+        let threads = self.threads.iter().enumerate();
+        let mut calls: Vec<_> = threads.filter_map(|(thread, state)| Some((thread, state.reallocating?))).collect();
+        calls.sort_unstable_by_key(|&(_, (_, block))| std::cmp::Reverse(block.birth));
+        for (thread, (address, block)) in calls {
+            if malloc.space.blocks.get(address).is_none() {
+                self.undo_realloc(malloc, thread);
+            } else {
+                self.threads[thread].reallocating = None;
+                malloc.stats().end_realloc(block, &self.clock);
+            }
         }
     }
 
