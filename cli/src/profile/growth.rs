@@ -33,6 +33,10 @@ pub(crate) struct ProcessRise {
     pub stack: GrowingStack,
     /// The standard error of its rate, in a sampled heap.
     pub error: Option<f64>,
+    /// The span of the evidence, and whether that ends where the process went idle.
+    pub from_us: u64,
+    pub until_us: u64,
+    pub until_idle: bool,
 }
 
 /// What the search for growth could see.

@@ -33,6 +33,10 @@ export interface Rise {
   error: number | null;
   /** The rate is of several stacks that rise only together. */
   with_others: boolean;
+  /** The span of the evidence, and whether that ends where the process went idle. */
+  from_us: number;
+  until_us: number;
+  until_idle: boolean;
 }
 
 export interface Figure {

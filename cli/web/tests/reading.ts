@@ -62,6 +62,8 @@ await test("a saved page", (context) => browse(url, async (page) => {
     assert.equal(growing.length, 2);
     assert.deepEqual(await list.locator(".name").allInnerTexts(), growing.map((site) => site.function));
     assert.match(await list.innerText(), /site_drip[^‹]*‹ main ranked\.cpp:\d+/);
+    const span = / in all (from .+)/.exec(tracker("report"))?.[1];
+    assert.equal(await list.locator(".note").innerText(), `Seen ${span ?? "at no time"}`);
     assert(await isInSight(list.getByText("site_drip")));
     await list.getByText("site_drip").click();
     assert(await isInSight(row(page, "site_drip")));

@@ -100,7 +100,8 @@ impl<'a> GrowthDetector<'a> {
         growth.bytes = growth.bytes.saturating_add(rise.bytes.round() as i64);
         growth.from_us = growth.from_us.min(from_us);
         growth.until_us = growth.until_us.max(until_us);
-        growth.until_idle &= self.busy_until == Some(rise.until);
+        let until_idle = self.busy_until == Some(rise.until);
+        growth.until_idle &= until_idle;
         let stack = GrowingStack { node: series.node, bytes_per_second, with_others: series.stacks > 1 };
         match growth.stacks.iter_mut().find(|known| (known.node, known.with_others) == (stack.node, stack.with_others))
         {
@@ -108,6 +109,6 @@ impl<'a> GrowthDetector<'a> {
             None => growth.stacks.push(stack),
         }
         growth.stacks.sort_by(|one, other| other.bytes_per_second.total_cmp(&one.bytes_per_second));
-        ProcessRise { process: self.facts.key, stack, error }
+        ProcessRise { process: self.facts.key, stack, error, from_us, until_us, until_idle }
     }
 }

@@ -53,15 +53,21 @@ pub(super) struct RiseData {
     bytes_per_second: f64,
     error: Option<f64>,
     with_others: bool,
+    from_us: u64,
+    until_us: u64,
+    until_idle: bool,
 }
 
 impl RiseData {
     fn of(rises: &[ProcessRise], row: u32) -> impl Iterator<Item = Self> {
-        rises.iter().map(move |&ProcessRise { stack, error, .. }| Self {
+        rises.iter().map(move |&ProcessRise { stack, error, from_us, until_us, until_idle, .. }| Self {
             row,
             bytes_per_second: stack.bytes_per_second,
             error,
             with_others: stack.with_others,
+            from_us,
+            until_us,
+            until_idle,
         })
     }
 }

@@ -13,6 +13,7 @@ export interface Growing {
   rate: string;
   /** The rate of each stack that grows, by its node as `stacksOf` has it, the fastest first. */
   stacks: Map<number, string>;
+  rises: Rise[];
 }
 
 const UNITS = [[1, "s"], [60, "min"], [3600, "h"]] as const;
@@ -41,9 +42,17 @@ function find({ sheet: { run, rows, rises }, stacks, process, estimated, state }
     const error = Math.hypot(...own.map(({ error }) => error ?? 0));
     const byStack = grouped(own, (rise) => (state.plumbing ? nodeOf(rise) : stacks.site(nodeOf(rise))));
     const words = (part: Rise[]): string => rate(part) + (part.some(({ with_others }) => with_others) ? " with other stacks" : "");
-    return { frame, bytesPerSecond: pace(own), rate: rate(own) + (error ? ` ±${bytes(error)}` : ""), stacks: new Map(byStack.map(([node, part]) => [node, words(part)])) };
+    return { frame, rises: own, bytesPerSecond: pace(own), rate: rate(own) + (error ? ` ±${bytes(error)}` : ""), stacks: new Map(byStack.map(([node, part]) => [node, words(part)])) };
   };
   return new Map(sites.flatMap(([site, own]) => (own[0] ? [[site, growing(own, frameOf(own[0]))]] : [])));
+}
+
+/** When these sites were seen to grow, as in `from 1 s to 4 s`. */
+export function spanOf(sites: Growing[]): string {
+  const rises = sites.flatMap(({ rises }) => rises);
+  const from = rises.reduce((earliest, { from_us }) => Math.min(earliest, from_us), Infinity);
+  const idle = rises.every(({ until_idle }) => until_idle) ? ", when the program went idle" : "";
+  return `from ${format.duration(from)} to ${format.duration(highest(rises.map(({ until_us }) => until_us)))}${idle}`;
 }
 
 /** Growth is judged for whole processes, in the window that the sheet was made for. */

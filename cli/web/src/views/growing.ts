@@ -2,7 +2,7 @@
 
 import { fill, h, styled } from "../dom";
 import * as format from "../format";
-import { growthOf, knowsGrowth } from "../model/growth";
+import { growthOf, knowsGrowth, spanOf } from "../model/growth";
 import type { Scene } from "../model/scene";
 import { placeOf } from "../model/stacks";
 import { go, redraw } from "../state";
@@ -46,6 +46,7 @@ export class Growing implements View {
     const nothing = !run?.growth_judged ? "Too early to tell" : scene.estimated ? "Nothing, as far as the sample shows" : "Nothing";
     fill(this.element,
       h("h2", {}, "Still growing"),
-      h("div", "rows", sites.length === 0 && h("span", "note", nothing), sites.slice(0, this.limit).map(row), sites.length > this.limit && link(format.counted(sites.length - this.limit, "more site"), more)));
+      h("div", "rows", sites.slice(0, this.limit).map(row), sites.length > this.limit && link(format.counted(sites.length - this.limit, "more site"), more),
+        h("span", "note", sites.length === 0 ? nothing : `Seen ${spanOf(sites)}`)));
   }
 }
