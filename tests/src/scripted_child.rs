@@ -40,6 +40,12 @@ impl ScriptedChild {
         self.await_answer();
     }
 
+    /// Ends the program with `SIGKILL`, and returns once it is gone.
+    pub fn kill(self) {
+        self.running.signal(libc::SIGKILL);
+        self.running.finish();
+    }
+
     /// Ends the program, and requires status 0.
     #[track_caller]
     pub fn quit(mut self) -> Outcome {

@@ -45,6 +45,8 @@ pub struct TracedProcess {
     pub(crate) fold: Option<Box<Fold>>,
     /// Whether some member is there twice, as when two have recovered its journal.
     pub(super) has_repeats: bool,
+    /// Whether it has died, and a journal that may have its last events could not be read.
+    pub(super) awaits_journal: bool,
     /// The member that made it known.
     pub(super) joined_by: Member,
     /// Whether the process may write more. Once this is false, `events` has all that the process wrote or left in a

@@ -3,6 +3,7 @@
 use super::contents::{Buffers, FILE, Member, Trace, TracedProcess};
 use super::folds::Jump;
 use super::journal::Journal;
+use super::recovery::UNRECOVERED;
 use crate::folded::{self, Field};
 use anyhow::{Context, Result};
 use hashbrown::HashSet;
@@ -27,7 +28,7 @@ impl Cut {
     /// The members of a process that are to be folded, and whether it will have no others. `None` if it starts later.
     pub fn share_of(self, process: &TracedProcess) -> Option<(&[Member], bool)> {
         let count = process.events.iter().take_while(|member| self.has(member)).count();
-        let is_over = !process.recording && count == process.events.len();
+        let is_over = !process.recording && !process.awaits_journal && count == process.events.len();
         self.has(&process.joined_by).then(|| (&process.events[..count], is_over))
     }
 }
@@ -114,7 +115,9 @@ impl ImageMaker<'_> {
         let header = Header { kind: Kind::DAMAGE, run: trace.first_run()?, process: 0, sequence: 0, watermark: 0 };
         // A file that is folded in place keeps its marks.
         let shortfall = trace.shortfall.clone().filter(|_| self.cut.0 == Cut::ALL.0);
-        for remark in trace.damage.remarks.iter().cloned().chain(shortfall).chain(trace.flaws_before(self.cut.0)) {
+        // A journal may be readable later. While it is not, each reader finds that out again.
+        let remarks = trace.damage.remarks.iter().filter(|remark| !remark.starts_with(UNRECOVERED)).cloned();
+        for remark in remarks.chain(shortfall).chain(trace.flaws_before(self.cut.0)) {
             self.framer.frame(&header, &[remark.as_bytes()], Effort::Store, &mut out);
         }
         let (mut buffers, mut written) = (Buffers::default(), HashSet::new());

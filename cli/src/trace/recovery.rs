@@ -7,9 +7,12 @@ use anyhow::Result;
 use hashbrown::HashSet;
 use std::io::ErrorKind;
 use track_format::note::Note;
-use track_format::process::ProcessId;
+use track_format::process::{Origin, ProcessId};
 use track_format::recover::{is_recovered, recover};
 use track_format::unpack::Batch;
+
+/// The start of the remark on a journal that cannot be read.
+pub(super) const UNRECOVERED: &str = "cannot be completed from";
 
 impl Trace {
     /// Recovers the events of dead processes. All that these processes wrote must have been scanned.
@@ -20,20 +23,40 @@ impl Trace {
         let mut journals = Journal::beside(&self.path);
         journals.retain(|journal| self.positions.contains_key(&journal.creator));
         for journal in journals {
-            let outcomes = match journal.open() {
+            let failures: Vec<_> = match journal.open() {
                 Ok(contents) => {
                     let users = contents.headers.keys().filter(|&&id| dead.contains(&id) && !journal.is_recording(id));
-                    users.map(|&id| self.recover_process(&contents, id)).collect()
+                    users
+                        .filter_map(|&id| Some((id, format!("{:#}", self.recover_process(&contents, id).err()?))))
+                        .collect()
                 }
                 // A live process may remove its journal at any time.
                 Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound) => continue,
-                Err(_) if !dead.contains(&journal.creator) => continue,
-                Err(error) => vec![Err(error)],
+                Err(error) => {
+                    let users =
+                        dead.iter().filter(|&&id| id == journal.creator || self.may_be_guest(id, journal.creator));
+                    users.map(|&id| (id, format!("{error:#}"))).collect()
+                }
             };
-            for error in outcomes.into_iter().filter_map(Result::err) {
-                self.damage.remark(format!("cannot be completed from {}: {error:#}", journal.path.display()));
+            for (id, error) in failures {
+                self.processes[self.positions[&id]].awaits_journal = true;
+                self.damage.remark(format!("{UNRECOVERED} {}: {error}", journal.path.display()));
             }
         }
+    }
+
+    /// Whether a dead process may have left events in the journal of `host`, which takes in only its forked descendants.
+    fn may_be_guest(&self, id: ProcessId, host: ProcessId) -> bool {
+        let parent = |&id: &ProcessId| match self.process(id)?.start.origin {
+            Origin::Fork(parent) => Some(parent),
+            _ => None,
+        };
+        // A damaged trace may have a circle of parents.
+        let mut ancestors = std::iter::successors(parent(&id), parent).take(self.processes.len());
+        let last = || self.process(id)?.events.last().and_then(|last| self.batch(last));
+        ancestors.any(|ancestor| ancestor == host || self.process(ancestor).is_none())
+            && !self.settled.contains(&id)
+            && !last().is_some_and(|batch| has_ended(&batch))
     }
 
     fn recover_process(&mut self, journal: &JournalContents, id: ProcessId) -> Result<()> {

@@ -222,6 +222,7 @@ impl Trace {
             events: Vec::new(),
             fold: None,
             has_repeats: false,
+            awaits_journal: false,
             joined_by,
             recording: true,
             exit: None,

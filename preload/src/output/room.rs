@@ -82,7 +82,10 @@ fn default_keep_free(disk_bytes: u64, trace_bytes: u64) -> u64 {
 impl Room {
     /// Waits until so many bytes may be appended. If a folder is there, that is once it has made room.
     pub fn take_turn(self, trace: &File, bytes: u64, purpose: Purpose) -> Result<Turn<'_>> {
-        let Some(cap) = self.cap else { return Ok(Turn::default()) };
+        // A process that has lost the cap's variable must still keep out of a fold's way.
+        if self.cap.is_none() && !has_folder(trace) {
+            return Ok(Turn::default());
+        }
         let deadline_us = sys::monotonic_us() + FOLD_PATIENCE_US;
         loop {
             // Where the file system has no locks, no folder has one either.
@@ -90,8 +93,9 @@ impl Room {
             let is_rewritten = matches!(against_folder, Err(Errno::AGAIN | Errno::ACCESS));
             let is_late = sys::monotonic_us() >= deadline_us;
             let awaits_fold = |size| {
-                let is_full =
-                    size > append_limit(cap) || size + bytes > events_limit(cap) && bytes <= append_limit(cap);
+                let is_full = self.cap.is_some_and(|cap| {
+                    size > append_limit(cap) || size + bytes > events_limit(cap) && bytes <= append_limit(cap)
+                });
                 // Once a process has given up, the others do not each wait as long.
                 is_full && purpose == Purpose::Events && has_folder(trace) && !shortfall::is_marked(trace)
             };

@@ -193,9 +193,10 @@ impl TraceFile {
     /// Checks that the file still begins as it did, and has not shrunk. What follows a hole could not be read.
     fn check_intact(&self, file: &File, stat: &Stat) -> Result<()> {
         let Some(known) = self.first_header else { return Ok(()) };
-        let is_intact = first_header(file).is_some_and(|header| match self.room.cap {
+        let may_be_folded = || self.room.cap.is_some() || known.kind == Kind::JUMP || room::has_folder(file);
+        let is_intact = first_header(file).is_some_and(|header| match header.kind {
             // A fold replaces the first member and shrinks the file.
-            Some(_) if header.kind != Kind::START => header.run == known.run,
+            Kind::JUMP if may_be_folded() => header.run == known.run,
             _ => header == known && stat.st_size as u64 >= self.least_size,
         });
         if is_intact { Ok(()) } else { Err(TRUNCATED) }

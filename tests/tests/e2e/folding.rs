@@ -86,6 +86,20 @@ fn compacting_keeps_damage_and_leaves_a_growing_trace_alone() {
     assert!(!report.is_complete() && report.json["warnings"].to_string().contains("is cut short"));
 }
 
+#[test]
+fn a_journal_that_cannot_be_read_during_a_fold_is_taken_in_later() {
+    let scratch = Scratch::with("driven/idler");
+    let mut program = tracker_tests::ScriptedChild::start(scratch.traced(&["./app"]).env("TRACK_THREAD", "0"));
+    program.send("abc");
+    program.kill();
+    let journal = scratch.files("trace.gz.").pop().unwrap();
+    scratch.shell(&format!("mv {journal} aside && mkdir {journal} && tracker compact")).succeeded();
+    assert!(scratch.report_with(&["trace.gz"]).json["warnings"].to_string().contains("cannot be completed from"));
+    scratch.shell(&format!("rmdir {journal} && mv aside {journal} && tracker compact")).succeeded();
+    assert_eq!(scratch.files("trace.gz"), ["trace.gz"]);
+    assert_eq!(scratch.report().complete().figure("site_step", "allocations"), 4);
+}
+
 fn server() -> Scratch {
     let scratch = Scratch::empty();
     scratch.compile(&workloads().join("forking_server.c"), "app", &[]);
@@ -98,15 +112,18 @@ fn disk_bytes(scratch: &Scratch) -> u64 {
     files.map(|file| file.blocks() * 512).sum()
 }
 
+fn folds_so_far(scratch: &Scratch) -> Option<u64> {
+    const GENERATION_AT: usize = 96;
+    let mut head = [0; GENERATION_AT + 8];
+    fs::File::open(scratch.join("trace.gz")).ok()?.read_exact(&mut head).ok()?;
+    (head[36] == 6).then_some(u64::from_le_bytes(*head.last_chunk()?) / 2)
+}
+
 /// Waits until the trace has been folded so many times, and checks the cap meanwhile.
 fn await_folds(scratch: &Scratch, count: u64) {
-    const GENERATION_AT: usize = 96;
     wait_until("the folds", || {
         assert!(disk_bytes(scratch) <= CAP);
-        let mut head = [0; GENERATION_AT + 8];
-        fs::File::open(scratch.join("trace.gz")).ok()?.read_exact(&mut head).ok()?;
-        let generation = u64::from_le_bytes(*head.last_chunk()?);
-        (head[36] == 6 && generation >= 2 * count).then_some(())
+        (folds_so_far(scratch)? >= count).then_some(())
     });
 }
 
@@ -149,6 +166,17 @@ fn a_forking_server_stays_under_its_cap_and_is_counted_exactly_while_it_is_serve
     assert!(report.processes().len() < outcome.stdout.trim().parse().unwrap(), "no process was merged");
     assert_counts_all(report, &outcome.stdout, 1500);
     scratch.shell("gzip -t trace.gz").succeeded();
+}
+
+#[test]
+fn a_process_that_has_lost_the_cap_records_on_through_folds() {
+    let scratch = server();
+    let words = ["run", "--max-size", "4MiB", "--no-scan", "env", "-u", "TRACK_MAX_SIZE", "./app", "0", "1500"];
+    let run = scratch.tracker(&words).start();
+    wait_until("the folds", || (folds_so_far(&scratch)? >= 2).then_some(()));
+    scratch.write("stop", "");
+    let outcome = run.finish().succeeded();
+    assert_counts_all(scratch.report(), &outcome.stdout, 1500);
 }
 
 #[test]

@@ -44,7 +44,8 @@ impl Pipeline {
             // An earlier fold has the peak without the harness only if it was made like this one.
             let has_tests = |fold| trace.read_fold(fold).is_some_and(|it| it.heaps.iter().any(|it| it.tests.is_some()));
             let folder = if process.fold.as_deref().is_none_or(has_tests) { &anew } else { &again };
-            let stored = folder.fold(process, (&process.events, true), 1, count);
+            let share = Cut::ALL.share_of(process).context("a process starts after the fold")?;
+            let stored = folder.fold(process, share, 1, count);
             let stored = stored.with_context(|| format!("cannot replay pid {}", process.start.pid))?;
             *members = trace.image_maker(Cut::ALL).process(process, None, &stored)?;
             anyhow::Ok(())
