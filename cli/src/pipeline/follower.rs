@@ -41,14 +41,7 @@ impl Follower {
         let rules = MergeRules { observers: StackTimelines::merge, spared: None };
         let mut replay = Replay::unstarted(&pipeline.traces, options, progress, observers)?;
         replay.advance_merging(&mut pipeline.traces, rules, progress)?;
-        Ok(Self {
-            generations: generations(&pipeline.traces),
-            pipeline,
-            replay,
-            options: options.clone(),
-            observers,
-            merging: Some(rules),
-        })
+        Ok(Self { merging: Some(rules), ..Self::of(pipeline, replay, options, observers) })
     }
 
     /// Like [`Self::start`], but every process stays apart, and the traces forget nothing.
@@ -59,14 +52,17 @@ impl Follower {
         progress: Progress,
     ) -> Result<Self> {
         let replay = Replay::watched_by(&pipeline.traces, options, progress, observers)?;
-        Ok(Self {
-            generations: generations(&pipeline.traces),
-            pipeline,
-            replay,
-            options: options.clone(),
-            observers,
-            merging: None,
-        })
+        Ok(Self::of(pipeline, replay, options, observers))
+    }
+
+    fn of(
+        pipeline: Pipeline,
+        replay: Replay,
+        options: &ReplayOptions,
+        observers: fn(&ProcessFacts) -> Observers,
+    ) -> Self {
+        let generations = generations(&pipeline.traces);
+        Self { pipeline, replay, generations, options: options.clone(), observers, merging: None }
     }
 
     /// Keeps this process from being merged, in place of any that was spared before.
