@@ -239,7 +239,7 @@ impl<T: Field> Field for Option<T> {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        if bool::take(input)? { T::take(input).map(Some) } else { Some(None) }
+        if !input.is_empty() && bool::take(input)? { T::take(input).map(Some) } else { Some(None) }
     }
 }
 

@@ -23,7 +23,7 @@ records! {
         plateau_bytes: u64,
         highest_ever_bytes: u64,
         kernel_peak_bytes: u64,
-        /// The latest allocation before the last tick.
+        /// The latest allocation before the last tick that read the RSS.
         ticked_after: u64,
         /// What is older than the recording, by the first tick and by the readings.
         inherited_by_tick: Option<u64>,
@@ -31,6 +31,8 @@ records! {
         /// Where an allocator other than glibc's had memory at the last reading, and that reading's parts.
         allocator_ranges: Vec<Span>,
         previous: Parts,
+        /// The most that the heaps held over the latest ticks, if those did not read the RSS.
+        held_unread: Option<Usage>,
     }
 }
 

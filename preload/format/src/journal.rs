@@ -110,6 +110,8 @@ pub mod record {
     pub const NOTE: u8 = 12;
     /// The value is a number, by which the rest of the chunk may name the buffer's previous stack.
     pub const REMEMBER: u8 = 13;
+    /// The value is a time that has come, in microseconds since the process's time 0.
+    pub const TIME: u8 = 14;
 
     pub const REMEMBERED_STACKS: usize = 1024;
     /// The mark of a stack that is given by number. A [`shape`] that keeps this many frames names a remembered stack in

@@ -180,6 +180,7 @@ impl BufferState {
                 let stack = self.nodes.last().filter(|_| value < record::REMEMBERED_STACKS as u64).ok_or(MALFORMED)?;
                 self.remember(value as usize, stack.id);
             }
+            record::TIME => packer.pass_time(value),
             record::REALLOC_BEGIN => packer.realloc_begin(value),
             record::REALLOC => {
                 let (size, stack) = self.take_shape(&mut words, packer)?;

@@ -114,13 +114,14 @@ impl Packer {
     #[inline(always)]
     pub(crate) fn extend(&mut self, path: &mut Vec<PathNode>, frames: &[u64]) -> StackId {
         let mut at = path.last().copied().unwrap_or_default();
-        let mut last_new = None;
+        let mut is_new = false;
         path.extend(frames.iter().enumerate().map(|(position, &frame)| {
-            at = at.then(Frame(frame), |hash| match last_new {
-                Some(_) => at.id + 1,
-                None => self.interner.child(at.id, Frame(frame), hash).unwrap_or_else(|| {
+            at = at.then(Frame(frame), |hash| match is_new {
+                true => at.id + 1,
+                false => self.interner.child(at.id, Frame(frame), hash).unwrap_or_else(|| {
                     let first = self.interner.next_node();
-                    last_new = Some(self.add_run(at.id, &frames[position..]));
+                    self.add_run(at.id, &frames[position..]);
+                    is_new = true;
                     first
                 }),
             });
@@ -130,7 +131,7 @@ impl Packer {
     }
 
     #[inline(never)]
-    fn add_run(&mut self, mut parent: StackId, frames: &[u64]) -> StackId {
+    fn add_run(&mut self, mut parent: StackId, frames: &[u64]) {
         self.columns.put(Column::Parents, step(self.context.last_parent.into(), parent.into()));
         self.columns.put(Column::Parents, frames.len() as u64);
         for &frame in frames {
@@ -145,7 +146,6 @@ impl Packer {
         }
         self.context.last_parent = parent;
         self.context.unnamed_run = Some(parent);
-        parent
     }
 
     /// Gives the stack with these frames, outermost first. The next allocation must have it.
@@ -272,6 +272,13 @@ impl Packer {
         put(column, step(last.rss_kib, tick.rss_kib));
         put(column, step(last.file_kib, tick.file_kib));
         put(column, step(last.recorder_kib, tick.recorder_kib));
+    }
+
+    /// Adds a tick that has no reading of memory, unless the member has come as far already.
+    pub(crate) fn pass_time(&mut self, time_us: u64) {
+        if time_us > self.context.tick.time_us {
+            self.tick(Tick { time_us, ..Tick::default() });
+        }
     }
 
     pub fn note(&mut self, note: &Note) {

@@ -10,7 +10,7 @@ use track_format::settings::{self, DEFAULT_OUTPUT};
 use track_format::size_cap;
 
 const DEFAULT_DEPTH: usize = 256;
-const DEFAULT_INTERVAL_US: u64 = 10_000;
+pub const DEFAULT_INTERVAL_US: u64 = 10_000;
 
 /// The unwinder that `TRACK_UNWINDER` asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +45,8 @@ pub struct Config {
     pub keep_free: Option<u64>,
     pub depth: usize,
     pub children: bool,
-    pub interval_us: u64,
+    /// The time between ticks, if one was asked for.
+    pub interval_us: Option<u64>,
     pub unwinder: UnwinderChoice,
     pub stamps: StampSource,
     /// The mean bytes between samples, or 0 if recording is exact.
@@ -129,9 +130,7 @@ impl Config {
                 .value("TRACK_DEPTH", &format!("a number from 0 to {MAX_DEPTH}"), depth)
                 .unwrap_or(DEFAULT_DEPTH),
             children: read.switch("TRACK_CHILDREN").unwrap_or(true),
-            interval_us: read
-                .value("TRACK_INTERVAL", "a time of 100us or more, such as 10ms", interval)
-                .unwrap_or(DEFAULT_INTERVAL_US),
+            interval_us: read.value("TRACK_INTERVAL", "a time of 100us or more, such as 10ms", interval),
             unwinder: read
                 .value("TRACK_UNWINDER", "cached, backtrace or compare", unwinder)
                 .unwrap_or(UnwinderChoice::Cached),
@@ -146,7 +145,7 @@ impl Config {
             keep_free: extras.keep_free,
             depth: request.depth.map_or(DEFAULT_DEPTH, |depth| MAX_DEPTH.min(depth as usize)),
             children: true,
-            interval_us: request.interval_us.unwrap_or(DEFAULT_INTERVAL_US),
+            interval_us: request.interval_us,
             unwinder: UnwinderChoice::Cached,
             stamps: StampSource::Auto,
             sample_bytes: request.sample_bytes,

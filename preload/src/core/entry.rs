@@ -82,7 +82,9 @@ impl DerefMut for EnteredBuffer {
 fn enter_slowly<T>(caller: Caller, in_allocator: bool, body: impl FnOnce(Option<&mut ThreadBuffer>) -> T) -> T {
     let Some(admission) = admit(caller, in_allocator) else { return body(None) };
     // SAFETY: the admission has set the guard for this buffer.
-    let result = body(Some(unsafe { &mut *local().buffer.get().cast() }));
+    let buffer: &mut ThreadBuffer = unsafe { &mut *local().buffer.get().cast() };
+    buffer.log.date();
+    let result = body(Some(buffer));
     admission.end();
     result
 }
@@ -130,15 +132,16 @@ fn admit(caller: Caller, in_allocator: bool) -> Option<SlowEntry> {
     if local.guard.get() != 0 {
         return admit_nested(recorder, caller, in_allocator);
     }
-    // Without the writer's thread a ticket is even, so that every event comes this far and has its time.
-    let watches_clock = !recorder.writer.has_thread();
-    if watches_clock {
+    let runs_writer = !recorder.writer.has_thread();
+    if runs_writer {
         recorder.writer.work_if_due(recorder.pid);
-        if local.ticket.get() == status::epoch() {
-            local.guard.set(caller.stack_pointer());
-            compiler_fence(Ordering::SeqCst);
-            return Some(SlowEntry { interrupted: None });
-        }
+    }
+    // Unless the writer keeps time by itself a ticket is even, so that every event comes this far and has its time.
+    let watches_clock = runs_writer || recorder.writer.leaves_dating();
+    if watches_clock && local.ticket.get() == status::epoch() {
+        local.guard.set(caller.stack_pointer());
+        compiler_fence(Ordering::SeqCst);
+        return Some(SlowEntry { interrupted: None });
     }
     // Signals stay blocked until the buffer and the guard are both in place.
     let _blocked = crate::base::sys::signals::Blocked::most();

@@ -1,9 +1,9 @@
 //! Appending raw records to a thread buffer's chunk. An ordinary one takes no lock, no system call and no atomic write.
 
 use crate::base::{arch, status};
-use crate::output::WriterHandle;
 use crate::output::chunk::Chunk;
 use crate::output::order::order;
+use crate::output::{LatestInterval, WriterHandle};
 use crate::stack::Announcer;
 use track_format::event::ThreadId;
 use track_format::extra_note::ExtraNote;
@@ -26,6 +26,7 @@ pub struct RecordLog {
     /// How many chunks the buffer has opened. Never 0 while one is open.
     pub chunks: u32,
     thread: ThreadId,
+    latest_interval: LatestInterval,
     /// The number of the journal that the chunk is in. A failed exec may replace the journal.
     journal: u32,
     buffer_number: usize,
@@ -58,6 +59,7 @@ impl RecordLog {
             lacks_stack: true,
             chunks: 0,
             thread: 0,
+            latest_interval: LatestInterval::default(),
             journal: 0,
             buffer_number,
             process,
@@ -120,6 +122,14 @@ impl RecordLog {
                 }
                 self.commit(cursor);
             }
+        }
+    }
+
+    /// Gives the next event its time, if the writer leaves that to the hooks.
+    #[inline(never)]
+    pub fn date(&mut self) {
+        if let Some(time_us) = self.writer.date(&mut self.latest_interval) {
+            self.append([head(record::TIME, time_us)]);
         }
     }
 

@@ -101,6 +101,7 @@ impl ThreadBuffer {
 
     pub fn allocated_in(&mut self, heap: HeapId, address: u64, size: u64, caller: Caller) {
         self.allocated_in_full(head(record::HEAP_ALLOC, heap.into()), address, size, caller);
+        self.log.writer.expect_growth(size);
     }
 
     #[inline(never)]

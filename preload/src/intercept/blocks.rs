@@ -71,6 +71,7 @@ fn record_allocation(size: usize, caller: Caller, real: impl FnOnce(usize) -> Po
 #[inline(never)]
 fn keep(buffer: &mut ThreadBuffer, tag: u8, block: Pointer, size: usize, caller: Caller) {
     buffer.allocated(tag, block as u64, size as u64, caller);
+    buffer.log.writer.expect_growth(size as u64);
     mode().expect_free(block as usize);
     lookup::add_to_malloc(buffer, block as u64, size as u64, caller);
 }

@@ -1,6 +1,7 @@
 //! The queues by which chunks pass between the program's threads and the writer.
 
 use super::chunk::Chunk;
+use super::dating::Dating;
 use super::doze::Doze;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -20,17 +21,19 @@ pub(super) struct Channels {
     /// How many times the journal has been replaced.
     pub journals: AtomicU32,
     pub doze: Doze,
+    pub dating: Dating,
     /// Whether the program has forked since the writer last looked.
     pub has_forked: AtomicBool,
 }
 
 impl Channels {
-    pub fn new() -> Self {
+    pub fn new(dating: Dating) -> Self {
         Self {
             opened: bounded(CAPACITY),
             free: bounded(CAPACITY),
             journals: AtomicU32::new(0),
             doze: Doze::default(),
+            dating,
             has_forked: AtomicBool::new(false),
         }
     }

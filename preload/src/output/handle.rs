@@ -7,6 +7,7 @@
 use super::channels::Channels;
 use super::chunk::Chunk;
 use super::claim::TraceLocation;
+use super::dating::{Dating, Duty, LatestInterval};
 use super::descriptors::Descriptors;
 use super::writer::{Writer, WriterSetup};
 use crate::base::cold::{Cold, cold};
@@ -28,6 +29,9 @@ crate::base::sys::seccomp::system_calls![SYS_newfstatat, SYS_prctl];
 /// The number of opened chunks at which the writer is woken. Waking the writer costs about as much as a few hundred
 /// events.
 const CHUNKS_PER_WAKE: usize = 16;
+
+/// The size from which one block makes a notable difference to the RSS.
+const LARGE_BYTES: u64 = 16 << 20;
 
 /// The time for which the thread steps aside, if the program keeps the file open.
 const ASIDE_US: u64 = 100_000;
@@ -77,8 +81,9 @@ impl WriterHandle {
         setup: WriterSetup,
         with_thread: bool,
     ) -> Result<(&'static Self, TraceLocation), String> {
+        let dating = Dating::new(setup.hooks_date_events, setup.start.monotonic_us, setup.start.interval_us);
         let handle: &'static Self = Box::leak(Box::new(Self {
-            channels: Channels::new(),
+            channels: Channels::new(dating),
             task: with_thread.then(BareThread::new).flatten(),
             writer: UnsafeCell::new(None),
             threaded: AtomicBool::new(false),
@@ -153,6 +158,36 @@ impl WriterHandle {
     /// Tells whether the writer keeps time by itself. If not, every hook must see to [`Self::work_if_due`].
     pub fn has_thread(&self) -> bool {
         self.threaded.load(Relaxed)
+    }
+
+    /// Tells whether the writer leaves the dating of events to the hooks, so that each must see to [`Self::date`].
+    pub fn leaves_dating(&self) -> bool {
+        self.channels.dating.is_on()
+    }
+
+    /// Gives the time that a thread has to record before its next event, if any.
+    pub fn date(&self, latest: &mut LatestInterval) -> Option<u64> {
+        match self.channels.dating.date(latest) {
+            Duty::Nothing => None,
+            Duty::Record(time_us) => Some(time_us),
+            Duty::HandBack => {
+                self.ask_for_tick();
+                None
+            }
+        }
+    }
+
+    /// Makes a writer that ticks seldom follow the RSS closely, since a block of this size is about to be used.
+    #[inline]
+    pub fn expect_growth(&self, bytes: u64) {
+        if bytes >= LARGE_BYTES && self.channels.dating.hurry() {
+            self.ask_for_tick();
+        }
+    }
+
+    fn ask_for_tick(&self) {
+        self.due_us.store(0, Relaxed);
+        self.wake();
     }
 
     /// Gives the id of the writer's thread, or 0 if none is running.
@@ -467,6 +502,7 @@ mod tests {
             joins_attachment: false,
             room: crate::output::Room::default(),
             stamps: StampSource::Counter,
+            hooks_date_events: false,
             switch_recording: |_| {},
         };
         let calls = cold(|cold| {

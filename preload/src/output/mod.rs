@@ -8,6 +8,7 @@ mod channels;
 pub mod chunk;
 mod claim;
 mod contention;
+mod dating;
 mod dead_journal;
 mod descriptors;
 mod doze;
@@ -28,6 +29,7 @@ mod trace_file;
 mod writer;
 
 pub use claim::TraceLocation;
+pub use dating::LatestInterval;
 pub use descriptors::Descriptors;
 pub use handle::WriterHandle;
 pub use room::Room;

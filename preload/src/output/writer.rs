@@ -66,6 +66,7 @@ pub struct WriterSetup {
     pub joins_attachment: bool,
     pub room: Room,
     pub stamps: StampSource,
+    pub hooks_date_events: bool,
     /// The function that makes the hooks record allocations, or stop recording them.
     pub switch_recording: fn(on: bool),
 }
@@ -95,6 +96,8 @@ pub struct Writer {
     started_us: u64,
     interval_us: u64,
     next_tick_us: u64,
+    /// Whether that tick was planned for hooks that date their own events.
+    ticks_seldom: bool,
     next_flush_us: u64,
     /// When the last member was made whose compression was a matter of choice.
     flushed: Pace,
@@ -122,8 +125,17 @@ fn cannot_write_to(location: &TraceLocation, error: Errno) -> String {
 impl Writer {
     /// Opens the trace. The error is empty if another process of the run tells the user.
     pub(super) fn open(channels: &'static Channels, lent: Descriptors, setup: WriterSetup) -> Result<Self, String> {
-        let WriterSetup { process, mut start, platform, location, joins_attachment, room, stamps, switch_recording } =
-            setup;
+        let WriterSetup {
+            process,
+            mut start,
+            platform,
+            location,
+            joins_attachment,
+            room,
+            stamps,
+            switch_recording,
+            ..
+        } = setup;
         let is_forked = matches!(start.origin, Origin::Fork(_));
         let is_root = match start.origin {
             _ if joins_attachment => false,
@@ -176,6 +188,7 @@ impl Writer {
             started_us: start.monotonic_us,
             interval_us: start.interval_us,
             next_tick_us: start.interval_us,
+            ticks_seldom: false,
             next_flush_us: FLUSH_INTERVAL_US,
             flushed: Pace::default(),
             behind: false,
@@ -211,7 +224,7 @@ impl Writer {
             }
         }
         self.run_command();
-        self.gather((now >= self.next_tick_us).then_some(Occasion::Interval));
+        self.gather(self.is_tick_due(now).then_some(Occasion::Interval));
         if !self.has_news() {
             self.idle_along(now);
         } else if now >= self.next_flush_us || self.has_spent_enough() {

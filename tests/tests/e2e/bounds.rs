@@ -165,3 +165,35 @@ fn an_idle_process_ticks_seldom_and_its_next_event_has_the_right_time() {
         assert_eq!([late_until("1499ms"), late_until("end")], [0, 1]);
     }
 }
+
+#[test]
+fn sampled_events_have_their_times_though_memory_is_read_seldom() {
+    let scratch = Scratch::with("driven/dated");
+    fs::create_dir(scratch.join("out")).unwrap();
+    let usual_step_ms = |arguments: &[&str], interval: &str| {
+        app(&scratch, arguments).env("TRACK_SAMPLE", "1KiB").env("TRACK_INTERVAL", interval).succeed();
+        let report = scratch.report_with(&[TRACE]).complete();
+        let lifetimes = report.stacks_of("site_held")[0].site["lifetimes"].as_array().unwrap();
+        assert!(!lifetimes.is_empty() && lifetimes.iter().all(|class| class["min_ms"] != 0), "{lifetimes:?}");
+        assert!(report.json["timeline"].as_array().unwrap().last().unwrap()["rss_bytes"].is_u64());
+        let ticks = batches(&scratch).into_iter().flat_map(|batch| batch.ticks);
+        let readings = ticks.filter(|tick| tick.rss_kib != 0 && (500_000..1_200_000).contains(&tick.time_us));
+        let times_ms = Vec::from_iter(readings.map(|tick| tick.time_us / 1000));
+        let mut steps = Vec::from_iter(times_ms.windows(2).map(|pair| pair[1] - pair[0]));
+        steps.sort_unstable();
+        steps.get(steps.len() / 2).copied().unwrap_or(u64::MAX)
+    };
+    assert!(usual_step_ms(&[], "") >= 50);
+    assert!(usual_step_ms(&[], "10ms") < 50);
+    assert!(usual_step_ms(&["flood"], "") < 50);
+    assert!(usual_step_ms(&["large"], "") < 50);
+}
+
+#[test]
+fn a_sampled_spike_between_two_readings_of_memory_is_put_down_to_the_heap() {
+    let scratch = Scratch::with("driven/dated");
+    scratch.traced(&["./app", "spike"]).env("TRACK_SAMPLE", "1KiB").succeed();
+    let report = scratch.report();
+    let parts = &report.processes()[0]["peak_rss_parts"];
+    assert!(parts["malloc_bytes"].as_i64().unwrap() > 20_000_000, "{parts}");
+}

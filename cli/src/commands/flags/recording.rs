@@ -24,7 +24,7 @@ pub struct RecordingArgs {
     /// The most frames to keep of a stack, up to 2048; 0 takes no stacks [default: 256]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=MAX_DEPTH as i64))]
     pub depth: Option<u32>,
-    /// The time between readings of the clock and of resident memory, at least 100us [default: 10ms]
+    /// The time between readings of the clock and of resident memory, at least 100us [default: 10ms, and up to 100ms for memory under --sample]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     pub interval: Option<Duration>,
     /// Record a sample, with this many bytes between samples on average, such as 512KiB [default: exact]

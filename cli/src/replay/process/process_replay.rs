@@ -284,7 +284,9 @@ impl ProcessReplay {
     fn tick(&mut self, tick: Tick) {
         let ended = self.calls.clock;
         self.calls.clock.time_us = self.run_time(tick.time_us).max(self.calls.clock.time_us);
-        self.calls.clock.rss_bytes = tick.rss_kib.saturating_mul(1024);
+        if tick.rss_kib != 0 {
+            self.calls.clock.rss_bytes = tick.rss_kib.saturating_mul(1024);
+        }
         self.resident.tick(tick, &self.calls.clock, &self.heaps);
         self.ages.tick(ended.time_us, &mut self.calls.clock);
         self.heaps.tick(&ended, &self.calls.clock);

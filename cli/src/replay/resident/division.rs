@@ -123,7 +123,7 @@ pub(super) struct Divider {
 pub(super) struct Circumstances<'a> {
     pub heaps: &'a Heaps,
     pub knowledge: Knowledge,
-    /// The latest allocation before the last tick.
+    /// The latest allocation before the last tick that read the RSS.
     pub ticked_after: Birth,
     pub most_blocks: u64,
     /// What the first tick says was resident before the recording, if it has come.

@@ -41,6 +41,8 @@ pub(crate) struct RssTracker {
     highest_own: Option<Sample>,
     /// What the heaps held in the interval after the highest sample, whose calls it may already reflect.
     held_after_highest: Option<BuiltInUsage>,
+    /// The most that they held over the latest ticks, if those did not read the RSS.
+    held_unread: Option<BuiltInUsage>,
     /// The program's own resident memory when it last rose by more than a twentieth.
     plateau_bytes: u64,
     /// The highest sample of the whole run, and the kernel's peak if that counts.
@@ -66,6 +68,7 @@ impl Default for RssTracker {
             highest: None,
             highest_own: None,
             held_after_highest: None,
+            held_unread: None,
             plateau_bytes: 0,
             highest_ever_bytes: 0,
             kernel_peak_bytes: 0,
@@ -114,12 +117,14 @@ impl RssTracker {
     /// Takes a tick, before the heaps end their interval. The clock has its time.
     pub fn tick(&mut self, tick: Tick, clock: &Clock, heaps: &Heaps) {
         let (levels, most) = (Levels::from(tick), heaps.usage());
-        self.ticked_after = clock.birth;
         self.high_water = self.high_water.max(most);
         self.held_after_highest.get_or_insert(most);
+        let most = self.held_unread.take().map_or(most, |earlier| earlier.max(most));
         if levels.rss_bytes == 0 {
+            self.held_unread = Some(most);
             return;
         }
+        self.ticked_after = clock.birth;
         self.inherited_bytes.get_or_insert(levels.anonymous_bytes().saturating_sub(most.malloc_bytes));
         let sample = |rss_bytes, held, tracker: &Self| Sample {
             time_us: clock.time_us,

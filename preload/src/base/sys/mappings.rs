@@ -62,22 +62,27 @@ impl Mapping {
     }
 
     fn add_detail(&mut self, line: &[u8]) {
-        let counts = [&b"Anonymous:"[..], b"Swap:", b"Private_Hugetlb:", b"Shared_Hugetlb:"];
-        if let Some(kib) = counts.iter().find_map(|name| number_after(line, name)) {
-            *self.written_kib.get_or_insert(0) += kib;
+        let (name, value) = line.split_at(line.iter().position(|&byte| byte == b':').map_or(0, |colon| colon + 1));
+        let add = |total: &mut u64| *total += number_after(line, name).unwrap_or(0);
+        if matches!(name, b"Anonymous:" | b"Swap:" | b"Private_Hugetlb:" | b"Shared_Hugetlb:") {
+            add(self.written_kib.get_or_insert(0));
         }
-        let kib = |names: &[&[u8]]| names.iter().find_map(|name| number_after(line, name)).unwrap_or(0);
-        self.resident_kib += kib(&[b"Rss:"]);
-        self.anonymous_kib += kib(&[b"Anonymous:"]);
-        self.shared_kib += kib(&[b"Shared_Clean:", b"Shared_Dirty:"]);
-        self.swapped_kib += kib(&[b"Swap:"]);
-        self.hugetlb_kib += kib(&[b"Private_Hugetlb:", b"Shared_Hugetlb:"]);
-        for flag in line.strip_prefix(b"VmFlags:").unwrap_or_default().split(|&byte| byte == b' ') {
-            self.is_withheld |= matches!(flag, b"dc" | b"wf");
-            self.is_device |= matches!(flag, b"io" | b"pf");
-            self.is_unreserved |= flag == b"nr";
-            self.has_guard |= flag == b"gu";
+        match name {
+            b"Rss:" => add(&mut self.resident_kib),
+            b"Anonymous:" => add(&mut self.anonymous_kib),
+            b"Shared_Clean:" | b"Shared_Dirty:" => add(&mut self.shared_kib),
+            b"Swap:" => add(&mut self.swapped_kib),
+            b"Private_Hugetlb:" | b"Shared_Hugetlb:" => add(&mut self.hugetlb_kib),
+            b"VmFlags:" => value.split(|&byte| byte == b' ').for_each(|flag| self.add_flag(flag)),
+            _ => {}
         }
+    }
+
+    fn add_flag(&mut self, flag: &[u8]) {
+        self.is_withheld |= matches!(flag, b"dc" | b"wf");
+        self.is_device |= matches!(flag, b"io" | b"pf");
+        self.is_unreserved |= flag == b"nr";
+        self.has_guard |= flag == b"gu";
     }
 
     pub fn is_file(&self) -> bool {

@@ -12,6 +12,7 @@ pub const VARIABLE: &[u8] = b"TRACK_ATTACHED";
 /// Gives the variable's value for an attachment.
 pub fn encode(config: &Config, location: &TraceLocation) -> Vec<u8> {
     let Config { depth, interval_us, sample_bytes, paused, python, .. } = *config;
+    let interval_us = interval_us.unwrap_or(0);
     let numbers =
         format!("{}:{depth}:{interval_us}:{sample_bytes}:{}:{}:", location.run, u8::from(paused), python.name());
     let room = [config.max_size, config.keep_free].map(|bytes| bytes.map_or(":".to_owned(), |it| format!("{it}:")));
@@ -26,7 +27,7 @@ pub(super) fn received() -> Option<(Config, TraceLocation)> {
     let run = number()?;
     let request = Request {
         depth: Some(number()? as u32),
-        interval_us: Some(number().filter(|&interval_us| interval_us != 0)?),
+        interval_us: Some(number()?).filter(|&interval_us| interval_us != 0),
         sample_bytes: number()?,
         paused: number()? != 0,
         ..Request::default()

@@ -290,7 +290,7 @@ fn open(
         allocator: settings.allocator.clone(),
         hiding_allocator: settings.hiding_allocator.clone(),
         depth: config.depth as u32,
-        interval_us: config.interval_us,
+        interval_us: config.interval_us.unwrap_or(config::DEFAULT_INTERVAL_US),
         sample_bytes: config.sample_bytes,
         paused: selection::mode().is_stopped(),
         ..ProcessStart::default()
@@ -307,6 +307,7 @@ fn open(
         location,
         room: Room { cap: config.max_size, keep_free: config.keep_free },
         stamps: config.stamps,
+        hooks_date_events: config.sample_bytes != 0 && config.interval_us.is_none(),
         switch_recording: selection::set_recording,
     };
     let (writer, location) = WriterHandle::open(cold, lent, setup, config.thread)?;

@@ -8,6 +8,8 @@ use track_format::member::Effort;
 /// The quiet time after which ticks grow further apart, and the most that they then are.
 const DOZE_AFTER_US: u64 = 100_000;
 const LONGEST_DOZE_US: u64 = 400_000;
+/// The most intervals between two ticks while the hooks date their own events. A young process gets ticks more often.
+const MOST_DATED_INTERVALS: u64 = 10;
 /// The least and the most time between members that hold nothing but ticks.
 const HEARTBEAT_US: (u64, u64) = (2_000_000, 30_000_000);
 /// The change of resident memory that ends a quiet time.
@@ -81,12 +83,19 @@ impl Writer {
 
         let quiet_us = tick.time_us.saturating_sub(self.idleness.quiet_since_us);
         let doze_us = (quiet_us / 2).min(LONGEST_DOZE_US);
+        self.ticks_seldom = self.channels.dating.spares_writer(tick.time_us);
+        let passed = tick.time_us / self.interval_us;
+        let intervals = if self.ticks_seldom { (passed / 4).clamp(1, MOST_DATED_INTERVALS) } else { 1 };
         // Without a thread the hooks ask for each tick, so an idle program costs nothing as it is.
-        if quiet_us >= DOZE_AFTER_US && doze_us > self.interval_us && local().role.get() == Role::Writer {
+        if quiet_us >= DOZE_AFTER_US && doze_us > intervals * self.interval_us && local().role.get() == Role::Writer {
             self.channels.doze.begin();
             self.next_tick_us = tick.time_us + doze_us;
         } else {
-            self.next_tick_us = (tick.time_us / self.interval_us + 1) * self.interval_us;
+            self.next_tick_us = (passed + intervals) * self.interval_us;
         }
+    }
+
+    pub(super) fn is_tick_due(&self, now_us: u64) -> bool {
+        now_us >= self.next_tick_us || self.ticks_seldom && !self.channels.dating.spares_writer(now_us)
     }
 }

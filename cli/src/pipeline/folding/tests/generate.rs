@@ -128,6 +128,8 @@ impl Process {
             let mut reading = Reading::default();
             (reading.file_kib, reading.encoded_runs) = (1000, &runs);
             self.packer.extra_note(&ExtraNote::Resident(reading));
+        } else if rss_kib.is_multiple_of(3) {
+            return self.packer.tick(Tick { time_us: self.time_us, ..Tick::default() });
         }
         self.packer.tick(Tick { time_us: self.time_us, rss_kib, file_kib: 1000, recorder_kib: 500 });
     }

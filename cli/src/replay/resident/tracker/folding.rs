@@ -110,6 +110,7 @@ impl RssTracker {
             inherited_by_reading: self.divider.inherited_bytes,
             allocator_ranges: self.divider.allocator_ranges.iter().cloned().map(Into::into).collect(),
             previous: fold_parts(self.divider.previous),
+            held_unread: self.held_unread.map(fold_usage),
         }
     }
 
@@ -137,6 +138,7 @@ impl RssTracker {
             latest_division: division(stored.latest_division),
             latest: stored.latest.as_ref().map(sample),
             ticked_after: stored.ticked_after,
+            held_unread: stored.held_unread.map(unfold_usage),
             inherited_bytes: stored.inherited_by_tick,
             highest_ever_bytes: stored.highest_ever_bytes,
             high_water: unfold_usage(stored.high_water),
