@@ -57,13 +57,15 @@ await test("a saved page", (context) => browse(url, async (page) => {
   };
 
   await fresh("opens on what is growing, and leads to it", async () => {
-    const { growing } = JSON.parse(tracker("report", "--format", "json")) as { growing: { function: string }[] };
+    const { growing } = JSON.parse(tracker("report", "--format", "json")) as { growing: { function: string; from_ms: number; until_ms: number }[] };
     const list = page.getByRole("region", { name: "Still growing" });
     assert.equal(growing.length, 2);
     assert.deepEqual(await list.locator(".name").allInnerTexts(), growing.map((site) => site.function));
     assert.match(await list.innerText(), /site_drip[^‹]*‹ main ranked\.cpp:\d+/);
-    const span = / in all (from .+)/.exec(tracker("report"))?.[1];
-    assert.equal(await list.locator(".note").innerText(), `Seen ${span ?? "at no time"}`);
+    const span = [Math.min(...growing.map((site) => site.from_ms)), Math.max(...growing.map((site) => site.until_ms))];
+    const note = await list.locator(".note").innerText();
+    const shown = [...note.matchAll(/([\d.]+) (m?s)\b/g)].map(([, number, unit]) => Number(number) * (unit === "s" ? 1000 : 1));
+    assert(span.every((ms, end) => Math.abs(ms - (shown[end] ?? NaN)) <= 6), `${note}, for ${span.join(" to ")} ms`);
     assert(await isInSight(list.getByText("site_drip")));
     await list.getByText("site_drip").click();
     assert(await isInSight(row(page, "site_drip")));
