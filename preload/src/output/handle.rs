@@ -186,7 +186,7 @@ impl WriterHandle {
     }
 
     fn ask_for_tick(&self) {
-        self.due_us.store(0, Relaxed);
+        self.due_us.store(0, Release);
         self.wake();
     }
 
@@ -204,8 +204,10 @@ impl WriterHandle {
                 // Another thread may have done it while this one waited for the lock.
                 if is_due() {
                     let began_us = sys::monotonic_us();
+                    self.due_us.swap(began_us, SeqCst);
                     let pause_us = self.call(cold, Writer::work).unwrap_or(0);
-                    self.due_us.store(began_us + pause_us, Relaxed);
+                    // A tick that was asked for meanwhile stays due.
+                    _ = self.due_us.compare_exchange(began_us, began_us + pause_us, Relaxed, Relaxed);
                     if began_us >= self.aside_until_us.load(Relaxed) {
                         self.come_back(cold);
                     }
