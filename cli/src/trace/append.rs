@@ -18,7 +18,7 @@ impl Trace {
             self.append_recovered().with_context(|| format!("cannot fold journals into {}", self.path.display()))?;
             self.folded = self.recovered().count();
         }
-        for journal in Journal::beside(&self.path).into_iter().filter(|journal| self.is_spent(journal)) {
+        for journal in Journal::beside(&self.path).into_iter().flatten().filter(|journal| self.is_spent(journal)) {
             if let Err(error) = std::fs::remove_file(&journal.path)
                 && error.kind() != ErrorKind::NotFound
             {

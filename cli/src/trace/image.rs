@@ -62,7 +62,9 @@ impl Trace {
     pub(crate) fn processes_in_journals(&self) -> HashSet<ProcessId> {
         let is_recovered = |it: &&TracedProcess| it.has_repeats || it.events.iter().any(|member| member.source != FILE);
         let mut processes: HashSet<_> = self.processes.iter().filter(is_recovered).map(|process| process.id).collect();
-        for journal in Journal::beside(&self.path).iter().filter(|journal| self.process(journal.creator).is_some()) {
+        for journal in
+            Journal::beside(&self.path).iter().flatten().filter(|journal| self.process(journal.creator).is_some())
+        {
             processes.insert(journal.creator);
             processes.extend(journal.open().into_iter().flat_map(|contents| contents.headers.into_keys()));
         }
@@ -71,7 +73,12 @@ impl Trace {
 
     /// The journals that a file with all of this trace's events does not need.
     pub(crate) fn spent_journals(&self) -> Vec<PathBuf> {
-        Journal::beside(&self.path).into_iter().filter(|journal| self.is_spent(journal)).map(|it| it.path).collect()
+        Journal::beside(&self.path)
+            .into_iter()
+            .flatten()
+            .filter(|journal| self.is_spent(journal))
+            .map(|it| it.path)
+            .collect()
     }
 }
 

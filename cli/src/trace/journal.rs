@@ -38,15 +38,15 @@ pub struct JournalContents {
 
 impl Journal {
     /// The journals in the trace's folder, whichever trace they are of.
-    pub fn beside(trace: &Path) -> Vec<Self> {
+    pub fn beside(trace: &Path) -> std::io::Result<Vec<Self>> {
         let trace = trace.canonicalize().unwrap_or_else(|_| trace.to_owned());
-        let entries = trace.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten();
+        let entries = trace.parent().map(fs::read_dir).transpose()?.into_iter().flatten();
         let journal = |entry: fs::DirEntry| {
             let name = entry.file_name();
             let (stem, creator) = split_file_name(name.as_bytes())?;
             Some(Self { path: entry.path(), creator, namesake: trace.with_file_name(OsStr::from_bytes(stem)) })
         };
-        entries.filter_map(|entry| journal(entry.ok()?)).collect()
+        entries.filter_map(|entry| entry.map(journal).transpose()).collect()
     }
 
     pub fn is_named_after(&self, trace: &File) -> bool {

@@ -20,7 +20,14 @@ impl Trace {
         if self.file().is_none() {
             return;
         }
-        let mut journals = Journal::beside(&self.path);
+        let mut journals = Journal::beside(&self.path).unwrap_or_else(|error| {
+            for &id in dead.iter().filter(|_| error.kind() != ErrorKind::NotFound) {
+                if self.lacks_end(id) {
+                    self.await_journal(id, &format!("its folder: {error}"));
+                }
+            }
+            Vec::new()
+        });
         journals.retain(|journal| self.positions.contains_key(&journal.creator));
         for journal in journals {
             let failures: Vec<_> = match journal.open() {
@@ -39,10 +46,19 @@ impl Trace {
                 }
             };
             for (id, error) in failures {
-                self.processes[self.positions[&id]].awaits_journal = true;
-                self.damage.remark(format!("{UNRECOVERED} {}: {error}", journal.path.display()));
+                self.await_journal(id, &format!("{}: {error}", journal.path.display()));
             }
         }
+    }
+
+    fn await_journal(&mut self, id: ProcessId, hindrance: &str) {
+        self.processes[self.positions[&id]].awaits_journal = true;
+        self.damage.remark(format!("{UNRECOVERED} {hindrance}"));
+    }
+
+    fn lacks_end(&self, id: ProcessId) -> bool {
+        let last = || self.process(id)?.events.last().and_then(|last| self.batch(last));
+        !self.settled.contains(&id) && !last().is_some_and(|batch| has_ended(&batch))
     }
 
     /// Whether a dead process may have left events in the journal of `host`, which takes in only its forked descendants.
@@ -53,10 +69,7 @@ impl Trace {
         };
         // A damaged trace may have a circle of parents.
         let mut ancestors = std::iter::successors(parent(&id), parent).take(self.processes.len());
-        let last = || self.process(id)?.events.last().and_then(|last| self.batch(last));
-        ancestors.any(|ancestor| ancestor == host || self.process(ancestor).is_none())
-            && !self.settled.contains(&id)
-            && !last().is_some_and(|batch| has_ended(&batch))
+        ancestors.any(|ancestor| ancestor == host || self.process(ancestor).is_none()) && self.lacks_end(id)
     }
 
     fn recover_process(&mut self, journal: &JournalContents, id: ProcessId) -> Result<()> {

@@ -169,7 +169,7 @@ impl TraceFile {
         if stat.st_nlink == 0 {
             return Err(Errno::NOENT);
         }
-        self.check_intact(file, &stat)?;
+        self.first_header = self.check_intact(file, &stat)?;
         within_size_limit(size + bytes)?;
         let room = if is_regular { self.room.check_append(file, size, bytes, purpose) } else { Ok(()) };
         self.low_since_us = (room == Err(LOW_DISK)).then(|| self.low_since_us.unwrap_or_else(sys::monotonic_us));
@@ -191,15 +191,16 @@ impl TraceFile {
     }
 
     /// Checks that the file still begins as it did, and has not shrunk. What follows a hole could not be read.
-    fn check_intact(&self, file: &File, stat: &Stat) -> Result<()> {
-        let Some(known) = self.first_header else { return Ok(()) };
+    /// Gives the first header, unless nothing has been written yet.
+    fn check_intact(&self, file: &File, stat: &Stat) -> Result<Option<Header>> {
+        let Some(known) = self.first_header else { return Ok(None) };
         let may_be_folded = || self.room.cap.is_some() || known.kind == Kind::JUMP || room::has_folder(file);
-        let is_intact = first_header(file).is_some_and(|header| match header.kind {
+        let intact = first_header(file).filter(|header| match header.kind {
             // A fold replaces the first member and shrinks the file.
             Kind::JUMP if may_be_folded() => header.run == known.run,
-            _ => header == known && stat.st_size as u64 >= self.least_size,
+            _ => *header == known && stat.st_size as u64 >= self.least_size,
         });
-        if is_intact { Ok(()) } else { Err(TRUNCATED) }
+        intact.map(Some).ok_or(TRUNCATED)
     }
 
     /// Makes the trace say that it lacks events of this process, or no longer, and tells whether it does so now.

@@ -100,6 +100,21 @@ fn a_journal_that_cannot_be_read_during_a_fold_is_taken_in_later() {
     assert_eq!(scratch.report().complete().figure("site_step", "allocations"), 4);
 }
 
+#[test]
+fn a_folder_that_cannot_be_listed_is_not_taken_to_have_no_journal() {
+    let scratch = Scratch::with("driven/idler");
+    scratch.shell("mkdir out").succeeded();
+    let mut command = scratch.traced(&["./app"]);
+    let mut program =
+        tracker_tests::ScriptedChild::start(command.env("TRACK_THREAD", "0").env("TRACK_OUTPUT", "out/t"));
+    program.send("abc");
+    program.kill();
+    scratch.shell("chmod a+r out/t && chmod 311 out").succeeded();
+    let outcome = scratch.unprivileged_tracker(&["report", "--format", "json", "out/t"]).succeed();
+    scratch.shell("chmod 755 out").succeeded();
+    assert!(outcome.stdout.contains("cannot be completed from its folder: Permission denied"), "{}", outcome.stdout);
+}
+
 fn server() -> Scratch {
     let scratch = Scratch::empty();
     scratch.compile(&workloads().join("forking_server.c"), "app", &[]);
@@ -177,6 +192,20 @@ fn a_process_that_has_lost_the_cap_records_on_through_folds() {
     scratch.write("stop", "");
     let outcome = run.finish().succeeded();
     assert_counts_all(scratch.report(), &outcome.stdout, 1500);
+}
+
+#[test]
+fn a_process_that_has_lost_the_cap_outlives_the_folder() {
+    let scratch = server();
+    let script = "env -u TRACK_MAX_SIZE ./app 0 1500 >count; : >done";
+    let run = scratch.tracker(&["run", "--max-size", "4MiB", "--no-scan", "sh", "-c", script]).start();
+    wait_until("the folds", || (folds_so_far(&scratch)? >= 2).then_some(()));
+    run.signal(libc::SIGKILL);
+    run.finish();
+    scratch.write("stop", "");
+    wait_until("the server's end", || scratch.join("done").exists().then_some(()));
+    let requests = fs::read_to_string(scratch.join("count")).unwrap().trim().parse::<i64>().unwrap();
+    assert_eq!(scratch.report_with(&["trace.gz"]).figure("site_cache", "allocations"), requests * 1500);
 }
 
 #[test]
