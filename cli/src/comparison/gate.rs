@@ -349,8 +349,12 @@ impl<'a> Comparison<'a> {
         }
         let needs_scan = metric.info().needs_scan;
         if let Some(new) = parts.last().filter(|_| needs_scan) {
-            let differ = !self.share_their_scans(&parts);
-            ensure!(differ, "no scan lies between the two moments, which `{rule}` needs; {SCAN_AGAIN}");
+            if self.share_their_scans(&parts) {
+                // One may have begun there, and failed or not be finished.
+                let troubles = new.summary.notices.iter().filter(|notice| notice.code == SCAN);
+                let troubles = String::from_iter(troubles.map(|notice| format!("{}; ", notice.message)));
+                bail!("no scan lies between the two moments, which `{rule}` needs; {troubles}{SCAN_AGAIN}");
+            }
             self.note_weak_scans(metric, new);
         }
         let noise = rule.scope.noise.or(self.gate.noise);

@@ -146,6 +146,17 @@ fn a_scan_that_lacks_roots_or_words_calls_nothing_lost() {
 }
 
 #[test]
+fn a_rule_between_two_scans_says_that_the_second_has_not_ended() {
+    let mut app = app();
+    app.begin_scan(Trigger::Call, "one").end_scan(&[]).begin_scan(Trigger::Call, "two");
+    let folder = Folder::with(&[app.end_member()]);
+    let diff = "diff trace.gz@mark:one trace.gz@mark:two --fail-on lost_bytes>+0";
+    let output = folder.tracker(diff).output().unwrap();
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.code() == Some(2) && error.contains("the last scan of app"), "{error}");
+}
+
+#[test]
 fn a_block_that_is_freed_later_was_not_lost_and_a_moment_picks_its_scan() {
     let mut app = app();
     app.begin_scan(Trigger::Call, "one").end_scan(&[(A, B), (STACK, D)]).free(A).alloc(A, 1024, "main cache");

@@ -2,7 +2,7 @@
 
 use super::{functions, judge};
 use serde_json::{Value, json};
-use tracker_tests::{Run, Scratch, ScriptedChild};
+use tracker_tests::{Run, Scratch, ScriptedChild, wait_until};
 
 /// Has a trace `LETTERS.gz` for each script, with a scan at exit, and `plain.gz` without one.
 fn recorded(scripts: &[&str]) -> Scratch {
@@ -145,6 +145,8 @@ fn between_two_scans_of_a_server_the_root_that_grew_is_named() {
     let scratch = Scratch::with("driven/gate_scans");
     let mut server = ScriptedChild::start(&mut scratch.traced(&["./app"]));
     server.send("c1cco2m");
+    let is_scanning = || scratch.report_with(&["trace.gz"]).json["warnings"].to_string().contains("not finished yet");
+    wait_until("the second scan's end", || (!is_scanning()).then_some(()));
     let between = "diff trace.gz@mark:1 trace.gz@mark:2";
     let (status, diff) = judge(&scratch, &format!("{between} --fail-on reachable_bytes>+1kB"));
     assert_eq!((status, &diff["violations"][0]["root"]), (1, &json!("global cache")), "{diff}");
