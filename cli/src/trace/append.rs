@@ -2,7 +2,6 @@
 
 use super::contents::{FILE, Trace};
 use super::files::is_same_file;
-use super::journal::Journal;
 use super::locks;
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
@@ -18,11 +17,11 @@ impl Trace {
             self.append_recovered().with_context(|| format!("cannot fold journals into {}", self.path.display()))?;
             self.folded = self.recovered().count();
         }
-        for journal in Journal::beside(&self.path).into_iter().flatten().filter(|journal| self.is_spent(journal)) {
-            if let Err(error) = std::fs::remove_file(&journal.path)
+        for journal in self.spent_journals() {
+            if let Err(error) = std::fs::remove_file(&journal)
                 && error.kind() != ErrorKind::NotFound
             {
-                bail!("cannot remove {}: {error}", journal.path.display());
+                bail!("cannot remove {}: {error}", journal.display());
             }
         }
         Ok(())

@@ -20,33 +20,42 @@ impl Trace {
         if self.file().is_none() {
             return;
         }
-        let mut journals = Journal::beside(&self.path).unwrap_or_else(|error| {
-            for &id in dead.iter().filter(|_| error.kind() != ErrorKind::NotFound) {
-                if self.lacks_end(id) {
-                    self.await_journal(id, &format!("its folder: {error}"));
+        let mut journals = match Journal::beside(&self.path) {
+            Ok(journals) => journals,
+            Err(error) if error.kind() == ErrorKind::NotFound => return,
+            Err(error) => {
+                for &id in dead {
+                    if self.lacks_end(id) {
+                        self.await_journal(id, &format!("its folder: {error}"));
+                    }
+                }
+                return;
+            }
+        };
+        journals.retain(|journal| self.positions.contains_key(&journal.creator));
+        for journal in &journals {
+            self.recover_from(journal, dead);
+        }
+    }
+
+    fn recover_from(&mut self, journal: &Journal, dead: &HashSet<ProcessId>) {
+        let hindrance = |error: &anyhow::Error| format!("{}: {error:#}", journal.path.display());
+        match journal.open() {
+            Ok(contents) => {
+                for &id in contents.headers.keys().filter(|&&id| dead.contains(&id) && !journal.is_recording(id)) {
+                    if let Err(error) = self.recover_process(&contents, id) {
+                        self.await_journal(id, &hindrance(&error));
+                    }
                 }
             }
-            Vec::new()
-        });
-        journals.retain(|journal| self.positions.contains_key(&journal.creator));
-        for journal in journals {
-            let failures: Vec<_> = match journal.open() {
-                Ok(contents) => {
-                    let users = contents.headers.keys().filter(|&&id| dead.contains(&id) && !journal.is_recording(id));
-                    users
-                        .filter_map(|&id| Some((id, format!("{:#}", self.recover_process(&contents, id).err()?))))
-                        .collect()
+            // A live process may remove its journal at any time.
+            Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound) => {}
+            Err(error) => {
+                for &id in dead {
+                    if id == journal.creator || self.may_be_guest(id, journal.creator) {
+                        self.await_journal(id, &hindrance(&error));
+                    }
                 }
-                // A live process may remove its journal at any time.
-                Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound) => continue,
-                Err(error) => {
-                    let users =
-                        dead.iter().filter(|&&id| id == journal.creator || self.may_be_guest(id, journal.creator));
-                    users.map(|&id| (id, format!("{error:#}"))).collect()
-                }
-            };
-            for (id, error) in failures {
-                self.await_journal(id, &format!("{}: {error}", journal.path.display()));
             }
         }
     }

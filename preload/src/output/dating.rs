@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// The events of one thread in one interval whose readings cost more than a tick of the writer's.
 const MOST_EVENTS: u32 = 500;
+/// The size from which one block makes a notable difference to the RSS.
+const LARGE_BYTES: u64 = 16 << 20;
 /// How long the writer ticks at every interval after a large allocation, which may be the last before a kill.
 const HURRY_US: u64 = 200_000;
 
@@ -56,10 +58,14 @@ impl Dating {
         self.is_on() && now_us >= self.hurries_until_us.load(Relaxed)
     }
 
-    /// Asks for every tick for a while, and tells whether the writer has to be woken for that.
-    pub fn hurry(&self) -> bool {
-        let now_us = self.is_on().then(|| self.now_us());
-        now_us.is_some_and(|now_us| self.hurries_until_us.swap(now_us + HURRY_US, Relaxed) <= now_us)
+    /// Asks for every tick for a while if a block is large, and tells whether the writer has to be woken for that.
+    #[inline]
+    pub fn hurry_for(&self, bytes: u64) -> bool {
+        if bytes < LARGE_BYTES || !self.is_on() {
+            return false;
+        }
+        let now_us = self.now_us();
+        self.hurries_until_us.swap(now_us + HURRY_US, Relaxed) <= now_us
     }
 
     pub fn date(&self, latest: &mut LatestInterval) -> Duty {

@@ -30,9 +30,6 @@ crate::base::sys::seccomp::system_calls![SYS_newfstatat, SYS_prctl];
 /// events.
 const CHUNKS_PER_WAKE: usize = 16;
 
-/// The size from which one block makes a notable difference to the RSS.
-const LARGE_BYTES: u64 = 16 << 20;
-
 /// The time for which the thread steps aside, if the program keeps the file open.
 const ASIDE_US: u64 = 100_000;
 
@@ -180,7 +177,7 @@ impl WriterHandle {
     /// Makes a writer that ticks seldom follow the RSS closely, since a block of this size is about to be used.
     #[inline]
     pub fn expect_growth(&self, bytes: u64) {
-        if bytes >= LARGE_BYTES && self.channels.dating.hurry() {
+        if self.channels.dating.hurry_for(bytes) {
             self.ask_for_tick();
         }
     }

@@ -8,7 +8,6 @@ import type { Frame } from "./stacks";
 
 export interface Growing {
   frame: Frame;
-  bytesPerSecond: number;
   /** As in `+12.5 KiB/s`. */
   rate: string;
   /** The rate of each stack that grows, by its node as `stacksOf` has it, the fastest first. */
@@ -42,7 +41,7 @@ function find({ sheet: { run, rows, rises }, stacks, process, estimated, state }
     const error = Math.hypot(...own.map(({ error }) => error ?? 0));
     const byStack = grouped(own, (rise) => (state.plumbing ? nodeOf(rise) : stacks.site(nodeOf(rise))));
     const words = (part: Rise[]): string => rate(part) + (part.some(({ with_others }) => with_others) ? " with other stacks" : "");
-    return { frame, rises: own, bytesPerSecond: pace(own), rate: rate(own) + (error ? ` ±${bytes(error)}` : ""), stacks: new Map(byStack.map(([node, part]) => [node, words(part)])) };
+    return { frame, rises: own, rate: rate(own) + (error ? ` ±${bytes(error)}` : ""), stacks: new Map(byStack.map(([node, part]) => [node, words(part)])) };
   };
   return new Map(sites.flatMap(([site, own]) => (own[0] ? [[site, growing(own, frameOf(own[0]))]] : [])));
 }
